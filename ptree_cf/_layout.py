@@ -1,0 +1,237 @@
+"""Work out a rating file's separator, header and columns from its first rows."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from itertools import islice
+from statistics import mode
+from typing import NamedTuple, TypeAlias
+
+Column: TypeAlias = str | int | None  # a name, a position from 1, False for none, None to find it
+Options: TypeAlias = Mapping[str, Column]
+
+_SEPARATORS = ("::", "\t", ";", ",", "|", " ")  # a tie goes to the earlier
+_USERS = "user|customer|client|member|visitor|reviewer|rater|reader|person|account|cust|u"
+_ITEMS = "item|product|movie|film|book|article|song|track|artist|game|anime|business|i"
+_NAMES = {  # for each role: the best names, then those that serve in their absence
+    "user": (f"({_USERS})id", f"({_USERS})(name|no|number)?"),
+    "item": (f"({_ITEMS})id|asin|isbn|sku|stockcode", f"({_ITEMS})(name|title|no|number)?|title"),
+    "rating": (f"({_USERS}|{_ITEMS}|star)?ratings?", "score|stars?|overall|grade|vote|rate"),
+    "time": ("timestamp|datetime|unix(review)?time|ts", "(rating|review|order)?(time|date)"),
+}
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+_TIME = re.compile(r"\d{8,}(\.\d*)?$|\d{4}-\d\d-\d\d")
+
+
+class Row(NamedTuple):
+    fields: list[str]
+    line: int
+    start: int  # offset in the text
+
+
+class Layout(NamedTuple):
+    separator: str
+    width: int
+    columns: dict[str, int]  # role -> index of its field
+    header: list[str]  # empty if the file has none
+    first: Row
+
+
+def split_rows(text: str, separator: str, start: int = 0, line: int = 1) -> Iterator[Row]:
+    """Yield the rows that are not blank. The text ends in a newline.
+
+    The csv module cannot do this: it takes neither `::` nor padding after a closing quote.
+    """
+    pad = " *+" if separator == "\t" else r"[ \t]*+"
+    gap = r"[ \t]+" if separator == " " else pad + re.escape(separator)
+    field = re.compile(rf'{pad}(?:"((?:[^"]|"")*+)"|(.*?))(?:{pad}(\n)|{gap})')
+    fields = []
+    for match in field.finditer(text, start):
+        quoted, plain, newline = match.groups()
+        fields.append((plain if quoted is None else quoted.replace('""', '"')).strip())
+        if newline:
+            if any(fields):
+                yield Row(fields, line, start)
+            line += text.count("\n", start, match.end())
+            fields, start = [], match.end()
+
+
+def match_columns(
+    names: Sequence[str],
+    *,
+    user: Column = None,
+    item: Column = None,
+    rating: Column = None,
+    time: Column = None,
+) -> dict[str, str]:
+    """Map user, item and, where there are such columns, rating and time to one of `names`.
+
+    An option gives a column's name or its position from 1; False says there is no such column.
+    The other roles are found by their usual names, in any case, spacing and order.
+    """
+    options = {"user": user, "item": item, "rating": rating, "time": time}
+    return {role: names[index] for role, index in _by_name(names, options).items()}
+
+
+def find_layout(text: str, options: Options) -> Layout:
+    """Return the layout of a file's text, or raise ValueError rather than guess."""
+    head = text[: text.find("\n", 1 << 18) + 1 or None]
+    samples = {each: list(islice(split_rows(head, each), 100)) for each in _SEPARATORS}
+    if not all(samples.values()):
+        raise ValueError("the file has no rows")
+    separator = max(samples, key=lambda each: _fit(samples[each], each, options))
+    rows = samples[separator]
+    at = _find_header(rows, options)
+    if at is None:
+        return Layout(separator, len(rows[0].fields), _by_position(rows, options), [], rows[0])
+    if at + 1 == len(rows):
+        raise ValueError("the file has a header but no rows")
+    header, first = rows[at].fields, rows[at + 1]
+    for row in rows[:at]:
+        if _filled(row.fields) == _filled(header) and all(row.fields[: _filled(header)]):
+            raise ValueError(f"line {row.line} looks like data, but is above the header")
+    # Some programs end only the header, or only the rows, with a separator.
+    width = len(first.fields)
+    if width < _filled(header) or _filled(first.fields) > len(header):
+        raise ValueError(f"line {first.line} has {width} field(s), not {len(header)}")
+    return Layout(separator, width, _by_name(header[:width], options), header, first)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _filled(fields: Sequence[str]) -> int:
+    """Count the fields up to the last that is not empty."""
+    return max((index + 1 for index, field in enumerate(fields) if field), default=0)
+
+
+def _candidates(names: Sequence[str], role: str, option: Column = None) -> list[int]:
+    """Return the indices of the names that suit a role best."""
+    if option in names:
+        return [index for index, name in enumerate(names) if name == option]
+    for pattern in [_key(option)] if isinstance(option, str) else _NAMES[role]:
+        if found := [i for i, name in enumerate(names) if re.fullmatch(pattern, _key(name))]:
+            return found
+    return []
+
+
+def _named_roles(row: Row, options: Options) -> set[str]:
+    names = [field for field in row.fields if not _NUMBER.fullmatch(field)]
+    return {role for role, option in options.items() if _candidates(names, role, option)}
+
+
+def _fit(rows: list[Row], separator: str, options: Options) -> tuple[bool, ...]:
+    """Score a separator: it gives a header, even rows, no stray separators, a numeric third."""
+    width = mode(len(row.fields) for row in reversed(rows))
+    even = [row for row in rows if len(row.fields) == width > 1]
+    others = [each for each in _SEPARATORS if each not in (separator, " ")]
+    words = [" ".join(f for f in row.fields if not _NUMBER.fullmatch(f)) for row in even]
+    clean = sum(not any(each in text for each in others) for text in words)
+    rated = sum(width > 2 and bool(_NUMBER.fullmatch(row.fields[2])) for row in even)
+    return (
+        any(_named_roles(row, options) >= {"user", "item"} for row in even),
+        *(2 * count > len(rows) for count in (len(even), clean, rated)),
+        any(len(row.fields) > 1 for row in rows),
+    )
+
+
+def _find_header(rows: list[Row], options: Options) -> int | None:
+    width = mode(_filled(row.fields) for row in reversed(rows))
+    wide = [at for at, row in enumerate(rows) if _filled(row.fields) >= width]
+    for at in [*wide, *range(len(rows))]:
+        if _named_roles(rows[at], options) >= {"user", "item"}:
+            return at
+    # Otherwise each known name, and each word over a column of numbers, is a sign of a header.
+    top, *below = (rows[at] for at in wide)
+    if any(_NUMBER.fullmatch(field) for field in top.fields):
+        return None
+    columns = zip(*(row.fields[:width] for row in below), strict=True)
+    numeric = [i for i, column in enumerate(columns) if all(map(_NUMBER.fullmatch, column))]
+    signs = len(_named_roles(top, options)) + sum(bool(top.fields[i]) for i in numeric)
+    if signs == 1:
+        raise ValueError(
+            f"is line {top.line}, {top.fields}, a header? If so, give its names with user= and "
+            "item=; if not, add a header"
+        )
+    return wide[0] if signs else None
+
+
+def _chosen(names: Sequence[str], options: Options) -> dict[str, int]:
+    """Return the columns that the options ask for."""
+    columns: dict[str, int] = {}
+    for role, option in options.items():
+        if option is None or option is False:
+            continue
+        found = _candidates(names, role, option) if isinstance(option, str) else []
+        if not found and str(option).isdecimal() and 1 <= int(option) <= len(names):
+            found = [int(option) - 1]
+        if len(found) != 1:
+            raise ValueError(f"{role}={option!r} must name one of the columns {list(names)}")
+        if found[0] in columns.values():
+            raise ValueError(f"{role}={option!r} names a column that another option has taken")
+        columns[role] = found[0]
+    return columns
+
+
+def _by_name(names: Sequence[str], options: Options) -> dict[str, int]:
+    columns = _chosen(names, options)
+    for role in _NAMES:
+        free = ["" if index in columns.values() else name for index, name in enumerate(names)]
+        found = _candidates(free, role) if options[role] is None else []
+        if len(found) > 1:
+            rivals = " or ".join(repr(names[index]) for index in found)
+            raise ValueError(f"the {role} column could be {rivals}: choose with {role}=")
+        if found:
+            columns[role] = found[0]
+        if role in ("user", "item") and role not in columns:
+            raise ValueError(f"no {role} column among {list(names)}: name it with {role}=")
+    if "rating" not in columns and options["rating"] is None:
+        for index, name in enumerate(names):
+            if index not in columns.values() and _resembles_rating(name):
+                raise ValueError(
+                    f"is {name!r} the rating column? Pass rating={name!r}, or rating=False if not"
+                )
+    return {role: columns[role] for role in _NAMES if role in columns}
+
+
+def _resembles_rating(name: str) -> bool:
+    """Catch `rting` and `avg_score`, which would otherwise make a file a purchase log."""
+    words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)} - {"store", "start"}
+    return any(get_close_matches(word, ["rating", "score", "stars"], cutoff=0.8) for word in words)
+
+
+def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
+    """Without a header the columns are user, item, rating, time, if the values bear that out."""
+    first, width = rows[0], len(rows[0].fields)
+    for row in rows:
+        if len(row.fields) != width:
+            raise ValueError(
+                f"line {row.line} has {len(row.fields)} field(s) but line {first.line} has "
+                f"{width}: without a header, ragged rows and titles are not read"
+            )
+    if width < 2:
+        raise ValueError(f"line {first.line} has one field, but a user and an item are needed")
+    columns = _chosen([str(index + 1) for index in range(width)], options)
+    filled = max(_filled(row.fields) for row in rows)
+    if filled <= 4:
+        for index, role in enumerate(list(_NAMES)[:width]):
+            if options[role] is None and index not in columns.values():
+                columns[role] = index
+    unsure = "rating" not in columns and options["rating"] is None and filled > len(columns)
+    if unsure or not columns.keys() >= {"user", "item"}:
+        raise ValueError(
+            f"there are {filled} fields and no header: give the positions with user=, item= "
+            "and rating= (False if there are no ratings)"
+        )
+    for role in ("rating", "time"):
+        if role in columns and options[role] is None:
+            values = [value for row in rows if (value := row.fields[columns[role]])]
+            times = any(map(_TIME.match, values))
+            if role == "rating" and times:
+                raise ValueError("column 3 looks like times, not ratings: pass time=3 or rating=3")
+            if role == "time" and values and not times:
+                raise ValueError(
+                    "column 4 does not look like times: pass time=4, rating=4 or time=False"
+                )
+    return {role: columns[role] for role in _NAMES if role in columns}
