@@ -1,0 +1,68 @@
+"""The command line. Heavy modules are imported late, once the process's threads are settled."""
+
+import os
+from importlib import import_module
+
+import click
+
+BENCHMARKS = ("neighbors", "build", "predict", "counts", "accuracy")
+
+
+def _confine(threads: int | None) -> int:
+    """Keep the process to ``threads`` CPUs, which also binds calls that take no thread count."""
+    if not hasattr(os, "sched_getaffinity"):
+        return threads or os.cpu_count() or 1
+    cpus = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cpus[:threads])
+    return threads or len(cpus)
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(BENCHMARKS))
+@click.option(
+    "--workload", "only", multiple=True, help="Run only this workload, such as 10M. Repeatable."
+)
+@click.option("--threads", type=click.IntRange(min=1), help="For both sides.  [default: all CPUs]")
+@click.option(
+    "--repeats",
+    type=click.IntRange(min=1),
+    default=3,
+    show_default=True,
+    help="Report the best of this many runs. A peer that takes over 10 s runs once.",
+)
+def main(names: tuple[str, ...], only: tuple[str, ...], threads: int | None, repeats: int) -> None:
+    """Run the named benchmarks (default: all) beside their peers, and print a Markdown table.
+
+    The accuracy benchmark reads real ratings from the folder named by PTREE_DATA. Surprise needs
+    about ten minutes and 16 GB to fit for predict on 10M; --workload 1M leaves that out.
+    """
+    threads = _confine(threads)
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)  # these would hold a peer to slower kernels
+
+    from benchmarks import report
+    from benchmarks.measure import Settings, WrongAnswer
+
+    modules = [import_module(f"benchmarks.{name}") for name in dict.fromkeys(names or BENCHMARKS)]
+    known = dict.fromkeys(workload for module in modules for workload in module.WORKLOADS)
+    for workload in only:
+        if workload not in known:
+            raise click.BadParameter(
+                f"{workload!r} is not one of {', '.join(known)}", param_hint="--workload"
+            )
+
+    settings = Settings(threads, repeats)
+    click.echo(report.heading(settings))
+    for module in modules:
+        for workload in module.WORKLOADS:
+            if only and workload not in only:
+                continue
+            try:
+                for row in module.run(workload, settings):
+                    click.echo(report.line(row))
+            except WrongAnswer as error:
+                raise click.ClickException(f"wrong answer on {workload}: {error}") from error
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m benchmarks")

@@ -1,0 +1,95 @@
+"""The 100 nearest of every item, for each similarity, beside similaripy's cosine from CSR.
+
+similaripy is the peer because implicit's ``CosineRecommender`` was slower on every workload. Our
+clock covers ``fit`` and ``similar_items``, on a store loaded afresh for each repeat.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+
+import ptree_cf as cf
+from benchmarks import peak_memory, peers, workloads
+from benchmarks.measure import Settings, require, require_close, time_peer, timed
+from benchmarks.reference import Reference, spread_of_items
+from benchmarks.report import Row, race, verdict
+
+PLAIN = ("cosine", "pearson", "cooccurrence")
+CENTRED = ("adjusted_cosine", "combined", "baseline")
+TARGETS = {"long-tail": (2, 2), "10M": (6, 6), "100M": (15, 10)}  # plain, centred
+WORKLOADS = tuple(TARGETS)
+MEMORY_WORKLOAD, MOST_GB = "100M", 2.5
+N = 100
+TOLERANCE = 1e-4  # an offset half-way between two units may round either way
+
+
+def run(workload: str, settings: Settings) -> Iterator[Row]:
+    label = workloads.label(workload)
+    with workloads.scratch_file("ratings") as store:
+        reference = _prepare(workload, store)
+        items = spread_of_items(reference.item_counts)
+        theirs = _similaripy(reference.ratings, items, settings)
+
+        for name in PLAIN + CENTRED:
+            expected = reference.similarities(name, items)
+            seconds = []
+            for _ in range(settings.repeats):
+                elapsed, table = timed(_nearest, cf.load(store), name, settings.threads)
+                _check(table, name, items, *expected)
+                seconds.append(elapsed)
+            work, target = f"{N} nearest, {name}", TARGETS[workload][name in CENTRED]
+            yield race(work, label, min(seconds), "similaripy cosine", theirs, target)
+
+            if workload != MEMORY_WORKLOAD:
+                continue
+            if not peak_memory.available():
+                click.echo(f"Skipped the peak memory of {name}: it needs Linux.", err=True)
+                continue
+            peak, again = peak_memory.measure(store, name, N, settings.threads)
+            require(again.equals(table), f"{name}: a fresh process found other neighbours")
+            goal = verdict(f"at most {MOST_GB} GB", peak <= MOST_GB * 1e9) if name in PLAIN else ""
+            yield Row(f"{work}: process peak", label, f"{peak / 1e9:.2f} GB", target=goal)
+
+
+def _prepare(workload: str, store: Path) -> Reference:
+    data = workloads.load(workload)
+    cf.Ratings(*data).save(store)
+    return Reference(data)
+
+
+def _nearest(ratings: cf.Ratings, similarity: str, threads: int) -> pl.DataFrame:
+    return cf.ItemKNN(similarity=similarity, threads=threads).fit(ratings).similar_items(n=N)
+
+
+def _similaripy(by_item: sparse.csr_array, items: NDArray, settings: Settings) -> float:
+    seconds, found = time_peer(
+        settings.repeats, peers.similaripy_cosine, by_item.astype(np.float32), N, settings.threads
+    )
+    # Its norms run over all of an item's raters, where ours run over the co-raters.
+    norms = np.sqrt(by_item.power(2).sum(axis=1)).clip(min=1)
+    cosines = (by_item @ by_item[items].toarray().T).T / np.outer(norms[items], norms)
+    for item, listed, row in zip(items, found[items].toarray(), cosines, strict=True):
+        require_close(_largest(listed), _largest(row), 1e-3, f"similaripy, item {item}")
+    return seconds
+
+
+def _check(
+    table: pl.DataFrame, name: str, items: NDArray, similarities: NDArray, supports: NDArray
+) -> None:
+    for item, similarity, support in zip(items.tolist(), similarities, supports, strict=True):
+        listed, what = table.filter(pl.col("item") == item), f"{name}, item {item}"
+        neighbors, values = listed["neighbor"].to_numpy(), listed["similarity"].to_numpy()
+        require(len(set(neighbors)) == len(neighbors) <= N, f"{what}: repeated or extra rows")
+        require_close(listed["support"].to_numpy(), support[neighbors], 0, f"{what}, supports")
+        require_close(values, similarity[neighbors], TOLERANCE, f"{what}, similarities")
+        require_close(_largest(values), _largest(similarity), TOLERANCE, f"{what}, the nearest")
+
+
+def _largest(values: NDArray) -> NDArray:
+    """The N largest positive values, padded with zeros: the same however ties were broken."""
+    return np.sort(np.concatenate([values, np.zeros(N)]))[-N:]

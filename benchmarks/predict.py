@@ -1,0 +1,97 @@
+"""Item k-NN predictions for a held-out tenth of the ratings, beside Surprise's ``KNNBaseline``.
+
+Each repeat fits a new model on new ``Ratings`` and times its first call, so whatever that call has
+to build, such as the index by user, is charged to it.
+"""
+
+from collections.abc import Iterator
+
+import click
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+import ptree_cf as cf
+from benchmarks import peers, workloads
+from benchmarks.measure import Settings, require, require_close, rmse, time_peer, timed
+from benchmarks.reference import Reference
+from benchmarks.report import Row, duration, race, speed_target, times
+from ptree_cf.datasets import Generated
+
+WORKLOADS = ("1M", "10M")
+TARGET = 200
+K, DAMPING = 40, 0.2
+PEER_PAIRS = 10_000  # Surprise predicts a pair at a time, so a sample gives its rate
+CHECKED_PAIRS = 50
+TOLERANCE = 0.01  # leaves room for biases rounded to the library's unit
+
+
+def run(workload: str, settings: Settings) -> Iterator[Row]:
+    data, label = workloads.load(workload), workloads.label(workload)
+    cut = len(data.values) // 10  # the rows are already in random order
+    test, train = _rows(data, slice(cut)), _rows(data, slice(cut, None))
+    fit, predict, predicted = _ours(train, test, settings)
+    rate = len(predicted) / predict
+    work = f"predict {len(predicted):,} pairs"
+
+    needed = peers.surprise_fit_bytes(len(np.unique(train.items)), len(train.values))
+    if needed > psutil.virtual_memory().available:
+        click.echo(f"Skipped Surprise on {workload}: it needs {needed / 1e9:.0f} GB.", err=True)
+        yield Row("fit", label, duration(fit), "skipped")
+        yield Row(work, label, f"{rate:,.0f} a second", "skipped")
+        return
+
+    sample = _rows(test, slice(PEER_PAIRS))
+    peer_fit, peer_predict, peer_error = _surprise(train, sample, settings)
+    peer_rate = len(sample.values) / peer_predict
+    yield race("fit", label, fit, "Surprise", peer_fit)
+    yield Row(
+        work,
+        label,
+        f"{rate:,.0f} a second",
+        f"Surprise {peer_rate:,.0f} a second",
+        times(rate / peer_rate),
+        speed_target(rate / peer_rate, TARGET),
+    )
+    yield Row(
+        f"RMSE of the first {len(sample.values):,} pairs",
+        label,
+        f"{rmse(predicted[:PEER_PAIRS], sample.values):.4f}",
+        f"Surprise {peer_error:.4f}",
+    )
+
+
+def _rows(data: Generated, rows: slice | NDArray) -> Generated:
+    return Generated(*(column[rows] for column in data))
+
+
+def _ours(train: Generated, test: Generated, settings: Settings) -> tuple[float, float, NDArray]:
+    """The best times to fit and to predict, and the predictions."""
+    # The reference matrix ends at the last id it was trained on.
+    inside = np.flatnonzero((test.users <= train.users.max()) & (test.items <= train.items.max()))
+    checked = inside[np.linspace(0, len(inside) - 1, CHECKED_PAIRS, dtype=int)]
+    expected = Reference(train).predictions(test.users[checked], test.items[checked], K, DAMPING)
+
+    fits, predicts = [], []
+    for _ in range(settings.repeats):
+        unfitted = cf.ItemKNN(k=K, damping=DAMPING, threads=settings.threads)
+        fit, model = timed(unfitted.fit, cf.Ratings(*train))
+        predict, predicted = timed(model.predict, test.users, test.items)
+        require(len(predicted) == len(test.values), "not one prediction a pair")
+        require(np.all((predicted >= 1) & (predicted <= 5)), "a prediction is off the scale")
+        require_close(predicted[checked], expected, TOLERANCE, "predictions")
+        fits.append(fit)
+        predicts.append(predict)
+    return min(fits), min(predicts), predicted
+
+
+def _surprise(train: Generated, test: Generated, settings: Settings) -> tuple[float, float, float]:
+    """Its times to fit and to predict, and its RMSE."""
+    fit, model = timed(peers.surprise_fit, peers.surprise_trainset(*train))
+    predict, predicted = time_peer(
+        settings.repeats, peers.surprise_predict, model, test.users, test.items
+    )
+    # Its baselines and damping differ from ours, so the reference cannot give its exact answers.
+    error = rmse(predicted, test.values)
+    require(error < 0.95 * test.values.std(), "Surprise is hardly better than the mean rating")
+    return fit, predict, error

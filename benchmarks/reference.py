@@ -1,0 +1,92 @@
+"""The formulas in plain SciPy, sharing no code with the library: what answers are checked by."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ptree_cf.datasets import Generated
+
+UNIT = 1 / 256  # what offsets are rounded to, for whole ratings from 1 to 5
+
+
+class Reference:
+    """Generated ratings as a matrix whose rows and columns are the item and user ids."""
+
+    def __init__(self, data: Generated) -> None:
+        self.ratings = sparse.csr_array((data.values, (data.items, data.users))).astype(np.float64)
+        self.present = self._like(np.ones(self.ratings.nnz))
+        self.mean = self.ratings.data.mean()
+        self.item_counts, self.item_sums = self.present.sum(axis=1), self.ratings.sum(axis=1)
+        self.user_counts, self.user_sums = self.present.sum(axis=0), self.ratings.sum(axis=0)
+
+    @cached_property
+    def biases(self) -> tuple[NDArray, NDArray]:
+        """The users' and the items' biases."""
+        user = np.zeros(len(self.user_counts))
+        for _ in range(10):
+            item = (self.item_sums - self.present @ (self.mean + user)) / (3 + self.item_counts)
+            user = (self.user_sums - (self.mean + item) @ self.present) / (3 + self.user_counts)
+        return user, item
+
+    def similarities(self, name: str, items: NDArray) -> tuple[NDArray, NDArray]:
+        """Similarity, with its default correction, and co-support: a row for each of ``items``.
+
+        An item's similarity with itself is given as 0.
+        """
+        rated = self.present[items].toarray().T
+        n = self.present @ rated
+        if name == "cooccurrence":
+            values = n / (np.sqrt(np.outer(self.item_counts, self.item_counts[items])) + 20)
+        else:
+            y = self._centred(name)
+            x = y[items].toarray().T
+            xy, xx, yy = y @ x, self.present @ x**2, self._like(y.data**2) @ rated
+            if name == "pearson":
+                sum_x, sum_y = self.present @ x, y @ rated
+                xy, xx, yy = n * xy - sum_x * sum_y, n * xx - sum_x**2, n * yy - sum_y**2
+            values = _divide(xy, np.sqrt(xx * yy)) * np.maximum(n - 1, 0) / (n + 99)
+        values[items, np.arange(len(items))] = 0
+        return values.T.astype(np.float32), n.T
+
+    def predictions(self, users: NDArray, items: NDArray, k: int, damping: float) -> NDArray:
+        """Closed item k-NN with the baseline similarity and effects."""
+        user_bias, item_bias = self.biases
+        similarities, _ = self.similarities("baseline", items)
+        histories = self.ratings[:, users].toarray().T
+        predicted = []
+        for user, item, weights, history in zip(users, items, similarities, histories, strict=True):
+            expected = self.mean + user_bias[user] + item_bias
+            voters = np.flatnonzero((history > 0) & (weights > 0))
+            if len(voters) > k:
+                voters = voters[weights[voters] >= np.sort(weights[voters])[-k]]
+            vote = weights[voters] @ (history - expected)[voters]
+            predicted.append(expected[item] + vote / (damping + weights[voters].sum()))
+        return np.clip(predicted, 1, 5)
+
+    def _centred(self, name: str) -> sparse.csr_array:
+        if name in ("cosine", "pearson"):
+            return self.ratings
+        user, item = _divide(self.user_sums, self.user_counts), np.zeros(len(self.item_counts))
+        if name == "combined":
+            item = _divide(self.item_sums, self.item_counts) - self.mean
+        elif name == "baseline":
+            user, item = self.biases[0], self.mean + self.biases[1]
+        values = self.ratings.data - (np.rint(user / UNIT) * UNIT)[self.ratings.indices]
+        values -= np.repeat(np.rint(item / UNIT) * UNIT, np.diff(self.ratings.indptr))
+        return self._like(values)
+
+    def _like(self, values: NDArray) -> sparse.csr_array:
+        matrix = self.ratings
+        return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def spread_of_items(counts: NDArray) -> NDArray:
+    """A few items from the most to the least rated, since popularity decides the kernel's path."""
+    ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    return ranked[(np.array([0, 0.01, 0.1, 0.5, 0.9, 1]) * (len(ranked) - 1)).astype(int)]
+
+
+def _divide(top: NDArray, bottom: NDArray) -> NDArray:
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)

@@ -1,0 +1,97 @@
+"""The Markdown table, printed a row at a time because a full run is long."""
+
+import platform
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import NamedTuple
+
+import ptree
+from benchmarks.measure import Settings
+
+LIBRARIES = (
+    "ptree-cf",
+    "numpy",
+    "scipy",
+    "polars",
+    "similaripy",
+    "scikit-surprise",
+    "pyroaring",
+    "bitarray",
+)
+
+
+class Row(NamedTuple):
+    work: str
+    workload: str
+    ours: str
+    peer: str = ""
+    ratio: str = ""
+    target: str = ""
+
+
+def heading(settings: Settings) -> str:
+    libraries = ", ".join(f"{name} {_version(name)}" for name in LIBRARIES)
+    notes = [
+        f"CPU: {_cpu()}; kernels: {ptree.isa()}; threads: {settings.threads}; "
+        f"repeats: {settings.repeats}",
+        f"Python {platform.python_version()}, {libraries}",
+        "A ratio of times is the peer's over ours. SciPy, Surprise, pyroaring and bitarray have "
+        "no threads to use.",
+        "Speed targets are for AVX-512; with AVX2 kernels, those above 2x are shown halved.",
+    ]
+    columns = Row(*Row._fields)
+    rule = Row(*["---"] * len(columns))
+    return "\n".join([*(f"- {note}" for note in notes), "", line(columns), line(rule)])
+
+
+def line(row: Row) -> str:
+    return "| " + " | ".join(row) + " |"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{_figure(seconds / size)} {unit}"
+    return f"{_figure(seconds * 1e6)} µs"
+
+
+def times(ratio: float) -> str:
+    return f"{_figure(ratio)}x"
+
+
+def verdict(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else '**missed**'}"
+
+
+def speed_target(ratio: float, target: float) -> str:
+    if target > 2 and ptree.isa() == "avx2":
+        target /= 2
+    return verdict(f"{target:g}x", ratio >= target)
+
+
+def race(
+    work: str, workload: str, ours: float, peer: str, theirs: float, target: float | None = None
+) -> Row:
+    """A row that compares two times in seconds."""
+    ratio = theirs / ours
+    goal = "" if target is None else speed_target(ratio, target)
+    return Row(work, workload, duration(ours), f"{peer} {duration(theirs)}", times(ratio), goal)
+
+
+def _figure(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def _version(name: str) -> str:
+    try:
+        return version(name)
+    except PackageNotFoundError:
+        return "(not installed)"
+
+
+def _cpu() -> str:
+    info = Path("/proc/cpuinfo")
+    for entry in info.read_text().splitlines() if info.exists() else []:
+        if entry.startswith("model name"):
+            return entry.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
