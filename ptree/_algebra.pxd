@@ -1,0 +1,9 @@
+from libc.stdint cimport int64_t
+
+from ptree._nodes cimport Tree, Writer
+
+cdef enum:
+    FEW_TREES = 16  # counted without an allocation
+
+cdef int combine(int operation, Tree a, Tree b, Writer out) except -1 nogil
+cdef int64_t count_shared(Tree* trees, int64_t count) except -1 nogil

@@ -1,0 +1,224 @@
+"""Many columns in a few flat arrays, and the scan that every pass over them uses.
+
+A column is a presence tree. The slices of its codes are packed under that tree: they have a bit
+for each present row (an *entry*) and none for the others.
+"""
+
+cimport cython
+from libc.stdint cimport uint32_t
+from libc.stdlib cimport free, malloc
+
+from ptree._isa cimport NODE_ROWS, SLACK, kernels
+from ptree._nodes cimport Node, Writer, is_sound, list_rows
+from ptree._tree cimport wrap
+
+import numpy as np
+
+cdef enum:
+    CODE_PIECE = 24  # bits of a wide code that are unpacked at once
+
+SLICE_SLACK = 16  # bytes that unpacking may read past a slice's last entry
+
+
+def write_trees(const int64_t[::1] starts, const uint32_t[::1] rows):
+    """Encode `rows[starts[c]:starts[c + 1]]` for each c. Returns sizes by tree, then the arrays."""
+    sizes = np.empty((2, starts.shape[0] - 1), np.int64)
+    cdef int64_t[:, ::1] size = sizes
+    cdef Writer writer = Writer()
+    cdef int64_t column, at, nodes_before, falls = 0
+    with nogil:
+        for column in range(starts.shape[0] - 1):
+            for at in range(starts[column] + 1, starts[column + 1]):
+                falls |= rows[at] <= rows[at - 1]
+            if falls:
+                break
+            writer.tree_start, nodes_before = writer.payload_size, writer.node_count
+            writer.put_rows(&rows[starts[column]], starts[column + 1] - starts[column])
+            size[0, column] = writer.node_count - nodes_before
+            size[1, column] = writer.payload_size - writer.tree_start
+    if falls:
+        raise ValueError("rows must rise within each column")
+    nodes, payload = writer.finish()
+    # Whole cache lines, so that leaves stay aligned when payloads are joined.
+    payload = np.pad(payload, (0, -len(payload) & 31))
+    sizes[1, sizes.shape[1] - 1] += len(payload) - writer.payload_size
+    return sizes[0], sizes[1], nodes, payload
+
+
+@cython.final
+cdef class Forest:
+    def __init__(self, size, bits, arrays):
+        self.size, self.bits, self.arrays = size, bits, arrays
+        self.keys = (size + NODE_ROWS - 1) // NODE_ROWS
+        self.node_starts, self.nodes = arrays["node_starts"], arrays["nodes"]
+        self.payload_starts, self.payload = arrays["payload_starts"], arrays["payload"]
+        self.entry_starts, self.slices = arrays["entry_starts"], arrays["slices"]
+        self.stride = self.slices.shape[0] // max(bits, 1)
+
+    cdef Tree tree_at(self, int64_t column) noexcept nogil:
+        return Tree(
+            <const Node*>&self.nodes[self.node_starts[column]],
+            <const Node*>&self.nodes[self.node_starts[column + 1]],
+            &self.payload[self.payload_starts[column]],
+        )
+
+    cdef int64_t count_at(self, int64_t column) noexcept nogil:
+        return self.entry_starts[column + 1] - self.entry_starts[column]
+
+    def tree(self, int64_t column):
+        """A column's presence tree, sharing this memory."""
+        nodes = slice(self.node_starts[column], self.node_starts[column + 1])
+        payload = slice(self.payload_starts[column], self.payload_starts[column + 1] + SLACK)
+        return wrap(self.size, self.arrays["nodes"][nodes], self.arrays["payload"][payload])
+
+    def check(self):
+        """Raise unless arrays from outside are safe to scan."""
+        cdef int64_t column, ones, columns = self.entry_starts.shape[0] - 1
+        cdef uint32_t[::1] scratch = np.empty(NODE_ROWS + SLACK, np.uint32)
+        cdef Tree tree
+        limits = {
+            "node_starts": self.nodes.shape[0],
+            "payload_starts": self.payload.shape[0] - SLACK,
+            "entry_starts": 8 * (self.stride - SLICE_SLACK) if self.bits else 2**62,
+        }
+        for name, limit in limits.items():
+            starts = self.arrays[name]
+            if len(starts) != columns + 1 or columns < 0 or starts[0] != 0:
+                raise ValueError(f"{name} does not list every column")
+            if starts.max() > limit or (starts[1:] < starts[:columns]).any():
+                raise ValueError(f"{name} is out of order or out of bounds")
+        for column in range(columns):
+            tree = self.tree_at(column)
+            room = self.payload_starts[column + 1] - self.payload_starts[column]
+            if not is_sound(tree, room, self.size, &scratch[0]):
+                raise ValueError(f"the tree of column {column} is malformed")
+            ones = 0
+            while tree.node < tree.end:
+                ones += tree.node.count
+                tree.node += 1
+            if ones != self.count_at(column):
+                raise ValueError(f"the tree of column {column} does not match its values")
+
+
+@cython.final
+cdef class Values:
+    """What a scan turns codes into: scale * code + shifts[column] - row_offsets[row].
+
+    None is larger in size than `bound`. If that is under 2^14, the row offsets must fit 16 bits.
+    """
+
+    def __init__(self, scale, shifts, row_offsets, bound):
+        self.scale, self.shifts, self.bound = scale, shifts, bound
+        self.has_row_offsets = row_offsets is not None
+        if self.has_row_offsets:
+            self.row_offsets = row_offsets
+            self.narrow_offsets = row_offsets.astype(np.int16)
+
+
+@cython.final
+cdef class Scan:
+    """Reads columns in batches of rows: `span` keys of each column in turn, then the next span.
+
+    After `next`, `batch.rows` holds rows of `columns[index]`. The `read` methods then put their
+    codes or values into `batch.values`, or into `wide`.
+    """
+
+    def __cinit__(self, Forest forest, int64_t most_columns):
+        self.forest = forest
+        self.wide = <int64_t*>malloc(16 * BATCH_ROOM + most_columns * sizeof(Cursor))
+        if self.wide == NULL:
+            raise MemoryError()
+        self.batch.rows = <uint32_t*>(self.wide + BATCH_ROOM)
+        self.batch.values = <int32_t*>(self.batch.rows + BATCH_ROOM)
+        self.cursors = <Cursor*>(self.batch.values + BATCH_ROOM)
+
+    def __dealloc__(self):
+        free(self.wide)
+
+    cdef void start(
+        self, const int32_t* columns, int64_t count, int64_t first_key, int64_t stop_key,
+        int64_t span
+    ) noexcept nogil:
+        cdef Cursor* cursor
+        cdef int64_t i
+        self.columns, self.count, self.stop_key, self.span = columns, count, stop_key, span
+        self.index, self.step_end = 0, min(first_key + span, stop_key)
+        for i in range(count):
+            cursor = &self.cursors[i]
+            cursor.tree = self.forest.tree_at(columns[i])
+            cursor.entry = self.forest.entry_starts[columns[i]]
+            while cursor.tree.node < cursor.tree.end and cursor.tree.node.key < first_key:
+                cursor.entry += cursor.tree.node.count
+                cursor.tree.node += 1
+
+    cdef bint next(self) noexcept nogil:
+        cdef Tree* tree
+        cdef int64_t held = 0
+        while True:
+            while self.index < self.count:
+                tree = &self.cursors[self.index].tree
+                while tree.node < tree.end and tree.node.key < self.step_end and held < BATCH_ROWS:
+                    held += list_rows(tree, self.batch.rows + held)
+                    tree.node += 1
+                if held:
+                    self.batch.count = held
+                    self.cursors[self.index].entry += held
+                    return True
+                self.index += 1
+            if self.step_end >= self.stop_key:
+                return False
+            self.index, self.step_end = 0, min(self.step_end + self.span, self.stop_key)
+
+    cdef void read_codes(self) noexcept nogil:
+        unpack(self, 0, self.forest.bits)
+
+    cdef void read_values(self, Values values) noexcept nogil:
+        self.read_codes()
+        kernels().center(
+            &self.batch,
+            values.scale,
+            values.shifts[self.columns[self.index]],
+            &values.narrow_offsets[0] if values.has_row_offsets else NULL,
+        )
+
+    cdef void read_wide_codes(self) noexcept nogil:
+        cdef int64_t i, low = 0, count = self.batch.count
+        cdef int64_t* wide = self.wide
+        cdef const int32_t* piece = self.batch.values
+        unpack(self, 0, min(self.forest.bits, CODE_PIECE))
+        for i in range(count):
+            wide[i] = piece[i]
+        while low + CODE_PIECE < self.forest.bits:
+            low += CODE_PIECE
+            unpack(self, low, min(self.forest.bits - low, CODE_PIECE))
+            for i in range(count):
+                wide[i] |= <int64_t>(<uint64_t>piece[i] << low)
+
+    cdef void read_wide_values(self, Values values) noexcept nogil:
+        cdef int64_t i, count = self.batch.count
+        cdef int64_t scale = values.scale, shift = values.shifts[self.columns[self.index]]
+        cdef int64_t* wide = self.wide
+        self.read_wide_codes()
+        for i in range(count):
+            wide[i] = scale * wide[i] + shift
+        if values.has_row_offsets:
+            for i in range(count):
+                wide[i] -= values.row_offsets[self.batch.rows[i]]
+
+
+cdef inline void unpack(Scan scan, int64_t low, int bits) noexcept nogil:
+    kernels().unpack_codes(
+        &scan.forest.slices[low * scan.forest.stride],
+        scan.forest.stride,
+        bits,
+        scan.cursors[scan.index].entry - scan.batch.count,
+        scan.batch.count,
+        scan.batch.values,
+    )
+
+
+cdef Scan scan_by_key(Forest forest, const int32_t[::1] columns, slice keys):
+    """A scan of one key at a time, so that what is kept for each row stays in cache."""
+    cdef Scan scan = Scan(forest, columns.shape[0])
+    scan.start(&columns[0], columns.shape[0], keys.start, keys.stop, 1)
+    return scan

@@ -1,0 +1,66 @@
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+cdef extern from *:
+    int popcount "__builtin_popcountll"(uint64_t) nogil
+    int lowest_bit "__builtin_ctzll"(uint64_t) nogil
+    void prefetch "__builtin_prefetch"(const void*) nogil
+
+cdef extern from "ptree/kernels/kernels.h" nogil:
+    enum:
+        LEAF_ROWS, LEAF_WORDS, FANOUT, NODE_ROWS, NODE_WORDS, SLACK
+        BIT_TILE_COLUMNS, BIT_TILE_SLICES, CELL_TILE_COLUMNS, ABSENT_CELL
+        AND, OR, XOR
+        N, XX, YY, XY, X, Y, ONLY_COUNT, UP_TO_PRODUCTS, ALL_SUMS
+
+    ctypedef struct Leaves:
+        uint64_t full, mixed
+        const uint64_t* words
+
+    ctypedef struct Survey:
+        uint64_t full, mixed
+        int count, edges
+
+    ctypedef struct Batch:
+        uint32_t* rows
+        int32_t* values
+        int64_t count
+
+    ctypedef struct Totals:
+        double* at
+        int64_t stride
+        int wanted
+
+    ctypedef struct BitTile:
+        const uint8_t* words
+        uint32_t blank
+        int slices, top_code
+        double scale, shift
+
+    ctypedef struct CellTile:
+        const int16_t* cells
+        uint32_t blank
+
+    ctypedef struct ListTile:
+        const int64_t* starts
+        const uint32_t* entries
+
+    ctypedef struct Kernels:
+        void survey(const uint64_t*, Survey*) nogil
+        void combine(int, const Leaves*, const Leaves*, uint64_t*) nogil
+        int64_t count_leaves(const Leaves*, int64_t) nogil
+        int keep_listed(const uint16_t*, int, const uint16_t*, int, uint16_t*) nogil
+        int keep_set(const uint16_t*, int, const Leaves*, uint16_t*) nogil
+
+        int list_rows(const Leaves*, uint32_t, uint32_t*) nogil
+        void widen_rows(const uint16_t*, int, uint32_t, uint32_t*) nogil
+        void unpack_codes(const uint8_t*, int64_t, int, int64_t, int64_t, int32_t*) nogil
+        void center(const Batch*, int32_t, int32_t, const int16_t*) nogil
+
+        void add_bits(const BitTile*, const Batch*, uint32_t*, const Totals*) nogil
+        void add_cells(const CellTile*, const Batch*, int64_t, const Totals*) nogil
+        void add_lists(const ListTile*, const Batch*, int64_t, int, int32_t*, const Totals*) nogil
+        int collect_lists(const ListTile*, const Batch*, int, int, int32_t*, int32_t*,
+                          const Totals*) nogil
+
+cdef int active_set() noexcept nogil
+cdef const Kernels* kernels() noexcept nogil

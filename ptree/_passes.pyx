@@ -1,0 +1,85 @@
+"""Single passes over a forest: decoding it, summing it and listing it by row."""
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from ptree._forest cimport Forest, Scan, Values, scan_by_key
+
+ctypedef fused Entry:
+    int32_t
+    int64_t
+
+
+def decode(Forest forest, const int32_t[::1] columns, uint32_t[::1] rows, int64_t[::1] codes):
+    """Write the entries of `columns`, one column after another."""
+    cdef Scan scan = Scan(forest, columns.shape[0])
+    cdef int64_t held = 0
+    with nogil:
+        scan.start(&columns[0], columns.shape[0], 0, forest.keys, forest.keys)
+        while scan.next():
+            scan.read_wide_codes()
+            memcpy(&rows[held], scan.batch.rows, 4 * scan.batch.count)
+            memcpy(&codes[held], scan.wide, 8 * scan.batch.count)
+            held += scan.batch.count
+
+
+def sum_by_column(
+    Forest forest, const int32_t[::1] columns, const int64_t[::1] row_weights, int64_t[::1] out
+):
+    """Add to `out[i]` the weights of the rows of `columns[i]`, or without weights, its codes."""
+    cdef Scan scan = scan_by_key(forest, columns, slice(0, forest.keys))
+    cdef bint weighted = row_weights is not None
+    cdef const uint32_t* rows = scan.batch.rows
+    cdef int64_t i, total
+    with nogil:
+        while scan.next():
+            total = 0
+            if weighted:
+                for i in range(scan.batch.count):
+                    total += row_weights[rows[i]]
+            else:
+                scan.read_wide_codes()
+                for i in range(scan.batch.count):
+                    total += scan.wide[i]
+            out[scan.index] += total
+
+
+def sum_by_row(
+    Forest forest, const int32_t[::1] columns, slice keys, const int64_t[::1] weights,
+    int64_t[::1] out
+):
+    """Add to each row under `keys` the weight of each column it is in, or without, its codes."""
+    cdef Scan scan = scan_by_key(forest, columns, keys)
+    cdef const uint32_t* rows = scan.batch.rows
+    cdef bint weighted = weights is not None
+    cdef int64_t* totals = &out[0]
+    cdef int64_t i, weight
+    with nogil:
+        while scan.next():
+            if weighted:
+                weight = weights[scan.index]
+                for i in range(scan.batch.count):
+                    totals[rows[i]] += weight
+            else:
+                scan.read_wide_codes()
+                for i in range(scan.batch.count):
+                    totals[rows[i]] += scan.wide[i]
+
+
+def list_by_row(
+    Forest forest, const int32_t[::1] columns, slice keys, Values values, int index_bits,
+    int64_t[::1] ends, Entry[::1] entries
+):
+    """Append `value << index_bits | index into columns` to each row's list, and move its end."""
+    cdef Scan scan = scan_by_key(forest, columns, keys)
+    cdef const uint32_t* rows = scan.batch.rows
+    cdef const int64_t* wide = scan.wide
+    cdef int64_t i, index, end
+    with nogil:
+        while scan.next():
+            scan.read_wide_values(values)
+            index = scan.index
+            for i in range(scan.batch.count):
+                end = ends[rows[i]]
+                entries[end] = <Entry>(<uint64_t>wide[i] << index_bits | index)
+                ends[rows[i]] = end + 1

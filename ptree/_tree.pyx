@@ -1,0 +1,243 @@
+"""PTree: an immutable, compressed bit vector."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from ptree._algebra cimport FEW_TREES, combine, count_shared
+from ptree._isa cimport AND, NODE_ROWS, NODE_WORDS, OR, SLACK, XOR, Leaves, kernels
+from ptree._nodes cimport FULL, Node, Part, Writer, expand, list_rows, part_at
+
+import numpy as np
+
+from ptree.arrays import as_vector, check_size
+
+cdef enum:
+    NODE_BYTES = NODE_ROWS // 8
+    WORTH_RELEASING_GIL = 4096  # payload words
+
+
+cdef PTree wrap(int64_t size, nodes, payload):
+    """A tree over arrays that a Writer made. The payload ends with SLACK."""
+    cdef const uint64_t[::1] node_view = nodes
+    cdef const uint16_t[::1] payload_view = payload
+    cdef PTree self = PTree.__new__(PTree)
+    cdef int64_t i
+    self.size, self.nodes, self.payload = size, nodes, payload
+    self.tree.node = <const Node*>&node_view[0]
+    self.tree.end = self.tree.node + node_view.shape[0]
+    self.tree.payload = &payload_view[0]
+    self.payload_size = payload_view.shape[0] - SLACK
+    for i in range(node_view.shape[0]):
+        self.ones += self.tree.node[i].count
+    return self
+
+
+cdef PTree written(int64_t size, Writer writer):
+    nodes, payload = writer.finish()
+    return wrap(size, nodes, payload)
+
+
+cdef PTree from_bytes(const uint8_t[::1] packed, int64_t size):
+    """From bits packed lowest first, with zeros after the last."""
+    cdef Writer writer = Writer()
+    cdef int64_t key, held
+    with nogil:
+        for key in range((size + NODE_ROWS - 1) // NODE_ROWS):
+            held = min(NODE_BYTES, packed.shape[0] - key * NODE_BYTES)
+            memcpy(writer.words, &packed[key * NODE_BYTES], held)
+            memset(<uint8_t*>writer.words + held, 0, NODE_BYTES - held)
+            writer.put_words(key)
+    return written(size, writer)
+
+
+cdef to_bytes(PTree self):
+    packed = np.zeros((self.size + NODE_ROWS - 1) // NODE_ROWS * NODE_WORDS, np.uint64)
+    cdef uint64_t[::1] words = packed
+    cdef uint64_t scratch[NODE_WORDS]
+    cdef Tree tree = self.tree
+    cdef Leaves leaves
+    cdef Part part
+    with nogil:
+        while tree.node < tree.end:
+            part = part_at(&tree)
+            leaves = expand(&part, scratch)
+            kernels().combine(OR, &leaves, &leaves, &words[tree.node.key * NODE_WORDS])
+            tree.node += 1
+    return packed.view(np.uint8)
+
+
+cdef int check_same_size(PTree a, PTree b) except -1:
+    if a.size != b.size:
+        raise ValueError(f"trees of unequal size: {a.size} and {b.size} rows")
+    return 0
+
+
+cdef combined(int operation, PTree a, other):
+    if not isinstance(other, PTree):
+        return NotImplemented
+    cdef PTree b = other
+    cdef Writer writer = Writer()
+    check_same_size(a, b)
+    with nogil:
+        combine(operation, a.tree, b.tree, writer)
+    return written(a.size, writer)
+
+
+@cython.final
+cdef class PTree:
+    """An immutable, compressed bit vector, with `&`, `|`, `^` and `~`."""
+
+    def __init__(self, *arguments):
+        raise TypeError("make a PTree with from_bools, from_indices, from_bitarray or full")
+
+    @staticmethod
+    def from_bools(bools):
+        """A tree with a row for each of `bools`, which are booleans or 0 and 1."""
+        bools = as_vector(bools, "bools")
+        if bools.size and bools.dtype != bool:
+            if bools.dtype.kind not in "iu":
+                raise TypeError(f"bools must be booleans, or 0 and 1, not {bools.dtype}")
+            if bools.min() < 0 or bools.max() > 1:
+                raise ValueError("bools must be booleans, or 0 and 1; for rows use from_indices")
+        size = check_size(len(bools))
+        return from_bytes(np.packbits(bools.astype(bool, copy=False), bitorder="little"), size)
+
+    @staticmethod
+    def from_indices(indices, size):
+        """A tree of `size` rows with ones at `indices`, given in any order."""
+        size = check_size(size)
+        indices = as_vector(indices, "indices")
+        if indices.size and indices.dtype.kind not in "iu":
+            raise TypeError(f"indices must be integers, not {indices.dtype}")
+        for index in (indices.min(), indices.max()) if indices.size else ():
+            if not 0 <= index < size:
+                raise ValueError(f"index {index} is outside a tree of {size} rows")
+        indices = indices.astype(np.uint32)
+        if not (indices[1:] > indices[:indices.size - 1]).all():
+            indices.sort()
+            indices = indices[np.diff(indices, prepend=-1) > 0]
+        cdef const uint32_t[::1] rows = indices
+        cdef Writer writer = Writer()
+        with nogil:
+            writer.put_rows(&rows[0], rows.shape[0])
+        return written(size, writer)
+
+    @staticmethod
+    def from_bitarray(bits):
+        """A tree with the bits of a `bitarray` of either endianness."""
+        from bitarray import bitarray
+
+        if not isinstance(bits, bitarray):
+            raise TypeError(f"bits must be a bitarray, not {type(bits).__name__}")
+        return from_bytes(bitarray(bits, endian="little").tobytes(), check_size(len(bits)))
+
+    @staticmethod
+    def full(size):
+        """A tree of `size` ones."""
+        cdef int64_t rows = check_size(size)
+        cdef Writer writer = Writer()
+        cdef int key, left = rows % NODE_ROWS
+        for key in range(rows // NODE_ROWS):
+            writer.put(key, FULL, NODE_ROWS, 0)
+        memset(writer.words, 0xff, left // 8)
+        (<uint8_t*>writer.words)[left // 8] = (1 << left % 8) - 1
+        writer.put_words(rows // NODE_ROWS)
+        return written(rows, writer)
+
+    def count(self):
+        """The root count: the number of ones."""
+        return self.ones
+
+    @property
+    def nbytes(self):
+        """The bytes that the nodes and their payload take."""
+        return self.nodes.nbytes + 2 * self.payload_size
+
+    def to_bools(self):
+        return np.unpackbits(to_bytes(self), count=self.size, bitorder="little").view(bool)
+
+    def to_indices(self):
+        """The rows that are ones, rising."""
+        indices = np.empty(self.ones + SLACK, np.uint32)
+        cdef uint32_t[::1] rows = indices
+        cdef Tree tree = self.tree
+        cdef int64_t held = 0
+        with nogil:
+            while tree.node < tree.end:
+                held += list_rows(&tree, &rows[held])
+                tree.node += 1
+        return indices[:held].astype(np.int64)
+
+    def to_bitarray(self):
+        from bitarray import bitarray
+
+        bits = bitarray(endian="little")
+        bits.frombytes(to_bytes(self))
+        del bits[self.size:]
+        return bits
+
+    def __and__(self, other):
+        return combined(AND, self, other)
+
+    def __or__(self, other):
+        return combined(OR, self, other)
+
+    def __xor__(self, other):
+        return combined(XOR, self, other)
+
+    def __invert__(self):
+        return combined(XOR, self, PTree.full(self.size))
+
+    def __eq__(self, other):
+        if not isinstance(other, PTree):
+            return NotImplemented
+        return len(other) == self.size and other.count() == self.ones == count_all(self, other)
+
+    def __hash__(self):
+        return hash((self.size, self.ones))
+
+    def __len__(self):
+        return self.size
+
+    def __bool__(self):
+        raise TypeError("a PTree has no truth value: use count(), or &, | and ~ to combine trees")
+
+    def __repr__(self):
+        return f"PTree({self.ones} of {self.size} rows)"
+
+    def __reduce__(self):
+        return restore, (self.size, self.nodes, self.payload)
+
+
+def restore(size, nodes, payload):
+    return wrap(size, nodes, payload)
+
+
+def count_all(*trees):
+    """The root count of the AND of `trees`, which is never built."""
+    cdef Py_ssize_t i, count = len(trees)
+    cdef Tree few[FEW_TREES]
+    cdef int64_t total
+    if count == 0:
+        raise ValueError("count_all needs at least one tree")
+    cdef Tree* cursors = few
+    if count > FEW_TREES:
+        cursors = <Tree*>PyMem_Malloc(count * sizeof(Tree))
+        if cursors == NULL:
+            raise MemoryError()
+    try:
+        for i in range(count):
+            if not isinstance(trees[i], PTree):
+                raise TypeError(f"count_all takes PTrees, not {type(trees[i]).__name__}")
+            check_same_size(<PTree>trees[0], <PTree>trees[i])
+            cursors[i] = (<PTree>trees[i]).tree
+        if (<PTree>trees[0]).payload_size < WORTH_RELEASING_GIL:
+            return count_shared(cursors, count)
+        with nogil:
+            total = count_shared(cursors, count)
+        return total
+    finally:
+        if cursors != few:
+            PyMem_Free(cursors)

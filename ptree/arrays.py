@@ -1,0 +1,54 @@
+"""Checks and allocations that the whole engine shares."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+CACHE_LINE = 64
+MAX_ROWS = 2**31 - 2**15  # a node's key has 16 bits, and a row number 31
+
+
+def aligned_empty(count: int, dtype: DTypeLike) -> Array:
+    """An uninitialised vector that starts a cache line."""
+    size = count * np.dtype(dtype).itemsize
+    block = np.empty(size + CACHE_LINE, np.uint8)
+    start = -block.__array_interface__["data"][0] % CACHE_LINE
+    return block[start : start + size].view(dtype)
+
+
+def as_vector(values: Any, name: str) -> Array:
+    """`values` as a one-dimensional array in native byte order, with nothing masked."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries")
+    array = np.asarray(values)
+    if array.ndim != 1:
+        found = f"shape {array.shape}" if array.ndim else type(values).__name__
+        raise ValueError(f"{name} must be a one-dimensional sequence, not {found}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def check_whole(value: Any, name: str, least: int) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)
+
+
+def check_size(size: Any) -> int:
+    rows = check_whole(size, "size", 0)
+    if rows > MAX_ROWS:
+        raise ValueError(f"a tree holds at most {MAX_ROWS:,} rows, not {rows:,}")
+    return rows
+
+
+def starts_of(counts: Array) -> Array:
+    """Where each of consecutive groups of these sizes starts, and where the last ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts

@@ -1,0 +1,277 @@
+"""ColumnSet: many columns over the same rows, most of them sparse."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptree import _passes
+from ptree._forest import SLICE_SLACK, Forest, Values, write_trees
+from ptree._tree import PTree
+from ptree.arrays import Array, aligned_empty, as_vector, check_size, check_whole, starts_of
+from ptree.column import Column
+from ptree.grid import Grid, as_numbers, encode
+from ptree.tasks import balanced, chunks, run_all
+
+MAX_UNITS = 2**40  # so that a value less its offsets fits beside a 16-bit column index
+_TASK_ENTRIES = 1 << 20
+_MOST_KEY_TASKS = 16  # each has to find its first node in every column
+
+
+class RowLists(NamedTuple):
+    """Row r has `entries[starts[r]:starts[r + 1]]`, each `value << index_bits | column index`."""
+
+    starts: Array
+    entries: Array
+    index_bits: int
+
+
+class ColumnSet:
+    """Columns of `size` rows on one grid, given as in a CSC matrix.
+
+    Column c has `values[starts[c]:starts[c + 1]]` at `rows[starts[c]:starts[c + 1]]`, which must
+    rise. Every other row is missing. Values with more than `round_to` decimals are rounded.
+    """
+
+    grid: Grid
+
+    def __init__(
+        self,
+        starts: ArrayLike,
+        rows: ArrayLike,
+        values: ArrayLike,
+        size: int,
+        round_to: int | None = None,
+    ) -> None:
+        size = check_size(size)
+        starts, rows = _check_layout(as_vector(starts, "starts"), as_vector(rows, "rows"), size)
+        numbers, missing = as_numbers(values, "values")
+        if missing is not None:
+            raise ValueError("values must not be NaN or null: leave such rows out")
+        if len(numbers) != len(rows):
+            raise ValueError(f"{len(rows)} rows but {len(numbers)} values")
+        self.grid, codes = encode(numbers, "values", from_zero=False, round_to=round_to)
+        _check_grid(self.grid)
+
+        def write(part: slice) -> tuple[Array, Array, Array, Array]:
+            return write_trees(starts[part.start : part.stop + 1], rows)
+
+        written = run_all(write, balanced(np.diff(starts), _TASK_ENTRIES))
+        node_counts, payload_sizes, nodes, payloads = zip(*written, strict=True)
+        payload = aligned_empty(sum(map(len, payloads)) + 64, np.uint16)
+        arrays = {
+            "entry_starts": starts,
+            "node_starts": starts_of(np.concatenate(node_counts)),
+            "payload_starts": starts_of(np.concatenate(payload_sizes)),
+            "nodes": np.concatenate(nodes),
+            "payload": np.concatenate([*payloads, np.zeros(64, np.uint16)], out=payload),
+            "slices": _pack_slices(codes, self.grid.bits),
+        }
+        self.forest = Forest(size, self.grid.bits, arrays)
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """The facts and arrays from which `from_stored` makes these columns again."""
+        return {"size": self.size, "grid": asdict(self.grid)}, dict(self.forest.arrays)
+
+    @classmethod
+    def from_stored(cls, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """Columns over arrays from outside, which are checked and not copied."""
+        self = cls.__new__(cls)
+        self.grid = _check_grid(Grid(**facts["grid"]))
+        self.forest = Forest(check_size(facts["size"]), self.grid.bits, dict(arrays))
+        self.forest.check()
+        if _exceeds(self.forest.arrays["slices"], self.grid):
+            raise ValueError("a value is above the stated highest")
+        return self
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: int) -> Column:
+        """One column, with slices that line up with its rows."""
+        rows, values = self.entries(self._one(index))
+        return Column._at_rows(rows, values, self.size)
+
+    def present(self, index: int) -> PTree:
+        return self.forest.tree(self._one(index).start)
+
+    def _one(self, index: int) -> slice:
+        index = range(len(self))[index]
+        return slice(index, index + 1)
+
+    @property
+    def size(self) -> int:
+        """The rows in each column."""
+        return self.forest.size
+
+    @property
+    def starts(self) -> Array:
+        return self.forest.arrays["entry_starts"]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.forest.arrays.values())
+
+    @cached_property
+    def counts(self) -> Array:
+        """The values in each column."""
+        return np.diff(self.starts)
+
+    @cached_property
+    def order(self) -> Array:
+        """The columns from fullest to emptiest. A column's place in this list is its *rank*."""
+        return np.argsort(-self.counts, kind="stable").astype(np.int32)
+
+    @cached_property
+    def ranks(self) -> Array:
+        return np.argsort(self.order).astype(np.int32)
+
+    @cached_property
+    def _all(self) -> Array:
+        return np.arange(len(self), dtype=np.int32)
+
+    def entries(self, columns: slice = slice(None)) -> tuple[Array, Array]:
+        """The rows and values of consecutive columns, as the constructor takes them."""
+        rows, codes = self.codes(columns)
+        return rows, self.grid.values(codes)
+
+    def codes(self, columns: slice = slice(None)) -> tuple[Array, Array]:
+        count = self.counts[columns].sum()
+        rows, codes = np.empty(count, np.uint32), np.empty(count, np.int64)
+        _passes.decode(self.forest, self._all[columns], rows, codes)
+        return rows, codes
+
+    def column_sums(self, row_weights: Array | None = None, threads: int | None = None) -> Array:
+        """For each column, the sum of its values in grid units, or of its rows' weights."""
+        weights, unit = _fixed_point(row_weights, self.size)
+        totals = np.zeros(len(self), np.int64)
+
+        def add(part: slice) -> None:
+            _passes.sum_by_column(self.forest, self._all[part], weights, totals[part])
+
+        run_all(add, balanced(self.counts, max(_TASK_ENTRIES, self.starts[-1] / 16)), threads)
+        return self._in_units(totals, self.counts) if weights is None else totals * unit
+
+    def row_sums(self, column_weights: Array | None = None, threads: int | None = None) -> Array:
+        """For each row, the sum of its values in grid units, or of its columns' weights."""
+        weights, unit = _fixed_point(column_weights, len(self))
+        totals = self._sum_by_row(self._all, weights, threads)
+        if weights is None:
+            return self._in_units(totals, self.row_counts(threads))
+        return totals * unit
+
+    def row_counts(self, threads: int | None = None) -> Array:
+        """The values in each row."""
+        if not hasattr(self, "_row_counts"):
+            self._row_counts = self._sum_by_row(self._all, np.ones(len(self), np.int64), threads)
+        return self._row_counts
+
+    def by_row(self, threads: int | None = None) -> RowLists:
+        """An index of each row's codes by column rank. It is built on first use, and kept."""
+        if not hasattr(self, "_by_row"):
+            codes = Values(1, np.zeros(len(self), np.int64), None, self.grid.top)
+            index_bits = len(self).bit_length()
+            if index_bits + self.grid.bits > 63:
+                raise ValueError("too many columns for values this fine: round the values")
+            narrow = index_bits + self.grid.bits <= 31
+            self._by_row = self.list_by_row(self.order, codes, index_bits, narrow, threads)
+        return self._by_row
+
+    def row(self, index: int) -> Column:
+        """One row as a column over all the columns."""
+        starts, entries, index_bits = self.by_row()
+        index = range(self.size)[index]
+        codes, ranks = np.divmod(
+            entries[starts[index] : starts[index + 1]], np.int64(2**index_bits)
+        )
+        return Column._at_rows(self.order[ranks], self.grid.values(codes), len(self))
+
+    def list_by_row(
+        self, columns: Array, values: Values, index_bits: int, narrow: bool, threads: int | None
+    ) -> RowLists:
+        """The values of `columns` by row, in entries of 32 bits if `narrow` and else 64."""
+        if len(columns) == len(self):
+            starts = starts_of(self.row_counts(threads))
+        else:
+            starts = starts_of(self._sum_by_row(columns, np.ones(len(columns), np.int64), threads))
+        ends, entries = starts.copy(), np.empty(starts[-1], np.int32 if narrow else np.int64)
+
+        def fill(keys: slice) -> None:
+            _passes.list_by_row(self.forest, columns, keys, values, index_bits, ends, entries)
+
+        run_all(fill, self.key_tasks(columns), threads)
+        return RowLists(starts, entries, index_bits)
+
+    def key_tasks(self, columns: Array) -> list[slice]:
+        """Ranges of node keys, for tasks over `columns` that write by row."""
+        count = min(_MOST_KEY_TASKS, 1 + 4 * int(self.counts[columns].sum()) // _TASK_ENTRIES)
+        return chunks(self.forest.keys, max(1, math.ceil(self.forest.keys / count)))
+
+    def _sum_by_row(self, columns: Array, weights: Array | None, threads: int | None) -> Array:
+        totals = np.zeros(self.size, np.int64)
+
+        def add(keys: slice) -> None:
+            _passes.sum_by_row(self.forest, columns, keys, weights, totals)
+
+        run_all(add, self.key_tasks(columns), threads)
+        return totals
+
+    def _in_units(self, code_sums: Array, counts: Array) -> Array:
+        if self.grid.top * int(counts.max(initial=0)) >= 2**63:
+            raise ValueError("too many values this fine to sum exactly: round the values")
+        return float(self.grid.origin) * counts + float(self.grid.step) * code_sums
+
+
+def _check_layout(starts: Array, rows: Array, size: int) -> tuple[Array, Array]:
+    if starts.dtype.kind not in "iu" or (rows.size and rows.dtype.kind not in "iu"):
+        raise TypeError("starts and rows must be integers")
+    starts = starts.astype(np.int64)
+    if len(starts) < 2 or starts[0] != 0 or starts[-1] != len(rows) or np.diff(starts).min() < 0:
+        raise ValueError("starts must rise from 0 to the number of rows given")
+    if rows.size and not 0 <= rows.min() <= rows.max() < size:
+        raise ValueError(f"rows must be from 0 to {size - 1}")
+    return starts, np.ascontiguousarray(rows, np.uint32)
+
+
+def _check_grid(grid: Grid) -> Grid:
+    check_whole(grid.origin, "origin", -(2**64))
+    for name, least in ("step", 1), ("decimals", 0), ("top", 0):
+        check_whole(getattr(grid, name), name, least)
+    if max(-grid.origin, grid.highest) > MAX_UNITS or grid.decimals > 15:
+        largest = MAX_UNITS / 10 ** min(grid.decimals, 15)
+        raise ValueError(f"values with {grid.decimals} decimals must lie within ±{largest:,.0f}")
+    return grid
+
+
+def _pack_slices(codes: Array, bits: int) -> Array:
+    slices = np.zeros((bits, (len(codes) + 7) // 8 + SLICE_SLACK), np.uint8)
+
+    def pack(part: slice) -> None:
+        for bit in range(bits):
+            packed = np.packbits(codes[part] & 1 << bit != 0, bitorder="little")
+            slices[bit, part.start // 8 :][: len(packed)] = packed
+
+    run_all(pack, chunks(len(codes)))
+    return slices.ravel()
+
+
+def _exceeds(slices: Array, grid: Grid) -> bool:
+    """Whether any packed code is above the grid's top."""
+    above = np.zeros(1, np.uint8)
+    for bit, ones in enumerate(slices.reshape(grid.bits, -1) if grid.bits else ()):
+        above = above & ones if grid.top >> bit & 1 else above | ones
+    return bool(above.any())
+
+
+def _fixed_point(weights: Array | None, count: int) -> tuple[Array | None, float]:
+    """`count` weights as integers that cannot overflow, so the order of adding is immaterial."""
+    if weights is None:
+        return None, 1.0
+    if weights.shape != (count,) or not np.isfinite(weights).all():
+        raise ValueError(f"expected {count} finite weights")
+    unit = 2.0 ** (math.frexp(np.abs(weights).max(initial=1e-100))[1] + count.bit_length() - 62)
+    return np.rint(weights / unit).astype(np.int64), unit

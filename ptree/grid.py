@@ -1,0 +1,139 @@
+"""Numbers as exact integer codes, which is what bit slices hold."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ptree.arrays import Array, as_vector
+from ptree.tasks import chunks, run_all
+
+MAX_DECIMALS = 15
+_EXACT_IN_FLOAT = 2**53
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Code c stands for `origin + step * c` units of 10^-decimals. Codes run from 0 to `top`."""
+
+    origin: int
+    step: int
+    decimals: int
+    top: int
+
+    @property
+    def bits(self) -> int:
+        return self.top.bit_length()
+
+    @property
+    def highest(self) -> int:
+        """The units that the top code stands for."""
+        return self.origin + self.step * self.top
+
+    def values(self, codes: Array) -> Array:
+        """What `codes` stand for: integers if the grid has no decimals."""
+        units: Array = codes.astype(np.uint64)  # wraps, so that the whole of int64 fits
+        units *= np.uint64(self.step)
+        units += np.uint64(self.origin % 2**64)
+        units = units.view(np.int64) if self.highest < 2**63 else units
+        return units / 10.0**self.decimals if self.decimals else units
+
+
+def as_numbers(values: Any, name: str) -> tuple[Array, Array | None]:
+    """`values` as booleans, integers or floats, and a mask if any is NaN, null or masked."""
+    missing = None
+    if isinstance(values, np.ma.MaskedArray):
+        values, missing = values.data, np.ma.getmaskarray(values)
+    elif hasattr(values, "is_null") and hasattr(values, "fill_null") and values.dtype.is_integer():
+        # Polars and pandas would hand over integers with nulls as floats, losing digits.
+        values, missing = values.fill_null(0), np.asarray(values.is_null())
+    elif getattr(values, "hasnans", False) and values.dtype.kind in "iub":
+        values, missing = values.fillna(values.dtype.type(0)), np.asarray(values.isna())
+    array = as_vector(values, name)
+    if array.dtype == object:
+        array, absent = _from_objects(array.tolist())
+        missing = absent if missing is None else missing | absent
+    if array.dtype.kind not in "biuf":
+        found = "text" if array.dtype.kind in "UST" else array.dtype
+        raise TypeError(f"{name} must be numbers, not {found}")
+    if array.dtype.kind == "f":
+        missing = np.isnan(array) if missing is None else missing | np.isnan(array)
+    return array, missing if missing is not None and missing.any() else None
+
+
+def _from_objects(objects: list[Any]) -> tuple[Array, Array]:
+    missing = np.array([value is None for value in objects], bool)
+    known = [float(v) if isinstance(v, Decimal | Fraction) else v for v in objects]
+    return np.array([0 if value is None else value for value in known]), missing
+
+
+def encode(
+    values: Array, name: str, *, from_zero: bool, round_to: int | None = None
+) -> tuple[Grid, Array]:
+    """The coarsest grid that holds `values` exactly, and their codes on it.
+
+    With `from_zero`, whole numbers that are not negative are their own codes. Floats with more
+    decimals than `round_to` are rounded; without it, floats on no decimal grid are an error.
+    """
+    if values.size == 0:
+        return Grid(0, 1, 0, 0), np.empty(0, np.uint8)
+    parts = [values[chunk] for chunk in chunks(len(values))]
+    ends = np.array(run_all(lambda part: (part.min(), part.max()), parts))
+    decimals = _decimals(parts, float(np.abs(ends).max()), name, round_to)
+
+    lowest, highest = (int(end) for end in _units(np.array([ends.min(), ends.max()]), decimals))
+    origin = min(lowest, 0) if from_zero else lowest
+    step = math.gcd(highest - origin, lowest - origin, 10**decimals if from_zero else 0)
+
+    def above_origin(part: Array) -> Array:  # wraps, so that the whole of int64 fits
+        return _units(part, decimals).astype(np.uint64) - np.uint64(origin % 2**64)
+
+    for part in parts:
+        if step > 1:
+            units = above_origin(part)
+            step = math.gcd(step, int(np.gcd.reduce(units[units // step * step != units])))
+    top = (highest - origin) // max(step, 1)
+    codes = np.empty(len(values), np.min_scalar_type(top))
+
+    def fill(chunk: slice) -> None:
+        units = above_origin(values[chunk])
+        codes[chunk] = units // step if step > 1 else units
+
+    run_all(fill, chunks(len(values)))
+    while decimals and origin % 10 == 0 and step % 10 == 0:  # rounding may have left zeros
+        origin, step, decimals = origin // 10, step // 10, decimals - 1
+    return Grid(origin, max(step, 1), decimals, top), codes
+
+
+def _units(values: Array, decimals: int) -> Array:
+    if values.dtype.kind != "f":
+        return values
+    return np.rint(values.astype(np.float64, copy=False) * 10.0**decimals).astype(np.int64)
+
+
+def _decimals(parts: list[Array], largest: float, name: str, round_to: int | None) -> int:
+    """The fewest decimals that write every value so that it reads back, at its own precision."""
+    if parts[0].dtype.kind != "f":
+        return 0
+    if math.isinf(largest):
+        raise ValueError(f"{name} must be finite, but one is infinite")
+    decimals = 0
+    for part in parts:
+        while decimals != round_to and largest * 10**decimals <= _EXACT_IN_FLOAT:
+            unlike = (_units(part, decimals) / 10.0**decimals).astype(part.dtype) != part
+            if not unlike.any():
+                break
+            if decimals == MAX_DECIMALS:
+                raise ValueError(
+                    f"{name} such as {part[unlike][0]} have too many digits: round them"
+                )
+            decimals += 1
+    if largest * 10**decimals > _EXACT_IN_FLOAT:
+        raise ValueError(
+            f"{name} have too many digits to hold exactly: they reach {largest:g} "
+            f"and need {decimals} decimals or more; round or rescale them"
+        )
+    return decimals

@@ -1,0 +1,71 @@
+/* From trees and packed slices to lists of rows and values. */
+#pragma once
+#include "algebra.h"
+
+/* BITS_OF_BYTE[b] lists the set bits of b. The index of the n-th is how many of b's low parts
+ * hold at most n ones. */
+#define AT_MOST(b, bits, n) (__builtin_popcount((b) & ((1 << (bits)) - 1)) <= (n))
+#define NTH(b, n)                                                                  \
+    (AT_MOST(b, 1, n) + AT_MOST(b, 2, n) + AT_MOST(b, 3, n) + AT_MOST(b, 4, n) + \
+     AT_MOST(b, 5, n) + AT_MOST(b, 6, n) + AT_MOST(b, 7, n))
+#define BITS1(b) \
+    {NTH(b, 0), NTH(b, 1), NTH(b, 2), NTH(b, 3), NTH(b, 4), NTH(b, 5), NTH(b, 6), NTH(b, 7)}
+#define BITS4(b) BITS1(b), BITS1(b + 1), BITS1(b + 2), BITS1(b + 3)
+#define BITS16(b) BITS4(b), BITS4(b + 4), BITS4(b + 8), BITS4(b + 12)
+#define BITS64(b) BITS16(b), BITS16(b + 16), BITS16(b + 32), BITS16(b + 48)
+static const int32_t BITS_OF_BYTE[256][8] __attribute__((aligned(32))) = {
+    BITS64(0), BITS64(64), BITS64(128), BITS64(192)};
+
+static int list_rows(const Leaves *leaves, uint32_t first_row, uint32_t *rows) {
+    uint32_t *out = rows;
+    for (uint64_t left = leaves->full | leaves->mixed; left; left &= left - 1) {
+        int leaf = __builtin_ctzll(left);
+        const uint8_t *bytes = (const uint8_t *)leaf_words(leaves, leaf);
+        i32x8 row = (i32x8){0} + (int32_t)(first_row + leaf * LEAF_ROWS);
+#pragma GCC unroll 8
+        for (int at = 0; at < LEAF_ROWS / 8; at++, row += 8) {
+            unsigned byte = bytes[at];
+            *(i32x8 *)out = row + *(const i32x8 *)BITS_OF_BYTE[byte];
+            out += __builtin_popcount(byte);
+        }
+    }
+    return out - rows;
+}
+
+static void widen_rows(const uint16_t *restrict positions, int count, uint32_t first_row,
+                       uint32_t *restrict rows) {
+    for (int at = 0; at < count; at += 16)
+        for (int i = 0; i < 16; i++) rows[at + i] = first_row + positions[at + i];
+}
+
+/* Reads `count` codes of up to 31 bits from packed slices, 32 at a time. */
+static void unpack_codes(const uint8_t *slices, int64_t stride, int bits, int64_t first,
+                         int64_t count, int32_t *codes) {
+    enum { VECTORS = 32 / LANES32 };
+    vec32 lane_bit[VECTORS];
+    for (int i = 0; i < 32; i++) lane_bit[i / LANES32][i % LANES32] = 1u << i;
+
+    for (int64_t at = 0; at < count; at += 32) {
+        signed32 code[VECTORS] = {0};
+        for (int bit = bits - 1; bit >= 0; bit--) {
+            uint64_t word;
+            memcpy(&word, slices + bit * stride + (first + at) / 8, sizeof word);
+            uint32_t window = word >> first % 8;
+            for (int v = 0; v < VECTORS; v++)
+                code[v] += code[v] - ((lane_bit[v] & window) == lane_bit[v]);
+        }
+        for (int v = 0; v < VECTORS; v++) ((signed32 *)(codes + at))[v] = code[v];
+    }
+}
+
+/* Turns a batch's codes into scale * code + shift - row offset. */
+static void center(const Batch *batch, int32_t scale, int32_t shift, const int16_t *row_offsets) {
+    int32_t *restrict values = batch->values;
+    const uint32_t *rows = batch->rows;
+    int64_t count = batch->count;
+    if (row_offsets)
+        for (int64_t i = 0; i < count; i++)
+            values[i] = scale * values[i] + shift - row_offsets[rows[i]];
+    else
+        for (int64_t i = 0; i < count; i++) values[i] = scale * values[i] + shift;
+}

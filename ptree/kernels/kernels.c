@@ -1,0 +1,26 @@
+/* Compiled once for each instruction set. */
+#include "kernels.h"
+
+#include "../simd/vector.h"
+
+#include "adders.h"
+#include "algebra.h"
+#include "decode.h"
+#include "multiply.h"
+#include "scatter.h"
+
+const Kernels NAME_FOR_SET(Kernels) = {
+    .survey = survey,
+    .combine = combine,
+    .count_leaves = count_leaves,
+    .keep_listed = keep_listed,
+    .keep_set = keep_set,
+    .list_rows = list_rows,
+    .widen_rows = widen_rows,
+    .unpack_codes = unpack_codes,
+    .center = center,
+    .add_bits = add_bits,
+    .add_cells = add_cells,
+    .add_lists = add_lists,
+    .collect_lists = collect_lists,
+};

@@ -1,0 +1,27 @@
+# What a package built on ptree cimports to take the sums of many pairs without the GIL.
+
+from libc.stdint cimport int32_t, int64_t
+
+cdef extern from *:
+    ctypedef long long int128 "__int128"
+
+cdef enum:
+    MOST_PAIRS = 512  # in one call of a reducer
+
+# The column of rank `rank` with those of rank first + partners[j], for j below `count`. Sum s of
+# pair j is sums[s * stride + j], with x from the first column. The sums are exact, unless `exact`
+# is set: it then holds them, in the same layout, and `sums` holds the nearest doubles.
+cdef struct Pairs:
+    int64_t rank, first
+    const int32_t* partners
+    int count
+    const double* sums
+    const int128* exact
+    int64_t stride
+
+
+cdef class Reducer:
+    cdef readonly int wanted  # ONLY_COUNT, UP_TO_PRODUCTS or ALL_SUMS
+    cdef readonly int min_count  # pairs that share fewer rows need not be passed
+
+    cdef int take(self, const Pairs* pairs) except -1 nogil

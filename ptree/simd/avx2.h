@@ -1,0 +1,24 @@
+/* x86-64 with AVX2 and BMI2. */
+#include "x86.h"
+
+INLINE vec64 popcount_lanes(vec64 v) {
+    const __m256i ones_in_nibble = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    __m256i low = _mm256_shuffle_epi8(ones_in_nibble, (__m256i)(v & 0x0f0f0f0f0f0f0f0f));
+    __m256i high = _mm256_shuffle_epi8(ones_in_nibble, (__m256i)((v >> 4) & 0x0f0f0f0f0f0f0f0f));
+    return (vec64)_mm256_sad_epu8(_mm256_add_epi8(low, high), _mm256_setzero_si256());
+}
+
+INLINE vec32 multiply_add(vec32 sum, vec16 a, vec16 b) {
+    return sum + (vec32)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE vec16 interleave_low(vec16 a, vec16 b) {
+    return (vec16)_mm256_unpacklo_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE vec16 interleave_high(vec16 a, vec16 b) {
+    return (vec16)_mm256_unpackhi_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE unsigned true_lanes(signed32 v) { return _mm256_movemask_ps((__m256)v); }

@@ -1,0 +1,71 @@
+/* The vocabulary that kernels are written in.
+ *
+ * AND, OR, shifts, sums and comparisons are the compiler's vector operators. What those cannot
+ * say comes from one header for each instruction set, which the build picks with -DKERNEL_SET:
+ *
+ *   popcount_lanes(v)           the ones in each 64-bit lane
+ *   carry_save(&sum, a, b)      adds a and b into sum bit by bit, and returns the carries
+ *   multiply_add(sum, a, b)     sum + a[2i] b[2i] + a[2i+1] b[2i+1] in 32-bit lanes, wrapping
+ *   interleave_low/high(a, b)   a0 b0 a1 b1 ... from the low or high half of each 128 bits
+ *   true_lanes(v)               a bit for each 32-bit lane of a comparison that holds
+ *   members(a, b)               a bit for each lane of a that is in b; zero lanes end a list
+ */
+#pragma once
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Every vector type may be unaligned and may alias, so a cast pointer is a load or a store. */
+#define VECTOR_OF(type, bytes) type __attribute__((vector_size(bytes), aligned(1), may_alias))
+typedef VECTOR_OF(uint64_t, VECTOR_BYTES) vec64;
+typedef VECTOR_OF(uint32_t, VECTOR_BYTES) vec32;
+typedef VECTOR_OF(int32_t, VECTOR_BYTES) signed32;
+typedef VECTOR_OF(int16_t, VECTOR_BYTES) vec16;
+typedef VECTOR_OF(uint16_t, 16) u16x8;
+typedef VECTOR_OF(int32_t, 16) i32x4;
+typedef VECTOR_OF(int32_t, 32) i32x8;
+
+enum { LANES64 = VECTOR_BYTES / 8, LANES32 = VECTOR_BYTES / 4, LANES16 = VECTOR_BYTES / 2 };
+
+#define QUOTE(text) #text
+#define HEADER_OF(set) QUOTE(set.h)
+#include HEADER_OF(KERNEL_SET)
+
+#ifndef HAS_CARRY_SAVE
+INLINE vec64 carry_save(vec64 *sum, vec64 a, vec64 b) {
+    vec64 odd = a ^ b, carry = (a & b) | (odd & *sum);
+    *sum ^= odd;
+    return carry;
+}
+#endif
+
+#ifndef HAS_MEMBERS
+INLINE unsigned members(u16x8 a, u16x8 b) {
+    u16x8 found = {0};
+    for (int lane = 0; lane < 8; lane++) found |= (u16x8)(a == b[lane]);
+    found &= (u16x8)(a != 0) & (u16x8){1, 2, 4, 8, 16, 32, 64, 128};
+    uint64_t halves[2];
+    memcpy(halves, &found, sizeof halves);
+    return ((halves[0] | halves[1]) * 0x0001000100010001) >> 48;
+}
+#endif
+
+/* Adds eight vectors into three levels of vertical counters, and returns the carries out. */
+INLINE vec64 add_eight(vec64 *ones, vec64 *twos, vec64 *fours, const vec64 *v) {
+    vec64 a = carry_save(ones, v[0], v[1]), b = carry_save(ones, v[2], v[3]);
+    vec64 first = carry_save(twos, a, b);
+    a = carry_save(ones, v[4], v[5]), b = carry_save(ones, v[6], v[7]);
+    return carry_save(fours, first, carry_save(twos, a, b));
+}
+
+INLINE uint64_t sum_lanes(vec64 v) {
+    uint64_t total = 0;
+    for (int lane = 0; lane < LANES64; lane++) total += v[lane];
+    return total;
+}
+
+/* NAME_FOR_SET(f) is f_avx2, f_neon, ...: the one symbol that a build of the kernels exports. */
+#define JOIN(a, b) a##_##b
+#define JOIN_EXPANDED(a, b) JOIN(a, b)
+#define NAME_FOR_SET(name) JOIN_EXPANDED(name, KERNEL_SET)

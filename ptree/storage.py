@@ -1,0 +1,95 @@
+"""The container that every stored object uses: named arrays in one file, mapped on load.
+
+docs/files.md describes the format.
+"""
+
+import json
+import mmap
+import os
+import struct
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ptree.arrays import CACHE_LINE, Array
+
+MAGIC = b"\x89PTREE\r\n"
+VERSION = 1
+_PREAMBLE = struct.Struct("<8sII")  # magic, version, header length
+_CHECKSUM = struct.Struct("<I")
+
+PathLike = str | os.PathLike[str]
+
+
+def write(path: PathLike, kind: str, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    """Store `arrays` and the JSON values `facts`. The old file stays whole until the new one is."""
+    listing = [[name, array.dtype.str, array.size] for name, array in arrays.items()]
+    header = json.dumps({"kind": kind, "facts": facts, "arrays": listing}).encode()
+    sections: list[Any] = [_PREAMBLE.pack(MAGIC, VERSION, len(header)) + header]
+    sections += [np.ascontiguousarray(array).view(np.uint8) for array in arrays.values()]
+
+    target = Path(path).resolve()
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            if target.exists():  # a private file stays private
+                os.chmod(temporary, target.stat().st_mode & 0o777)
+            checksum = 0
+            for section in sections:
+                for piece in (section, bytes(-len(section) % CACHE_LINE)):
+                    file.write(piece)
+                    checksum = zlib.crc32(piece, checksum)
+            file.write(_CHECKSUM.pack(checksum))
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def is_stored(path: PathLike) -> bool:
+    """Whether the file starts as a container does."""
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+@contextmanager
+def read(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+    """Give a file's facts and read-only arrays to a block that builds an object from them.
+
+    What the block finds wrong with them is reported as damage to the file.
+    """
+    if not is_stored(path):
+        raise ValueError(f"{path} is not a ptree file")
+    with open(path, "rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if len(mapped) < _PREAMBLE.size + _CHECKSUM.size:
+        raise ValueError(f"{path} is damaged: it is cut short")
+    _, version, header_length = _PREAMBLE.unpack_from(mapped)
+    if version > VERSION:
+        raise ValueError(f"{path} has format version {version}: upgrade ptree-cf to read it")
+    body = memoryview(mapped)[: -_CHECKSUM.size]
+    if (zlib.crc32(body),) != _CHECKSUM.unpack_from(mapped, len(body)):
+        raise ValueError(f"{path} is damaged: it is cut short or altered, as its checksum shows")
+
+    try:
+        end = _PREAMBLE.size + header_length
+        header = json.loads(bytes(body[_PREAMBLE.size : end]))
+        arrays = {}
+        for name, dtype, count in header["arrays"]:
+            start = end + -end % CACHE_LINE
+            arrays[name] = np.frombuffer(body, dtype, count, start)
+            end = start + arrays[name].nbytes
+        if header["kind"] == kind:
+            yield header["facts"], arrays
+            return
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from error
+    raise ValueError(f"{path} holds {header['kind']}, not {kind}")

@@ -1,0 +1,94 @@
+"""Threads and progress.
+
+Work is cut into tasks that release the GIL and write to disjoint outputs. Python threads run
+them, so Ctrl-C is seen between tasks and a forked child inherits no pool.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from ptree.arrays import Array, check_whole, starts_of
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Listener = Callable[[str, float], None]
+
+CHUNK = 1 << 18  # elements that NumPy can pass over several times while they stay in cache
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def watch_progress(listener: Listener) -> Iterator[None]:
+    """Within the block, long calls tell `listener(stage, share_done)` how far they are."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+class Progress:
+    """One stage of work, counted in any unit. A stage with no name is not reported."""
+
+    def __init__(self, stage: str | None, total: float) -> None:
+        self._stage, self._total, self._done = stage, total, 0.0
+        self._listener = _listener.get()
+        self.advance(0)
+
+    def advance(self, amount: float) -> None:
+        self._done += amount
+        if self._listener and self._stage and self._total:
+            self._listener(self._stage, self._done / self._total)
+
+
+def thread_count(threads: int | None) -> int:
+    """`threads` if given, else the CPUs that the process may use."""
+    if threads is not None:
+        return check_whole(threads, "threads", 1)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def run(
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None
+) -> Iterator[Result]:
+    """Yield the result of each task, in order. A single task runs inline."""
+    workers = min(thread_count(threads), len(tasks)) if len(tasks) > 1 else 1
+    if workers == 1:
+        yield from map(work, tasks)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield from pool.map(work, tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run_all(
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None
+) -> list[Result]:
+    return list(run(work, tasks, threads))
+
+
+def chunks(count: int, size: int = CHUNK) -> list[slice]:
+    """Cut `count` things into slices of `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def balanced(costs: Array, cost_each: float) -> list[slice]:
+    """Cut things into slices that cost about `cost_each`."""
+    starts = starts_of(costs)
+    if starts[-1] <= cost_each:
+        return chunks(len(costs), max(len(costs), 1))
+    cuts = np.flatnonzero(np.diff(starts[:-1] // cost_each)) + 1
+    return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(costs)])]

@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import ptree
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=ptree.available_isas())
+def isa(request):
+    """Runs a test on each kernel set that the CPU has."""
+    before = ptree.isa()
+    ptree.use_isa(request.param)
+    yield request.param
+    ptree.use_isa(before)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Finds a file of public data under the folders in PTREE_DATA, or skips the test."""
+
+    def find(name):
+        folders = filter(None, os.environ.get("PTREE_DATA", "").split(os.pathsep))
+        for path in (Path(folder, name) for folder in folders):
+            if path.exists():
+                return path
+        pytest.skip(f"{name} is not under PTREE_DATA")
+
+    return find
