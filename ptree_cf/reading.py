@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ptree_cf._cells import Duplicates
 from ptree_cf._layout import Column, Layout, find_layout, split_rows
 from ptree_cf.ratings import Ratings
 
@@ -28,7 +29,7 @@ def read_ratings(
     item: Column = None,
     rating: Column = None,
     time: Column = None,
-    duplicates: str | None = None,
+    duplicates: Duplicates | None = None,
     like: Ratings | None = None,
 ) -> Ratings:
     """Read a rating file or purchase log. With `like`, the ids take the types of its ids.

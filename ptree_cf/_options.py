@@ -1,0 +1,24 @@
+"""Checks on options, with messages that list what would do."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def check_choice(value: T, name: str, choices: Sequence[Any], also: str = "") -> T:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}{also}, not {value!r}")
+    return value
+
+
+def check_number(value: Any, name: str) -> float:
+    """`value` as a float, if it is finite and not negative."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be finite and not negative, not {value}")
+    return float(value)

@@ -1,0 +1,158 @@
+"""The reducer that turns pair sums into similarities, and keeps rows of them or the nearest."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+from ptree._isa cimport ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, YY
+from ptree.reducer cimport Pairs, Reducer
+from ptree_cf._kernels cimport (
+    AGREEMENT, BLOCK_PAIRS, COOCCURRENCE, COSINE, GIVEN, LOG, NO_CORRECTION, PEARSON, SHRINK,
+    Block, Formula, kernels,
+)
+from ptree_cf._nearest cimport Nearest, Neighbor
+
+import numpy as np
+
+cdef dict MEASURES = {"cosine": COSINE, "pearson": PEARSON, "cooccurrence": COOCCURRENCE}
+cdef dict CORRECTIONS = {None: NO_CORRECTION, "shrink": SHRINK, "log": LOG, "agreement": AGREEMENT}
+cdef tuple PUBLIC_ORDER = (N, X, Y, XX, YY, XY)
+
+
+@cython.final
+cdef class Measure:
+    """A similarity formula. `measure` is a name, or a function of arrays of the six sums.
+
+    `counts` and `offsets` are by rank. They and `spread` are described in kernels.h.
+    """
+
+    cdef Formula formula
+    cdef object function
+    cdef const double[::1] counts, offsets, logs
+    cdef int wanted, min_count
+
+    def __init__(self, measure, correction, counts, offsets, spread):
+        self.function = measure if callable(measure) else None
+        self.counts, self.offsets = counts.astype(np.float64), offsets.astype(np.float64)
+        self.logs = np.log(np.arange(counts.max() + 1 if correction == "log" else 1).clip(1))
+        self.formula = Formula(
+            GIVEN if callable(measure) else MEASURES[measure], CORRECTIONS[correction],
+            &self.counts[0], &self.offsets[0], &self.logs[0], spread
+        )
+        self.wanted = {COSINE: UP_TO_PRODUCTS, COOCCURRENCE: ONLY_COUNT}.get(
+            self.formula.measure, ALL_SUMS
+        )
+        if correction == "agreement":
+            self.wanted = ALL_SUMS
+        self.min_count = 1 if correction is None else 2
+
+    def of(self, sums, rank, int32_t other_rank):
+        """The similarity of one pair from its six sums."""
+        cdef double laid_out[ALL_SUMS]
+        cdef float similarity
+        for place, total in zip(PUBLIC_ORDER, sums):
+            laid_out[<int>place] = total
+        cdef Pairs pairs = Pairs(rank, 0, &other_rank, 1, &laid_out[0], NULL, 1)
+        self.apply(&pairs, &similarity)
+        return similarity
+
+    cdef int apply(self, const Pairs* pairs, float* out) except -1 nogil:
+        cdef double given[BLOCK_PAIRS]
+        if self.formula.measure == GIVEN:
+            self.call(pairs, given)
+        cdef Block block = Block(
+            pairs.rank, pairs.first, pairs.partners, pairs.count, pairs.sums, &given[0],
+            pairs.stride
+        )
+        kernels().similarities(&self.formula, &block, out)
+        return 0
+
+    cdef int call(self, const Pairs* pairs, double* given) except -1 with gil:
+        sums = np.empty((ALL_SUMS, pairs.count))
+        cdef double[:, ::1] view = sums
+        cdef int s
+        for s in range(ALL_SUMS):
+            memcpy(&view[s, 0], pairs.sums + <int>PUBLIC_ORDER[s] * pairs.stride, 8 * pairs.count)
+        cdef const double[::1] values = self.function(sums)
+        memcpy(given, &values[0], 8 * pairs.count)
+        return 0
+
+
+@cython.final
+cdef class Keeper(Reducer):
+    """Puts the similarities of the item of rank r in row `slots[r]` of `rows`, and of `nearest`.
+
+    `rows` starts as zeros and is by rank; `nearest` gets items from `order`. An item's
+    similarity to itself is left out. With `both_ways`, where a slot must be its rank, each pair
+    is offered to the nearest of both its items.
+    """
+
+    cdef Measure measure
+    cdef const int32_t[::1] order, slots
+    cdef float[:, ::1] rows
+    cdef Nearest nearest
+    cdef bint has_rows, both_ways
+
+    def __init__(self, Measure measure, order, slots, rows, nearest, both_ways):
+        self.measure, self.wanted, self.min_count = measure, measure.wanted, measure.min_count
+        self.order, self.slots, self.nearest, self.both_ways = order, slots, nearest, both_ways
+        self.has_rows = rows is not None
+        if self.has_rows:
+            self.rows = rows
+
+    cdef int take(self, const Pairs* pairs) except -1 nogil:
+        cdef float similarities[BLOCK_PAIRS]
+        cdef float* row
+        cdef int j
+        self.measure.apply(pairs, similarities)
+        if pairs.first <= pairs.rank:
+            for j in range(pairs.count):
+                similarities[j] *= pairs.partners[j] != <int32_t>(pairs.rank - pairs.first)
+        if self.has_rows:
+            row = &self.rows[self.slots[pairs.rank], pairs.first]
+            for j in range(pairs.count):
+                row[pairs.partners[j]] = similarities[j]
+        if self.nearest is not None:
+            self.offer(pairs, similarities)
+        return 0
+
+    cdef int offer(self, const Pairs* pairs, const float* similarities) except -1 nogil:
+        cdef int32_t keys[BLOCK_PAIRS]
+        cdef int32_t passing[BLOCK_PAIRS]
+        cdef Neighbor found[BLOCK_PAIRS]
+        cdef const int32_t* partners = pairs.partners
+        cdef const int32_t* floors = self.nearest.floors + pairs.first
+        cdef const double* support = pairs.sums + N * pairs.stride
+        cdef int64_t slot = self.slots[pairs.rank]
+        cdef int32_t floor = self.nearest.floors[slot]
+        cdef int i, j, count = 0
+        memcpy(keys, similarities, 4 * pairs.count)
+        for j in range(pairs.count):
+            passing[count] = j
+            count += keys[j] >= floor
+        for i in range(count):
+            j = passing[i]
+            found[i] = Neighbor(keys[j], self.order[pairs.first + partners[j]], <int32_t>support[j])
+        if count:
+            self.nearest.add(slot, found, count)
+        if not self.both_ways:
+            return 0
+        count = 0
+        for j in range(pairs.count):
+            passing[count] = j
+            count += keys[j] >= floors[partners[j]]
+        for i in range(count):
+            j = passing[i]
+            found[0] = Neighbor(keys[j], self.order[pairs.rank], <int32_t>support[j])
+            self.nearest.add(pairs.first + partners[j], found, 1)
+        return 0
+
+
+def mirror(float[:, ::1] square, slice rows):
+    """Fill these rows above the diagonal from the columns below it."""
+    cdef int64_t i, j, left, first = rows.start, stop = rows.stop, size = square.shape[0]
+    with nogil:
+        for left in range(first, size, 16):
+            for i in range(first, stop):
+                for j in range(max(left, i + 1), min(left + 16, size)):
+                    square[i, j] = square[j, i]

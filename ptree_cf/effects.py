@@ -1,0 +1,81 @@
+"""Means and biases: what a rating is expected to be before any neighbour votes."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ptree import ColumnSet
+from ptree.arrays import Array
+from ptree.tasks import Progress
+from ptree_cf.ids import UNKNOWN
+
+_ROUNDS = 10
+_PRIOR_COUNT = 3
+
+
+class Effects(NamedTuple):
+    """An expected rating of `mean + by_user[u] + by_item[i]`. An unknown id adds nothing."""
+
+    mean: float
+    by_user: Array
+    by_item: Array
+
+    def expected(self, users: Array, items: Array) -> Array:
+        by_user = np.where(users == UNKNOWN, 0, self.by_user[users])
+        return self.mean + by_user + np.where(items == UNKNOWN, 0, self.by_item[items])
+
+
+class Averages:
+    """The averages of a set of ratings, in its grid's units. Each is computed when first needed."""
+
+    def __init__(self, columns: ColumnSet, threads: int | None) -> None:
+        self._columns, self._threads = columns, threads
+
+    @cached_property
+    def _item_sums(self) -> Array:
+        return self._columns.column_sums(threads=self._threads)
+
+    @cached_property
+    def _user_sums(self) -> Array:
+        return self._columns.row_sums(threads=self._threads)
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self._item_sums.sum() / self._columns.starts[-1])
+
+    @cached_property
+    def item_means(self) -> Array:
+        return self._item_sums / self._columns.counts
+
+    @cached_property
+    def user_means(self) -> Array:
+        return self._user_sums / self._columns.row_counts(self._threads)
+
+    @cached_property
+    def biases(self) -> tuple[Array, Array]:
+        """b_u and b_i, by rounds of b_i = Σ(r - μ - b_u) / (3 + n_i), then the same for b_u."""
+        columns, threads = self._columns, self._threads
+        item_counts, user_counts = columns.counts, columns.row_counts(threads)
+        item_excess = self._item_sums - self.mean * item_counts
+        user_excess = self._user_sums - self.mean * user_counts
+        progress, by_user = Progress("Biases", _ROUNDS), None
+        for _ in range(_ROUNDS):
+            from_users = 0 if by_user is None else columns.column_sums(by_user, threads)
+            by_item = (item_excess - from_users) / (_PRIOR_COUNT + item_counts)
+            by_user = (user_excess - columns.row_sums(by_item, threads)) / (
+                _PRIOR_COUNT + user_counts
+            )
+            progress.advance(1)
+        assert by_user is not None
+        return by_user, by_item
+
+    def effects(self, kind: str | None) -> Effects:
+        """The "baseline" effects, the "item" means or just the mean, in the ratings' own terms."""
+        by_user, by_item = np.zeros(self._columns.size), np.zeros(len(self._columns))
+        if kind == "baseline":
+            by_user, by_item = self.biases
+        elif kind == "item":
+            by_item = self.item_means - self.mean
+        units = 10.0**self._columns.grid.decimals
+        return Effects(self.mean / units, by_user / units, by_item / units)

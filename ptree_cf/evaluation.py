@@ -1,0 +1,110 @@
+"""Holding ratings out, and scoring a model on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from ptree.arrays import Array, check_whole, starts_of
+from ptree_cf._options import check_choice, check_number
+from ptree_cf.model import Model, check_ratings
+from ptree_cf.ratings import Ratings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def split(
+    ratings: Ratings,
+    test: float = 0.2,
+    by: Literal["random", "user", "time"] = "random",
+    seed: int = 0,
+) -> tuple[Ratings, Ratings]:
+    """Training and test ratings, with the share `test` held out. Row order plays no part.
+
+    "random" draws from all the ratings. "user" draws that share of each user's, and leaves each
+    at least one. "time" holds out the latest, and keeps ratings of one moment together.
+    """
+    check_ratings(ratings)
+    check_choice(by, "by", ("random", "user", "time"))
+    if not 0 < check_number(test, "test") < 1:
+        raise ValueError(f"test is the share held out, between 0 and 1, not {test}")
+    count = round(test * len(ratings))
+    if by == "time":
+        if ratings.times is None:
+            raise ValueError("these ratings have no times to split by")
+        last_kept = max(len(ratings) - count - 1, 0)
+        held = ratings.times > np.partition(ratings.times, last_kept)[last_kept]
+    elif by == "user":
+        users, counts = ratings.cells()[0], ratings.columns.row_counts()
+        order = np.lexsort((_shuffled(ratings, seed), users))
+        turn = np.arange(len(ratings)) - starts_of(counts)[:-1].repeat(counts)
+        held = np.empty(len(ratings), bool)
+        held[order] = turn < np.minimum(np.rint(test * counts), counts - 1).repeat(counts)
+    else:
+        held = _shuffled(ratings, seed) < count
+    return _divide(ratings, held)
+
+
+def folds_of(ratings: Ratings, folds: int, seed: int) -> Iterator[tuple[Ratings, Ratings]]:
+    """Training and test ratings for each fold. Every rating is tested once."""
+    check_ratings(ratings)
+    if check_whole(folds, "folds", 2) > len(ratings):
+        raise ValueError(f"{len(ratings)} ratings are too few for {folds} folds")
+    fold_of = _shuffled(ratings, seed) % folds
+    return (_divide(ratings, fold_of == fold) for fold in range(folds))
+
+
+def evaluate(model: Model, test: Ratings) -> dict[str, float]:
+    """A fitted model's `rmse`, `mae` and share of `fallbacks`, over every rating in `test`."""
+    _check_model(model)
+    check_ratings(test)
+    if test.is_purchase_log:
+        raise ValueError("a purchase log has no ratings to test predictions against")
+    users, items, values = test.cells()
+    table = model.predict(test.user_ids.take(users), test.item_ids.take(items), details=True)
+    errors = table["prediction"].to_numpy() - values
+    return {
+        "rmse": float(np.sqrt(np.square(errors).mean())),
+        "mae": float(np.abs(errors).mean()),
+        "fallbacks": 1 - table["fallback"].null_count() / len(errors),
+    }
+
+
+def cross_validate(model: Model, ratings: Ratings, folds: int = 5, seed: int = 0) -> pl.DataFrame:
+    """A row for each fold: fold, rmse, mae, fallbacks. `model` itself is left as it is."""
+    import polars as pl
+
+    _check_model(model)
+    return pl.DataFrame(
+        {"fold": fold, **evaluate(type(model)(**model.options()).fit(train), test)}
+        for fold, (train, test) in enumerate(folds_of(ratings, folds, seed), start=1)
+    )
+
+
+def _check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"expected a model such as ItemKNN(), not {model!r}")
+
+
+def _shuffled(ratings: Ratings, seed: int) -> Array:
+    return np.random.default_rng(check_whole(seed, "seed", 0)).permutation(len(ratings))
+
+
+def _divide(ratings: Ratings, held: Array) -> tuple[Ratings, Ratings]:
+    if held.all() or not held.any():
+        side = "train on" if held.all() else "test on"
+        raise ValueError(f"this split of {len(ratings):,} ratings leaves none to {side}")
+    users, items, values = ratings.cells()
+
+    def part(rows: Array) -> Ratings:
+        return Ratings(
+            ratings.user_ids.take(users[rows]),
+            ratings.item_ids.take(items[rows]),
+            None if ratings.is_purchase_log else values[rows],
+            times=None if ratings.times is None else ratings.times[rows],
+        )
+
+    return part(~held), part(held)

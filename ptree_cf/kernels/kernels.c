@@ -1,0 +1,13 @@
+/* Compiled once for each instruction set. */
+#include "kernels.h"
+
+#include "ptree/kernels/kernels.h"
+#include "ptree/simd/vector.h"
+
+#include "largest.h"
+#include "similarity.h"
+
+const FilterKernels NAME_FOR_SET(FilterKernels) = {
+    .similarities = similarities,
+    .choose_largest = choose_largest,
+};

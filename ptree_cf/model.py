@@ -1,0 +1,108 @@
+"""What every model shares: fitting, id handling, clipping and the reasons for fallbacks."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from ptree.arrays import Array, check_whole
+from ptree_cf.ids import UNKNOWN, as_ids, is_one_id
+from ptree_cf.ratings import Ratings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FALLBACKS = ("unknown user", "unknown item", "unknown user and item", "no neighbors")
+
+
+class Estimates(NamedTuple):
+    values: Array
+    neighbors: Array | None = None  # how many voted, in a model that has them
+
+
+class Model(ABC):
+    """A subclass keeps each option under its own name, and works on places instead of ids."""
+
+    _ratings: Ratings | None = None
+
+    def __init__(self, threads: int | None) -> None:
+        self.threads = None if threads is None else check_whole(threads, "threads", 1)
+
+    @abstractmethod
+    def _fit(self, ratings: Ratings) -> None: ...
+
+    @abstractmethod
+    def _estimate(self, users: Array, items: Array) -> Estimates:
+        """Unclipped predictions for places in the training ids, which may be UNKNOWN."""
+
+    def fit(self, ratings: Ratings) -> Self:
+        """Learn from `ratings`, and return the model."""
+        check_ratings(ratings)
+        self._ratings = None  # so that a fit that stops halfway leaves no mixed model
+        self._fit(ratings)
+        self._ratings = ratings
+        return self
+
+    @property
+    def ratings(self) -> Ratings:
+        """What the model was fitted on."""
+        if self._ratings is None:
+            raise ValueError(f"this {type(self).__name__} is not fitted: call fit(ratings) first")
+        return self._ratings
+
+    def predict(self, users: Any, items: Any, *, clip: bool = True, details: bool = False) -> Any:
+        """The predicted rating of each pair, as a float array clipped to the ratings' scale.
+
+        One id on either side is paired with all of the other, and one on both gives a float.
+        With `details`, a table: user, item, prediction, neighbors if the model has them, and
+        fallback, which is null or the reason why the model could not do its full work.
+        """
+        ratings = self.ratings
+        if ratings.is_purchase_log:
+            raise ValueError("a purchase log has no ratings to predict: use similar_items")
+        raw = [as_ids(users, "user"), as_ids(items, "item")]
+        for side, ids in enumerate((users, items)):
+            if is_one_id(ids):
+                raw[side] = raw[side][np.zeros(len(raw[1 - side]), np.int64)]
+        if len(raw[0]) != len(raw[1]):
+            raise ValueError(f"arrays of unequal length: {len(raw[0])} users, {len(raw[1])} items")
+
+        places = ratings.user_ids.find(raw[0]), ratings.item_ids.find(raw[1])
+        values, neighbors = self._estimate(*places)
+        if clip:
+            values = values.clip(*ratings.scale)
+        if details:
+            return _details(raw, places, Estimates(values, neighbors))
+        return float(values[0]) if is_one_id(users) and is_one_id(items) else values
+
+    def options(self) -> dict[str, Any]:
+        """The constructor's arguments: `type(model)(**model.options())` is an unfitted copy."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        changed = {k: v for k, v in self.options().items() if v != defaults[k].default}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in changed.items())})"
+
+
+def check_ratings(ratings: Any) -> None:
+    if not isinstance(ratings, Ratings):
+        raise TypeError(
+            f"expected Ratings, not {type(ratings).__name__}: make them with Ratings(...), "
+            "Ratings.from_frame, Ratings.from_sparse or read_ratings"
+        )
+
+
+def _details(raw: list[Any], places: tuple[Array, Array], estimates: Estimates) -> pl.DataFrame:
+    import polars as pl
+
+    table = {"user": raw[0], "item": raw[1], "prediction": estimates.values}
+    reasons = (places[0] == UNKNOWN) + 2 * (places[1] == UNKNOWN)
+    if estimates.neighbors is not None:
+        table["neighbors"] = estimates.neighbors
+        reasons[(reasons == 0) & (estimates.neighbors == 0)] = len(FALLBACKS)
+    table["fallback"] = pl.Series([None, *FALLBACKS], dtype=pl.String).gather(reasons)
+    return pl.DataFrame(table)

@@ -1,0 +1,254 @@
+"""Ratings: ids, and one column of P-trees for each item."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptree import Column, ColumnSet, count_all, storage
+from ptree.arrays import Array, as_vector
+from ptree.grid import as_numbers, encode
+from ptree_cf._cells import Duplicates, settle, sort_cells
+from ptree_cf._layout import match_columns
+from ptree_cf._options import check_choice
+from ptree_cf.ids import Ids, as_ids
+
+if TYPE_CHECKING:
+    import polars as pl
+
+DECIMALS = 6
+
+
+class Ratings:
+    """Who gave what to which item. Without `values`, it is a purchase log.
+
+    Ids are integers or strings. Values are kept exactly, to six decimals. If a pair is given
+    twice with different values, the latest in `times` wins; `duplicates` ("first", "last" or
+    "mean") settles what the times do not.
+    """
+
+    user_ids: Ids
+    item_ids: Ids
+    columns: ColumnSet
+    times: Array | None
+    is_purchase_log: bool
+
+    def __init__(
+        self,
+        users: ArrayLike,
+        items: ArrayLike,
+        values: ArrayLike | None = None,
+        *,
+        times: ArrayLike | None = None,
+        duplicates: Duplicates | None = None,
+    ) -> None:
+        check_choice(duplicates, "duplicates", (None, *get_args(Duplicates)))
+        raw_users, raw_items = as_ids(users, "user"), as_ids(items, "item")
+        self.is_purchase_log = values is None
+        ratings = np.ones(len(raw_users), np.uint8) if values is None else _as_ratings(values)
+        when = [] if times is None else [_as_times(times)]
+        _check_lengths(raw_users, raw_items, ratings, *when)
+
+        self.user_ids, self.item_ids = Ids.of(raw_users, "user"), Ids.of(raw_items, "item")
+        columns, rows, ratings, *when = sort_cells(
+            self.item_ids.find(raw_items), self.user_ids.find(raw_users), ratings, *when
+        )
+        self.times = when[0] if when else None
+        repeats = np.append(False, (rows[1:] == rows[:-1]) & (columns[1:] == columns[:-1]))
+        if repeats.any():
+            grid, codes = encode(ratings, "ratings", from_zero=False, round_to=DECIMALS)
+
+            def name_cell(at: int) -> str:
+                user, item = self.users.item(rows[at]), self.items.item(columns[at])
+                return f"user {user!r} gave item {item!r}"
+
+            ratings, self.times = settle(
+                repeats, grid.values(codes), self.times, duplicates, name_cell
+            )
+            columns, rows = columns[~repeats], rows[~repeats]
+        starts = columns.searchsorted(np.arange(len(self.item_ids) + 1, dtype=columns.dtype))
+        self.columns = ColumnSet(
+            starts, rows.view(np.uint32), ratings, len(self.user_ids), DECIMALS
+        )
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        user: Hashable = None,
+        item: Hashable = None,
+        rating: Hashable = None,
+        time: Hashable = None,
+        duplicates: Duplicates | None = None,
+    ) -> Self:
+        """From a pandas or Polars frame.
+
+        A column that is not named is found by its usual names. `rating=False` makes a purchase
+        log, and `time=False` leaves the times out.
+        """
+        if not hasattr(frame, "columns"):
+            raise TypeError(f"expected a pandas or Polars frame, not {type(frame).__name__}")
+        labels = list(frame.columns)
+        names = [str(label) for label in labels]
+        given = {"user": user, "item": item, "rating": rating, "time": time}
+        chosen = {
+            role: False if label is False else str(label)
+            for role, label in given.items()
+            if label is not None
+        }
+        roles = match_columns(names, **chosen)
+        found = {role: frame[labels[names.index(name)]] for role, name in roles.items()}
+        return cls(
+            found["user"],
+            found["item"],
+            found.get("rating"),
+            times=found.get("time"),
+            duplicates=duplicates,
+        )
+
+    @classmethod
+    def from_sparse(cls, matrix: Any, *, duplicates: Duplicates | None = None) -> Self:
+        """From a SciPy matrix of users by items. Ids are positions, and a stored 0 is a rating."""
+        from scipy import sparse
+
+        if not sparse.issparse(matrix) or matrix.ndim != 2:
+            raise TypeError(f"expected a 2-D SciPy sparse matrix, not {type(matrix).__name__}")
+        if matrix.format in ("bsr", "dia"):
+            raise TypeError(
+                f"a {matrix.format} matrix pads with zeros, which would be taken for ratings: "
+                "convert it to CSR and call eliminate_zeros()"
+            )
+        cells = matrix.tocoo()
+        return cls(cells.row, cells.col, cells.data, duplicates=duplicates)
+
+    def __len__(self) -> int:
+        return int(self.columns.starts[-1])
+
+    def __repr__(self) -> str:
+        kind = "purchases" if self.is_purchase_log else "ratings"
+        return (
+            f"Ratings({len(self):,} {kind}, {len(self.users):,} users, {len(self.items):,} items)"
+        )
+
+    @property
+    def users(self) -> Array:
+        """The user ids, sorted."""
+        return self.user_ids.values
+
+    @property
+    def items(self) -> Array:
+        """The item ids, sorted."""
+        return self.item_ids.values
+
+    @property
+    def id_types(self) -> tuple[type, type]:
+        """`int` or `str`, for users and for items."""
+        return self.user_ids.type, self.item_ids.type
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """The lowest and the highest rating."""
+        grid = self.columns.grid
+        return grid.origin / 10**grid.decimals, grid.highest / 10**grid.decimals
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the trees and the ids. Times are apart."""
+        return self.columns.nbytes + self.user_ids.nbytes + self.item_ids.nbytes
+
+    def item(self, item: int | str) -> Column:
+        """An item's ratings, over `users`."""
+        return self.columns[self.item_ids.place(item)]
+
+    def user(self, user: int | str) -> Column:
+        """A user's ratings, over `items`. The first call builds an index by user."""
+        return self.columns.row(self.user_ids.place(user))
+
+    def co_support(self, i: int | str, j: int | str) -> int:
+        """The number of users who rated both items."""
+        return count_all(*(self.columns.present(self.item_ids.place(item)) for item in (i, j)))
+
+    def cells(self) -> tuple[Array, Array, Array]:
+        """For each rating, by item and then user: its places in `users` and `items`, and value."""
+        rows, values = self.columns.entries()
+        items = np.arange(len(self.columns), dtype=np.int32).repeat(self.columns.counts)
+        return rows.view(np.int32), items, values
+
+    def to_frame(self) -> pl.DataFrame:
+        """Columns user, item, and rating and time if there are any; sorted by item, then user."""
+        import polars as pl
+
+        users, items, values = self.cells()
+        table = {"user": self.user_ids.take(users), "item": self.item_ids.take(items)}
+        if not self.is_purchase_log:
+            table["rating"] = values.astype(np.float64, copy=False)
+        if self.times is not None:
+            table["time"] = self.times
+        return pl.DataFrame(table)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write one file, which `ptree_cf.load` maps into memory."""
+        facts, arrays = self.columns.to_stored()
+        arrays |= self.user_ids.to_stored() | self.item_ids.to_stored()
+        if self.times is not None:
+            arrays["times"] = self.times
+        storage.write(path, "ratings", {**facts, "purchase_log": self.is_purchase_log}, arrays)
+
+
+def load(path: storage.PathLike) -> Ratings:
+    """Open what `Ratings.save` wrote. The file is checked, then used in place."""
+    with storage.read(path, "ratings") as (facts, arrays):
+        self = Ratings.__new__(Ratings)
+        self.user_ids = Ids.from_stored(arrays, "user")
+        self.item_ids = Ids.from_stored(arrays, "item")
+        self.times = _as_times(arrays.pop("times")) if "times" in arrays else None
+        self.columns = columns = ColumnSet.from_stored(facts, arrays)
+        self.is_purchase_log = bool(facts["purchase_log"])
+        if (len(self.users), len(self.items)) != (columns.size, len(columns)):
+            raise ValueError("the ids do not match the trees")
+        if not len(columns) or not columns.counts.all() or not columns.row_counts().all():
+            raise ValueError("an id has no ratings")
+        if self.times is not None and len(self.times) != len(self):
+            raise ValueError("the times do not match the ratings")
+        return self
+
+
+def _as_ratings(values: ArrayLike) -> Array:
+    ratings, missing = as_numbers(values, "ratings")
+    if missing is not None:
+        raise ValueError(f"the rating in row {missing.argmax()} is NaN or missing")
+    if ratings.dtype.kind == "f" and np.isinf(ratings).any():
+        raise ValueError(f"the rating in row {np.isinf(ratings).argmax()} is infinite")
+    return ratings
+
+
+def _as_times(times: Any) -> Array:
+    if hasattr(getattr(times, "dtype", None), "tz"):  # pandas would give objects for zoned times
+        times = times.to_numpy("datetime64[us]")
+    array = as_vector(times, "times")
+    if array.dtype.kind in "OUTM":
+        try:
+            if array.dtype != "datetime64[ns]":
+                array = array.astype("datetime64[us]")
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"times must be numbers or ISO dates: {error}") from None
+    if array.dtype.kind not in "iufM":
+        raise TypeError(f"times must be numbers or dates, not {array.dtype}")
+    if array.dtype.kind in "fM" and np.isnan(array).any():
+        raise ValueError(f"the time in row {np.isnan(array).argmax()} is missing")
+    return array
+
+
+def _check_lengths(*arrays: Any) -> None:
+    if len(set(map(len, arrays))) > 1:
+        names = "users", "items", "ratings", "times"
+        counts = ", ".join(
+            f"{len(array)} {name}" for array, name in zip(arrays, names, strict=False)
+        )
+        raise ValueError(f"arrays of unequal length: {counts}")
+    if len(arrays[0]) == 0:
+        raise ValueError("no ratings: the input has no rows")
