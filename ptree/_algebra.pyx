@@ -10,7 +10,7 @@ from ptree._nodes cimport (
 )
 
 
-cdef int keep_present(
+cdef inline int keep_present(
     const uint16_t* positions, int count, const Part* part, uint16_t* out
 ) noexcept nogil:
     """Write those of `positions` that are in `part`, which is not FULL. Return their number."""
@@ -76,18 +76,18 @@ cdef int combine(int operation, Tree a, Tree b, Writer out) except -1 nogil:
     return 0
 
 
-cdef int count_from_list(Part* parts, int64_t count, int64_t shortest) noexcept nogil:
-    cdef uint16_t kept[2][MAX_LIST + SLACK]
-    cdef const uint16_t* positions = parts[shortest].data
-    cdef int left = parts[shortest].count
-    cdef int64_t i
-    parts[shortest] = parts[0]
-    for i in range(1, count):
-        left = keep_present(positions, left, &parts[i], kept[i & 1])
-        if left == 0:
-            break
-        positions = kept[i & 1]
-    return left
+cdef inline int count_two_runs(const uint16_t* a, const uint16_t* b) noexcept nogil:
+    cdef const uint16_t* a_end = a + a[0]
+    cdef const uint16_t* b_end = b + b[0]
+    cdef int total = 0
+    a, b = a + 1, b + 1
+    while a < a_end and b < b_end:
+        total += max(<int>min(a[1], b[1]) - <int>max(a[0], b[0]), 0)
+        if a[1] < b[1]:
+            a += 2
+        else:
+            b += 2
+    return total
 
 
 cdef int count_runs(Part* parts, int64_t count) noexcept nogil:
@@ -130,28 +130,29 @@ cdef int count_leaves(const Part* parts, int64_t count, Leaves* operands) noexce
 
 
 cdef inline int count_parts(Part* parts, int64_t count, Leaves* operands) noexcept nogil:
-    """The ones in the AND of nodes, none of them pure."""
-    cdef int64_t i, shortest = -1, runs = 0
+    """The ones in the AND of nodes that are RUNS or LEAVES."""
+    cdef int64_t i
     if count < 2:
         return parts[0].count if count else NODE_ROWS
     for i in range(count):
-        runs += parts[i].kind == RUNS
-        if parts[i].kind == LIST and (shortest < 0 or parts[i].count < parts[shortest].count):
-            shortest = i
-    if shortest >= 0:
-        return count_from_list(parts, count, shortest)
-    if runs == count:
-        return count_runs(parts, count)
-    return count_leaves(parts, count, operands)
+        if parts[i].kind == LEAVES:
+            return count_leaves(parts, count, operands)
+    return count_runs(parts, count)
 
 
 cdef int64_t sweep(Tree* trees, int64_t count, Part* parts, Leaves* operands) noexcept nogil:
-    """Visit the keys that every tree has."""
-    cdef int64_t i, mixed, total = 0
-    cdef int key = 0
+    """Visit the keys that every tree has.
+
+    Once a node is a list, the others only filter it, and an empty list ends the visit.
+    """
+    cdef uint16_t kept[2][MAX_LIST + SLACK]
+    cdef const uint16_t* positions
+    cdef int64_t i, held, total = 0
+    cdef int key = 0, left = 0, turn = 0
     cdef Tree* tree
+    cdef Part part
     while True:
-        mixed = 0
+        held, positions = 0, NULL
         for i in range(count):
             tree = &trees[i]
             while tree.node < tree.end and tree.node.key < key:
@@ -162,17 +163,55 @@ cdef int64_t sweep(Tree* trees, int64_t count, Part* parts, Leaves* operands) no
                 key = tree.node.key
                 if i > 0:
                     break
-            parts[mixed] = part_at(tree)
-            mixed += parts[mixed].kind != FULL
+            part = part_at(tree)
+            if part.kind == LIST and positions == NULL:
+                positions, left = part.data, part.count
+            elif part.kind != FULL:
+                parts[held] = part
+                held += 1
+            while positions and held and left:
+                held, turn = held - 1, 1 - turn
+                left = keep_present(positions, left, &parts[held], kept[turn])
+                positions = kept[turn]
+            if positions and left == 0:
+                key += 1
+                break
         else:
-            total += count_parts(parts, mixed, operands)
+            total += left if positions else count_parts(parts, held, operands)
             key += 1
+
+
+cdef int64_t sweep_two(Tree a, Tree b, Part* parts, Leaves* operands) noexcept nogil:
+    """Two sparse trees take a few nanoseconds a node, so they get a loop with less to decide."""
+    cdef uint16_t kept[MAX_LIST + SLACK]
+    cdef Tree here[2]
+    cdef Part x, y
+    cdef int64_t total = 0
+    while a.node < a.end and b.node < b.end:
+        if a.node.key < b.node.key:
+            a.node += 1
+            continue
+        if a.node.key == b.node.key:
+            x, y = part_at(&a), part_at(&b)
+            if x.kind == RUNS and y.kind == RUNS:
+                total += count_two_runs(x.data, y.data)
+            elif x.kind == LIST and y.kind != FULL:
+                total += keep_present(x.data, x.count, &y, kept)
+            else:
+                here[0] = Tree(a.node, a.node + 1, a.payload)
+                here[1] = Tree(b.node, b.node + 1, b.payload)
+                total += sweep(here, 2, parts, operands)
+            a.node += 1
+        b.node += 1
+    return total
 
 
 cdef int64_t count_shared(Tree* trees, int64_t count) except -1 nogil:
     """The root count of the AND of `trees`, which are used up."""
     cdef Part parts[FEW_TREES]
     cdef Leaves operands[FEW_TREES]
+    if count == 2:
+        return sweep_two(trees[0], trees[1], parts, operands)
     if count <= FEW_TREES:
         return sweep(trees, count, parts, operands)
     cdef Part* many = <Part*>malloc(count * (sizeof(Part) + sizeof(Leaves)))

@@ -41,7 +41,7 @@ cdef class Scan:
 
     cdef Cursor* cursors
     cdef const int32_t* columns
-    cdef int64_t count, step_end, stop_key, span
+    cdef int64_t count, step_end, stop_key, span, bits_read
 
     cdef void start(
         self, const int32_t* columns, int64_t count, int64_t first_key, int64_t stop_key,

@@ -8,8 +8,8 @@ cimport cython
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
 
-from ptree._isa cimport NODE_ROWS, SLACK, kernels
-from ptree._nodes cimport Node, Writer, is_sound, list_rows
+from ptree._isa cimport FANOUT, NODE_ROWS, SLACK, kernels, prefetch
+from ptree._nodes cimport Node, Part, Writer, is_sound, list_rows, part_at
 from ptree._tree cimport wrap
 
 import numpy as np
@@ -144,6 +144,8 @@ cdef class Scan:
         self.columns, self.count, self.stop_key, self.span = columns, count, stop_key, span
         self.index, self.step_end = 0, min(first_key + span, stop_key)
         for i in range(count):
+            if i + 8 < count:
+                prefetch(&self.forest.nodes[self.forest.node_starts[columns[i + 8]]])
             cursor = &self.cursors[i]
             cursor.tree = self.forest.tree_at(columns[i])
             cursor.entry = self.forest.entry_starts[columns[i]]
@@ -161,6 +163,9 @@ cdef class Scan:
                     held += list_rows(tree, self.batch.rows + held)
                     tree.node += 1
                 if held:
+                    if self.index + 2 < self.count:
+                        prefetch_node(self, &self.cursors[self.index + 1])
+                        prefetch(self.cursors[self.index + 2].tree.node)
                     self.batch.count = held
                     self.cursors[self.index].entry += held
                     return True
@@ -206,7 +211,21 @@ cdef class Scan:
                 wide[i] -= values.row_offsets[self.batch.rows[i]]
 
 
+cdef inline void prefetch_node(Scan scan, const Cursor* cursor) noexcept nogil:
+    """A scan hops from column to column, which the CPU cannot foresee."""
+    if cursor.tree.node == cursor.tree.end:
+        return
+    cdef Part part = part_at(&cursor.tree)
+    cdef int64_t bit, line
+    for line in range(min(2 + part.count // 32, FANOUT + 1)):
+        prefetch(part.data + 32 * line)
+    for bit in range(scan.bits_read):
+        for line in range(2 + part.count // 512):
+            prefetch(&scan.forest.slices[bit * scan.forest.stride + cursor.entry // 8 + 64 * line])
+
+
 cdef inline void unpack(Scan scan, int64_t low, int bits) noexcept nogil:
+    scan.bits_read = low + bits
     kernels().unpack_codes(
         &scan.forest.slices[low * scan.forest.stride],
         scan.forest.stride,

@@ -1,14 +1,19 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 cdef extern from *:
+    """
+    /* GCC deletes a function or loop that only prefetches, unless it is told that it does more. */
+    #define PREFETCH(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
+    """
     int popcount "__builtin_popcountll"(uint64_t) nogil
     int lowest_bit "__builtin_ctzll"(uint64_t) nogil
-    void prefetch "__builtin_prefetch"(const void*) nogil
+    void prefetch "PREFETCH"(const void*) nogil
 
 cdef extern from "ptree/kernels/kernels.h" nogil:
     enum:
         LEAF_ROWS, LEAF_WORDS, FANOUT, NODE_ROWS, NODE_WORDS, SLACK
-        BIT_TILE_COLUMNS, BIT_TILE_SLICES, CELL_TILE_COLUMNS, ABSENT_CELL
+        BIT_TILE_COLUMNS, WORD_BYTES, BIT_TILE_CODES, ADDER_ROWS, ADDER_LEVELS
+        CELL_TILE_COLUMNS, ABSENT_CELL, LABEL_STEP
         AND, OR, XOR
         N, XX, YY, XY, X, Y, ONLY_COUNT, UP_TO_PRODUCTS, ALL_SUMS
 
@@ -32,17 +37,32 @@ cdef extern from "ptree/kernels/kernels.h" nogil:
 
     ctypedef struct BitTile:
         const uint8_t* words
+        int64_t row_bytes
         uint32_t blank
-        int slices, top_code
+        int codes
         double scale, shift
+        uint16_t weights[BIT_TILE_CODES][3]
+
+    ctypedef struct AdderStep:
+        pass
+
+    ctypedef struct BitSums:
+        pass
 
     ctypedef struct CellTile:
         const int16_t* cells
         uint32_t blank
+        int wanted
+        int64_t safe_rows
+
+    ctypedef struct CellSums:
+        double totals[ALL_SUMS][CELL_TILE_COLUMNS]
 
     ctypedef struct ListTile:
         const int64_t* starts
         const uint32_t* entries
+        int64_t stride
+        int width, wanted
 
     ctypedef struct Kernels:
         void survey(const uint64_t*, Survey*) nogil
@@ -56,11 +76,15 @@ cdef extern from "ptree/kernels/kernels.h" nogil:
         void unpack_codes(const uint8_t*, int64_t, int, int64_t, int64_t, int32_t*) nogil
         void center(const Batch*, int32_t, int32_t, const int16_t*) nogil
 
-        void add_bits(const BitTile*, const Batch*, uint32_t*, const Totals*) nogil
-        void add_cells(const CellTile*, const Batch*, int64_t, const Totals*) nogil
-        void add_lists(const ListTile*, const Batch*, int64_t, int, int32_t*, const Totals*) nogil
-        int collect_lists(const ListTile*, const Batch*, int, int, int32_t*, int32_t*,
-                          const Totals*) nogil
+        void add_bits(const BitTile*, const Batch*, AdderStep*, BitSums*) nogil
+        void finish_bits(const BitTile*, BitSums*, const Totals*) nogil
+        void add_cells(const CellTile*, const Batch*, CellSums*) nogil
+        void spill_cells(const CellTile*, CellSums*) nogil
+        void add_lists(const ListTile*, const Batch*, int, int32_t*) nogil
+        void spill_lists(const ListTile*, int, int32_t*, double*) nogil
+        int collect_lists(
+            const ListTile*, const Batch*, int, int, int32_t*, int32_t*, double*
+        ) nogil
 
 cdef int active_set() noexcept nogil
 cdef const Kernels* kernels() noexcept nogil

@@ -67,19 +67,19 @@ def sum_by_row(
 
 
 def list_by_row(
-    Forest forest, const int32_t[::1] columns, slice keys, Values values, int index_bits,
-    int64_t[::1] ends, Entry[::1] entries
+    Forest forest, const int32_t[::1] columns, slice keys, Values values,
+    const int32_t[::1] labels, int label_bits, int64_t[::1] ends, Entry[::1] entries
 ):
-    """Append `value << index_bits | index into columns` to each row's list, and move its end."""
+    """Append `value << label_bits | column's label` to each row's list, and move its end."""
     cdef Scan scan = scan_by_key(forest, columns, keys)
     cdef const uint32_t* rows = scan.batch.rows
     cdef const int64_t* wide = scan.wide
-    cdef int64_t i, index, end
+    cdef int64_t i, label, end
     with nogil:
         while scan.next():
             scan.read_wide_values(values)
-            index = scan.index
+            label = labels[scan.index]
             for i in range(scan.batch.count):
                 end = ends[rows[i]]
-                entries[end] = <Entry>(<uint64_t>wide[i] << index_bits | index)
+                entries[end] = <Entry>(<uint64_t>wide[i] << label_bits | label)
                 ends[rows[i]] = end + 1

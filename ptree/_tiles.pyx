@@ -1,33 +1,39 @@
 """Tiles: a strip of columns laid out by row, so that one walk down another column's rows gives
 its sums with the whole strip.
 
-A tile is filled by ranges of keys and then walked, both on several threads.
+While a column is walked, its sums so far lie in `sums_bytes` bytes, which are zero before and
+after. Each kind of tile says how to add a batch of rows to them, and how to finish them.
 """
 
 cimport cython
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from ptree._forest cimport BATCH_ROOM, BATCH_ROWS, Forest, Scan, Values, scan_by_key
+from ptree._forest cimport BATCH_ROOM, Forest, Scan, Values, scan_by_key
 from ptree._isa cimport (
-    ABSENT_CELL, ALL_SUMS, BIT_TILE_COLUMNS, BIT_TILE_SLICES, CELL_TILE_COLUMNS, N, NODE_ROWS,
-    ONLY_COUNT, SLACK, X, XX, XY, Y, YY, BitTile, CellTile, ListTile, Totals, kernels, prefetch,
+    ABSENT_CELL, ADDER_LEVELS, ADDER_ROWS, ALL_SUMS, BIT_TILE_CODES, BIT_TILE_COLUMNS,
+    CELL_TILE_COLUMNS, LABEL_STEP, N, NODE_ROWS, ONLY_COUNT, SLACK, WORD_BYTES, X, XX, XY, Y, YY, AdderStep,
+    Batch, BitSums, BitTile, CellSums, CellTile, ListTile, Totals, kernels, prefetch,
 )
 from ptree.reducer cimport MOST_PAIRS, Pairs, Reducer, int128
 
 import numpy as np
 
-from ptree.arrays import aligned_empty
+from ptree.arrays import aligned_empty, aligned_zeros
 
-cdef enum:
-    WORD_BYTES = BIT_TILE_COLUMNS // 8
-    GROUP_BYTES = 2 << 20  # of totals, for the columns that are walked side by side
-
-BIT_COLUMNS, BIT_SLICES, CELL_COLUMNS = BIT_TILE_COLUMNS, BIT_TILE_SLICES, CELL_TILE_COLUMNS
+BIT_COLUMNS, BIT_CODES, CELL_COLUMNS = BIT_TILE_COLUMNS, BIT_TILE_CODES, CELL_TILE_COLUMNS
 COUNT_ONLY = ONLY_COUNT
-LIST_INDEX_BITS = 16
+LIST_LABELS = np.arange(0, 1 << 16, LABEL_STEP, dtype=np.int32)
 
-cdef const int32_t[::1] in_order = np.arange(1 << LIST_INDEX_BITS, dtype=np.int32)
+cdef const int32_t[::1] in_order = np.arange(len(LIST_LABELS), dtype=np.int32)
+
+
+# One column on its way down a tile.
+cdef struct Walker:
+    int64_t rank
+    int partners  # it is paired with this many of the tile's first columns
+    void* sums
+    void* scratch
 
 
 cdef class Tile:
@@ -36,17 +42,52 @@ cdef class Tile:
     cdef Forest forest
     cdef Values values
     cdef const int32_t[::1] order
-    cdef readonly int64_t first, width
+    cdef int64_t first, width
     cdef int wanted
     cdef int64_t safe_rows  # whose products fit 31 bits
+    cdef int64_t scratch_bytes
+    cdef readonly int64_t sums_bytes
 
     def __init__(self, forest, values, order, first, width, wanted):
         self.forest, self.values, self.order = forest, values, order
         self.first, self.width, self.wanted = first, width, wanted
         self.safe_rows = INT32_MAX // (1 if wanted == ONLY_COUNT else max(values.bound, 1) ** 2)
 
-    cdef inline int partner_count(self, int64_t rank, bint triangle) noexcept nogil:
-        return min(self.width, rank - self.first + 1) if triangle else self.width
+    def walk(
+        self, const int32_t[::1] ranks, slice keys, uint8_t[::1] sums, bint triangle,
+        Reducer reducer
+    ):
+        """Walk the columns at `ranks` over `keys`. After the last key, `reducer` gets their sums.
+
+        `sums` holds them from one range of keys to the next; for a whole walk it may be None.
+        """
+        cdef int64_t stride = 0 if sums is None else self.sums_bytes
+        if sums is None:
+            sums = aligned_zeros(self.sums_bytes, np.uint8)
+        cdef const int32_t[::1] columns = np.asarray(self.order)[ranks]
+        cdef uint8_t[::1] scratch = aligned_empty(self.scratch_bytes + 1, np.uint8)
+        cdef Scan scan = Scan(self.forest, len(ranks))
+        cdef bint more, finishes = keys.stop == self.forest.keys
+        cdef Walker walker = Walker(0, self.width, NULL, &scratch[0])
+        cdef int64_t i, first_key = keys.start, stop_key = keys.stop
+        with nogil:
+            scan.start(&columns[0], columns.shape[0], first_key, stop_key, stop_key)
+            more = scan.next()
+            for i in range(ranks.shape[0]):
+                walker.rank, walker.sums = ranks[i], &sums[i * stride]
+                if triangle:
+                    walker.partners = min(self.width, walker.rank - self.first + 1)
+                while more and scan.index == i:
+                    self.add(scan, &walker, reducer)
+                    more = scan.next()
+                if finishes:
+                    self.finish(&walker, reducer)
+
+    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
+        return 0
+
+    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
+        return 0
 
     cdef int deliver(
         self, Reducer reducer, int64_t rank, const int32_t* partners, int count,
@@ -68,67 +109,34 @@ cdef class DenseTile(Tile):
     """A tile with the same bytes for every row, and one blank row after them."""
 
     cdef uint8_t[::1] memory
-    cdef int64_t row_bytes, room
-    cdef int64_t worth_a_visit  # rows of a walked column that repay loading its totals
+    cdef int64_t row_bytes
+    cdef readonly int64_t nbytes
+    cdef readonly int64_t worth_a_visit  # rows that repay fetching a column's sums from memory
 
     def reserve(self, memory):
-        """Use `memory`, which may be the last tile's, if it is large enough. Returns what it uses."""
-        size = (self.forest.size + 1) * self.row_bytes
-        if memory is None or len(memory) < size:
-            memory = aligned_empty(size, np.uint8)
+        """Use `memory`, such as the last tile's, if it is large enough. Returns what it uses."""
+        self.nbytes = (self.forest.size + 1) * self.row_bytes
+        if memory is None or len(memory) < self.nbytes:
+            memory = aligned_empty(self.nbytes, np.uint8)
         self.memory = memory
         self.clear(self.forest.size, self.forest.size + 1)
         return memory
 
     def fill(self, slice keys):
-        cdef int64_t key, stop = keys.stop
+        cdef int64_t key = keys.start, stop = keys.stop, size = self.forest.size
         cdef Scan scan = scan_by_key(self.forest, self.order[self.first:][:self.width], keys)
-        key = keys.start
         with nogil:
             while scan.next():
                 while key < scan.step_end:  # just before its use, so that it is still in cache
-                    self.clear(key * NODE_ROWS, min((key + 1) * NODE_ROWS, self.forest.size))
+                    self.clear(key * NODE_ROWS, min((key + 1) * NODE_ROWS, size))
                     key += 1
                 self.put(scan)
-            self.clear(key * NODE_ROWS, min(stop * NODE_ROWS, self.forest.size))
-
-    def walk(self, const int32_t[::1] ranks, bint triangle, Reducer reducer):
-        """Pass `reducer` the sums of the columns at `ranks` with this tile's."""
-        columns_array = np.asarray(self.order)[ranks]
-        cdef const int32_t[::1] columns = columns_array
-        cdef int64_t i, count, at = 0, entries = 0, size = self.wanted * self.room
-        for i in range(columns.shape[0]):
-            entries += self.forest.count_at(columns[i])
-        # Full columns go down the tile side by side, a part at a time, and share it in cache.
-        cdef int64_t span = 1 + self.forest.keys * self.worth_a_visit * len(ranks) // (entries + 1)
-        cdef int64_t group = 1 if span >= self.forest.keys else GROUP_BYTES // (8 * size)
-        cdef double[::1] memory = aligned_empty(group * size, np.float64)
-        cdef uint32_t[::1] scratch = np.empty(BATCH_ROOM << BIT_TILE_SLICES, np.uint32)
-        cdef Scan scan = Scan(self.forest, group)
-        cdef Totals totals = Totals(NULL, self.room, self.wanted)
-        with nogil:
-            while at < ranks.shape[0]:
-                count = min(group, ranks.shape[0] - at)
-                memset(&memory[0], 0, 8 * count * size)
-                scan.start(&columns[at], count, 0, self.forest.keys, span)
-                while scan.next():
-                    totals.at = &memory[scan.index * size]
-                    self.add(scan, &scratch[0], &totals)
-                for i in range(count):
-                    totals.at = &memory[i * size]
-                    self.deliver(
-                        reducer, ranks[at + i], &in_order[0],
-                        self.partner_count(ranks[at + i], triangle), &totals, NULL
-                    )
-                at += count
+            self.clear(min(key * NODE_ROWS, size), min(stop * NODE_ROWS, size))
 
     cdef void clear(self, int64_t first_row, int64_t stop_row) noexcept nogil:
         pass
 
     cdef void put(self, Scan scan) noexcept nogil:
-        pass
-
-    cdef void add(self, Scan scan, uint32_t* scratch, const Totals* totals) noexcept nogil:
         pass
 
 
@@ -140,49 +148,81 @@ cdef class Bits(DenseTile):
 
     def __init__(self, forest, Values values, order, first, width, wanted, top):
         super().__init__(forest, values, order, first, width, wanted)
-        self.layout.top_code = 0 if wanted == ONLY_COUNT else top
-        self.layout.slices = int(self.layout.top_code).bit_length()
-        self.layout.blank = forest.size
+        codes = 1 if wanted == ONLY_COUNT else top + 1
+        self.layout.codes, self.layout.blank = codes, forest.size
         self.layout.scale, self.layout.shift = values.scale, values.shifts[0]
-        self.row_bytes, self.room = (self.layout.slices + 1) * WORD_BYTES, BIT_TILE_COLUMNS
-        self.worth_a_visit = 600 * (self.layout.top_code + 1)
+        self.row_bytes = self.layout.row_bytes = codes.bit_length() * WORD_BYTES
+        self.sums_bytes = sizeof(BitSums) + codes * codes * ADDER_LEVELS * WORD_BYTES
+        self.scratch_bytes = (BATCH_ROOM // ADDER_ROWS + BIT_TILE_CODES) * sizeof(AdderStep)
+        self.worth_a_visit = VISIT_BITS * codes
+        # A cell counts in every term whose bits it has, so the weights follow by inclusion and
+        # exclusion.
+        for term in range(1, codes + 1):
+            for power in range(3):
+                self.layout.weights[term - 1][power] = 0xffff & sum(
+                    [
+                        (-1) ** (term ^ part).bit_count() * (part - 1) ** power
+                        for part in range(1, term + 1)
+                        if part & term == part
+                    ]
+                )
+
+    def reserve(self, memory):
+        memory = super().reserve(memory)
+        self.layout.words = &self.memory[0]
+        return memory
 
     cdef void clear(self, int64_t first_row, int64_t stop_row) noexcept nogil:
-        if first_row < stop_row:
-            memset(&self.memory[first_row * self.row_bytes], 0, (stop_row - first_row) * self.row_bytes)
+        memset(&self.memory[first_row * self.row_bytes], 0, (stop_row - first_row) * self.row_bytes)
+
+    cdef void read(self, Scan scan) noexcept nogil:
+        if self.layout.codes > 1:
+            scan.read_codes()
+        else:
+            memset(scan.batch.values, 0, 4 * scan.batch.count)
 
     cdef void put(self, Scan scan) noexcept nogil:
         cdef uint8_t* first = &self.memory[scan.index % WORD_BYTES]
         cdef uint8_t* byte
         cdef const uint32_t* rows = scan.batch.rows
         cdef const int32_t* codes = scan.batch.values
-        cdef int64_t i, row_bytes = self.row_bytes
-        cdef int word, code, bit = scan.index // WORD_BYTES, slices = self.layout.slices
-        if slices:
-            scan.read_codes()
+        cdef int64_t i, word, row_bytes = self.row_bytes
+        cdef int stored, bit = 1 << scan.index // WORD_BYTES
+        self.read(scan)
         for i in range(scan.batch.count):
-            byte = first + rows[i] * row_bytes
-            byte[0] |= 1 << bit
-            code = codes[i] if slices else 0
-            for word in range(slices):
-                byte[(word + 1) * WORD_BYTES] |= (code >> word & 1) << bit
+            byte, stored = first + rows[i] * row_bytes, (codes[i] + 1) * bit
+            for word in range(row_bytes // WORD_BYTES):
+                byte[word * WORD_BYTES] |= stored >> word & bit
 
-    cdef void add(self, Scan scan, uint32_t* scratch, const Totals* totals) noexcept nogil:
-        cdef BitTile layout = self.layout
-        layout.words = &self.memory[0]
-        if layout.slices:
-            scan.read_codes()
-        kernels().add_bits(&layout, &scan.batch, scratch, totals)
+    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
+        self.read(scan)
+        kernels().add_bits(
+            &self.layout, &scan.batch, <AdderStep*>walker.scratch, <BitSums*>walker.sums
+        )
+        return 0
+
+    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
+        cdef Totals totals = Totals(<double*>walker.scratch, BIT_TILE_COLUMNS, self.wanted)
+        kernels().finish_bits(&self.layout, <BitSums*>walker.sums, &totals)
+        return self.deliver(reducer, walker.rank, &in_order[0], walker.partners, &totals, NULL)
 
 
 @cython.final
 cdef class Cells(DenseTile):
     """For 16-bit multiply-add. The values are smaller than 2^14."""
 
+    cdef CellTile layout
+
     def __init__(self, forest, values, order, first, width, wanted):
         super().__init__(forest, values, order, first, width, wanted)
-        self.row_bytes, self.room = 2 * CELL_TILE_COLUMNS, CELL_TILE_COLUMNS
-        self.worth_a_visit = 200
+        self.layout = CellTile(NULL, forest.size, wanted, self.safe_rows)
+        self.row_bytes, self.sums_bytes = 2 * CELL_TILE_COLUMNS, sizeof(CellSums)
+        self.worth_a_visit = VISIT_CELLS
+
+    def reserve(self, memory):
+        memory = super().reserve(memory)
+        self.layout.cells = <const int16_t*>&self.memory[0]
+        return memory
 
     cdef void clear(self, int64_t first_row, int64_t stop_row) noexcept nogil:
         cdef int16_t* cells = <int16_t*>&self.memory[0]
@@ -197,64 +237,97 @@ cdef class Cells(DenseTile):
         for i in range(scan.batch.count):
             cells[<int64_t>scan.batch.rows[i] * CELL_TILE_COLUMNS] = scan.batch.values[i]
 
-    cdef void add(self, Scan scan, uint32_t* scratch, const Totals* totals) noexcept nogil:
-        cdef CellTile layout = CellTile(<const int16_t*>&self.memory[0], self.forest.size)
+    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
         scan.read_values(self.values)
-        kernels().add_cells(&layout, &scan.batch, self.safe_rows, totals)
+        kernels().add_cells(&self.layout, &scan.batch, <CellSums*>walker.sums)
+        return 0
+
+    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
+        cdef CellSums* sums = <CellSums*>walker.sums
+        cdef Totals totals = Totals(&sums.totals[0][0], CELL_TILE_COLUMNS, self.wanted)
+        kernels().spill_cells(&self.layout, sums)
+        self.deliver(reducer, walker.rank, &in_order[0], walker.partners, &totals, NULL)
+        memset(totals.at, 0, 8 * self.wanted * CELL_TILE_COLUMNS)
+        return 0
+
+
+# The kernel's counters, and after them its totals.
+cdef struct ListSums:
+    int64_t rows  # added since the counters were spilled
+    int64_t padding[7]
+    int32_t counters[0]
 
 
 @cython.final
 cdef class Lists(Tile):
-    """For the scatter kernel. A walked row is expected to meet `hits` entries."""
+    """For the scatter kernel. The column of rank r is expected to meet `hits[r]` entries."""
 
-    cdef const int64_t[::1] starts
-    cdef const int32_t[::1] entries
-    cdef double hits
+    cdef object lists
+    cdef ListTile layout
+    cdef const double[::1] hits
 
     def __init__(self, forest, values, order, first, width, wanted, lists, hits):
         super().__init__(forest, values, order, first, width, wanted)
-        self.starts, self.entries, self.hits = lists.starts, lists.entries, hits
+        cdef const int64_t[::1] starts = lists.starts
+        cdef const int32_t[::1] entries = lists.entries
+        cdef int64_t stride = (width + SLACK + 15) // 16 * 16
+        self.layout = ListTile(&starts[0], <const uint32_t*>&entries[0], stride, width, wanted)
+        self.lists, self.hits = lists, hits
+        self.sums_bytes = sizeof(ListSums) + (4 + 8) * wanted * stride
+        self.scratch_bytes = (8 * wanted + 4) * stride
 
-    def walk(self, const int32_t[::1] ranks, bint triangle, Reducer reducer):
-        cdef int64_t at, rank, rows, stride = self.width + SLACK
-        cdef int32_t[::1] counters = aligned_empty(8 * self.width, np.int32)
-        cdef int32_t[::1] partners = np.empty(stride, np.int32)
-        cdef double[::1] memory = np.empty(self.wanted * stride)
-        cdef Totals totals = Totals(&memory[0], stride, self.wanted)
-        cdef ListTile layout = ListTile(&self.starts[0], <const uint32_t*>&self.entries[0])
-        cdef Scan scan = Scan(self.forest, 1)
-        cdef int count
-        cdef bint meets_few
-        counters[:] = 0
-        with nogil:
-            for at in range(ranks.shape[0]):
-                rank = ranks[at]
-                rows = self.forest.count_at(self.order[rank])
-                count = self.partner_count(rank, triangle)
-                meets_few = rows <= min(self.safe_rows, BATCH_ROWS) and rows * self.hits < self.width
-                if not meets_few:
-                    memset(totals.at, 0, 8 * self.wanted * stride)
-                scan.start(&self.order[rank], 1, 0, self.forest.keys, self.forest.keys)
-                while scan.next():
-                    if self.wanted != ONLY_COUNT:
-                        scan.read_values(self.values)
-                    if meets_few:
-                        count = kernels().collect_lists(
-                            &layout, &scan.batch, count, reducer.min_count, &counters[0],
-                            &partners[0], &totals
-                        )
-                        self.deliver(reducer, rank, &partners[0], count, &totals, NULL)
-                    else:
-                        kernels().add_lists(
-                            &layout, &scan.batch, self.safe_rows, count, &counters[0], &totals
-                        )
-                if not meets_few:
-                    self.deliver(reducer, rank, &in_order[0], count, &totals, NULL)
+    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
+        cdef ListSums* sums = <ListSums*>walker.sums
+        cdef Batch part = scan.batch
+        cdef int64_t left = part.count
+        if self.wanted != ONLY_COUNT:
+            scan.read_values(self.values)
+        if self.hits[walker.rank] < self.width and left <= self.safe_rows:
+            if left == self.forest.count_at(self.order[walker.rank]):
+                return self.collect(&part, walker, reducer)
+        while left:
+            if sums.rows == self.safe_rows:
+                self.spill(walker)
+            part.count = min(left, self.safe_rows - sums.rows)
+            kernels().add_lists(&self.layout, &part, walker.partners, sums.counters)
+            sums.rows += part.count
+            part.rows += part.count
+            part.values += part.count
+            left -= part.count
+        return 0
+
+    cdef int collect(self, const Batch* whole, const Walker* walker, Reducer reducer) except -1 nogil:
+        """Finish at once a column that meets few others, without a pass over all of them."""
+        cdef Totals totals = Totals(<double*>walker.scratch, self.layout.stride, self.wanted)
+        cdef int32_t* partners = <int32_t*>(totals.at + self.wanted * totals.stride)
+        cdef int count = kernels().collect_lists(
+            &self.layout, whole, walker.partners, reducer.min_count,
+            (<ListSums*>walker.sums).counters, partners, totals.at
+        )
+        return self.deliver(reducer, walker.rank, partners, count, &totals, NULL)
+
+    cdef Totals spill(self, const Walker* walker) noexcept nogil:
+        cdef ListSums* sums = <ListSums*>walker.sums
+        cdef double* totals = <double*>&sums.counters[self.wanted * self.layout.stride]
+        kernels().spill_lists(&self.layout, walker.partners, sums.counters, totals)
+        sums.rows = 0
+        return Totals(totals, self.layout.stride, self.wanted)
+
+    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
+        if (<ListSums*>walker.sums).rows == 0:
+            return 0
+        cdef Totals totals = self.spill(walker)
+        cdef int s
+        self.deliver(reducer, walker.rank, &in_order[0], walker.partners, &totals, NULL)
+        for s in range(self.wanted):
+            memset(totals.at + s * totals.stride, 0, 8 * walker.partners)
+        return 0
 
 
 cdef struct WideSums:
     int128 xx, yy, xy, x, y
     int64_t n
+    int32_t next  # the pairs met so far form a chain; its head is in the place before the first
 
 
 @cython.final
@@ -266,64 +339,56 @@ cdef class WideLists(Tile):
     def __init__(self, forest, values, order, first, width, wanted, lists):
         super().__init__(forest, values, order, first, width, wanted)
         self.starts, self.entries = lists.starts, lists.entries
+        self.sums_bytes = (width + 1) * sizeof(WideSums)
+        self.scratch_bytes = width * (ALL_SUMS * (sizeof(int128) + 8) + 4)
 
-    def walk(self, const int32_t[::1] ranks, bint triangle, Reducer reducer):
-        cdef int64_t at, j, s, found, stride = self.width + 1
-        cdef uint8_t[::1] counter_bytes = aligned_empty(stride * sizeof(WideSums), np.uint8)
-        cdef uint8_t[::1] exact_bytes = aligned_empty(ALL_SUMS * stride * sizeof(int128), np.uint8)
-        cdef WideSums* counters = <WideSums*>&counter_bytes[0]
-        cdef int128* exact = <int128*>&exact_bytes[0]
-        cdef int32_t[::1] partners = np.empty(stride, np.int32)
-        cdef double[::1] memory = np.empty(ALL_SUMS * stride)
-        cdef Totals totals = Totals(&memory[0], stride, ALL_SUMS)
-        cdef Scan scan = Scan(self.forest, 1)
-        cdef WideSums* sums
-        counter_bytes[:] = 0
-        with nogil:
-            for at in range(ranks.shape[0]):
-                found = 0
-                scan.start(&self.order[ranks[at]], 1, 0, self.forest.keys, self.forest.keys)
-                while scan.next():
-                    found = self.scatter(
-                        scan, self.partner_count(ranks[at], triangle), counters, &partners[0], found
-                    )
-                for j in range(found):
-                    sums = &counters[partners[j]]
-                    exact[N * stride + j], exact[XY * stride + j] = sums.n, sums.xy
-                    exact[X * stride + j], exact[XX * stride + j] = sums.x, sums.xx
-                    exact[Y * stride + j], exact[YY * stride + j] = sums.y, sums.yy
-                    memset(sums, 0, sizeof(WideSums))
-                    for s in range(self.wanted):
-                        memory[s * stride + j] = to_double(exact[s * stride + j])
-                self.deliver(reducer, ranks[at], &partners[0], found, &totals, exact)
-
-    cdef int64_t scatter(
-        self, Scan scan, int columns, WideSums* counters, int32_t* partners, int64_t found
-    ) noexcept nogil:
+    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
         cdef const uint32_t* rows = scan.batch.rows
-        cdef int64_t i, at, column, x, y
+        cdef WideSums* head = <WideSums*>walker.sums
         cdef WideSums* sums
+        cdef int64_t i, at, column, x, y
         scan.read_wide_values(self.values)
         for i in range(scan.batch.count):
             if i + 4 < scan.batch.count:
                 prefetch(&self.entries[self.starts[rows[i + 4]]])
             x = scan.wide[i]
             for at in range(self.starts[rows[i]], self.starts[rows[i] + 1]):
-                column, y = self.entries[at] & 0xffff, self.entries[at] >> 16
-                if column >= columns:
+                column, y = (self.entries[at] & 0xffff) // LABEL_STEP, self.entries[at] >> 16
+                if column >= walker.partners:
                     break
-                sums = &counters[column]
-                partners[found] = column
-                found += sums.n == 0
+                sums = head + 1 + column
+                if sums.n == 0:
+                    sums.next, head.next = head.next, 1 + column
                 sums.n += 1
                 sums.x += x
                 sums.y += y
                 sums.xx += <int128>x * x
                 sums.yy += <int128>y * y
                 sums.xy += <int128>x * y
-        return found
+        return 0
+
+    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
+        cdef int64_t s, j = 0, stride = self.width
+        cdef int128* exact = <int128*>walker.scratch
+        cdef Totals totals = Totals(<double*>(exact + ALL_SUMS * stride), stride, self.wanted)
+        cdef int32_t* partners = <int32_t*>(totals.at + ALL_SUMS * stride)
+        cdef WideSums* head = <WideSums*>walker.sums
+        cdef WideSums* sums
+        while head.next:
+            sums = head + head.next
+            partners[j], head.next = head.next - 1, sums.next
+            exact[N * stride + j], exact[XY * stride + j] = sums.n, sums.xy
+            exact[X * stride + j], exact[XX * stride + j] = sums.x, sums.xx
+            exact[Y * stride + j], exact[YY * stride + j] = sums.y, sums.yy
+            memset(sums, 0, sizeof(WideSums))
+            for s in range(self.wanted):
+                totals.at[s * stride + j] = to_double(exact[s * stride + j])
+            j += 1
+        return self.deliver(reducer, walker.rank, partners, j, &totals, exact)
 
 
 cdef inline double to_double(int128 value) noexcept nogil:
     """The 128-bit conversion is a slow library call, and rarely needed."""
     return <double><int64_t>value if value == <int64_t>value else <double>value
+import os
+VISIT_BITS=int(os.environ.get("VB",40)); VISIT_CELLS=int(os.environ.get("VC",80)); VISIT_LISTS=int(os.environ.get("VL",50))

@@ -1,6 +1,7 @@
 """Checks and allocations that the whole engine shares."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,19 @@ MAX_ROWS = 2**31 - 2**15  # a node's key has 16 bits, and a row number 31
 
 def aligned_empty(count: int, dtype: DTypeLike) -> Array:
     """An uninitialised vector that starts a cache line."""
+    return _aligned(np.empty, count, dtype)
+
+
+def aligned_zeros(count: int, dtype: DTypeLike) -> Array:
+    return _aligned(np.zeros, count, dtype)
+
+
+def _aligned(allocate: Callable[[int, DTypeLike], Array], count: int, dtype: DTypeLike) -> Array:
     size = count * np.dtype(dtype).itemsize
-    block = np.empty(size + CACHE_LINE, np.uint8)
+    block = allocate(size + CACHE_LINE, np.uint8)
     start = -block.__array_interface__["data"][0] % CACHE_LINE
-    return block[start : start + size].view(dtype)
+    aligned: Array = block[start : start + size].view(dtype)
+    return aligned
 
 
 def as_vector(values: Any, name: str) -> Array:

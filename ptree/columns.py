@@ -23,11 +23,11 @@ _MOST_KEY_TASKS = 16  # each has to find its first node in every column
 
 
 class RowLists(NamedTuple):
-    """Row r has `entries[starts[r]:starts[r + 1]]`, each `value << index_bits | column index`."""
+    """Row r has `entries[starts[r]:starts[r + 1]]`, each `value << label_bits | column's label`."""
 
     starts: Array
     entries: Array
-    index_bits: int
+    label_bits: int
 
 
 class ColumnSet:
@@ -170,30 +170,47 @@ class ColumnSet:
             self._row_counts = self._sum_by_row(self._all, np.ones(len(self), np.int64), threads)
         return self._row_counts
 
+    def reach(self, threads: int | None = None) -> Array:
+        """Two columns share about the product of their reaches in rows."""
+        if not hasattr(self, "_reach"):
+            weights = self.row_counts(threads).astype(np.float64)
+            norm = max(math.sqrt(np.square(weights).sum()), 1)
+            self._reach = self.column_sums(weights, threads) / norm
+        return self._reach
+
     def by_row(self, threads: int | None = None) -> RowLists:
         """An index of each row's codes by column rank. It is built on first use, and kept."""
         if not hasattr(self, "_by_row"):
             codes = Values(1, np.zeros(len(self), np.int64), None, self.grid.top)
-            index_bits = len(self).bit_length()
-            if index_bits + self.grid.bits > 63:
+            label_bits = (len(self) - 1).bit_length()
+            if label_bits + self.grid.bits > 63:
                 raise ValueError("too many columns for values this fine: round the values")
-            narrow = index_bits + self.grid.bits <= 31
-            self._by_row = self.list_by_row(self.order, codes, index_bits, narrow, threads)
+            narrow = label_bits + self.grid.bits <= 31
+            self._by_row = self.list_by_row(self.order, codes, self._all, narrow, threads)
         return self._by_row
 
     def row(self, index: int) -> Column:
         """One row as a column over all the columns."""
-        starts, entries, index_bits = self.by_row()
+        starts, entries, label_bits = self.by_row()
         index = range(self.size)[index]
         codes, ranks = np.divmod(
-            entries[starts[index] : starts[index + 1]], np.int64(2**index_bits)
+            entries[starts[index] : starts[index + 1]], np.int64(2**label_bits)
         )
         return Column._at_rows(self.order[ranks], self.grid.values(codes), len(self))
 
     def list_by_row(
-        self, columns: Array, values: Values, index_bits: int, narrow: bool, threads: int | None
+        self,
+        columns: Array,
+        values: Values,
+        labels: Array,
+        narrow: bool,
+        threads: int | None,
     ) -> RowLists:
-        """The values of `columns` by row, in entries of 32 bits if `narrow` and else 64."""
+        """The values of `columns` by row, in entries of 32 bits if `narrow` and else 64.
+
+        `labels` rise, and stand for the columns. The last one says how many bits they take.
+        """
+        label_bits = int(labels[-1]).bit_length()
         if len(columns) == len(self):
             starts = starts_of(self.row_counts(threads))
         else:
@@ -201,10 +218,10 @@ class ColumnSet:
         ends, entries = starts.copy(), np.empty(starts[-1], np.int32 if narrow else np.int64)
 
         def fill(keys: slice) -> None:
-            _passes.list_by_row(self.forest, columns, keys, values, index_bits, ends, entries)
+            _passes.list_by_row(self.forest, columns, keys, values, labels, label_bits, ends, entries)
 
         run_all(fill, self.key_tasks(columns), threads)
-        return RowLists(starts, entries, index_bits)
+        return RowLists(starts, entries, label_bits)
 
     def key_tasks(self, columns: Array) -> list[slice]:
         """Ranges of node keys, for tasks over `columns` that write by row."""

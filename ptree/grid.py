@@ -33,6 +33,11 @@ class Grid:
         """The units that the top code stands for."""
         return self.origin + self.step * self.top
 
+    @property
+    def line(self) -> tuple[float, float]:
+        """The value of code 0, and what each further code adds."""
+        return self.origin / 10**self.decimals, self.step / 10**self.decimals
+
     def values(self, codes: Array) -> Array:
         """What `codes` stand for: integers if the grid has no decimals."""
         units: Array = codes.astype(np.uint64)  # wraps, so that the whole of int64 fits

@@ -7,7 +7,7 @@ makes a skewed catalogue cheap.
 """
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,10 +19,10 @@ from ptree.column import Column, Sums
 from ptree.columns import ColumnSet
 from ptree.plan import Method, Planner, Strip
 from ptree.reducer import Reducer, SumTable
-from ptree.tasks import Progress, balanced, run, run_all, thread_count
+from ptree.tasks import Progress, run_all
+from ptree.walk import Walker
 
 _MAX_VALUE = 2**46
-_SHORTEST_TASK, _LONGEST_TASK = 3e6, 1.5e8  # CPU cycles
 
 
 class PairSums:
@@ -55,6 +55,7 @@ class PairSums:
         self._row_offsets = by_row - by_row.min() if np.ptp(by_row) else None
         self._shifts = np.zeros(len(columns), np.int64) + (highest - (by_column - by_column.min()))
         self._values = Values(self._step, self._shifts, self._row_offsets, bound)
+        self._planners: dict[int, Planner] = {}
         self._indexes: dict[int, list[_tiles.Tile]] = {}
 
     def of(self, i: int, j: int) -> Sums[int]:
@@ -99,59 +100,59 @@ class PairSums:
         `method` overrides the choice by cost. `stage` names the work for a progress listener.
         """
         planner = self._planner(reducer.wanted, threads)
-        counts, triangle = planner.counts, ranks is None
-        walked = np.arange(len(counts), dtype=np.int32) if ranks is None else ranks
-        strips = planner.strips(None if triangle else counts[walked], method)
-        tiles = self._tiles(strips, reducer.wanted, threads)
-        if not triangle and method is None and planner.prefers_index(counts[walked], strips):
-            strips = planner.index()
+        triangle = ranks is None
+        walked = np.arange(len(self.columns), dtype=np.int32) if ranks is None else ranks
+        strips = planner.best(ranks) if method is None else planner.strips(ranks, method)
+        if strips is planner.index:
             if reducer.wanted not in self._indexes:
-                self._indexes[reducer.wanted] = list(self._tiles(strips, reducer.wanted, threads))
+                self._indexes[reducer.wanted] = list(self._tiles(planner, strips, threads))
             tiles = iter(self._indexes[reducer.wanted])
+        else:
+            strips = strips[:: -1 if reducer.emptiest_first else 1]
+            tiles = self._tiles(planner, strips, threads)
 
         walks = [walked[strip.first :] if triangle else walked for strip in strips]
-        costs = [strip.costs(counts[walk]) for strip, walk in zip(strips, walks, strict=True)]
+        costs = list(map(planner.costs, strips, walks))
         progress = Progress(stage, sum(cost.sum() for cost in costs))
+        walker = Walker(planner.counts, self.columns.forest.keys, reducer, triangle, threads, progress)
         for tile, walk, cost in zip(tiles, walks, costs, strict=True):
-            share = cost.sum() / (12 * thread_count(threads))
-            parts = balanced(cost, np.clip(share, _SHORTEST_TASK, _LONGEST_TASK))
-            work = partial(tile.walk, triangle=triangle, reducer=reducer)
-            for part, _ in zip(parts, run(work, [walk[p] for p in parts], threads), strict=True):
-                progress.advance(cost[part].sum())
+            walker.walk(tile, walk, cost)
 
     def _planner(self, wanted: int, threads: int | None) -> Planner:
-        columns = self.columns
-        by_row = columns.row_counts(threads).astype(np.float64)
-        crowding = float(np.square(by_row).sum() / max(by_row.sum(), 1) ** 2)
-        plain = self._row_offsets is None and not np.ptp(self._shifts)
-        top = columns.grid.top if plain else None
-        counts = columns.counts[columns.order]
-        return Planner(counts, columns.size, crowding, wanted, self._values.bound, top)
+        if wanted not in self._planners:
+            columns, order = self.columns, self.columns.order
+            plain = self._row_offsets is None and not np.ptp(self._shifts)
+            self._planners[wanted] = Planner(
+                columns.counts[order],
+                columns.reach(threads)[order],
+                columns.size,
+                wanted,
+                self._values.bound,
+                columns.grid.top + 1 if plain else None,
+            )
+        return self._planners[wanted]
 
     def _tiles(
-        self, strips: list[Strip], wanted: int, threads: int | None
+        self, planner: Planner, strips: list[Strip], threads: int | None
     ) -> Iterator[_tiles.Tile]:
         """Build each strip's tile when it is asked for. A dense one lasts until the next."""
-        columns, memory = self.columns, None
-        for strip in strips:
-            members = columns.order[strip.first :][: strip.width]
-            shared = columns.forest, self._values, columns.order, strip.first, strip.width, wanted
-            if strip.method in ("scatter", "wide"):
-                memory, narrow = None, strip.method == "scatter"
-                lists = columns.list_by_row(
-                    members, self._values, _tiles.LIST_INDEX_BITS, narrow, threads
-                )
-                yield (
-                    _tiles.Lists(*shared, lists, strip.hits)
-                    if narrow
-                    else _tiles.WideLists(*shared, lists)
-                )
-            else:
-                adders = strip.method == "adders"
-                tile = _tiles.Bits(*shared, columns.grid.top) if adders else _tiles.Cells(*shared)
+        columns, values, memory = self.columns, self._values, None
+        for method, first, width, reach, *_ in strips:
+            members = columns.order[first : first + width]
+            shared = columns.forest, values, columns.order, first, width, planner.wanted
+            if method in ("adders", "multiply"):
+                top = columns.grid.top
+                tile = _tiles.Bits(*shared, top) if method == "adders" else _tiles.Cells(*shared)
                 memory = tile.reserve(memory)
                 run_all(tile.fill, columns.key_tasks(members), threads)
                 yield tile
+                continue
+            memory, narrow = None, method == "scatter"
+            lists = columns.list_by_row(members, values, _tiles.LIST_LABELS, narrow, threads)
+            if narrow:
+                yield _tiles.Lists(*shared, lists, reach * planner.reach)
+            else:
+                yield _tiles.WideLists(*shared, lists)
 
     def _column(self, index: int) -> Column:
         index = range(len(self.columns))[index]

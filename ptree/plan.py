@@ -1,131 +1,149 @@
 """Which method sums which strip of columns. The choice changes time and never a sum."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ptree._tiles import BIT_COLUMNS, BIT_SLICES, CELL_COLUMNS, COUNT_ONLY, LIST_INDEX_BITS
+from ptree._tiles import BIT_CODES, BIT_COLUMNS, CELL_COLUMNS, COUNT_ONLY, LIST_LABELS
 from ptree.arrays import Array
 
 Method = Literal["adders", "multiply", "scatter", "wide"]
 
-WIDEST_LISTS = 1 << LIST_INDEX_BITS
-_NARROWEST_LISTS = 2048  # whose counters still fit the first-level cache
+_WIDEST_LISTS = len(LIST_LABELS)
+import os
+_NARROWEST_LISTS = int(os.environ.get("NL",2048))  # whose counters still fit the first-level cache
 _HITS_WANTED = 48  # entries that repay fetching a row's list
 _FEWEST_SAFE_ROWS = 256  # with fewer, emptying 32-bit counters costs more than wide ones do
+_TILE_BYTES, _TILE_BYTES_AN_ENTRY = 64 << 20, 8  # the most that a dense tile may take
 
 # Rough costs in CPU cycles, measured with AVX2.
 _PAIR = 8  # to finish one pair
-_LIST_VISIT, _LIST_HIT, _WIDE_HIT = 30, 2.5, 9
+_LIST_ROW, _LIST_HIT, _WIDE_HIT = 80, float(os.environ.get("LH",2.1)), 10
 _BUILD_ENTRY, _BUILD_ROW = 20, 60
 
 
 class Strip(NamedTuple):
+    """The columns of rank `first` to `first + width`, and what it costs to walk one past them."""
+
     method: Method
     first: int
     width: int
-    hits: float  # the entries that a walked row is expected to meet
+    reach: float
     row_cost: float
+    hit_cost: float
     column_cost: float
-
-    def costs(self, counts: Array) -> Array:
-        """The cost of walking columns with these counts."""
-        costs: Array = self.row_cost * counts + np.minimum(
-            self.column_cost, _PAIR * self.hits * counts
-        )
-        return costs.astype(np.int64) + 100
 
 
 @dataclass(frozen=True)
 class Planner:
-    counts: Array  # by rank
+    """Columns i and j are expected to share reach[i] * reach[j] rows. Arrays are by rank."""
+
+    counts: Array
+    reach: Array
     size: int
-    crowding: float  # the chance that a walked row holds a given entry
     wanted: int
     bound: int
-    plain_top: int | None  # the highest code, if the values have no offsets
+    plain_codes: int | None  # how many codes there are, if the values have no offsets
 
+    @cached_property
     def methods(self) -> list[Method]:
-        """The methods that are exact for these values, quickest on full columns first."""
+        """The methods that are exact for these values."""
         if self.wanted == COUNT_ONLY:
             return ["adders", "scatter"]
-        most_rows = int(self.counts[0])
+        most_rows, codes = int(self.counts[0]), self.plain_codes or BIT_CODES + 1
         in_doubles = most_rows * self.bound**2 < 2**48
         narrow = in_doubles and self.bound < 2**14
-        fits: dict[Method, bool] = {
-            "adders": in_doubles and self.plain_top is not None and self.plain_top < 2**BIT_SLICES,
+        exact: dict[Method, bool] = {
+            "adders": in_doubles and codes <= BIT_CODES and most_rows * codes**2 < 2**31,
             "multiply": narrow,
             "scatter": narrow and self.bound**2 * min(most_rows, _FEWEST_SAFE_ROWS) < 2**31,
             "wide": True,
         }
-        return [method for method, exact in fits.items() if exact]
+        return [method for method in exact if exact[method]]
 
     def strips(self, walked: Array | None, method: Method | None = None) -> list[Strip]:
-        """Dense tiles for as long as they are cheaper than lists.
+        """Dense tiles for as long as they are cheaper than lists, or else all by `method`.
 
-        `walked` has the counts of the columns to walk; None means each pair once.
+        `walked` has the ranks to walk; None means each pair once.
         """
-        methods = self.methods()
-        if method is not None and method not in methods:
-            raise ValueError(f"method must be one of {', '.join(methods)} for these values")
-        dense = methods[0] if methods[0] in ("adders", "multiply") else None
+        if method is not None and method not in self.methods:
+            raise ValueError(f"method must be one of {', '.join(self.methods)} for these values")
+        room = _TILE_BYTES + _TILE_BYTES_AN_ENTRY * self._entries
+        dense = [each for each in self.methods if each in ("adders", "multiply")]
+        if method is not None or 2 * CELL_COLUMNS * self.size > room:
+            dense = []
         strips: list[Strip] = []
         first = 0
         while first < len(self.counts):
-            strip = self._strip(method or self._sparse(), first)
-            if method is None and dense:
-                tile = self._strip(dense, first)
-                counts = self.counts[first:] if walked is None else walked
-                if self._repays(tile, strip, counts):
-                    strip = tile
-                else:
-                    dense = None
+            strip = self._strip(method or self._sparse, first)
+            if dense:
+                ranks = slice(first, None) if walked is None else walked
+                strip = self._cheapest(strip, [self._strip(each, first) for each in dense], ranks)
+                dense = dense if strip.method in dense else []
             strips.append(strip)
             first += strip.width
         return strips
 
+    @cached_property
     def index(self) -> list[Strip]:
         """Lists of all the columns, as wide as can be: worth keeping to walk a few at a time."""
-        firsts = range(0, len(self.counts), WIDEST_LISTS)
-        return [self._strip(self._sparse(), first, WIDEST_LISTS) for first in firsts]
+        firsts = range(0, len(self.counts), _WIDEST_LISTS)
+        return [self._strip(self._sparse, first, _WIDEST_LISTS) for first in firsts]
 
-    def prefers_index(self, walked: Array, strips: list[Strip]) -> bool:
-        building = _BUILD_ENTRY * self.counts.sum() + _BUILD_ROW * self.size * len(strips)
-        by_index, by_strips = (
-            sum(strip.costs(walked).sum() for strip in plan) for plan in (self.index(), strips)
-        )
-        return bool(by_index < by_strips + building)
+    def best(self, walked: Array | None) -> list[Strip]:
+        """`index` itself if it is cheaper than building and walking `strips`."""
+        if walked is None:
+            return self.strips(None)
+        by_index = self._total(self.index, walked)
+        building = _BUILD_ENTRY * self._entries + _BUILD_ROW * self.size
+        if by_index < building:
+            return self.index
+        strips = self.strips(walked)
+        return self.index if by_index < building + self._total(strips, walked) else strips
 
+    @cached_property
+    def _entries(self) -> int:
+        return int(self.counts.sum())
+
+    def _total(self, strips: list[Strip], walked: Array) -> int:
+        return sum(int(self.costs(strip, walked).sum()) for strip in strips)
+
+    def costs(self, strip: Strip, ranks: Array | slice) -> Array:
+        """The cost of walking each of these columns."""
+        hits = strip.reach * self.reach[ranks]
+        finishing = np.minimum(strip.column_cost, _PAIR * hits) if strip.hit_cost else strip.column_cost
+        costs: Array = strip.row_cost * self.counts[ranks] + strip.hit_cost * hits + finishing
+        return costs.astype(np.int64) + 200
+
+    @property
     def _sparse(self) -> Method:
-        return "scatter" if "scatter" in self.methods() else "wide"
-
-    def _slices(self) -> int:
-        return 0 if self.wanted == COUNT_ONLY else (self.plain_top or 0).bit_length()
+        return "scatter" if "scatter" in self.methods else "wide"
 
     def _strip(self, method: Method, first: int, width: int | None = None) -> Strip:
-        counts = self.counts[first:]
+        reach, hit_cost, setup_cost = self.reach[first:], 0.0, 0
         if method == "adders":
-            width, row_cost = BIT_COLUMNS, 10 + 12 * self._slices()
-            column_cost = _PAIR * width + 1500 * 2 ** self._slices()
+            codes = 1 if self.wanted == COUNT_ONLY else self.plain_codes or 0
+            width, row_cost, setup_cost = BIT_COLUMNS, 25 + 12 * codes, 250 * codes * (codes + 2)
         elif method == "multiply":
-            width, row_cost = CELL_COLUMNS, 8 + 6 * self.wanted
-            column_cost = _PAIR * width
-        elif width is None:
-            hits = self.crowding * np.cumsum(counts[:WIDEST_LISTS])
-            width = max(_NARROWEST_LISTS, int(np.searchsorted(hits, _HITS_WANTED)))
-        width = min(width, len(counts))
-        hits = self.crowding * float(counts[:width].sum())
-        if method in ("scatter", "wide"):
-            row_cost = _LIST_VISIT + hits * (_LIST_HIT if method == "scatter" else _WIDE_HIT)
-            column_cost = _PAIR * width
-        return Strip(method, first, width, hits, row_cost, column_cost)
+            width, row_cost = CELL_COLUMNS, 28 + 7 * self.wanted
+        else:
+            row_cost, hit_cost = _LIST_ROW, _LIST_HIT if method == "scatter" else _WIDE_HIT
+        if width is None:
+            hits_a_row = np.cumsum(reach[:_WIDEST_LISTS]) * reach.sum() / max(self.counts[first:].sum(), 1)
+            width = max(_NARROWEST_LISTS, int(hits_a_row.searchsorted(_HITS_WANTED)))
+        width = min(width, len(reach))
+        column_cost = setup_cost + _PAIR * width
+        return Strip(method, first, width, reach[:width].sum(), row_cost, hit_cost, column_cost)
 
-    def _repays(self, tile: Strip, lists: Strip, walked: Array) -> bool:
-        """Whether `tile` is cheaper than its share of `lists`, and not much larger than the data."""
-        if 256 * self.size > (64 << 20) + 8 * self.counts.sum():
-            return False
-        share = tile.hits / max(lists.hits, 1e-9)
-        by_tile = tile.row_cost * walked.sum() + tile.column_cost * len(walked)
-        by_lists = share * lists.costs(walked).sum()
-        return bool(by_tile + _BUILD_ROW * self.size < by_lists)
+    def _cheapest(self, lists: Strip, tiles: list[Strip], ranks: Array | slice) -> Strip:
+        """The tile that gains most on its share of `lists`, or `lists` if none gains."""
+        by_lists = self.costs(lists, ranks).sum() / max(lists.reach, 1e-9)
+
+        def gain(tile: Strip) -> float:
+            cost = self.costs(tile, ranks).sum() + _BUILD_ROW * self.size
+            return float(tile.reach * by_lists / cost)
+
+        best = max(tiles, key=gain)
+        return best if gain(best) > 1 else lists

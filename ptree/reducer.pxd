@@ -23,5 +23,6 @@ cdef struct Pairs:
 cdef class Reducer:
     cdef readonly int wanted  # ONLY_COUNT, UP_TO_PRODUCTS or ALL_SUMS
     cdef readonly int min_count  # pairs that share fewer rows need not be passed
+    cdef public bint emptiest_first  # asks for the pairs of emptier columns sooner
 
     cdef int take(self, const Pairs* pairs) except -1 nogil

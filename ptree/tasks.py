@@ -80,9 +80,9 @@ def run_all(
     return list(run(work, tasks, threads))
 
 
-def chunks(count: int, size: int = CHUNK) -> list[slice]:
-    """Cut `count` things into slices of `size`."""
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+def chunks(stop: int, size: int = CHUNK, start: int = 0) -> list[slice]:
+    """Cut a range into slices of `size`."""
+    return [slice(at, min(at + size, stop)) for at in range(start, stop, size)]
 
 
 def balanced(costs: Array, cost_each: float) -> list[slice]:

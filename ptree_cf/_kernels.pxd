@@ -24,6 +24,7 @@ cdef extern from "ptree_cf/kernels/kernels.h" nogil:
     ctypedef struct FilterKernels:
         void similarities(const Formula*, const Block*, float*) nogil
         int64_t choose_largest(int32_t*, int64_t, int64_t, int32_t*) nogil
+        void count_larger(int64_t*, int64_t, int64_t*) nogil
 
 cdef const FilterKernels* kernels() noexcept nogil
 cdef int64_t break_ties(

@@ -12,11 +12,13 @@ cdef struct Shelf:
 
 cdef class Nearest:
     cdef readonly int64_t n
+    cdef const int32_t[::1] slots  # by rank: which list is that item's
     cdef int64_t room
     cdef object memory
     cdef Neighbor* neighbors
     cdef Shelf* shelves
     cdef int32_t* floors  # by list: the least key that could still enter it
 
+    cdef void expect(self, int64_t slot) noexcept nogil
     cdef int add(self, int64_t slot, const Neighbor* found, int count) except -1 nogil
     cdef int prune(self, int64_t slot) except -1 nogil

@@ -5,8 +5,9 @@ Ties go to the lower item, so the order of arrival does not matter.
 """
 
 cimport cython
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free, malloc, qsort
 
+from ptree._isa cimport prefetch
 from ptree_cf._kernels cimport KEY_SLACK, break_ties, kernels
 
 import numpy as np
@@ -14,12 +15,16 @@ import numpy as np
 from ptree.arrays import starts_of
 from ptree.tasks import chunks, run_all
 
+cdef enum:
+    FEW = 512  # neighbours that counting puts in order sooner than sorting
+
 cdef extern from * nogil:
     enum: ACQUIRE "__ATOMIC_ACQUIRE"
     enum: RELEASE "__ATOMIC_RELEASE"
     enum: RELAXED "__ATOMIC_RELAXED"
     bint test_and_set "__atomic_test_and_set"(void*, int)
     void clear "__atomic_clear"(void*, int)
+    int32_t load "__atomic_load_n"(int32_t*, int)
     void store "__atomic_store_n"(int32_t*, int32_t, int)
 
 cdef extern from "<sched.h>" nogil:
@@ -38,36 +43,28 @@ cdef inline int64_t precedence(const Neighbor* neighbor) noexcept nogil:
     return (<int64_t>neighbor.key << 32) - neighbor.item
 
 
-cdef Neighbor* merge_sort(Neighbor* source, Neighbor* spare, int64_t count) noexcept nogil:
-    """Sort nearest first, without branches on the data. Returns the list that has the result."""
-    cdef int64_t left, right, middle, end, out, width = 1
-    cdef bint from_left
-    while width < count:
-        end = 0
-        while end < count:
-            left = out = end
-            right = middle = min(left + width, count)
-            end = min(middle + width, count)
-            while left < middle and right < end:
-                from_left = precedence(source + left) > precedence(source + right)
-                spare[out] = source[right + (left - right) * from_left]
-                left += from_left
-                right += 1 - from_left
-                out += 1
-            for left in range(left, middle):
-                spare[out] = source[left]
-                out += 1
-            for right in range(right, end):
-                spare[right] = source[right]
-        source, spare = spare, source
-        width *= 2
-    return source
+cdef int compare(const void* a, const void* b) noexcept nogil:
+    return 1 if precedence(<const Neighbor*>a) < precedence(<const Neighbor*>b) else -1
+
+
+cdef void find_places(Neighbor* neighbors, int64_t count, int64_t* places) noexcept nogil:
+    """Where each neighbour stands, nearest first. May reorder them."""
+    cdef int64_t keys[FEW + 8]
+    cdef int64_t i
+    if count <= FEW:
+        for i in range(count):
+            keys[i] = precedence(&neighbors[i])
+        kernels().count_larger(keys, count, places)
+    else:
+        qsort(neighbors, count, sizeof(Neighbor), compare)
+        for i in range(count):
+            places[i] = i
 
 
 @cython.final
 cdef class Nearest:
-    def __init__(self, int64_t lists, int64_t n):
-        self.n, self.room = n, 2 * n + 16
+    def __init__(self, slots, int64_t lists, int64_t n):
+        self.slots, self.n, self.room = slots, n, n + n // 2 + 16
         cdef int32_t[::1] neighbors = np.empty(3 * lists * self.room, np.int32)
         cdef int32_t[::1] shelves = np.zeros(2 * lists, np.int32)
         cdef int32_t[::1] floors = np.ones(lists, np.int32)
@@ -75,6 +72,10 @@ cdef class Nearest:
         self.neighbors = <Neighbor*>&neighbors[0]
         self.shelves = <Shelf*>&shelves[0]
         self.floors = &floors[0]
+
+    cdef void expect(self, int64_t slot) noexcept nogil:
+        """Fetch the end of a list ahead of `add`, whose lock would wait for each miss in turn."""
+        prefetch(&self.neighbors[slot * self.room + load(&self.shelves[slot].count, RELAXED) + 1])
 
     cdef int add(self, int64_t slot, const Neighbor* found, int count) except -1 nogil:
         cdef Shelf* shelf = &self.shelves[slot]
@@ -117,9 +118,9 @@ cdef class Nearest:
         free(keys)
         return 0
 
-    def finish(self, slots, threads):
-        """The lists at `slots`, nearest first: their starts, items, similarities and supports."""
-        held = np.asarray(self.memory[1])[::2]
+    def finish(self, ranks, threads):
+        """The lists of `ranks`, nearest first: their starts, items, similarities and supports."""
+        slots, held = np.asarray(self.slots)[ranks], np.asarray(self.memory[1])[::2]
         starts = starts_of(np.minimum(held[slots], self.n))
         table = np.empty((3, starts[len(slots)]), np.int32)
         parts = chunks(len(slots), 1 + (1 << 17) // self.room)
@@ -127,7 +128,7 @@ cdef class Nearest:
         return starts, table[0], table[1].view(np.float32), table[2]
 
     def write(self, const int32_t[::1] slots, const int64_t[::1] starts, int32_t[:, ::1] table):
-        cdef int32_t[::1] spare = np.empty(3 * self.n + 3, np.int32)
+        cdef int64_t[::1] places = np.empty(self.n, np.int64)
         cdef Neighbor* held
         cdef int64_t at, i, count
         with nogil:
@@ -135,8 +136,8 @@ cdef class Nearest:
                 self.prune(slots[at])
                 count = self.shelves[slots[at]].count
                 held = self.neighbors + slots[at] * self.room
-                held = merge_sort(held, <Neighbor*>&spare[0], count)
+                find_places(held, count, &places[0])
                 for i in range(count):
-                    table[0, starts[at] + i] = held[i].item
-                    table[1, starts[at] + i] = held[i].key
-                    table[2, starts[at] + i] = held[i].support
+                    table[0, starts[at] + places[i]] = held[i].item
+                    table[1, starts[at] + places[i]] = held[i].key
+                    table[2, starts[at] + places[i]] = held[i].support

@@ -80,25 +80,26 @@ cdef class Measure:
 
 @cython.final
 cdef class Keeper(Reducer):
-    """Puts the similarities of the item of rank r in row `slots[r]` of `rows`, and of `nearest`.
+    """Puts the similarities in `table`, and in `nearest`.
 
-    `rows` starts as zeros and is by rank; `nearest` gets items from `order`. An item's
-    similarity to itself is left out. With `both_ways`, where a slot must be its rank, each pair
-    is offered to the nearest of both its items.
+    Either may be None. The table starts as zeros, and `nearest` gets items from `order`. An
+    item's similarity to itself is left out. With `both_ways`, where a slot must be its rank, each
+    pair is offered to the nearest of both its items.
     """
 
     cdef Measure measure
-    cdef const int32_t[::1] order, slots
-    cdef float[:, ::1] rows
+    cdef const int32_t[::1] order
+    cdef float[::1] cells
+    cdef const int64_t[::1] starts
     cdef Nearest nearest
-    cdef bint has_rows, both_ways
+    cdef bint has_table, both_ways
 
-    def __init__(self, Measure measure, order, slots, rows, nearest, both_ways):
+    def __init__(self, Measure measure, order, table, nearest, both_ways):
         self.measure, self.wanted, self.min_count = measure, measure.wanted, measure.min_count
-        self.order, self.slots, self.nearest, self.both_ways = order, slots, nearest, both_ways
-        self.has_rows = rows is not None
-        if self.has_rows:
-            self.rows = rows
+        self.order, self.nearest, self.both_ways = order, nearest, both_ways
+        self.has_table = table is not None
+        if self.has_table:
+            self.cells, self.starts = table.cells, table.starts
 
     cdef int take(self, const Pairs* pairs) except -1 nogil:
         cdef float similarities[BLOCK_PAIRS]
@@ -108,8 +109,8 @@ cdef class Keeper(Reducer):
         if pairs.first <= pairs.rank:
             for j in range(pairs.count):
                 similarities[j] *= pairs.partners[j] != <int32_t>(pairs.rank - pairs.first)
-        if self.has_rows:
-            row = &self.rows[self.slots[pairs.rank], pairs.first]
+        if self.has_table:
+            row = &self.cells[self.starts[pairs.rank] + pairs.first]
             for j in range(pairs.count):
                 row[pairs.partners[j]] = similarities[j]
         if self.nearest is not None:
@@ -123,7 +124,7 @@ cdef class Keeper(Reducer):
         cdef const int32_t* partners = pairs.partners
         cdef const int32_t* floors = self.nearest.floors + pairs.first
         cdef const double* support = pairs.sums + N * pairs.stride
-        cdef int64_t slot = self.slots[pairs.rank]
+        cdef int64_t slot = self.nearest.slots[pairs.rank]
         cdef int32_t floor = self.nearest.floors[slot]
         cdef int i, j, count = 0
         memcpy(keys, similarities, 4 * pairs.count)
@@ -142,17 +143,9 @@ cdef class Keeper(Reducer):
             passing[count] = j
             count += keys[j] >= floors[partners[j]]
         for i in range(count):
+            self.nearest.expect(pairs.first + partners[passing[i]])
+        for i in range(count):
             j = passing[i]
             found[0] = Neighbor(keys[j], self.order[pairs.rank], <int32_t>support[j])
             self.nearest.add(pairs.first + partners[j], found, 1)
         return 0
-
-
-def mirror(float[:, ::1] square, slice rows):
-    """Fill these rows above the diagonal from the columns below it."""
-    cdef int64_t i, j, left, first = rows.start, stop = rows.stop, size = square.shape[0]
-    with nogil:
-        for left in range(first, size, 16):
-            for i in range(first, stop):
-                for j in range(max(left, i + 1), min(left + 16, size)):
-                    square[i, j] = square[j, i]

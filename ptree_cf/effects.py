@@ -31,6 +31,7 @@ class Averages:
 
     def __init__(self, columns: ColumnSet, threads: int | None) -> None:
         self._columns, self._threads = columns, threads
+        self._effects: dict[str | None, Effects] = {}
 
     @cached_property
     def _item_sums(self) -> Array:
@@ -72,10 +73,12 @@ class Averages:
 
     def effects(self, kind: str | None) -> Effects:
         """The "baseline" effects, the "item" means or just the mean, in the ratings' own terms."""
-        by_user, by_item = np.zeros(self._columns.size), np.zeros(len(self._columns))
-        if kind == "baseline":
-            by_user, by_item = self.biases
-        elif kind == "item":
-            by_item = self.item_means - self.mean
-        units = 10.0**self._columns.grid.decimals
-        return Effects(self.mean / units, by_user / units, by_item / units)
+        if kind not in self._effects:
+            by_user, by_item = np.zeros(self._columns.size), np.zeros(len(self._columns))
+            if kind == "baseline":
+                by_user, by_item = self.biases
+            elif kind == "item":
+                by_item = self.item_means - self.mean
+            units = 10.0**self._columns.grid.decimals
+            self._effects[kind] = Effects(self.mean / units, by_user / units, by_item / units)
+        return self._effects[kind]

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptree.arrays import Array, check_whole
-from ptree.columns import RowLists
 from ptree.tasks import Progress, chunks, run
 from ptree_cf._cells import sort_cells
 from ptree_cf._options import check_choice, check_number
 from ptree_cf._vote import vote
-from ptree_cf.effects import Averages
+from ptree_cf.effects import Averages, Effects
 from ptree_cf.ids import UNKNOWN
 from ptree_cf.memory import default_budget
 from ptree_cf.model import Estimates, Model
-from ptree_cf.neighborhoods import Neighborhoods
+from ptree_cf.neighborhoods import Neighborhoods, Table
 from ptree_cf.ratings import Ratings
 from ptree_cf.similarity import CORRECTIONS, SIMILARITIES, Function, Similarity
 
@@ -110,46 +109,44 @@ class ItemKNN(Model):
                         "use the default, similarity='cooccurrence' with no correction"
                     )
 
-        columns, grid = ratings.columns, ratings.columns.grid
-        averages = Averages(columns, self.threads)
-        self._effects = effects = averages.effects(self.effects)
-        self._alone = averages.effects("item") if self.effects is None else effects
-        # r_uj - e_uj is step * code - item term - b_u.
-        self._step = grid.step / 10**grid.decimals
-        self._item_terms = (effects.mean - ratings.scale[0] + effects.by_item)[columns.order]
+        averages = Averages(ratings.columns, self.threads)
         self._neighborhoods = Neighborhoods(
-            Similarity(columns, averages, name, correction),
+            Similarity(ratings.columns, averages, name, correction),
             default_budget() if self.memory is None else self.memory,
             self.threads,
         )
+        self._averages = averages
 
     def _estimate(self, users: Array, items: Array) -> Estimates:
-        values, neighbors = self._alone.expected(users, items), np.zeros(len(users), np.int32)
+        effects = self._averages.effects(self.effects)
+        values = self._averages.effects(self.effects or "item").expected(users, items)
+        neighbors = np.zeros(len(users), np.int32)
         queries = np.flatnonzero((users != UNKNOWN) & (items != UNKNOWN))
-        ranks, users = self.ratings.columns.ranks[items[queries]], users[queries]
-        if len(queries) > 1:  # by item, so that each row of similarities is fetched once
-            ranks, users, queries = sort_cells(ranks, users, queries)
-
-        progress = Progress("Predicting", len(queries))
-        for part, rows, slots in self._neighborhoods.rows(ranks):
-            tasks = [
-                (slots[chunk], users[part][chunk]) for chunk in chunks(len(slots), _TASK_QUERIES)
-            ]
-            work, sums = partial(self._vote, self.ratings.columns.by_row(self.threads), rows), []
-            for result in run(work, tasks, self.threads):
-                sums.append(result)
-                progress.advance(result.shape[1])
-            weighted, weight, counts = np.concatenate(sums, axis=1)
-
-            voted = counts > 0
-            asked, voters = queries[part][voted], users[part][voted]
-            excess = weighted[voted] - weight[voted] * self._effects.by_user[voters]
-            expected = self._effects.expected(voters, items[asked])
-            values[asked] = expected + excess / (self.damping + weight[voted])
-            neighbors[asked] = counts[voted]
+        if len(queries):
+            ranks, voters = self.ratings.columns.ranks[items[queries]], users[queries]
+            if len(queries) > 1:  # by item, so that each one's similarities are fetched once
+                ranks, voters, queries = sort_cells(ranks, voters, queries)
+            weighted, weight, neighbors[queries] = self._votes(ranks, voters, effects)
+            voted = weight > 0
+            queries, voters, weight = queries[voted], voters[voted], weight[voted]
+            excess = weighted[voted] - weight * (effects.mean + effects.by_user[voters])
+            expected = effects.expected(voters, items[queries])
+            values[queries] = expected + excess / (self.damping + weight)
         return Estimates(values, neighbors)
 
-    def _vote(self, by_user: RowLists, rows: Array, task: tuple[Array, Array]) -> Array:
-        order = self.ratings.columns.order
-        k = min(check_whole(self.k, "k", 1), len(order))
-        return vote(rows, *task, *by_user, order, self._item_terms, self._step, k, self.closed)
+    def _votes(self, ranks: Array, users: Array, effects: Effects) -> Array:
+        """For each query, Σ s (r - item effect), Σ s and the number of neighbours."""
+        columns = self.ratings.columns
+        by_user, k = columns.by_row(self.threads), min(check_whole(self.k, "k", 1), len(columns))
+        terms = columns.order, effects.by_item, *columns.grid.line, k, self.closed
+        progress, sums = Progress("Predicting", len(ranks)), []
+
+        def work(table: Table, part: slice) -> Array:
+            return vote(ranks[part], users[part], table, *by_user, *terms)
+
+        for part, table in self._neighborhoods.tables(ranks):
+            tasks = chunks(part.stop, _TASK_QUERIES, part.start)
+            for result in run(partial(work, table), tasks, self.threads):
+                sums.append(result)
+                progress.advance(result.shape[1])
+        return np.concatenate(sums, axis=1)

@@ -18,6 +18,7 @@ CORRECTIONS = (None, "log", "agreement", "shrink")
 
 Function = Callable[[Array, Array, Array, Array, Array, Array], ArrayLike]
 
+_LONG_TAIL_SUPPORT = 0.02
 _FEWEST_UNITS = 1024  # from the lowest rating to the highest, once offsets are rounded
 
 
@@ -28,7 +29,7 @@ class Similarity:
         self, columns: ColumnSet, averages: Averages, name: str | Function, correction: str | None
     ) -> None:
         scale, by_user, by_item = _centering(name, columns, averages)
-        self.columns = columns
+        self.columns, self._correction = columns, correction
         self.sums = PairSums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)
         self.is_symmetric = not callable(name)
         grid, order = columns.grid, columns.order
@@ -38,6 +39,15 @@ class Similarity:
             formula = name if name in ("pearson", "cooccurrence") else "cosine"
         spread = scale * grid.step * grid.top
         self.measure = Measure(formula, correction, columns.counts[order], by_item[order], spread)
+
+    def favors_rare_items(self, threads: int | None) -> bool:
+        """Whether the nearest tend to be rare items. Meeting the nearest first saves work.
+
+        They do in a long tail, where one shared user counts most between two rare items, unless
+        a correction discounts it.
+        """
+        typical_support = np.median(self.columns.reach(threads)) ** 2
+        return self._correction is None and bool(typical_support < _LONG_TAIL_SUPPORT)
 
     def of(self, i: int, j: int) -> float:
         """One pair of columns, from root counts."""

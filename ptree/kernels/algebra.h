@@ -79,30 +79,36 @@ static int64_t count_leaves(const Leaves *operands, int64_t count) {
     return LEAF_ROWS * __builtin_popcountll(all_full) + sum_lanes(ones);
 }
 
-/* Eight positions with their spare top bit set, and zeros for those past the list's end. */
-INLINE u16x8 load_positions(const uint16_t *list, int left) {
-    const VECTOR_OF(int16_t, 16) lane = {0, 1, 2, 3, 4, 5, 6, 7};
-    return (*(const u16x8 *)list | 0x8000) & (u16x8)(lane < (int16_t)left);
+/* Positions with their spare top bit set, and zeros for those past the list's end. */
+typedef struct {
+    u16x8 low, high;
+    int last;
+} Sixteen;
+
+INLINE Sixteen load_sixteen(const uint16_t *list, int left) {
+    static const int16_t KEEP[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
+    int count = left < 16 ? left : 16;
+    const u16x8 *from = (const u16x8 *)list, *keep = (const u16x8 *)(KEEP + 16 - count);
+    return (Sixteen){(from[0] | 0x8000) & keep[0], (from[1] | 0x8000) & keep[1], list[count - 1]};
 }
 
 /* The positions of `a` that are in `b`, compared sixteen against sixteen. */
 static int keep_listed(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
                        uint16_t *out) {
     int kept = 0;
-    while (a_count > 0 && b_count > 0) {
-        u16x8 a0 = load_positions(a, a_count), a1 = load_positions(a + 8, a_count - 8);
-        u16x8 b0 = load_positions(b, b_count), b1 = load_positions(b + 8, b_count - 8);
-        unsigned found = members(a0, b0) | members(a0, b1);
-        found |= (members(a1, b0) | members(a1, b1)) << 8;
+    Sixteen x = load_sixteen(a, a_count), y = load_sixteen(b, b_count);
+    for (;;) {
+        unsigned found = members(x.low, y.low) | members(x.low, y.high);
+        found |= (members(x.high, y.low) | members(x.high, y.high)) << 8;
         for (; found; found &= found - 1) out[kept++] = a[__builtin_ctz(found)];
-
-        int a_last = a[(a_count < 16 ? a_count : 16) - 1];
-        int b_last = b[(b_count < 16 ? b_count : 16) - 1];
-        int a_step = 16 * (a_last <= b_last), b_step = 16 * (b_last <= a_last);
-        a += a_step, a_count -= a_step;
-        b += b_step, b_count -= b_step;
+        if (x.last <= y.last) {
+            if ((a_count -= 16) <= 0) return kept;
+            x = load_sixteen(a += 16, a_count);
+        } else {
+            if ((b_count -= 16) <= 0) return kept;
+            y = load_sixteen(b += 16, b_count);
+        }
     }
-    return kept;
 }
 
 /* The positions of `a` whose bit is set in `b`. */

@@ -63,9 +63,9 @@ static void center(const Batch *batch, int32_t scale, int32_t shift, const int16
     int32_t *restrict values = batch->values;
     const uint32_t *rows = batch->rows;
     int64_t count = batch->count;
-    if (row_offsets)
-        for (int64_t i = 0; i < count; i++)
-            values[i] = scale * values[i] + shift - row_offsets[rows[i]];
-    else
-        for (int64_t i = 0; i < count; i++) values[i] = scale * values[i] + shift;
+    for (int64_t i = 0; i < count; i++) values[i] = scale * values[i] + shift;
+    if (!row_offsets) return;
+    for (int64_t at = 0; at + 4 <= count; at += 4)
+        for (int64_t i = at; i < at + 4; i++) values[i] -= row_offsets[rows[i]];
+    for (int64_t i = count & ~3; i < count; i++) values[i] -= row_offsets[rows[i]];
 }

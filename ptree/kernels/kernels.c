@@ -20,7 +20,10 @@ const Kernels NAME_FOR_SET(Kernels) = {
     .unpack_codes = unpack_codes,
     .center = center,
     .add_bits = add_bits,
+    .finish_bits = finish_bits,
     .add_cells = add_cells,
+    .spill_cells = spill_cells,
     .add_lists = add_lists,
+    .spill_lists = spill_lists,
     .collect_lists = collect_lists,
 };

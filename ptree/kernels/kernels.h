@@ -13,9 +13,16 @@ enum {
     SLACK = 64, /* elements that a kernel may read or write past the end of a list */
 
     BIT_TILE_COLUMNS = 512,
-    BIT_TILE_SLICES = 4, /* at most: the counters grow with the square of the slices */
+    WORD_BYTES = BIT_TILE_COLUMNS / 8,
+    BIT_TILE_SLICES = 4, /* at most: the counters grow with the square of the codes */
+    BIT_TILE_CODES = (1 << BIT_TILE_SLICES) - 1,
+    ADDER_ROWS = 16,  /* rows added in one step */
+    ADDER_LEVELS = 8, /* bits in a vertical counter, so that it unpacks to a byte */
+
     CELL_TILE_COLUMNS = 128,
     ABSENT_CELL = INT16_MIN,
+
+    LABEL_STEP = 2, /* a label is twice a column, which an address can scale to 16 bytes */
 };
 
 /* The 64 children of a node. Those in neither mask are pure-0; the mixed ones are packed. */
@@ -49,25 +56,56 @@ typedef struct {
     int wanted;
 } Totals;
 
-/* For each row, a 512-bit word of presence and one for each slice. A value is
- * shift + scale * code. Column 64 t + b is bit t of byte b. The row `blank` is all zeros. */
+/* For each row, a 512-bit word for each slice of code + 1, which is 0 where a column is absent.
+ * Column 64 t + b is bit t of byte b. The row `blank` is all zeros. A value is
+ * shift + scale * code, and weights[m - 1] is what a count of term m adds to n, y and yy. */
 typedef struct {
     const uint8_t *words;
+    int64_t row_bytes;
     uint32_t blank;
-    int slices, top_code;
+    int codes;
     double scale, shift;
+    uint16_t weights[BIT_TILE_CODES][3];
 } BitTile;
 
-/* For each row, a 16-bit cell a column. The row `blank` is all ABSENT_CELL. */
+/* Rows in which the walked column has one code. */
+typedef struct {
+    const uint8_t *rows[ADDER_ROWS];
+    int code;
+} AdderStep;
+
+/* A walked column's sums with a BitTile so far. It starts as zeros, and ends with a counter of
+ * ADDER_LEVELS words for each code and term. */
+typedef struct {
+    uint32_t of_codes[ALL_SUMS][BIT_TILE_COLUMNS];
+    const uint8_t *waiting[BIT_TILE_CODES][ADDER_ROWS]; /* rows that do not yet fill a step */
+    uint64_t held; /* how many: four bits for each code */
+    uint8_t steps[WORD_BYTES - 8]; /* for each code, since it was last unpacked */
+    uint8_t counters[];
+} BitSums;
+
+/* For each row, a 16-bit cell a column. The row `blank` is all ABSENT_CELL. The products of
+ * `safe_rows` rows, which is at least 8, fit in 31 bits. */
 typedef struct {
     const int16_t *cells;
     uint32_t blank;
+    int wanted;
+    int64_t safe_rows;
 } CellTile;
 
-/* For each row, its entries in column order: the column in 16 bits, the value above it. */
+/* A walked column's sums with a CellTile so far. It starts as zeros. */
+typedef struct {
+    int64_t rows, padding[7];
+    uint32_t counters[ALL_SUMS * CELL_TILE_COLUMNS];
+    double totals[ALL_SUMS][CELL_TILE_COLUMNS];
+} CellSums;
+
+/* For each row, its entries in column order: a label in 16 bits, and the value above it. */
 typedef struct {
     const int64_t *starts;
     const uint32_t *entries;
+    int64_t stride; /* of counters and totals: the width, with SLACK */
+    int width, wanted;
 } ListTile;
 
 typedef struct {
@@ -84,13 +122,14 @@ typedef struct {
                          int64_t count, int32_t *codes);
     void (*center)(const Batch *batch, int32_t scale, int32_t shift, const int16_t *row_offsets);
 
-    void (*add_bits)(const BitTile *tile, const Batch *batch, uint32_t *scratch, const Totals *to);
-    void (*add_cells)(const CellTile *tile, const Batch *batch, int64_t safe_rows,
-                      const Totals *to);
-    void (*add_lists)(const ListTile *tile, const Batch *batch, int64_t safe_rows, int columns,
-                      int32_t *counters, const Totals *to);
+    void (*add_bits)(const BitTile *tile, const Batch *batch, AdderStep *steps, BitSums *sums);
+    void (*finish_bits)(const BitTile *tile, BitSums *sums, const Totals *to);
+    void (*add_cells)(const CellTile *tile, const Batch *batch, CellSums *sums);
+    void (*spill_cells)(const CellTile *tile, CellSums *sums);
+    void (*add_lists)(const ListTile *tile, const Batch *batch, int columns, int32_t *counters);
+    void (*spill_lists)(const ListTile *tile, int columns, int32_t *counters, double *totals);
     int (*collect_lists)(const ListTile *tile, const Batch *batch, int columns, int min_count,
-                         int32_t *counters, int32_t *partners, const Totals *to);
+                         int32_t *counters, int32_t *partners, double *totals);
 } Kernels;
 
 DECLARE_TABLES(Kernels)

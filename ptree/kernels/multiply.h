@@ -7,87 +7,98 @@
 enum {
     CELL_VECTORS = CELL_TILE_COLUMNS / LANES16,
     CELL_ROWS = 8,         /* rows added in one step */
-    CELL_LOOKAHEAD = 24,   /* rows between a prefetch and its use */
-    MAX_CELL_ROWS = 16384, /* between flushes, so that the 16-bit count of absences holds */
+    CELL_LOOKAHEAD = 16,   /* rows between a prefetch and its use */
+    MAX_CELL_ROWS = 16384, /* between spills, so that the 16-bit count of absences holds */
 };
 
-/* For the low and high halves of each vector of cells. Sum N holds minus the absences. */
-typedef vec32 CellCounters[CELL_VECTORS][2][ALL_SUMS];
+INLINE const int16_t *cells_of(const int16_t *cells, int64_t row) {
+    return cells + row * CELL_TILE_COLUMNS;
+}
 
-INLINE void add_cell_rows(CellCounters counters, const int16_t *cells, const uint32_t *rows,
+INLINE void prefetch_cells(const int16_t *cells, uint32_t row) {
+    for (int cell = 0; cell < CELL_TILE_COLUMNS; cell += 32)
+        __builtin_prefetch(cells_of(cells, row) + cell);
+}
+
+/* The counters are `wanted` sums for the low and the high half of each vector of cells. Sum N
+ * holds minus the absences. */
+INLINE void add_cell_rows(vec32 *counters, const int16_t *cells, const uint32_t *rows,
                           const int32_t *values, int wanted) {
     const vec16 ones = (vec16){0} + 1;
     const vec16 *row[CELL_ROWS];
     vec16 x[CELL_ROWS / 2];
-    for (int i = 0; i < CELL_ROWS; i++)
-        row[i] = (const vec16 *)(cells + (int64_t)rows[i] * CELL_TILE_COLUMNS);
-    for (int pair = 0; pair < CELL_ROWS / 2; pair++)
-        x[pair] = (vec16)((vec32){0} + ((uint16_t)values[2 * pair] | (uint32_t)values[2 * pair + 1] << 16));
+    for (int i = 0; i < CELL_ROWS; i++) row[i] = (const vec16 *)cells_of(cells, rows[i]);
+    for (int pair = 0; pair < CELL_ROWS / 2; pair++) {
+        uint32_t both = (uint16_t)values[2 * pair] | (uint32_t)values[2 * pair + 1] << 16;
+        x[pair] = (vec16)((vec32){0} + both);
+    }
 
 #pragma GCC unroll 1
     for (int v = 0; v < CELL_VECTORS; v++) {
-        for (int i = v * CELL_ROWS / CELL_VECTORS; i < (v + 1) * CELL_ROWS / CELL_VECTORS; i++)
-            for (int cell = 0; cell < CELL_TILE_COLUMNS; cell += 32)
-                __builtin_prefetch(cells + (int64_t)rows[CELL_LOOKAHEAD + i] * CELL_TILE_COLUMNS + cell);
+        const uint32_t *ahead = rows + CELL_LOOKAHEAD + v * CELL_ROWS / CELL_VECTORS;
+        for (int i = 0; i * CELL_VECTORS < CELL_ROWS; i++) prefetch_cells(cells, ahead[i]);
 #pragma GCC unroll 2
-        for (int half = 0; half < 2; half++) {
+        for (int half = 0; half < 2; half++, counters += wanted) {
             vec32 sum[ALL_SUMS];
-            for (int s = 0; s < wanted; s++) sum[s] = counters[v][half][s];
+            for (int s = 0; s < wanted; s++) sum[s] = counters[s];
 #pragma GCC unroll 4
             for (int pair = 0; pair < CELL_ROWS / 2; pair++) {
                 vec16 first = row[2 * pair][v], second = row[2 * pair + 1][v];
                 vec16 y = half ? interleave_high(first, second) : interleave_low(first, second);
-                vec16 absent = y == ABSENT_CELL, shared_x = x[pair] & ~absent;
+                vec16 absent = y == ABSENT_CELL;
+                PIN(absent);
+                vec16 shared_x = x[pair] & ~absent;
                 sum[N] = (vec32)((vec16)sum[N] + absent);
                 sum[XX] = multiply_add(sum[XX], shared_x, shared_x);
                 sum[YY] = multiply_add(sum[YY], y, y);
                 sum[XY] = multiply_add(sum[XY], shared_x, y);
-                if (wanted == UP_TO_PRODUCTS) continue;
-                sum[X] = multiply_add(sum[X], shared_x, ones);
-                sum[Y] = multiply_add(sum[Y], y, ones);
+                if (wanted == ALL_SUMS) {
+                    sum[X] = multiply_add(sum[X], shared_x, ones);
+                    sum[Y] = multiply_add(sum[Y], y, ones);
+                }
+                for (int s = 0; s < wanted; s++) PIN(sum[s]);
             }
-            for (int s = 0; s < wanted; s++) counters[v][half][s] = sum[s];
+            for (int s = 0; s < wanted; s++) counters[s] = sum[s];
         }
     }
 }
 
-INLINE void flush_cells(CellCounters counters, uint32_t rows_added, const Totals *to, int wanted) {
-    int32_t sums[ALL_SUMS][CELL_TILE_COLUMNS];
+/* Moves the 32-bit counters into the totals. */
+static void spill_cells(const CellTile *tile, CellSums *sums) {
+    const int wanted = tile->wanted;
+    int32_t by_column[ALL_SUMS][CELL_TILE_COLUMNS];
+    vec32 *sum = (vec32 *)sums->counters;
     for (int v = 0; v < CELL_VECTORS; v++)
-        for (int half = 0; half < 2; half++) {
-            vec32 *sum = counters[v][half];
+        for (int half = 0; half < 2; half++, sum += wanted) {
             vec32 absences = multiply_add((vec32){0}, (vec16)sum[N], (vec16){0} - 1);
-            sum[N] = rows_added - absences;
+            sum[N] = (uint32_t)sums->rows - absences;
             sum[YY] -= absences * (ABSENT_CELL * ABSENT_CELL);
-            sum[Y] -= absences * (uint32_t)ABSENT_CELL;
+            if (wanted == ALL_SUMS) sum[Y] -= absences * (uint32_t)ABSENT_CELL;
             /* Interleaving split every eight columns between the halves. */
-            for (int s = 0; s < wanted; s++)
-                for (int four = 0; four < LANES32 / 4; four++)
-                    *(i32x4 *)&sums[s][v * LANES16 + 8 * four + 4 * half] = ((i32x4 *)&sum[s])[four];
+            for (int s = 0; s < wanted; s++) {
+                i32x4 *to = (i32x4 *)&by_column[s][v * LANES16] + half;
+                for (int four = 0; four < LANES32 / 4; four++) to[2 * four] = ((i32x4 *)&sum[s])[four];
+                sum[s] = (vec32){0};
+            }
         }
-    for (int s = 0; s < wanted; s++) {
-        double *restrict total = to->at + s * to->stride;
-        for (int j = 0; j < CELL_TILE_COLUMNS; j++) total[j] += sums[s][j];
+    for (int s = 0; s < wanted; s++)
+        for (int j = 0; j < CELL_TILE_COLUMNS; j++) sums->totals[s][j] += by_column[s][j];
+    sums->rows = 0;
+}
+
+INLINE void add_cell_batch(const CellTile *tile, const Batch *batch, CellSums *sums, int wanted) {
+    const int16_t *cells = tile->cells;
+    const int64_t most_rows = tile->safe_rows < MAX_CELL_ROWS ? tile->safe_rows : MAX_CELL_ROWS;
+    for (int i = 0; i < CELL_ROWS + CELL_LOOKAHEAD; i++) batch->rows[batch->count + i] = tile->blank;
+    for (int i = 0; i < CELL_LOOKAHEAD; i++) prefetch_cells(cells, batch->rows[i]);
+    for (int64_t at = 0; at < batch->count; at += CELL_ROWS) {
+        if (sums->rows + CELL_ROWS > most_rows) spill_cells(tile, sums);
+        add_cell_rows((vec32 *)sums->counters, cells, batch->rows + at, batch->values + at, wanted);
+        sums->rows += CELL_ROWS;
     }
 }
 
-INLINE void add_cell_batch(const CellTile *tile, const Batch *batch, int64_t safe_rows,
-                           const Totals *to, int wanted) {
-    const int64_t count = batch->count;
-    const int64_t between_flushes = safe_rows < MAX_CELL_ROWS ? safe_rows : MAX_CELL_ROWS;
-    for (int i = 0; i < CELL_ROWS + CELL_LOOKAHEAD; i++) batch->rows[count + i] = tile->blank;
-    for (int64_t at = 0; at < count;) {
-        CellCounters counters __attribute__((aligned(64))) = {0};
-        int64_t added = 0;
-        for (; at < count && added + CELL_ROWS <= between_flushes; at += CELL_ROWS, added += CELL_ROWS)
-            add_cell_rows(counters, tile->cells, batch->rows + at, batch->values + at, wanted);
-        flush_cells(counters, added, to, wanted);
-    }
-}
-
-/* The products of `safe_rows` rows, which is at least CELL_ROWS, must fit in 31 bits. */
-static void add_cells(const CellTile *tile, const Batch *batch, int64_t safe_rows,
-                      const Totals *to) {
-    if (to->wanted == ALL_SUMS) add_cell_batch(tile, batch, safe_rows, to, ALL_SUMS);
-    else add_cell_batch(tile, batch, safe_rows, to, UP_TO_PRODUCTS);
+static void add_cells(const CellTile *tile, const Batch *batch, CellSums *sums) {
+    if (tile->wanted == ALL_SUMS) add_cell_batch(tile, batch, sums, ALL_SUMS);
+    else add_cell_batch(tile, batch, sums, UP_TO_PRODUCTS);
 }

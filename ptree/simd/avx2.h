@@ -1,6 +1,8 @@
 /* x86-64 with AVX2 and BMI2. */
 #include "x86.h"
 
+#define PIN(v) __asm__("" : "+x"(v))
+
 INLINE vec64 popcount_lanes(vec64 v) {
     const __m256i ones_in_nibble = _mm256_broadcastsi128_si256(
         _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));

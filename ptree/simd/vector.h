@@ -28,9 +28,20 @@ typedef VECTOR_OF(int32_t, 32) i32x8;
 
 enum { LANES64 = VECTOR_BYTES / 8, LANES32 = VECTOR_BYTES / 4, LANES16 = VECTOR_BYTES / 2 };
 
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (i32x4){__VA_ARGS__})
+#endif
+
 #define QUOTE(text) #text
 #define HEADER_OF(set) QUOTE(set.h)
 #include HEADER_OF(KERNEL_SET)
+
+/* Where registers are few, PIN(v) stops the compiler from reordering work across v and spilling. */
+#ifndef PIN
+#define PIN(v) (void)(v)
+#endif
 
 #ifndef HAS_CARRY_SAVE
 INLINE vec64 carry_save(vec64 *sum, vec64 a, vec64 b) {

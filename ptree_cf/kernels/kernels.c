@@ -9,5 +9,6 @@
 
 const FilterKernels NAME_FOR_SET(FilterKernels) = {
     .similarities = similarities,
+    .count_larger = count_larger,
     .choose_largest = choose_largest,
 };

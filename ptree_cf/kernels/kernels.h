@@ -29,6 +29,7 @@ enum { BLOCK_PAIRS = 512, KEY_SLACK = 64 };
 typedef struct {
     void (*similarities)(const Formula *formula, const Block *block, float *out);
     int64_t (*choose_largest)(int32_t *keys, int64_t count, int64_t k, int32_t *chosen);
+    void (*count_larger)(int64_t *keys, int64_t count, int64_t *larger);
 } FilterKernels;
 
 DECLARE_TABLES(FilterKernels)

@@ -49,3 +49,14 @@ static int64_t choose_largest(int32_t *keys, int64_t count, int64_t k, int32_t *
     }
     return found;
 }
+
+/* For each key, how many are larger. `keys` has a vector to spare. */
+static void count_larger(int64_t *keys, int64_t count, int64_t *larger) {
+    typedef VECTOR_OF(int64_t, VECTOR_BYTES) signed64;
+    for (int lane = 0; lane < LANES64; lane++) keys[count + lane] = INT64_MIN;
+    for (int64_t i = 0; i < count; i++) {
+        signed64 found = {0};
+        for (int64_t at = 0; at < count; at += LANES64) found -= *(signed64 *)(keys + at) > keys[i];
+        larger[i] = sum_lanes((vec64)found);
+    }
+}
