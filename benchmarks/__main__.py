@@ -33,7 +33,7 @@ def _confine(threads: int | None) -> int:
 def main(names: tuple[str, ...], only: tuple[str, ...], threads: int | None, repeats: int) -> None:
     """Run the named benchmarks (default: all) beside their peers, and print a Markdown table.
 
-    The accuracy benchmark reads real ratings from the folder named by PTREE_DATA. Surprise needs
+    The accuracy benchmark reads real ratings from the folders in PTREE_DATA. Surprise needs
     about ten minutes and 16 GB to fit for predict on 10M; --workload 1M leaves that out.
     """
     threads = _confine(threads)

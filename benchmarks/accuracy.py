@@ -30,8 +30,9 @@ MARGIN = 0.0005
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     file, target = SETS[workload]
-    folder = os.environ.get("PTREE_DATA")
-    if not folder or not (path := Path(folder, workload, file)).is_file():
+    folders = filter(None, os.environ.get("PTREE_DATA", "").split(os.pathsep))
+    path = next(filter(Path.is_file, (Path(folder, workload, file) for folder in folders)), None)
+    if path is None:
         click.echo(f"Skipped {workload}: PTREE_DATA holds no {workload}/{file}.", err=True)
         return
 

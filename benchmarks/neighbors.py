@@ -1,7 +1,7 @@
 """The 100 nearest of every item, for each similarity, beside similaripy's cosine from CSR.
 
-similaripy is the peer because implicit's ``CosineRecommender`` was slower on every workload. Our
-clock covers ``fit`` and ``similar_items``, on a store loaded afresh for each repeat.
+similaripy is the peer because implicit's ``CosineRecommender`` is slower on 10M and the long tail.
+Our clock covers ``fit`` and ``similar_items``, on a store loaded afresh for each repeat.
 """
 
 from collections.abc import Iterator

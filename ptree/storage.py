@@ -57,7 +57,7 @@ def write(path: PathLike, kind: str, facts: Mapping[str, Any], arrays: Mapping[s
 def is_stored(path: PathLike) -> bool:
     """Whether the file starts as a container does."""
     with open(path, "rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+        return file.seekable() and file.read(len(MAGIC)) == MAGIC  # a pipe can be read only once
 
 
 @contextmanager

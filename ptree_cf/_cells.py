@@ -88,7 +88,7 @@ def settle(
         raise ValueError(
             f"{name_cell(rows[firsts[cell]])} both {lowest[cell]} and {highest[cell]}"
             f"{'' if times is None else ' at the same time'}: "
-            "set duplicates to 'last', 'first' or 'mean'"
+            "pass duplicates='last', 'first' or 'mean'"
         )
     if duplicates == "mean":
         rising = values[np.lexsort((values, cells[rows]))]  # so that row order cannot matter

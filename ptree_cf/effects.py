@@ -60,7 +60,7 @@ class Averages:
         item_counts, user_counts = columns.counts, columns.row_counts(threads)
         item_excess = self._item_sums - self.mean * item_counts
         user_excess = self._user_sums - self.mean * user_counts
-        progress, by_user = Progress("Biases", _ROUNDS), None
+        progress, by_user = Progress("biases", _ROUNDS), None
         for _ in range(_ROUNDS):
             from_users = 0 if by_user is None else columns.column_sums(by_user, threads)
             by_item = (item_excess - from_users) / (_PRIOR_COUNT + item_counts)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ptree.arrays import Array, check_whole, starts_of
+from ptree_cf._cells import sort_cells
 from ptree_cf._options import check_choice, check_number
 from ptree_cf.model import Model, check_ratings
 from ptree_cf.ratings import Ratings
@@ -39,12 +41,12 @@ def split(
         held = ratings.times > np.partition(ratings.times, last_kept)[last_kept]
     elif by == "user":
         users, counts = ratings.cells()[0], ratings.columns.row_counts()
-        order = np.lexsort((_shuffled(ratings, seed), users))
+        order = np.lexsort((_draws(ratings, seed), users))
         turn = np.arange(len(ratings)) - starts_of(counts)[:-1].repeat(counts)
         held = np.empty(len(ratings), bool)
         held[order] = turn < np.minimum(np.rint(test * counts), counts - 1).repeat(counts)
     else:
-        held = _shuffled(ratings, seed) < count
+        held = _deal(_draws(ratings, seed), [min(count, len(ratings) - 1)]) == 0
     return _divide(ratings, held)
 
 
@@ -53,7 +55,7 @@ def folds_of(ratings: Ratings, folds: int, seed: int) -> Iterator[tuple[Ratings,
     check_ratings(ratings)
     if check_whole(folds, "folds", 2) > len(ratings):
         raise ValueError(f"{len(ratings)} ratings are too few for {folds} folds")
-    fold_of = _shuffled(ratings, seed) % folds
+    fold_of = _deal(_draws(ratings, seed), len(ratings) * np.arange(1, folds) // folds)
     return (_divide(ratings, fold_of == fold) for fold in range(folds))
 
 
@@ -89,8 +91,20 @@ def _check_model(model: object) -> None:
         raise TypeError(f"expected a model such as ItemKNN(), not {model!r}")
 
 
-def _shuffled(ratings: Ratings, seed: int) -> Array:
-    return np.random.default_rng(check_whole(seed, "seed", 0)).permutation(len(ratings))
+def _draws(ratings: Ratings, seed: int) -> Array:
+    """A uniform number for each rating, drawn by user and then item, as rating files are sorted."""
+    users, items, _ = ratings.cells()
+    draws = np.empty(len(ratings))
+    # RandomState gives the same numbers in every NumPy release, which a Generator does not promise.
+    generator = np.random.RandomState(check_whole(seed, "seed", 0))
+    draws[sort_cells(users, items, np.arange(len(ratings)))[2]] = generator.rand(len(ratings))
+    return draws
+
+
+def _deal(draws: Array, cuts: ArrayLike) -> Array:
+    """The part that each draw falls in, if the sorted draws are cut at these places."""
+    places = np.asarray(cuts)
+    return np.partition(draws, places)[places].searchsorted(draws, side="right")
 
 
 def _divide(ratings: Ratings, held: Array) -> tuple[Ratings, Ratings]:

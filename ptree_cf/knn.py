@@ -139,7 +139,7 @@ class ItemKNN(Model):
         columns = self.ratings.columns
         by_user, k = columns.by_row(self.threads), min(check_whole(self.k, "k", 1), len(columns))
         terms = columns.order, effects.by_item, *columns.grid.line, k, self.closed
-        progress, sums = Progress("Predicting", len(ranks)), []
+        progress, sums = Progress("predicting", len(ranks)), []
 
         def work(table: Table, part: slice) -> Array:
             return vote(ranks[part], users[part], table, *by_user, *terms)

@@ -13,7 +13,7 @@ from ptree_cf.similarity import Similarity
 
 KEPT_NEAREST = 100
 _WORKING_BYTES = 64 << 20  # of rows that are computed, used and dropped
-_STAGE = "Similarities"
+_STAGE = "similarities"
 
 
 class Lists(NamedTuple):

@@ -1,0 +1,5 @@
+import sys
+
+from ptree_cf.cli import main
+
+sys.exit(main())

@@ -1,0 +1,40 @@
+"""Fitting, timing and scoring models side by side."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from time import perf_counter
+from typing import Any
+
+from ptree_cf.cli.output import working
+from ptree_cf.evaluation import evaluate
+from ptree_cf.model import Model
+from ptree_cf.ratings import Ratings
+
+
+def compare(
+    models: Mapping[str, Model], splits: Iterable[tuple[Ratings, Ratings]]
+) -> list[dict[str, Any]]:
+    """A row for each model, of means over the splits. The models stay fitted to the last."""
+    scores = defaultdict(list)
+    for train, test in splits:
+        for name, model in models.items():
+            with working(name):
+                start = perf_counter()
+                model.fit(train)
+                fitted = perf_counter()
+                errors = evaluate(model, test)
+                times = {"fit_seconds": fitted - start, "predict_seconds": perf_counter() - fitted}
+            scores[name].append(errors | times)
+    return [
+        {"model": name, **{key: fmean(run[key] for run in runs) for key in runs[0]}}
+        for name, runs in scores.items()
+    ]
+
+
+def describe(ratings: Ratings) -> str:
+    lowest, highest = ratings.scale
+    return (
+        f"{len(ratings):,} ratings from {lowest:g} to {highest:g}, "
+        f"by {len(ratings.users):,} users of {len(ratings.items):,} items"
+    )

@@ -1,0 +1,86 @@
+"""The contract that every model keeps."""
+
+import numpy as np
+import pytest
+from dense import DenseKNN
+
+import ptree
+import ptree_cf as cf
+
+ROWS = cf.datasets.netflix_like(200, 60)
+
+
+@pytest.fixture(params=[cf.Baseline, cf.ItemKNN])
+def make(request):
+    return request.param
+
+
+@pytest.fixture
+def model(make):
+    return make().fit(cf.Ratings(*ROWS))
+
+
+def test_baseline_equals_dense_numpy():
+    dense, model = DenseKNN(*ROWS), cf.Baseline().fit(cf.Ratings(*ROWS))
+    expected = dense.mean + dense.b_u[7] + np.append(dense.b_i, 0)
+    found = model.predict(dense.users[7], np.append(dense.items, -1), clip=False)
+    np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_shapes_of_a_question(model):
+    users, items = [5, 9, 5], [3, 3, 4]
+    batch = model.predict(users, items)
+    assert batch.tolist() == [model.predict(u, i) for u, i in zip(users, items, strict=True)]
+    assert model.predict(5, [3, 4]).tolist() == batch[[0, 2]].tolist()
+    assert model.predict(np.array([5, 9], np.uint8), np.int64(3)).tolist() == batch[:2].tolist()
+    assert model.predict([], []).shape == model.predict(5, []).shape == (0,)
+
+
+@pytest.mark.parametrize("repeats", [1, 300])
+@pytest.mark.parametrize("spell", [int, str, lambda n: n * 10**15])
+def test_unknown_ids_are_marked(make, spell, repeats):
+    ratings = cf.Ratings(*([spell(int(n)) for n in ids] for ids in ROWS[:2]), ROWS.values)
+    users, items = ([spell(n) for n in ids] * repeats for ids in ([-1, 5, 999], [3, 60, -7]))
+    table = make().fit(ratings).predict(users, items, details=True)
+    reasons = ["unknown user", "unknown item", "unknown user and item"]
+    assert table["fallback"].to_list() == reasons * repeats
+    assert table.select("user", "item").rows() == list(zip(users, items, strict=True))
+    assert table["prediction"][2] == pytest.approx(ROWS.values.mean())
+
+
+def test_predictions_are_clipped(make):
+    users, items = np.divmod(np.arange(1, 900), 30)
+    model = make().fit(cf.Ratings(users, items, np.where((users == 0) | (items == 0), 5, 1)))
+    assert model.predict(0, 0) == 5 < model.predict(0, 0, clip=False)
+
+
+@pytest.mark.parametrize("rows", [([1], [2], [-3]), ([1, 1, 2, 2], [2, 3, 2, 3], [-3] * 4)])
+def test_constant_ratings(make, rows):
+    assert make().fit(cf.Ratings(*rows)).predict([1, 9], [2, 2]).tolist() == [-3, -3]
+
+
+def test_options_make_an_unfitted_copy(make):
+    model = make(threads=3)
+    assert repr(make(**model.options())) == f"{make.__name__}(threads=3)"
+
+
+def test_progress_is_reported(make):
+    shares = {}
+    with ptree.watch_progress(lambda stage, share: shares.setdefault(stage, []).append(share)):
+        make().fit(cf.Ratings(*ROWS)).predict(ROWS.users, ROWS.items)
+    assert "biases" in shares
+    for seen in shares.values():
+        assert (seen, seen[0], seen[-1]) == (sorted(seen), 0, pytest.approx(1))
+
+
+def test_bad_calls(make, model):
+    with pytest.raises(TypeError, match="user ids are int here, but '5' is str"):
+        model.predict(["5"], [3])
+    with pytest.raises(TypeError, match="not float"):
+        model.predict([5], [3.0])
+    with pytest.raises(ValueError, match="2 users, 1 items"):
+        model.predict([5, 6], [3])
+    with pytest.raises(ValueError, match="not fitted"):
+        make().predict([5], [3])
+    with pytest.raises(TypeError, match="expected Ratings, not Generated"):
+        make().fit(ROWS)
