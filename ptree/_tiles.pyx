@@ -12,8 +12,8 @@ from libc.string cimport memset
 from ptree._forest cimport BATCH_ROOM, Forest, Scan, Values, scan_by_key
 from ptree._isa cimport (
     ABSENT_CELL, ADDER_LEVELS, ADDER_ROWS, ALL_SUMS, BIT_TILE_CODES, BIT_TILE_COLUMNS,
-    CELL_TILE_COLUMNS, LABEL_STEP, N, NODE_ROWS, ONLY_COUNT, SLACK, WORD_BYTES, X, XX, XY, Y, YY, AdderStep,
-    Batch, BitSums, BitTile, CellSums, CellTile, ListTile, Totals, kernels, prefetch,
+    CELL_TILE_COLUMNS, LABEL_STEP, N, NODE_ROWS, ONLY_COUNT, SLACK, WORD_BYTES, X, XX, XY, Y, YY,
+    AdderStep, Batch, BitSums, BitTile, CellSums, CellTile, ListTile, Totals, kernels, prefetch,
 )
 from ptree.reducer cimport MOST_PAIRS, Pairs, Reducer, int128
 
@@ -29,7 +29,7 @@ cdef const int32_t[::1] in_order = np.arange(len(LIST_LABELS), dtype=np.int32)
 
 
 # One column on its way down a tile.
-cdef struct Walker:
+cdef struct Walk:
     int64_t rank
     int partners  # it is paired with this many of the tile's first columns
     void* sums
@@ -68,25 +68,25 @@ cdef class Tile:
         cdef uint8_t[::1] scratch = aligned_empty(self.scratch_bytes + 1, np.uint8)
         cdef Scan scan = Scan(self.forest, len(ranks))
         cdef bint more, finishes = keys.stop == self.forest.keys
-        cdef Walker walker = Walker(0, self.width, NULL, &scratch[0])
+        cdef Walk walk = Walk(0, self.width, NULL, &scratch[0])
         cdef int64_t i, first_key = keys.start, stop_key = keys.stop
         with nogil:
             scan.start(&columns[0], columns.shape[0], first_key, stop_key, stop_key)
             more = scan.next()
             for i in range(ranks.shape[0]):
-                walker.rank, walker.sums = ranks[i], &sums[i * stride]
+                walk.rank, walk.sums = ranks[i], &sums[i * stride]
                 if triangle:
-                    walker.partners = min(self.width, walker.rank - self.first + 1)
+                    walk.partners = min(self.width, walk.rank - self.first + 1)
                 while more and scan.index == i:
-                    self.add(scan, &walker, reducer)
+                    self.add(scan, &walk, reducer)
                     more = scan.next()
                 if finishes:
-                    self.finish(&walker, reducer)
+                    self.finish(&walk, reducer)
 
-    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
+    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
         return 0
 
-    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
+    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
         return 0
 
     cdef int deliver(
@@ -154,7 +154,7 @@ cdef class Bits(DenseTile):
         self.row_bytes = self.layout.row_bytes = codes.bit_length() * WORD_BYTES
         self.sums_bytes = sizeof(BitSums) + codes * codes * ADDER_LEVELS * WORD_BYTES
         self.scratch_bytes = (BATCH_ROOM // ADDER_ROWS + BIT_TILE_CODES) * sizeof(AdderStep)
-        self.worth_a_visit = VISIT_BITS * codes
+        self.worth_a_visit = 40 * codes
         # A cell counts in every term whose bits it has, so the weights follow by inclusion and
         # exclusion.
         for term in range(1, codes + 1):
@@ -194,17 +194,17 @@ cdef class Bits(DenseTile):
             for word in range(row_bytes // WORD_BYTES):
                 byte[word * WORD_BYTES] |= stored >> word & bit
 
-    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
+    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
         self.read(scan)
         kernels().add_bits(
-            &self.layout, &scan.batch, <AdderStep*>walker.scratch, <BitSums*>walker.sums
+            &self.layout, &scan.batch, <AdderStep*>walk.scratch, <BitSums*>walk.sums
         )
         return 0
 
-    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
-        cdef Totals totals = Totals(<double*>walker.scratch, BIT_TILE_COLUMNS, self.wanted)
-        kernels().finish_bits(&self.layout, <BitSums*>walker.sums, &totals)
-        return self.deliver(reducer, walker.rank, &in_order[0], walker.partners, &totals, NULL)
+    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
+        cdef Totals totals = Totals(<double*>walk.scratch, BIT_TILE_COLUMNS, self.wanted)
+        kernels().finish_bits(&self.layout, <BitSums*>walk.sums, &totals)
+        return self.deliver(reducer, walk.rank, &in_order[0], walk.partners, &totals, NULL)
 
 
 @cython.final
@@ -217,7 +217,7 @@ cdef class Cells(DenseTile):
         super().__init__(forest, values, order, first, width, wanted)
         self.layout = CellTile(NULL, forest.size, wanted, self.safe_rows)
         self.row_bytes, self.sums_bytes = 2 * CELL_TILE_COLUMNS, sizeof(CellSums)
-        self.worth_a_visit = VISIT_CELLS
+        self.worth_a_visit = 80
 
     def reserve(self, memory):
         memory = super().reserve(memory)
@@ -237,16 +237,16 @@ cdef class Cells(DenseTile):
         for i in range(scan.batch.count):
             cells[<int64_t>scan.batch.rows[i] * CELL_TILE_COLUMNS] = scan.batch.values[i]
 
-    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
+    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
         scan.read_values(self.values)
-        kernels().add_cells(&self.layout, &scan.batch, <CellSums*>walker.sums)
+        kernels().add_cells(&self.layout, &scan.batch, <CellSums*>walk.sums)
         return 0
 
-    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
-        cdef CellSums* sums = <CellSums*>walker.sums
+    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
+        cdef CellSums* sums = <CellSums*>walk.sums
         cdef Totals totals = Totals(&sums.totals[0][0], CELL_TILE_COLUMNS, self.wanted)
         kernels().spill_cells(&self.layout, sums)
-        self.deliver(reducer, walker.rank, &in_order[0], walker.partners, &totals, NULL)
+        self.deliver(reducer, walk.rank, &in_order[0], walk.partners, &totals, NULL)
         memset(totals.at, 0, 8 * self.wanted * CELL_TILE_COLUMNS)
         return 0
 
@@ -276,51 +276,51 @@ cdef class Lists(Tile):
         self.sums_bytes = sizeof(ListSums) + (4 + 8) * wanted * stride
         self.scratch_bytes = (8 * wanted + 4) * stride
 
-    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
-        cdef ListSums* sums = <ListSums*>walker.sums
+    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
+        cdef ListSums* sums = <ListSums*>walk.sums
         cdef Batch part = scan.batch
         cdef int64_t left = part.count
         if self.wanted != ONLY_COUNT:
             scan.read_values(self.values)
-        if self.hits[walker.rank] < self.width and left <= self.safe_rows:
-            if left == self.forest.count_at(self.order[walker.rank]):
-                return self.collect(&part, walker, reducer)
+        if self.hits[walk.rank] < self.width and left <= self.safe_rows:
+            if left == self.forest.count_at(self.order[walk.rank]):
+                return self.collect(&part, walk, reducer)
         while left:
             if sums.rows == self.safe_rows:
-                self.spill(walker)
+                self.spill(walk)
             part.count = min(left, self.safe_rows - sums.rows)
-            kernels().add_lists(&self.layout, &part, walker.partners, sums.counters)
+            kernels().add_lists(&self.layout, &part, walk.partners, sums.counters)
             sums.rows += part.count
             part.rows += part.count
             part.values += part.count
             left -= part.count
         return 0
 
-    cdef int collect(self, const Batch* whole, const Walker* walker, Reducer reducer) except -1 nogil:
+    cdef int collect(self, const Batch* whole, const Walk* walk, Reducer reducer) except -1 nogil:
         """Finish at once a column that meets few others, without a pass over all of them."""
-        cdef Totals totals = Totals(<double*>walker.scratch, self.layout.stride, self.wanted)
+        cdef Totals totals = Totals(<double*>walk.scratch, self.layout.stride, self.wanted)
         cdef int32_t* partners = <int32_t*>(totals.at + self.wanted * totals.stride)
         cdef int count = kernels().collect_lists(
-            &self.layout, whole, walker.partners, reducer.min_count,
-            (<ListSums*>walker.sums).counters, partners, totals.at
+            &self.layout, whole, walk.partners, reducer.min_count,
+            (<ListSums*>walk.sums).counters, partners, totals.at
         )
-        return self.deliver(reducer, walker.rank, partners, count, &totals, NULL)
+        return self.deliver(reducer, walk.rank, partners, count, &totals, NULL)
 
-    cdef Totals spill(self, const Walker* walker) noexcept nogil:
-        cdef ListSums* sums = <ListSums*>walker.sums
+    cdef Totals spill(self, const Walk* walk) noexcept nogil:
+        cdef ListSums* sums = <ListSums*>walk.sums
         cdef double* totals = <double*>&sums.counters[self.wanted * self.layout.stride]
-        kernels().spill_lists(&self.layout, walker.partners, sums.counters, totals)
+        kernels().spill_lists(&self.layout, walk.partners, sums.counters, totals)
         sums.rows = 0
         return Totals(totals, self.layout.stride, self.wanted)
 
-    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
-        if (<ListSums*>walker.sums).rows == 0:
+    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
+        if (<ListSums*>walk.sums).rows == 0:
             return 0
-        cdef Totals totals = self.spill(walker)
+        cdef Totals totals = self.spill(walk)
         cdef int s
-        self.deliver(reducer, walker.rank, &in_order[0], walker.partners, &totals, NULL)
+        self.deliver(reducer, walk.rank, &in_order[0], walk.partners, &totals, NULL)
         for s in range(self.wanted):
-            memset(totals.at + s * totals.stride, 0, 8 * walker.partners)
+            memset(totals.at + s * totals.stride, 0, 8 * walk.partners)
         return 0
 
 
@@ -342,9 +342,9 @@ cdef class WideLists(Tile):
         self.sums_bytes = (width + 1) * sizeof(WideSums)
         self.scratch_bytes = width * (ALL_SUMS * (sizeof(int128) + 8) + 4)
 
-    cdef int add(self, Scan scan, const Walker* walker, Reducer reducer) except -1 nogil:
+    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
         cdef const uint32_t* rows = scan.batch.rows
-        cdef WideSums* head = <WideSums*>walker.sums
+        cdef WideSums* head = <WideSums*>walk.sums
         cdef WideSums* sums
         cdef int64_t i, at, column, x, y
         scan.read_wide_values(self.values)
@@ -354,7 +354,7 @@ cdef class WideLists(Tile):
             x = scan.wide[i]
             for at in range(self.starts[rows[i]], self.starts[rows[i] + 1]):
                 column, y = (self.entries[at] & 0xffff) // LABEL_STEP, self.entries[at] >> 16
-                if column >= walker.partners:
+                if column >= walk.partners:
                     break
                 sums = head + 1 + column
                 if sums.n == 0:
@@ -367,12 +367,12 @@ cdef class WideLists(Tile):
                 sums.xy += <int128>x * y
         return 0
 
-    cdef int finish(self, const Walker* walker, Reducer reducer) except -1 nogil:
+    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
         cdef int64_t s, j = 0, stride = self.width
-        cdef int128* exact = <int128*>walker.scratch
+        cdef int128* exact = <int128*>walk.scratch
         cdef Totals totals = Totals(<double*>(exact + ALL_SUMS * stride), stride, self.wanted)
         cdef int32_t* partners = <int32_t*>(totals.at + ALL_SUMS * stride)
-        cdef WideSums* head = <WideSums*>walker.sums
+        cdef WideSums* head = <WideSums*>walk.sums
         cdef WideSums* sums
         while head.next:
             sums = head + head.next
@@ -384,11 +384,9 @@ cdef class WideLists(Tile):
             for s in range(self.wanted):
                 totals.at[s * stride + j] = to_double(exact[s * stride + j])
             j += 1
-        return self.deliver(reducer, walker.rank, partners, j, &totals, exact)
+        return self.deliver(reducer, walk.rank, partners, j, &totals, exact)
 
 
 cdef inline double to_double(int128 value) noexcept nogil:
     """The 128-bit conversion is a slow library call, and rarely needed."""
     return <double><int64_t>value if value == <int64_t>value else <double>value
-import os
-VISIT_BITS=int(os.environ.get("VB",40)); VISIT_CELLS=int(os.environ.get("VC",80)); VISIT_LISTS=int(os.environ.get("VL",50))

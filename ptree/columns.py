@@ -18,6 +18,7 @@ from ptree.grid import Grid, as_numbers, encode
 from ptree.tasks import balanced, chunks, run_all
 
 MAX_UNITS = 2**40  # so that a value less its offsets fits beside a 16-bit column index
+_SLACK = 64  # elements that a kernel may read past the end of a list
 _TASK_ENTRIES = 1 << 20
 _MOST_KEY_TASKS = 16  # each has to find its first node in every column
 
@@ -62,13 +63,13 @@ class ColumnSet:
 
         written = run_all(write, balanced(np.diff(starts), _TASK_ENTRIES))
         node_counts, payload_sizes, nodes, payloads = zip(*written, strict=True)
-        payload = aligned_empty(sum(map(len, payloads)) + 64, np.uint16)
+        payload = aligned_empty(sum(map(len, payloads)) + _SLACK, np.uint16)
         arrays = {
             "entry_starts": starts,
             "node_starts": starts_of(np.concatenate(node_counts)),
             "payload_starts": starts_of(np.concatenate(payload_sizes)),
             "nodes": np.concatenate(nodes),
-            "payload": np.concatenate([*payloads, np.zeros(64, np.uint16)], out=payload),
+            "payload": np.concatenate([*payloads, np.zeros(_SLACK, np.uint16)], out=payload),
             "slices": _pack_slices(codes, self.grid.bits),
         }
         self.forest = Forest(size, self.grid.bits, arrays)
@@ -215,10 +216,16 @@ class ColumnSet:
             starts = starts_of(self.row_counts(threads))
         else:
             starts = starts_of(self._sum_by_row(columns, np.ones(len(columns), np.int64), threads))
-        ends, entries = starts.copy(), np.empty(starts[-1], np.int32 if narrow else np.int64)
+        ends, entries = (
+            starts.copy(),
+            np.empty(starts[-1] + _SLACK, np.int32 if narrow else np.int64),
+        )
+        entries[starts[-1] :] = 0
 
         def fill(keys: slice) -> None:
-            _passes.list_by_row(self.forest, columns, keys, values, labels, label_bits, ends, entries)
+            _passes.list_by_row(
+                self.forest, columns, keys, values, labels, label_bits, ends, entries
+            )
 
         run_all(fill, self.key_tasks(columns), threads)
         return RowLists(starts, entries, label_bits)

@@ -114,7 +114,9 @@ class PairSums:
         walks = [walked[strip.first :] if triangle else walked for strip in strips]
         costs = list(map(planner.costs, strips, walks))
         progress = Progress(stage, sum(cost.sum() for cost in costs))
-        walker = Walker(planner.counts, self.columns.forest.keys, reducer, triangle, threads, progress)
+        walker = Walker(
+            planner.counts, self.columns.forest.keys, reducer, triangle, threads, progress
+        )
         for tile, walk, cost in zip(tiles, walks, costs, strict=True):
             walker.walk(tile, walk, cost)
 

@@ -12,15 +12,14 @@ from ptree.arrays import Array
 Method = Literal["adders", "multiply", "scatter", "wide"]
 
 _WIDEST_LISTS = len(LIST_LABELS)
-import os
-_NARROWEST_LISTS = int(os.environ.get("NL",2048))  # whose counters still fit the first-level cache
+_NARROWEST_LISTS = 2048  # whose counters still fit the first-level cache
 _HITS_WANTED = 48  # entries that repay fetching a row's list
 _FEWEST_SAFE_ROWS = 256  # with fewer, emptying 32-bit counters costs more than wide ones do
 _TILE_BYTES, _TILE_BYTES_AN_ENTRY = 64 << 20, 8  # the most that a dense tile may take
 
 # Rough costs in CPU cycles, measured with AVX2.
 _PAIR = 8  # to finish one pair
-_LIST_ROW, _LIST_HIT, _WIDE_HIT = 80, float(os.environ.get("LH",2.1)), 10
+_LIST_ROW, _LIST_HIT, _WIDE_HIT = 80, 1.8, 10
 _BUILD_ENTRY, _BUILD_ROW = 20, 60
 
 
@@ -113,7 +112,9 @@ class Planner:
     def costs(self, strip: Strip, ranks: Array | slice) -> Array:
         """The cost of walking each of these columns."""
         hits = strip.reach * self.reach[ranks]
-        finishing = np.minimum(strip.column_cost, _PAIR * hits) if strip.hit_cost else strip.column_cost
+        finishing = (
+            np.minimum(strip.column_cost, _PAIR * hits) if strip.hit_cost else strip.column_cost
+        )
         costs: Array = strip.row_cost * self.counts[ranks] + strip.hit_cost * hits + finishing
         return costs.astype(np.int64) + 200
 
@@ -131,7 +132,9 @@ class Planner:
         else:
             row_cost, hit_cost = _LIST_ROW, _LIST_HIT if method == "scatter" else _WIDE_HIT
         if width is None:
-            hits_a_row = np.cumsum(reach[:_WIDEST_LISTS]) * reach.sum() / max(self.counts[first:].sum(), 1)
+            hits_a_row = (
+                np.cumsum(reach[:_WIDEST_LISTS]) * reach.sum() / max(self.counts[first:].sum(), 1)
+            )
             width = max(_NARROWEST_LISTS, int(hits_a_row.searchsorted(_HITS_WANTED)))
         width = min(width, len(reach))
         column_cost = setup_cost + _PAIR * width

@@ -1,5 +1,7 @@
 """Walking columns down a tile, on several threads and with the tile in cache."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ptree._tiles import DenseTile, Tile
@@ -7,16 +9,18 @@ from ptree.arrays import Array, aligned_zeros
 from ptree.reducer import Reducer
 from ptree.tasks import Progress, balanced, chunks, run, thread_count
 
-import os
-_WINDOW_BYTES = int(os.environ.get("WB",9)) << 20  # of a tile, that a last-level cache can be trusted to hold
-_BAND_BYTES = int(os.environ.get("BB",64)) << 20  # of unfinished sums
-_TASKS_A_THREAD = int(os.environ.get("TT",8))
+_WINDOW_BYTES = 9 << 20  # of a tile, that a last-level cache can be trusted to hold
+_BAND_BYTES = 64 << 20  # of unfinished sums
+_TASKS_A_THREAD = 8
 _SHORTEST_TASK, _LONGEST_TASK = 2e6, 2e8  # CPU cycles
 
 
 class Walker:
-    """A tile is often far larger than the cache. So full columns go down it together, in bands,
-    one window of rows at a time. The rest have too few rows to repay that, and go down alone."""
+    """Schedules the walks for one reducer. `counts` is by rank.
+
+    A dense tile is often far larger than the cache. So full columns go down it together, in
+    bands, one window of rows at a time. The rest have too few rows to repay that, and go alone.
+    """
 
     def __init__(
         self,
@@ -30,20 +34,27 @@ class Walker:
         self._counts, self._keys = counts, keys
         self._reducer, self._triangle, self._progress = reducer, triangle, progress
         self._threads = thread_count(threads)
-        self._sums: Array | None = None
 
     def walk(self, tile: Tile, ranks: Array, costs: Array) -> None:
-        banded = 0
-        if isinstance(tile, DenseTile) and tile.nbytes > 2 * _WINDOW_BYTES:
-            windows = chunks(self._keys, max(1, self._keys * _WINDOW_BYTES // tile.nbytes))
-            banded = np.count_nonzero(self._counts[ranks] >= tile.worth_a_visit * len(windows))
-        for band in chunks(banded, _BAND_BYTES // tile.sums_bytes):
-            if self._sums is None:
-                self._sums = aligned_zeros(_BAND_BYTES, np.uint8)
-            for keys in windows:
-                self._run(tile, ranks[band], costs[band] / len(windows), keys, self._sums)
-        alone = np.arange(banded, len(ranks))[:: -1 if self._reducer.emptiest_first else 1]
+        """Walk the columns at `ranks`, which rise."""
+        done = self._walk_in_bands(tile, ranks, costs) if isinstance(tile, DenseTile) else 0
+        alone = np.arange(done, len(ranks))[:: -1 if self._reducer.emptiest_first else 1]
         self._run(tile, ranks[alone], costs[alone], slice(0, self._keys), None)
+
+    def _walk_in_bands(self, tile: DenseTile, ranks: Array, costs: Array) -> int:
+        """Returns how many columns were full enough."""
+        if tile.nbytes <= 2 * _WINDOW_BYTES:
+            return 0
+        windows = chunks(self._keys, max(1, self._keys * _WINDOW_BYTES // tile.nbytes))
+        count = int(np.count_nonzero(self._counts[ranks] >= tile.worth_a_visit * len(windows)))
+        for band in chunks(count, _BAND_BYTES // tile.sums_bytes):
+            for keys in windows:
+                self._run(tile, ranks[band], costs[band] / len(windows), keys, self._band_sums)
+        return count
+
+    @cached_property
+    def _band_sums(self) -> Array:
+        return aligned_zeros(_BAND_BYTES, np.uint8)
 
     def _run(self, tile: Tile, ranks: Array, costs: Array, keys: slice, sums: Array | None) -> None:
         def work(part: slice) -> float:

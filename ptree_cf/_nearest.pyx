@@ -49,7 +49,7 @@ cdef int compare(const void* a, const void* b) noexcept nogil:
 
 cdef void find_places(Neighbor* neighbors, int64_t count, int64_t* places) noexcept nogil:
     """Where each neighbour stands, nearest first. May reorder them."""
-    cdef int64_t keys[FEW + 8]
+    cdef int64_t keys[FEW + KEY_SLACK]
     cdef int64_t i
     if count <= FEW:
         for i in range(count):

@@ -74,7 +74,8 @@ def vote(
             found = kernels().choose_largest(keys, rated, k, chosen)
             if found > k and not closed:
                 for i in range(found):
-                    tied_keys[i], tied_items[i] = keys[chosen[i]], order[mine[chosen[i]] & rank_mask]
+                    tied_keys[i] = keys[chosen[i]]
+                    tied_items[i] = order[mine[chosen[i]] & rank_mask]
                 found = break_ties(tied_keys, tied_items, found, k, winners)
                 for i in range(found):
                     chosen[i] = chosen[winners[i]]

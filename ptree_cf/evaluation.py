@@ -104,7 +104,8 @@ def _draws(ratings: Ratings, seed: int) -> Array:
 def _deal(draws: Array, cuts: ArrayLike) -> Array:
     """The part that each draw falls in, if the sorted draws are cut at these places."""
     places = np.asarray(cuts)
-    return np.partition(draws, places)[places].searchsorted(draws, side="right")
+    parts: Array = np.partition(draws, places)[places].searchsorted(draws, side="right")
+    return parts
 
 
 def _divide(ratings: Ratings, held: Array) -> tuple[Ratings, Ratings]:

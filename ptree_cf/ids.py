@@ -77,9 +77,9 @@ class Ids:
                 f"but {_first(raw)!r} is {asked.__name__}"
             )
         if len(raw) <= _FEW:
-            raw = np.asarray(raw, self.values.dtype)
-            places = np.minimum(self.values.searchsorted(raw), len(self) - 1)
-            return np.where(self.values[places] == raw, places, UNKNOWN).astype(np.int32)
+            few = np.asarray(raw if asked is int else list(raw), self.values.dtype)
+            near = np.minimum(self.values.searchsorted(few), len(self) - 1)
+            return np.where(self.values[near] == few, near, UNKNOWN).astype(np.int32)
         if isinstance(raw, np.ndarray) and self._span() <= 4 * len(raw):
             return self._look_up(raw)
         import polars as pl
@@ -109,7 +109,7 @@ class Ids:
         places = np.empty(len(raw), np.int32)
 
         def look_up(chunk: slice) -> None:
-            # As unsigned, an id below the lowest is also past the table, whose last place is unknown.
+            # As unsigned, an id below the lowest is also past the end, which is unknown.
             above = np.subtract(raw[chunk], lowest, dtype=np.int64).view(np.uint64)
             table.take(
                 np.minimum(above, size, out=above).view(np.int64), out=places[chunk], mode="clip"

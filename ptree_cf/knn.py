@@ -138,11 +138,11 @@ class ItemKNN(Model):
         """For each query, Σ s (r - item effect), Σ s and the number of neighbours."""
         columns = self.ratings.columns
         by_user, k = columns.by_row(self.threads), min(check_whole(self.k, "k", 1), len(columns))
-        terms = columns.order, effects.by_item, *columns.grid.line, k, self.closed
+        terms = (*by_user, columns.order, effects.by_item, *columns.grid.line, k, self.closed)
         progress, sums = Progress("predicting", len(ranks)), []
 
         def work(table: Table, part: slice) -> Array:
-            return vote(ranks[part], users[part], table, *by_user, *terms)
+            return vote(ranks[part], users[part], table, *terms)
 
         for part, table in self._neighborhoods.tables(ranks):
             tasks = chunks(part.stop, _TASK_QUERIES, part.start)

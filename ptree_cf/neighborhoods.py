@@ -61,7 +61,9 @@ class Neighborhoods:
         is_triangle = similarity.is_symmetric and 4 * starts[-1] <= memory
         if not is_triangle:
             rows = memory // (4 * count)
-            starts = starts_of(np.full(count if rows >= count else min(rows, self._costly()), count))
+            starts = starts_of(
+                np.full(count if rows >= count else min(rows, self._costly()), count)
+            )
         self._kept = Table(np.zeros(starts[-1], np.float32), starts[:-1], is_triangle)
         self._known = np.zeros(count, bool)
         self._nearest: Lists | None = None
@@ -120,7 +122,9 @@ class Neighborhoods:
 
     def _find_all_nearest(self, n: int, table: Table | None = None) -> Lists:
         nearest = Nearest(self._ranks, len(self._ranks), n)
-        self._compute(None if self._similarity.is_symmetric else self._ranks, table, nearest, _STAGE)
+        self._compute(
+            None if self._similarity.is_symmetric else self._ranks, table, nearest, _STAGE
+        )
         return Lists(*nearest.finish(self._columns.ranks, self._threads))
 
     def _compute(

@@ -63,7 +63,7 @@ class _Centering(NamedTuple):
 
 def _centering(name: str | Function, columns: ColumnSet, averages: Averages) -> _Centering:
     """Offsets are whole numbers of a small unit, so that centred sums are exact too."""
-    nothing = np.zeros(len(columns), np.int64)
+    nothing: Array = np.zeros(len(columns), np.int64)
     if name == "pearson":  # which a shift does not change, and small sums cancel less
         return _Centering(1, None, nothing + columns.grid.origin)
     if name == "adjusted_cosine":

@@ -121,7 +121,7 @@ def test_sums_are_exact(given, total):
 
 def test_numpy_scalars_and_infinity():
     x = Column([0.1, 0.2, np.nan])
-    assert (x == np.float32(0.1)).count() == (np.float64(0.2) <= x).count() == 1  # noqa: SIM300
+    assert (x == np.float32(0.1)).count() == (np.float64(0.2) <= x).count() == 1
     assert ((x < np.inf).count(), (x <= -np.inf).count()) == (2, 0)
 
 

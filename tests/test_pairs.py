@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from ptree import ColumnSet, PairSums, Sums
+from ptree import ColumnSet, PairSums, Sums, walk
 from ptree.reducer import SumTable
 
 METHODS = "adders", "multiply", "scatter", "wide"
@@ -116,6 +116,15 @@ def test_no_method_wraps(isa, largest):
             refused.add(method)
     assert not refused & {"wide", None}
     assert ("multiply" in refused) == (largest >= 2**14)
+
+
+@pytest.mark.parametrize("method", ["adders", "multiply"])
+def test_walking_in_windows_and_bands(isa, method, monkeypatch):
+    monkeypatch.setattr(walk, "_WINDOW_BYTES", 1)
+    monkeypatch.setattr(walk, "_BAND_BYTES", 100_000)
+    monkeypatch.setattr(walk, "_SHORTEST_TASK", 1)
+    columns, values, present = generate(70_000, 140, [1, 2, 3, 4, 5])
+    assert_equal_sums(PairSums(columns).table(method=method, threads=3), products(values, present))
 
 
 def test_more_columns_than_one_tile_indexes():

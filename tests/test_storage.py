@@ -21,7 +21,9 @@ def every_form():
 def small():
     users, items = np.nonzero(np.arange(700)[:, None] % [1, 2, 97] == 0)
     days = np.datetime64("2020-01-01") + users % 9
-    return cf.Ratings(users - 5, np.array(["all", "évén", ""])[items], users % 10 / 2 - 1, times=days)
+    return cf.Ratings(
+        users - 5, np.array(["all", "évén", ""])[items], users % 10 / 2 - 1, times=days
+    )
 
 
 def with_checksum(content):
@@ -36,7 +38,9 @@ def test_saved_ratings_come_back(tmp_path, make):
     loaded.save(tmp_path / "store")  # over the file that it maps
     assert loaded.to_frame().equals(ratings.to_frame())
     assert cf.load(tmp_path / "store").to_frame().equals(ratings.to_frame())
-    assert cf.ItemKNN().fit(loaded).similar_items().equals(cf.ItemKNN().fit(ratings).similar_items())
+    assert (
+        cf.ItemKNN().fit(loaded).similar_items().equals(cf.ItemKNN().fit(ratings).similar_items())
+    )
     assert os.listdir(tmp_path) == ["store"]
 
 

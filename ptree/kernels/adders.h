@@ -28,7 +28,8 @@ INLINE void add_term(Counter counter, const uint8_t *const *row, int term, int s
             vec64 v[8];
             for (int i = 0; i < 8; i++) {
                 v[i] = *(const vec64 *)(row[8 * half + i] + at[0]);
-                for (int s = 1; s < slices; s++) v[i] &= *(const vec64 *)(row[8 * half + i] + at[s]);
+                for (int s = 1; s < slices; s++)
+                    v[i] &= *(const vec64 *)(row[8 * half + i] + at[s]);
             }
             eights[half] = add_eight(&ones, &twos, &fours, v);
         }
@@ -76,7 +77,7 @@ static void unpack_group(const BitTile *tile, BitSums *sums, uint32_t x) {
         }
     }
     sums->steps[x] = 0;
-    uint32_t(*to)[BIT_TILE_COLUMNS] = sums->of_codes;
+    uint32_t (*to)[BIT_TILE_COLUMNS] = sums->of_codes;
     for (int j = 0; j < BIT_TILE_COLUMNS; j++) to[N][j] += n[j];
     if (tile->codes == 1) return;
     for (int j = 0; j < BIT_TILE_COLUMNS; j++) {
@@ -146,8 +147,8 @@ static void finish_bits(const BitTile *tile, BitSums *sums, const Totals *to) {
     for (int code = 0; code < tile->codes; code++)
         if (sums->steps[code]) unpack_group(tile, sums, code);
 
-    const int32_t(*of)[BIT_TILE_COLUMNS] = (const void *)sums->of_codes;
-    double(*restrict total)[BIT_TILE_COLUMNS] = (void *)to->at;
+    const int32_t (*of)[BIT_TILE_COLUMNS] = (const void *)sums->of_codes;
+    double (*restrict total)[BIT_TILE_COLUMNS] = (void *)to->at;
     for (int j = 0; j < BIT_TILE_COLUMNS; j++) total[N][j] = of[N][j];
     const double scale = tile->scale, shift = tile->shift;
     for (int j = 0; to->wanted != ONLY_COUNT && j < BIT_TILE_COLUMNS; j++) {

@@ -34,7 +34,8 @@ static void survey(const uint64_t *words, Survey *out) {
 static void combine(int operation, const Leaves *a, const Leaves *b, uint64_t *words) {
     vec64 *out = (vec64 *)words;
     for (int leaf = 0; leaf < FANOUT; leaf++) {
-        const vec64 *x = (const vec64 *)leaf_words(a, leaf), *y = (const vec64 *)leaf_words(b, leaf);
+        const vec64 *x = (const vec64 *)leaf_words(a, leaf),
+                    *y = (const vec64 *)leaf_words(b, leaf);
         for (int part = 0; part < LEAF_VECTORS; part++)
             *out++ = operation == AND  ? x[part] & y[part]
                      : operation == OR ? x[part] | y[part]
@@ -71,7 +72,8 @@ static int64_t count_leaves(const Leaves *operands, int64_t count) {
         vec64 v[LEAF_VECTORS];
         memset(v, 0xff, sizeof v);
         for (int64_t operand = 0; operand < count; operand++) {
-            const vec64 *leaf = (const vec64 *)leaf_words(operands + operand, __builtin_ctzll(left));
+            const vec64 *leaf =
+                (const vec64 *)leaf_words(operands + operand, __builtin_ctzll(left));
             for (int part = 0; part < LEAF_VECTORS; part++) v[part] &= leaf[part];
         }
         for (int part = 0; part < LEAF_VECTORS; part++) ones += popcount_lanes(v[part]);
@@ -86,7 +88,8 @@ typedef struct {
 } Sixteen;
 
 INLINE Sixteen load_sixteen(const uint16_t *list, int left) {
-    static const int16_t KEEP[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
+    static const int16_t KEEP[32] = {-1, -1, -1, -1, -1, -1, -1, -1,
+                                     -1, -1, -1, -1, -1, -1, -1, -1};
     int count = left < 16 ? left : 16;
     const u16x8 *from = (const u16x8 *)list, *keep = (const u16x8 *)(KEEP + 16 - count);
     return (Sixteen){(from[0] | 0x8000) & keep[0], (from[1] | 0x8000) & keep[1], list[count - 1]};

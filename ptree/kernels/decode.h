@@ -5,7 +5,7 @@
 /* BITS_OF_BYTE[b] lists the set bits of b. The index of the n-th is how many of b's low parts
  * hold at most n ones. */
 #define AT_MOST(b, bits, n) (__builtin_popcount((b) & ((1 << (bits)) - 1)) <= (n))
-#define NTH(b, n)                                                                  \
+#define NTH(b, n)                                                                \
     (AT_MOST(b, 1, n) + AT_MOST(b, 2, n) + AT_MOST(b, 3, n) + AT_MOST(b, 4, n) + \
      AT_MOST(b, 5, n) + AT_MOST(b, 6, n) + AT_MOST(b, 7, n))
 #define BITS1(b) \
@@ -13,29 +13,33 @@
 #define BITS4(b) BITS1(b), BITS1(b + 1), BITS1(b + 2), BITS1(b + 3)
 #define BITS16(b) BITS4(b), BITS4(b + 4), BITS4(b + 8), BITS4(b + 12)
 #define BITS64(b) BITS16(b), BITS16(b + 16), BITS16(b + 32), BITS16(b + 48)
-static const int32_t BITS_OF_BYTE[256][8] __attribute__((aligned(32))) = {
-    BITS64(0), BITS64(64), BITS64(128), BITS64(192)};
-
-static int list_rows(const Leaves *leaves, uint32_t first_row, uint32_t *rows) {
-    uint32_t *out = rows;
-    for (uint64_t left = leaves->full | leaves->mixed; left; left &= left - 1) {
-        int leaf = __builtin_ctzll(left);
-        const uint8_t *bytes = (const uint8_t *)leaf_words(leaves, leaf);
-        i32x8 row = (i32x8){0} + (int32_t)(first_row + leaf * LEAF_ROWS);
-#pragma GCC unroll 8
-        for (int at = 0; at < LEAF_ROWS / 8; at++, row += 8) {
-            unsigned byte = bytes[at];
-            *(i32x8 *)out = row + *(const i32x8 *)BITS_OF_BYTE[byte];
-            out += __builtin_popcount(byte);
-        }
-    }
-    return out - rows;
-}
+static const uint16_t BITS_OF_BYTE[256][8]
+    __attribute__((aligned(16))) = {BITS64(0), BITS64(64), BITS64(128), BITS64(192)};
 
 static void widen_rows(const uint16_t *restrict positions, int count, uint32_t first_row,
                        uint32_t *restrict rows) {
     for (int at = 0; at < count; at += 16)
         for (int i = 0; i < 16; i++) rows[at + i] = first_row + positions[at + i];
+}
+
+/* By way of 16-bit positions, since short unaligned stores cross fewer cache lines. */
+static int list_rows(const Leaves *leaves, uint32_t first_row, uint32_t *rows) {
+    uint16_t positions[NODE_ROWS + SLACK], *out = positions;
+    for (uint64_t left = leaves->full | leaves->mixed; left; left &= left - 1) {
+        int leaf = __builtin_ctzll(left);
+        const uint64_t *words = leaf_words(leaves, leaf);
+        u16x8 position = (u16x8){0} + (uint16_t)(leaf * LEAF_ROWS);
+        for (int at = 0; at < LEAF_WORDS; at++) {
+            uint64_t word = words[at];
+#pragma GCC unroll 8
+            for (int bit = 0; bit < 64; bit += 8, position += 8)
+                *(u16x8 *)(out + __builtin_popcountll(word & ((1ull << bit) - 1))) =
+                    position + *(const u16x8 *)BITS_OF_BYTE[word >> bit & 255];
+            out += __builtin_popcountll(word);
+        }
+    }
+    widen_rows(positions, out - positions, first_row, rows);
+    return out - positions;
 }
 
 /* Reads `count` codes of up to 31 bits from packed slices, 32 at a time. */

@@ -79,7 +79,7 @@ typedef struct {
 typedef struct {
     uint32_t of_codes[ALL_SUMS][BIT_TILE_COLUMNS];
     const uint8_t *waiting[BIT_TILE_CODES][ADDER_ROWS]; /* rows that do not yet fill a step */
-    uint64_t held; /* how many: four bits for each code */
+    uint64_t held;                                      /* how many: four bits for each code */
     uint8_t steps[WORD_BYTES - 8]; /* for each code, since it was last unpacked */
     uint8_t counters[];
 } BitSums;

@@ -77,7 +77,8 @@ static void spill_cells(const CellTile *tile, CellSums *sums) {
             /* Interleaving split every eight columns between the halves. */
             for (int s = 0; s < wanted; s++) {
                 i32x4 *to = (i32x4 *)&by_column[s][v * LANES16] + half;
-                for (int four = 0; four < LANES32 / 4; four++) to[2 * four] = ((i32x4 *)&sum[s])[four];
+                for (int four = 0; four < LANES32 / 4; four++)
+                    to[2 * four] = ((i32x4 *)&sum[s])[four];
                 sum[s] = (vec32){0};
             }
         }
@@ -89,7 +90,8 @@ static void spill_cells(const CellTile *tile, CellSums *sums) {
 INLINE void add_cell_batch(const CellTile *tile, const Batch *batch, CellSums *sums, int wanted) {
     const int16_t *cells = tile->cells;
     const int64_t most_rows = tile->safe_rows < MAX_CELL_ROWS ? tile->safe_rows : MAX_CELL_ROWS;
-    for (int i = 0; i < CELL_ROWS + CELL_LOOKAHEAD; i++) batch->rows[batch->count + i] = tile->blank;
+    for (int i = 0; i < CELL_ROWS + CELL_LOOKAHEAD; i++)
+        batch->rows[batch->count + i] = tile->blank;
     for (int i = 0; i < CELL_LOOKAHEAD; i++) prefetch_cells(cells, batch->rows[i]);
     for (int64_t at = 0; at < batch->count; at += CELL_ROWS) {
         if (sums->rows + CELL_ROWS > most_rows) spill_cells(tile, sums);

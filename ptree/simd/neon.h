@@ -27,4 +27,6 @@ INLINE vec16 interleave_high(vec16 a, vec16 b) {
     return (vec16)vzip2q_s16((int16x8_t)a, (int16x8_t)b);
 }
 
-INLINE unsigned true_lanes(signed32 v) { return vaddvq_s32((int32x4_t)(v & (signed32){1, 2, 4, 8})); }
+INLINE unsigned true_lanes(signed32 v) {
+    return vaddvq_s32((int32x4_t)(v & (signed32){1, 2, 4, 8}));
+}

@@ -6,7 +6,7 @@
 /* The builtin reads CPUID, and XGETBV to see that the system saves the wide registers. */
 #define HAS(feature) __builtin_cpu_supports(feature)
 #define RUNS_avx2 (HAS("avx2") && HAS("bmi") && HAS("bmi2") && HAS("popcnt"))
-#define RUNS_avx512                                                                        \
+#define RUNS_avx512                                                                          \
     (RUNS_avx2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && \
      HAS("avx512vpopcntdq") && HAS("avx512vnni"))
 #elif defined(__aarch64__)
@@ -27,8 +27,8 @@ static inline int cpu_runs(int set) { return (int[]){FOR_EACH_SET(SET_RUNS, )}[s
 /* Declares `Type_of_set(set)`, which finds the function table that each build exports. */
 #define DECLARE_TABLE(Type, set) extern const Type Type##_##set;
 #define TABLE_ADDRESS(Type, set) &Type##_##set,
-#define DECLARE_TABLES(Type)                                         \
-    FOR_EACH_SET(DECLARE_TABLE, Type)                                \
-    static inline const Type *Type##_of_set(int set) {               \
+#define DECLARE_TABLES(Type)                                             \
+    FOR_EACH_SET(DECLARE_TABLE, Type)                                    \
+    static inline const Type *Type##_of_set(int set) {                   \
         return (const Type *[]){FOR_EACH_SET(TABLE_ADDRESS, Type)}[set]; \
     }

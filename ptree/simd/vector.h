@@ -24,7 +24,6 @@ typedef VECTOR_OF(int32_t, VECTOR_BYTES) signed32;
 typedef VECTOR_OF(int16_t, VECTOR_BYTES) vec16;
 typedef VECTOR_OF(uint16_t, 16) u16x8;
 typedef VECTOR_OF(int32_t, 16) i32x4;
-typedef VECTOR_OF(int32_t, 32) i32x8;
 
 enum { LANES64 = VECTOR_BYTES / 8, LANES32 = VECTOR_BYTES / 4, LANES16 = VECTOR_BYTES / 2 };
 

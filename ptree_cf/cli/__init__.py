@@ -1,4 +1,4 @@
-"""The `ptree-cf` command. Results go to standard output; progress and messages to standard error."""
+"""The `ptree-cf` command. Progress and messages go to standard error."""
 
 import re
 import sys

@@ -1,7 +1,7 @@
 """`ptree-cf evaluate`"""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -15,13 +15,15 @@ from ptree_cf.knn import EFFECTS
 from ptree_cf.model import Model
 from ptree_cf.similarity import CORRECTIONS, SIMILARITIES
 
+Command = TypeVar("Command", bound=Callable[..., Any])
+
 _FILE = click.Path(exists=True, dir_okay=False)
 _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 _KNN = cf.ItemKNN().options()
 _COLUMN = "The {} column: a name, or a position from 1."
 
 
-def _knn_option(name: str, *choices: str | None, **settings: Any) -> Any:
+def _knn_option(name: str, *choices: str | None, **settings: Any) -> Callable[[Command], Command]:
     """An option of ItemKNN, with the model's default. "none" stands for None."""
     if choices:
         settings["type"] = click.Choice([choice or "none" for choice in choices])
@@ -40,7 +42,13 @@ def _knn_option(name: str, *choices: str | None, **settings: Any) -> Any:
 )
 @click.option("--test", type=_FILE, help="Train on all of RATINGS and test on this file.")
 @click.option("--folds", type=click.IntRange(2), help="Cross-validate, and report the means.")
-@click.option("--holdout", type=_SHARE, default=0.2, show_default=True, help="The share of RATINGS to test on.")
+@click.option(
+    "--holdout",
+    type=_SHARE,
+    default=0.2,
+    show_default=True,
+    help="The share of RATINGS to test on.",
+)
 @click.option(
     "--by",
     type=click.Choice(["random", "user", "time"]),

@@ -1,5 +1,5 @@
-/* From exact sums to float32 similarities. Each step is one IEEE operation in float64 and is
- * symmetric in the two items, so every instruction set, and either order, gives the same bits. */
+/* From exact sums to float32 similarities. Each step is in float64, unfused and symmetric in the
+ * two items, so every instruction set, and either order, gives the same bits. */
 #pragma once
 #include <float.h>
 #include <math.h>
@@ -39,10 +39,12 @@ static void similarities(const Formula *formula, const Block *block, float *rest
     } else if (formula->correction == LOG) {
         for (int j = 0; j < count; j++) above[j] *= formula->logs[(int64_t)n[j]];
     } else if (formula->correction == AGREEMENT) {
-        const double own = formula->offsets[block->rank], *offsets = formula->offsets + block->first;
+        const double own = formula->offsets[block->rank],
+                     *offsets = formula->offsets + block->first;
         const double worst = formula->spread > 0 ? formula->spread * formula->spread : 1;
         for (int j = 0; j < count; j++) {
-            /* A user's offset cancels in x - y, so the items' offsets restore the raw difference. */
+            /* A user's offset cancels in x - y, so the items' offsets restore the raw difference.
+             */
             double gap = own - offsets[partners[j]];
             double squares = (xx[j] + yy[j] - 2 * xy[j]) + gap * (2 * (x[j] - y[j]) + n[j] * gap);
             double agreement = n[j] - squares / worst;
@@ -52,6 +54,7 @@ static void similarities(const Formula *formula, const Block *block, float *rest
 
     for (int j = 0; j < count; j++) {
         float similarity = above[j] / below[j];
-        out[j] = (n[j] > 0) & (similarity != 0) & (fabsf(similarity) <= FLT_MAX) ? similarity : 0;
+        int is_usable = (n[j] > 0) & (similarity != 0) & (fabsf(similarity) <= FLT_MAX);
+        out[j] = is_usable ? similarity : 0;
     }
 }

@@ -1,0 +1,22 @@
+from ptree._tree import PTree
+from ptree.arrays import Array
+
+SLICE_SLACK: int
+
+def write_trees(starts: Array, rows: Array) -> tuple[Array, Array, Array, Array]: ...
+
+class Forest:
+    size: int
+    keys: int
+    bits: int
+    arrays: dict[str, Array]
+    def __init__(self, size: int, bits: int, arrays: dict[str, Array]) -> None: ...
+    def tree(self, column: int) -> PTree: ...
+    def check(self) -> None: ...
+
+class Values:
+    scale: int
+    bound: int
+    def __init__(
+        self, scale: int, shifts: Array, row_offsets: Array | None, bound: int
+    ) -> None: ...

@@ -1,0 +1,20 @@
+from ptree._forest import Forest, Values
+from ptree.arrays import Array
+
+def decode(forest: Forest, columns: Array, rows: Array, codes: Array) -> None: ...
+def sum_by_column(
+    forest: Forest, columns: Array, row_weights: Array | None, out: Array
+) -> None: ...
+def sum_by_row(
+    forest: Forest, columns: Array, keys: slice, weights: Array | None, out: Array
+) -> None: ...
+def list_by_row(
+    forest: Forest,
+    columns: Array,
+    keys: slice,
+    values: Values,
+    labels: Array,
+    label_bits: int,
+    ends: Array,
+    entries: Array,
+) -> None: ...

@@ -1,0 +1,28 @@
+from collections.abc import Callable
+
+from ptree import Sums
+from ptree.arrays import Array
+from ptree.reducer import Reducer
+from ptree_cf._nearest import Nearest
+from ptree_cf.neighborhoods import Table
+
+class Measure:
+    def __init__(
+        self,
+        measure: str | Callable[[Array], Array],
+        correction: str | None,
+        counts: Array,
+        offsets: Array,
+        spread: float,
+    ) -> None: ...
+    def of(self, sums: Sums[int], rank: int, other_rank: int) -> float: ...
+
+class Keeper(Reducer):
+    def __init__(
+        self,
+        measure: Measure,
+        order: Array,
+        table: Table | None,
+        nearest: Nearest | None,
+        both_ways: bool,
+    ) -> None: ...
