@@ -1,0 +1,12 @@
+import re
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/recommending.md", "docs/engine.md"])
+def test_the_examples_run(page):
+    text = (Path(__file__).parent.parent / page).read_text(encoding="utf-8")
+    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert examples
+    exec("\n".join(examples), {})
