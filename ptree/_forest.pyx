@@ -55,6 +55,9 @@ cdef class Forest:
         self.entry_starts, self.slices = arrays["entry_starts"], arrays["slices"]
         self.stride = self.slices.shape[0] // max(bits, 1)
 
+    def __reduce__(self):
+        return Forest, (self.size, self.bits, self.arrays)
+
     cdef Tree tree_at(self, int64_t column) noexcept nogil:
         return Tree(
             <const Node*>&self.nodes[self.node_starts[column]],

@@ -36,8 +36,8 @@ def use_isa(name):
     global active, table
     if name not in runnable:
         raise ValueError(
-            f"this CPU cannot run the kernel set {name!r}: "
-            f"choose from {', '.join(runnable)}, or unset PTREE_ISA"
+            f"the kernel set (PTREE_ISA) must be one of {', '.join(runnable)} on this CPU, "
+            f"not {name!r}"
         )
     active = runnable[name]
     table = Kernels_of_set(active)

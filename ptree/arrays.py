@@ -41,6 +41,11 @@ def as_vector(values: Any, name: str) -> Array:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
+def is_missing(value: Any) -> bool:
+    """Whether a Python object is None, NaN, or one of pandas' nulls."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "NaN", "<NA>", "NaT")
+
+
 def check_whole(value: Any, name: str, least: int) -> int:
     """`value` as an int, if it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):

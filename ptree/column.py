@@ -70,6 +70,9 @@ class Column:
     def __len__(self) -> int:
         return len(self.present)
 
+    def __bool__(self) -> bool:
+        raise TypeError("a Column has no truth value: compare it, and count the tree")
+
     def __repr__(self) -> str:
         return f"Column({self.count()} of {len(self)} rows, {len(self.slices)} slices)"
 
@@ -209,7 +212,10 @@ def _exact(number: Any) -> Fraction | float:
         raise TypeError(f"a Column compares with a number or a Column, not {number!r}")
     if math.isnan(number):
         raise ValueError("cannot compare with NaN: the missing rows are ~column.present")
-    return float(number) if math.isinf(number) else Fraction(str(number))
+    if math.isinf(number):
+        return float(number)
+    is_whole_float = isinstance(number, float | np.floating) and number.is_integer()
+    return Fraction(float(number) if is_whole_float else str(number))
 
 
 def _on_one_grid(x: Column, y: Column) -> list[Sequence[PTree]]:

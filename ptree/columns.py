@@ -89,6 +89,9 @@ class ColumnSet:
             raise ValueError("a value is above the stated highest")
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"grid": self.grid, "forest": self.forest}  # and none of the indexes
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 
@@ -266,8 +269,8 @@ def _check_grid(grid: Grid) -> Grid:
     for name, least in ("step", 1), ("decimals", 0), ("top", 0):
         check_whole(getattr(grid, name), name, least)
     if max(-grid.origin, grid.highest) > MAX_UNITS or grid.decimals > 15:
-        largest = MAX_UNITS / 10 ** min(grid.decimals, 15)
-        raise ValueError(f"values with {grid.decimals} decimals must lie within ±{largest:,.0f}")
+        largest = MAX_UNITS // 10 ** min(grid.decimals, 15)
+        raise ValueError(f"values with {grid.decimals} decimals must lie within ±{largest:,}")
     return grid
 
 

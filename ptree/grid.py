@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ptree.arrays import Array, as_vector
+from ptree.arrays import Array, as_vector, is_missing
 from ptree.tasks import chunks, run_all
 
 MAX_DECIMALS = 15
@@ -58,8 +58,8 @@ def as_numbers(values: Any, name: str) -> tuple[Array, Array | None]:
     elif getattr(values, "hasnans", False) and values.dtype.kind in "iub":
         values, missing = values.fillna(values.dtype.type(0)), np.asarray(values.isna())
     array = as_vector(values, name)
-    if array.dtype == object:
-        array, absent = _from_objects(array.tolist())
+    if array.dtype == object or (isinstance(values, list | tuple) and _lost_digits(array)):
+        array, absent = _from_objects(list(values), name)
         missing = absent if missing is None else missing | absent
     if array.dtype.kind not in "biuf":
         found = "text" if array.dtype.kind in "UST" else array.dtype
@@ -69,10 +69,23 @@ def as_numbers(values: Any, name: str) -> tuple[Array, Array | None]:
     return array, missing if missing is not None and missing.any() else None
 
 
-def _from_objects(objects: list[Any]) -> tuple[Array, Array]:
-    missing = np.array([value is None for value in objects], bool)
-    known = [float(v) if isinstance(v, Decimal | Fraction) else v for v in objects]
-    return np.array([0 if value is None else value for value in known]), missing
+def _lost_digits(array: Array) -> bool:
+    """NumPy makes floats of a list that has large integers beside NaN, or of both signednesses."""
+    return array.dtype.kind == "f" and bool((np.abs(array) >= np.float64(_EXACT_IN_FLOAT)).any())
+
+
+def _from_objects(objects: list[Any], name: str) -> tuple[Array, Array]:
+    missing = np.array(list(map(is_missing, objects)), bool)
+    known = [0 if absent else value for value, absent in zip(objects, missing, strict=True)]
+    if not all(isinstance(value, int | np.integer) for value in known):
+        return np.array(
+            [float(v) if isinstance(v, Decimal | Fraction) else v for v in known]
+        ), missing
+    try:
+        whole = list(map(int, known))
+        return np.array(whole, np.int64 if min(whole, default=0) < 0 else np.uint64), missing
+    except OverflowError:
+        raise ValueError(f"{name} must fit in 64 bits") from None
 
 
 def encode(
@@ -86,6 +99,8 @@ def encode(
     if values.size == 0:
         return Grid(0, 1, 0, 0), np.empty(0, np.uint8)
     parts = [values[chunk] for chunk in chunks(len(values))]
+    if values.dtype in (np.float16, np.float32):
+        parts = run_all(_as_printed, parts)
     ends = np.array(run_all(lambda part: (part.min(), part.max()), parts))
     decimals = _decimals(parts, float(np.abs(ends).max()), name, round_to)
 
@@ -103,14 +118,25 @@ def encode(
     top = (highest - origin) // max(step, 1)
     codes = np.empty(len(values), np.min_scalar_type(top))
 
-    def fill(chunk: slice) -> None:
-        units = above_origin(values[chunk])
-        codes[chunk] = units // step if step > 1 else units
+    def fill(task: tuple[slice, Array]) -> None:
+        units = above_origin(task[1])
+        codes[task[0]] = units // step if step > 1 else units
 
-    run_all(fill, chunks(len(values)))
+    run_all(fill, list(zip(chunks(len(values)), parts, strict=True)))
     while decimals and origin % 10 == 0 and step % 10 == 0:  # rounding may have left zeros
         origin, step, decimals = origin // 10, step // 10, decimals - 1
     return Grid(origin, max(step, 1), decimals, top), codes
+
+
+def _as_printed(narrow: Array) -> Array:
+    """Each float as the float64 with the fewest decimals that reads back: 99.9, not 99.900002."""
+    wide = narrow.astype(np.float64)
+    left = np.flatnonzero(np.rint(wide) != wide)
+    for decimals in range(1, MAX_DECIMALS + 1):
+        rounded = wide[left].round(decimals)
+        same = rounded.astype(narrow.dtype) == narrow[left]
+        wide[left[same]], left = rounded[same], left[~same]
+    return wide
 
 
 def _units(values: Array, decimals: int) -> Array:
@@ -120,7 +146,7 @@ def _units(values: Array, decimals: int) -> Array:
 
 
 def _decimals(parts: list[Array], largest: float, name: str, round_to: int | None) -> int:
-    """The fewest decimals that write every value so that it reads back, at its own precision."""
+    """The fewest decimals that write every value so that it reads back."""
     if parts[0].dtype.kind != "f":
         return 0
     if math.isinf(largest):
@@ -128,7 +154,7 @@ def _decimals(parts: list[Array], largest: float, name: str, round_to: int | Non
     decimals = 0
     for part in parts:
         while decimals != round_to and largest * 10**decimals <= _EXACT_IN_FLOAT:
-            unlike = (_units(part, decimals) / 10.0**decimals).astype(part.dtype) != part
+            unlike = _units(part, decimals) / 10.0**decimals != part
             if not unlike.any():
                 break
             if decimals == MAX_DECIMALS:

@@ -77,7 +77,7 @@ class PairSums:
     ) -> Sums[Array]:
         """The sums of `columns` (by default all) with every column, as integer matrices."""
         ranks = self.columns.ranks
-        asked = ranks if columns is None else ranks[as_vector(columns, "columns")]
+        asked = ranks if columns is None else ranks[as_vector(columns, "columns").tolist()]
         walked, back = np.unique(asked, return_inverse=True)
         slots = np.zeros(len(ranks), np.int32)
         slots[walked] = np.arange(len(walked))

@@ -70,8 +70,10 @@ def run(
     pool = ThreadPoolExecutor(workers)
     try:
         yield from pool.map(work, tasks)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    except BaseException:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C need not wait for a slow task
+        raise
+    pool.shutdown()
 
 
 def run_all(

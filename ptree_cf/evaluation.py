@@ -66,7 +66,7 @@ def evaluate(model: Model, test: Ratings) -> dict[str, float]:
     if test.is_purchase_log:
         raise ValueError("a purchase log has no ratings to test predictions against")
     users, items, values = test.cells()
-    table = model.predict(test.user_ids.take(users), test.item_ids.take(items), details=True)
+    table = model.predict(test.users[users], test.items[items], details=True)
     errors = table["prediction"].to_numpy() - values
     return {
         "rmse": float(np.sqrt(np.square(errors).mean())),
@@ -112,14 +112,4 @@ def _divide(ratings: Ratings, held: Array) -> tuple[Ratings, Ratings]:
     if held.all() or not held.any():
         side = "train on" if held.all() else "test on"
         raise ValueError(f"this split of {len(ratings):,} ratings leaves none to {side}")
-    users, items, values = ratings.cells()
-
-    def part(rows: Array) -> Ratings:
-        return Ratings(
-            ratings.user_ids.take(users[rows]),
-            ratings.item_ids.take(items[rows]),
-            None if ratings.is_purchase_log else values[rows],
-            times=None if ratings.times is None else ratings.times[rows],
-        )
-
-    return part(~held), part(held)
+    return ratings._select(~held), ratings._select(held)

@@ -1,122 +1,119 @@
-"""The user's own ids, integers or strings, and their places in sorted order."""
+"""The user's own ids, integers or strings, and their places in sorted order.
+
+Looking ids up avoids Polars, whose thread pool hangs in a forked process.
+"""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ptree.arrays import Array, as_vector, starts_of
+from ptree.arrays import Array, as_vector, is_missing, starts_of
 from ptree.tasks import chunks, run_all
 
 if TYPE_CHECKING:
     import polars as pl
 
-    RawIds = Array | pl.Series  # integers in NumPy, strings in Polars
-
 UNKNOWN = -1
-_FEW = 256  # ids that a binary search finds sooner than a hash join starts
+_TABLE_ROOM = 4  # a table by id is worth building if it has at most this many places an id
 
 
 class Ids:
-    """The distinct ids of one role, "user" or "item", sorted."""
+    """The distinct ids of one role, "user" or "item". `values` is sorted: int64, or objects."""
 
-    def __init__(self, distinct: RawIds, role: str) -> None:
-        self.role = role
-        self.type: type = int if isinstance(distinct, np.ndarray) else str
-        self._distinct = distinct
+    def __init__(self, values: Array, role: str) -> None:
+        self.values, self.role = values.view(), role
+        self.values.flags.writeable = False
+        self.type = _type_of(values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ids, (self.values, self.role)
 
     @classmethod
-    def of(cls, raw: RawIds, role: str) -> Self:
-        """The distinct ids among `raw`, which is not empty."""
-        if not isinstance(raw, np.ndarray):
-            return cls(raw.unique().sort(), role)
-        parts = [raw[chunk] for chunk in chunks(len(raw))]
-        ends = np.array(run_all(lambda part: (part.min(), part.max()), parts), np.int64)
-        lowest, highest = int(ends.min()), int(ends.max())
-        if highest - lowest > 4 * len(raw):
-            import polars as pl
-
-            return cls(pl.Series(raw).unique().sort().to_numpy().astype(np.int64), role)
-        seen = np.zeros(highest - lowest + 1, bool)
-        run_all(lambda part: seen.put(np.subtract(part, lowest, dtype=np.int64), True), parts)
-        return cls(np.flatnonzero(seen) + lowest, role)
+    def encode(cls, ids: Any, role: str) -> tuple[Self, Array]:
+        """The distinct ids among `ids`, and the place of each of `ids` among them."""
+        if _is_polars_text(ids) and not ids.has_nulls():  # far quicker than a string at a time
+            text = ids.cast(str)
+            distinct = text.unique().sort()
+            places = text.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32))
+            return cls(distinct.to_numpy(), role), places.to_numpy()
+        raw = as_ids(ids, role)
+        self = cls(_distinct(raw), role)
+        return self, self.find(raw)
 
     def __len__(self) -> int:
-        return len(self._distinct)
-
-    @cached_property
-    def values(self) -> Array:
-        """Read-only: int64, or objects for strings."""
-        distinct = self._distinct
-        values = distinct.view() if isinstance(distinct, np.ndarray) else distinct.to_numpy()
-        values.flags.writeable = False
-        return values
+        return len(self.values)
 
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.to_stored().values())
 
-    def take(self, places: Array) -> RawIds:
-        distinct = self._distinct
-        return (
-            distinct.take(places) if isinstance(distinct, np.ndarray) else distinct.gather(places)
-        )
+    def subset(self, places: Array) -> Ids:
+        return Ids(self.values[places], self.role)
 
-    def find(self, raw: RawIds) -> Array:
-        """The place of each id, or UNKNOWN."""
+    def series(self, places: Array) -> pl.Series:
+        """The ids at `places`, for a table."""
+        return as_series(self.values[places]) if self.type is int else self._text.gather(places)
+
+    def find(self, raw: Array) -> Array:
+        """The place of each id from `as_ids`, or UNKNOWN."""
+        places = np.empty(len(raw), np.int32)
         if len(raw) == 0:
-            return np.empty(0, np.int32)
-        asked = int if isinstance(raw, np.ndarray) else str
-        if asked is not self.type:
+            return places
+        if _type_of(raw) is not self.type:
             raise TypeError(
                 f"{self.role} ids are {self.type.__name__} here, "
-                f"but {_first(raw)!r} is {asked.__name__}"
+                f"but {raw.item(0)!r} is {_type_of(raw).__name__}"
             )
-        if len(raw) <= _FEW:
-            few = np.asarray(raw if asked is int else list(raw), self.values.dtype)
-            near = np.minimum(self.values.searchsorted(few), len(self) - 1)
-            return np.where(self.values[near] == few, near, UNKNOWN).astype(np.int32)
-        if isinstance(raw, np.ndarray) and self._span() <= 4 * len(raw):
-            return self._look_up(raw)
-        import polars as pl
-
-        known, places = pl.Series(self._distinct), pl.Series(np.arange(len(self), dtype=np.int32))
-        found = pl.Series(raw).cast(known.dtype).replace_strict(known, places, default=UNKNOWN)
-        return found.to_numpy().astype(np.int32)
+        if self.type is str:
+            return np.fromiter(map(self._by_text.get, raw, repeat(UNKNOWN)), np.int32, len(raw))
+        span = int(self.values[-1]) - int(self.values[0])
+        search = self._by_table() if span <= _TABLE_ROOM * len(raw) else self._by_bisection
+        run_all(lambda chunk: search(raw[chunk], places[chunk]), chunks(len(raw)))
+        return places
 
     def places(self, ids: Any) -> Array:
         """The places of ids that must all be known."""
         raw = as_ids(ids, self.role)
         places = self.find(raw)
         if (places == UNKNOWN).any():
-            raise ValueError(f"unknown {self.role} {_first(raw[int(places.argmin()) :])!r}")
+            raise ValueError(f"unknown {self.role} {raw.item(places.argmin())!r}")
         return places
 
     def place(self, one_id: Any) -> int:
         return int(self.places([one_id])[0])
 
-    def _span(self) -> int:
-        return int(self.values[-1]) - int(self.values[0])
+    @cached_property
+    def _text(self) -> pl.Series:
+        return as_series(self.values)
 
-    def _look_up(self, raw: Array) -> Array:
-        lowest, size = self.values[0], self._span() + 1
-        table = np.full(size + 1, UNKNOWN, np.int32)
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {text: place for place, text in enumerate(self.values)}
+
+    def _by_table(self) -> Callable[[Array, Array], None]:
+        lowest = self.values[0]
+        table = np.full(self.values[-1] - lowest + 2, UNKNOWN, np.int32)
         table[self.values - lowest] = np.arange(len(self))
-        places = np.empty(len(raw), np.int32)
 
-        def look_up(chunk: slice) -> None:
+        def search(raw: Array, out: Array) -> None:
             # As unsigned, an id below the lowest is also past the end, which is unknown.
-            above = np.subtract(raw[chunk], lowest, dtype=np.int64).view(np.uint64)
-            table.take(
-                np.minimum(above, size, out=above).view(np.int64), out=places[chunk], mode="clip"
-            )
+            above = np.subtract(raw, lowest, dtype=np.int64).view(np.uint64)
+            np.minimum(above, len(table) - 1, out=above)
+            table.take(above.view(np.int64), out=out, mode="clip")
 
-        run_all(look_up, chunks(len(raw)))
-        return places
+        return search
+
+    def _by_bisection(self, raw: Array, out: Array) -> None:
+        order = raw.argsort()  # rising ids are found with far fewer cache misses
+        rising = raw[order]
+        near = np.minimum(self.values.searchsorted(rising), len(self) - 1)
+        out[order] = np.where(self.values[near] == rising, near, UNKNOWN)
 
     def to_stored(self) -> dict[str, Array]:
         if self.type is int:
@@ -131,32 +128,26 @@ class Ids:
     def from_stored(cls, arrays: dict[str, Array], role: str) -> Self:
         """Takes this role's arrays out of `arrays`."""
         if f"{role}_ids" in arrays:
-            self = cls(arrays.pop(f"{role}_ids").astype(np.int64, casting="no", copy=False), role)
+            values = arrays.pop(f"{role}_ids").astype(np.int64, casting="no", copy=False)
         else:
-            text, starts = (
-                arrays.pop(f"{role}_text").tobytes(),
-                arrays.pop(f"{role}_starts").tolist(),
-            )
-            self = cls(_strings([text[a:b].decode() for a, b in pairwise(starts)]), role)
-        if not (self.values[1:] > self.values[:-1]).all():
+            text, starts = arrays.pop(f"{role}_text").tobytes(), arrays.pop(f"{role}_starts")
+            values = np.array([text[a:b].decode() for a, b in pairwise(starts.tolist())], object)
+        if not (values[1:] > values[:-1]).all():
             raise ValueError(f"the {role} ids are not sorted")
-        return self
+        return cls(values, role)
 
 
 def is_one_id(ids: Any) -> bool:
-    return isinstance(ids, str | bytes) or not hasattr(ids, "__iter__")
+    is_scalar = getattr(ids, "ndim", None) == 0 or not hasattr(ids, "__iter__")
+    return is_scalar or isinstance(ids, str | bytes)
 
 
-def as_ids(ids: Any, role: str) -> RawIds:
-    """Ids from a list, an array or a series. One id becomes a list of one."""
-    polars = sys.modules.get("polars")
-    if polars and isinstance(ids, polars.Series):
-        if ids.has_nulls():
-            raise ValueError(f"the {role} id in row {ids.is_null().arg_max()} is missing")
-        if ids.dtype in (polars.String, polars.Categorical, polars.Enum):
-            return ids.cast(polars.String)  # type: ignore[no-any-return]
+def as_ids(ids: Any, role: str) -> Array:
+    """Integers, or objects that are strings, from a list, an array or a series, or from one id."""
     if is_one_id(ids):
-        ids = [ids]
+        ids = ids.reshape(1) if isinstance(ids, np.ndarray) else [ids]
+    if isinstance(ids, set | frozenset):
+        raise TypeError(f"{role} ids must be in an order, which a set does not have")
     if not hasattr(ids, "__array__"):  # NumPy would turn [1, "a"] into text, and [1, True] into 1s
         return _from_objects(list(ids), role)
     array = as_vector(ids, f"{role} ids")
@@ -169,7 +160,24 @@ def as_ids(ids: Any, role: str) -> RawIds:
     return _from_objects(array.tolist(), role)
 
 
-def _from_objects(ids: list[Any], role: str) -> RawIds:
+def as_series(raw: Array) -> pl.Series:
+    import polars as pl
+
+    if _type_of(raw) is str:
+        return pl.Series(raw.tolist(), dtype=pl.String)
+    return pl.Series(raw.astype(np.int64, copy=False))
+
+
+def _type_of(raw: Array) -> type:
+    return str if raw.dtype == object else int
+
+
+def _is_polars_text(ids: Any) -> bool:
+    pl = sys.modules.get("polars")
+    return bool(pl and isinstance(ids, pl.Series) and ids.dtype in (pl.String, pl.Categorical))
+
+
+def _from_objects(ids: list[Any], role: str) -> Array:
     types = set(map(type, ids))
     if all(issubclass(kind, int | np.integer) and kind is not bool for kind in types):
         try:
@@ -177,19 +185,23 @@ def _from_objects(ids: list[Any], role: str) -> RawIds:
         except OverflowError:
             raise ValueError(f"{role} ids past 63 bits must be given as strings") from None
     if all(issubclass(kind, str) for kind in types):
-        return _strings(ids)
+        return np.array(ids if types == {str} else list(map(str.__str__, ids)), object)
     for row, value in enumerate(ids):
-        if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>"):
+        if is_missing(value):
             raise ValueError(f"the {role} id in row {row} is missing")
     names = " and ".join(sorted(kind.__name__ for kind in types))
     raise TypeError(f"{role} ids must be all int or all str, not {names}")
 
 
-def _strings(ids: list[str]) -> pl.Series:
-    import polars as pl
-
-    return pl.Series(ids, dtype=pl.String)
-
-
-def _first(raw: RawIds) -> Any:
-    return raw[:1].item()
+def _distinct(raw: Array) -> Array:
+    if _type_of(raw) is str or len(raw) == 0:
+        return np.array(sorted(set(raw)), object)
+    parts = [raw[chunk] for chunk in chunks(len(raw))]
+    ends = np.array(run_all(lambda part: (part.min(), part.max()), parts), np.int64)
+    lowest, highest = int(ends.min()), int(ends.max())
+    if highest - lowest > _TABLE_ROOM * len(raw):
+        rising = np.sort(raw)
+        return np.asarray(rising[np.append(True, rising[1:] != rising[:-1])], np.int64)
+    seen = np.zeros(highest - lowest + 1, bool)
+    run_all(lambda part: seen.put(np.subtract(part, lowest, dtype=np.int64), True), parts)
+    return np.flatnonzero(seen) + lowest

@@ -88,8 +88,8 @@ class ItemKNN(Model):
         owners = np.arange(len(ids)) if places is None else places
         return pl.DataFrame(
             {
-                "item": ids.take(owners.repeat(np.diff(lists.starts))),
-                "neighbor": ids.take(lists.items),
+                "item": ids.series(owners.repeat(np.diff(lists.starts))),
+                "neighbor": ids.series(lists.items),
                 "similarity": lists.similarities,
                 "support": lists.supports,
             }

@@ -6,10 +6,8 @@ import inspect
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import numpy as np
-
 from ptree.arrays import Array, check_whole
-from ptree_cf.ids import UNKNOWN, as_ids, is_one_id
+from ptree_cf.ids import UNKNOWN, as_ids, as_series, is_one_id
 from ptree_cf.ratings import Ratings
 
 if TYPE_CHECKING:
@@ -66,7 +64,7 @@ class Model(ABC):
         raw = [as_ids(users, "user"), as_ids(items, "item")]
         for side, ids in enumerate((users, items)):
             if is_one_id(ids):
-                raw[side] = raw[side][np.zeros(len(raw[1 - side]), np.int64)]
+                raw[side] = raw[side].repeat(len(raw[1 - side]))
         if len(raw[0]) != len(raw[1]):
             raise ValueError(f"arrays of unequal length: {len(raw[0])} users, {len(raw[1])} items")
 
@@ -82,6 +80,16 @@ class Model(ABC):
         """The constructor's arguments: `type(model)(**model.options())` is an unfitted copy."""
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
+    def __getstate__(self) -> tuple[dict[str, Any], Ratings | None]:
+        """A copy or a pickle holds the options and the ratings, and fits again."""
+        return self.options(), self._ratings
+
+    def __setstate__(self, state: tuple[dict[str, Any], Ratings | None]) -> None:
+        options, ratings = state
+        type(self).__init__(self, **options)
+        if ratings is not None:
+            self.fit(ratings)
+
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
         changed = {k: v for k, v in self.options().items() if v != defaults[k].default}
@@ -96,10 +104,14 @@ def check_ratings(ratings: Any) -> None:
         )
 
 
-def _details(raw: list[Any], places: tuple[Array, Array], estimates: Estimates) -> pl.DataFrame:
+def _details(raw: list[Array], places: tuple[Array, Array], estimates: Estimates) -> pl.DataFrame:
     import polars as pl
 
-    table = {"user": raw[0], "item": raw[1], "prediction": estimates.values}
+    table: dict[str, Any] = {
+        "user": as_series(raw[0]),
+        "item": as_series(raw[1]),
+        "prediction": estimates.values,
+    }
     reasons = (places[0] == UNKNOWN) + 2 * (places[1] == UNKNOWN)
     if estimates.neighbors is not None:
         table["neighbors"] = estimates.neighbors

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptree import Column, ColumnSet, count_all, storage
-from ptree.arrays import Array, as_vector
+from ptree.arrays import Array
 from ptree.grid import as_numbers, encode
 from ptree_cf._cells import Duplicates, settle, sort_cells
 from ptree_cf._layout import match_columns
 from ptree_cf._options import check_choice
-from ptree_cf.ids import Ids, as_ids
+from ptree_cf._times import as_times
+from ptree_cf.ids import Ids
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,16 +47,14 @@ class Ratings:
         duplicates: Duplicates | None = None,
     ) -> None:
         check_choice(duplicates, "duplicates", (None, *get_args(Duplicates)))
-        raw_users, raw_items = as_ids(users, "user"), as_ids(items, "item")
+        self.user_ids, rows = Ids.encode(users, "user")
+        self.item_ids, columns = Ids.encode(items, "item")
         self.is_purchase_log = values is None
-        ratings = np.ones(len(raw_users), np.uint8) if values is None else _as_ratings(values)
-        when = [] if times is None else [_as_times(times)]
-        _check_lengths(raw_users, raw_items, ratings, *when)
+        ratings = np.ones(len(rows), np.uint8) if values is None else _as_ratings(values)
+        when = [] if times is None else [as_times(times)]
+        _check_lengths(rows, columns, ratings, *when)
 
-        self.user_ids, self.item_ids = Ids.of(raw_users, "user"), Ids.of(raw_items, "item")
-        columns, rows, ratings, *when = sort_cells(
-            self.item_ids.find(raw_items), self.user_ids.find(raw_users), ratings, *when
-        )
+        columns, rows, ratings, *when = sort_cells(columns, rows, ratings, *when)
         self.times = when[0] if when else None
         repeats = np.append(False, (rows[1:] == rows[:-1]) & (columns[1:] == columns[:-1]))
         if repeats.any():
@@ -90,6 +89,8 @@ class Ratings:
         A column that is not named is found by its usual names. `rating=False` makes a purchase
         log, and `time=False` leaves the times out.
         """
+        if hasattr(type(frame), "collect"):
+            raise TypeError("this frame is lazy: call collect() on it first")
         if not hasattr(frame, "columns"):
             raise TypeError(f"expected a pandas or Polars frame, not {type(frame).__name__}")
         labels = list(frame.columns)
@@ -178,12 +179,26 @@ class Ratings:
         items = np.arange(len(self.columns), dtype=np.int32).repeat(self.columns.counts)
         return rows.view(np.int32), items, values
 
+    def _select(self, chosen: Array) -> Ratings:
+        """The ratings marked in `chosen`, which is in the order of `cells`."""
+        users, items, values = (column[chosen] for column in self.cells())
+        times = None if self.times is None else self.times[chosen]
+        part = Ratings(users, items, None if self.is_purchase_log else values, times=times)
+        part.user_ids, part.item_ids = (
+            self.user_ids.subset(part.users),
+            self.item_ids.subset(part.items),
+        )
+        return part
+
     def to_frame(self) -> pl.DataFrame:
         """Columns user, item, and rating and time if there are any; sorted by item, then user."""
         import polars as pl
 
         users, items, values = self.cells()
-        table = {"user": self.user_ids.take(users), "item": self.item_ids.take(items)}
+        table: dict[str, Any] = {
+            "user": self.user_ids.series(users),
+            "item": self.item_ids.series(items),
+        }
         if not self.is_purchase_log:
             table["rating"] = values.astype(np.float64, copy=False)
         if self.times is not None:
@@ -205,7 +220,7 @@ def load(path: storage.PathLike) -> Ratings:
         self = Ratings.__new__(Ratings)
         self.user_ids = Ids.from_stored(arrays, "user")
         self.item_ids = Ids.from_stored(arrays, "item")
-        self.times = _as_times(arrays.pop("times")) if "times" in arrays else None
+        self.times = as_times(arrays.pop("times")) if "times" in arrays else None
         self.columns = columns = ColumnSet.from_stored(facts, arrays)
         self.is_purchase_log = bool(facts["purchase_log"])
         if (len(self.users), len(self.items)) != (columns.size, len(columns)):
@@ -224,23 +239,6 @@ def _as_ratings(values: ArrayLike) -> Array:
     if ratings.dtype.kind == "f" and np.isinf(ratings).any():
         raise ValueError(f"the rating in row {np.isinf(ratings).argmax()} is infinite")
     return ratings
-
-
-def _as_times(times: Any) -> Array:
-    if hasattr(getattr(times, "dtype", None), "tz"):  # pandas would give objects for zoned times
-        times = times.to_numpy("datetime64[us]")
-    array = as_vector(times, "times")
-    if array.dtype.kind in "OUTM":
-        try:
-            if array.dtype != "datetime64[ns]":
-                array = array.astype("datetime64[us]")
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"times must be numbers or ISO dates: {error}") from None
-    if array.dtype.kind not in "iufM":
-        raise TypeError(f"times must be numbers or dates, not {array.dtype}")
-    if array.dtype.kind in "fM" and np.isnan(array).any():
-        raise ValueError(f"the time in row {np.isnan(array).argmax()} is missing")
-    return array
 
 
 def _check_lengths(*arrays: Any) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from ptree_cf._cells import Duplicates
 from ptree_cf._layout import Column, Layout, find_layout, split_rows
+from ptree_cf._times import RULE, parse_times
 from ptree_cf.ratings import Ratings
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 _BLOCK = 1 << 22  # characters parsed at a time; an irregular row slows only its own block
 _INTEGER = "(?:0|[1-9][0-9]{0,17})"
 _DECIMAL = r"-?[0-9]{1,18}(?:\.[0-9]+)?"
-_DATE_FORMATS = ("%F", "%F %T%.f", "%F %T%.f%#z", "%F %R", "%F %R%#z")
 
 
 def read_ratings(
@@ -63,7 +63,9 @@ def read_table(
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path}: not UTF-8 text ({error.reason}); save it as UTF-8") from None
+        raise ValueError(
+            f"{path}: not UTF-8 text ({error.reason}); save it as UTF-8, uncompressed"
+        ) from None
     if not text.endswith("\n"):
         text += "\n"
     try:
@@ -223,24 +225,8 @@ def _ratings(rows: pl.DataFrame) -> pl.Series:
 
 
 def _times(rows: pl.DataFrame) -> pl.Series:
-    """Return epochs or dates, whichever the first row has."""
-    import polars as pl
-
-    text, advice = rows["time"], " (time=False reads the file without times)"
-    _refuse(rows, "time", text.is_null(), "the time is missing" + advice)
-    if re.match(r"\d{4}-", str(text[0])):
-        text = text.str.replace("T", " ", literal=True)
-        times = pl.Series("time", dtype=pl.Datetime("us")).extend_constant(None, len(text))
-        for form in _DATE_FORMATS:
-            if times.has_nulls():
-                dates = text.str.to_datetime(form, time_unit="us", strict=False)
-                times = times.fill_null(dates.dt.replace_time_zone(None))
-        bad = times.is_null() | ~text.str.contains(r"^\d{4}-")
-    else:
-        times = text.cast(pl.Int64, strict=False)
-        if times.has_nulls():
-            times = text.str.replace(r"[.,]0{1,2}$", "").cast(pl.Int64, strict=False)
-        bad = times.is_null()
-    problem = "cannot read the time {!r}: times must be all whole numbers or all ISO dates"
-    _refuse(rows, "time", bad, problem + advice)
+    advice = " (time=False reads the file without times)"
+    _refuse(rows, "time", rows["time"].is_null(), "the time is missing" + advice)
+    times = parse_times(rows["time"])
+    _refuse(rows, "time", times.is_null(), f"cannot read the time {{!r}}: {RULE}{advice}")
     return times

@@ -38,6 +38,8 @@ class Similarity:
         else:
             formula = name if name in ("pearson", "cooccurrence") else "cosine"
         spread = scale * grid.step * grid.top
+        if correction == "agreement" and (callable(name) or name == "cosine"):
+            _check_differences(columns)
         self.measure = Measure(formula, correction, columns.counts[order], by_item[order], spread)
 
     def favors_rare_items(self, threads: int | None) -> bool:
@@ -64,7 +66,7 @@ class _Centering(NamedTuple):
 def _centering(name: str | Function, columns: ColumnSet, averages: Averages) -> _Centering:
     """Offsets are whole numbers of a small unit, so that centred sums are exact too."""
     nothing: Array = np.zeros(len(columns), np.int64)
-    if name == "pearson":  # which a shift does not change, and small sums cancel less
+    if name in ("pearson", "cooccurrence"):  # a shift changes neither, and small sums cancel less
         return _Centering(1, None, nothing + columns.grid.origin)
     if name == "adjusted_cosine":
         by_user, by_item = averages.user_means, nothing
@@ -76,6 +78,17 @@ def _centering(name: str | Function, columns: ColumnSet, averages: Averages) -> 
         return _Centering(1, None, nothing)
     scale = _halvings(columns.grid)
     return _Centering(scale, *(np.rint(scale * by).astype(np.int64) for by in (by_user, by_item)))
+
+
+def _check_differences(columns: ColumnSet) -> None:
+    """Σ(x - y)² from uncentred sums cancels, once they are too large for float64 to hold."""
+    grid = columns.grid
+    largest, spread = max(-grid.origin, grid.highest), grid.step * grid.top
+    if largest > 100 * spread and 2 * int(columns.counts.max()) * largest**2 >= 2**53:
+        raise ValueError(
+            "these ratings lie too far from 0, for their spread, to correct this similarity by "
+            "agreement: subtract the lowest rating from them"
+        )
 
 
 def _halvings(grid: Grid) -> int:

@@ -63,6 +63,7 @@ def test_folds_of_a_saved_store(run):
     (row,) = csv.DictReader(io.StringIO(out))
     expected = cf.cross_validate(cf.Baseline(), RATINGS, 3)["mae"].mean()
     assert float(row["mae"]) == pytest.approx(expected)
+    assert "--user is for text files" in run("evaluate store --user 2")[2]
 
 
 def test_a_test_file_takes_the_training_id_types(run):
@@ -119,7 +120,7 @@ def test_the_environment_picks_the_kernels():
     code = "import ptree; print(ptree.isa())"
     assert python(code, PTREE_ISA="portable") == "portable\n"
     assert python(code, PTREE_ISA="") == ptree.available_isas()[-1] + "\n"
-    assert "cannot run the kernel set 'mmx'" in python(code, PTREE_ISA="mmx")
+    assert "on this CPU, not 'mmx'" in python(code, PTREE_ISA="mmx")
 
 
 def test_start_up_loads_no_heavy_library():

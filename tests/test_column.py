@@ -91,11 +91,13 @@ def test_a_long_column(isa):
     "given",
     [
         [0, None, 2**60 + 1],
+        [0, np.nan, 2**60 + 1],
+        [0, pd.NA, 2**60 + 1],
         np.ma.array([0, 7, 2**60 + 1], mask=[0, 1, 0]),
         pl.Series([0, None, 2**60 + 1]),
         pd.Series([0, None, 2**60 + 1], dtype="Int64"),
     ],
-    ids=["list", "masked", "polars", "pandas"],
+    ids=["None", "NaN", "NA", "masked", "polars", "pandas"],
 )
 def test_missing_is_not_zero_and_costs_no_digits(given):
     x = Column(given)
@@ -108,6 +110,8 @@ def test_missing_is_not_zero_and_costs_no_digits(given):
         ([0.1] * 10, 1.0),
         (np.array([87.3, 0.1], np.float32), 87.4),
         ([Decimal("0.1"), Decimal("0.2")], 0.3),
+        (np.array([100.1, 1e-6], np.float32), 100.100001),
+        ([2**64 - 1, 0], 2**64 - 1),
         ([True, False, True], 2),
         (np.array([2**64 - 1] * 2, np.uint64), 2**65 - 2),
         (np.array([-128, 127], np.int8), -1),
@@ -131,6 +135,8 @@ def test_numpy_scalars_and_infinity():
         (lambda: Column([1, np.inf]), ValueError, "infinite"),
         (lambda: Column([1 / 3]), ValueError, "too many digits"),
         (lambda: Column([1e300]), ValueError, "too many digits"),
+        (lambda: Column([2**70]), ValueError, "64 bits"),
+        (lambda: bool(Column([1])), TypeError, "no truth value"),
         (lambda: Column(["1"]), TypeError, "not text"),
         (lambda: Column([[1]]), ValueError, "one-dimensional"),
         (lambda: Column([1, 2], [True]), ValueError, "2 values, but present has 1"),

@@ -173,6 +173,15 @@ def test_rounded_sums_do_not_give_a_constant_item_a_correlation():
     assert cf.ItemKNN(similarity="pearson").fit(ratings).similarity(0, 1) == 0
 
 
+def test_agreement_far_from_zero():
+    (users, items, values), _ = generate()
+    near, far = (cf.Ratings(users, items, values + offset) for offset in (0, 10**10))
+    model = cf.ItemKNN(similarity="cooccurrence", correction="agreement")
+    assert model.fit(near).similar_items().equals(model.fit(far).similar_items())
+    with pytest.raises(ValueError, match="too far from 0"):
+        cf.ItemKNN(similarity="cosine", correction="agreement").fit(far)
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

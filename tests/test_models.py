@@ -1,5 +1,10 @@
 """The contract that every model keeps."""
 
+import copy
+import multiprocessing
+import pickle
+import sys
+
 import numpy as np
 import pytest
 from dense import DenseKNN
@@ -62,6 +67,34 @@ def test_constant_ratings(make, rows):
 def test_options_make_an_unfitted_copy(make):
     model = make(threads=3)
     assert repr(make(**model.options())) == f"{make.__name__}(threads=3)"
+
+
+def test_copies_give_the_same_answers(model):
+    expected = model.predict(ROWS.users, ROWS.items)
+    for other in copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
+        assert np.array_equal(other.predict(ROWS.users, ROWS.items), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("spell", ["{}000000000", "id{}"])
+def test_a_model_works_after_a_fork(make, spell, tmp_path):
+    rows = zip(*cf.datasets.netflix_like(3000, 300), strict=True)
+    lines = (f"{spell.format(u + 1)},{spell.format(i + 1)},{r}\n" for u, i, r in rows)
+    (tmp_path / "ratings").write_text("".join(lines))
+    ratings = cf.read_ratings(tmp_path / "ratings")
+    model = make().fit(ratings)
+
+    def answers():
+        return cf.evaluate(model, ratings), cf.cross_validate(model, ratings, 2).rows()
+
+    expected = answers()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(answers() != expected)
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_progress_is_reported(make):

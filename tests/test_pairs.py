@@ -133,6 +133,7 @@ def test_more_columns_than_one_tile_indexes():
     asked = [69_999, 3, 3, 66_000]
     table = PairSums(column_set(values, present)).table(asked)
     dense = values * present
+    assert PairSums(column_set(values, present)).table([]).n.shape == (0, 70_000)
     assert np.array_equal(table.xy, dense[:, asked].T @ dense)
 
 

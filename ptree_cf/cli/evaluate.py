@@ -116,9 +116,14 @@ def evaluate(
 
 
 def _read(path: str, options: dict[str, Any]) -> cf.Ratings:
-    ratings = cf.load(path) if storage.is_stored(path) else cf.read_ratings(path, **options)
+    if storage.is_stored(path):
+        if given := [name for name in options if name != "like" and options[name] is not None]:
+            raise click.UsageError(f"--{given[0]} is for text files, and {path} is a saved store")
+        ratings, advice = cf.load(path), ""
+    else:
+        ratings, advice = cf.read_ratings(path, **options), ": name one with rating="
     if ratings.is_purchase_log:
-        raise ValueError(f"{path} has no rating column to predict: name one with rating=")
+        raise ValueError(f"{path} has no rating column to predict{advice}")
     return ratings
 
 
