@@ -15,7 +15,7 @@ from ptree._isa cimport (
     CELL_TILE_COLUMNS, LABEL_STEP, N, NODE_ROWS, ONLY_COUNT, SLACK, WORD_BYTES, X, XX, XY, Y, YY,
     AdderStep, Batch, BitSums, BitTile, CellSums, CellTile, ListTile, Totals, kernels, prefetch,
 )
-from ptree.reducer cimport MOST_PAIRS, Pairs, Reducer, int128
+from ptree.reducer cimport Pairs, Reducer, int128
 
 import numpy as np
 
@@ -97,11 +97,11 @@ cdef class Tile:
         cdef Pairs pairs
         pairs.rank, pairs.first, pairs.stride = rank, self.first, totals.stride
         while at < count:
-            pairs.count = min(count - at, MOST_PAIRS)
+            pairs.count = min(count - at, reducer.most_pairs)
             pairs.partners, pairs.sums = partners + at, totals.at + at
             pairs.exact = exact + at if exact else NULL
             reducer.take(&pairs)
-            at += MOST_PAIRS
+            at += reducer.most_pairs
         return 0
 
 

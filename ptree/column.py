@@ -86,9 +86,10 @@ class Column:
         Integers too large for floats stay integers, with the missing rows masked.
         """
         grid = self.grid
-        codes = np.zeros(len(self), np.uint64)
-        for i, tree in enumerate(self.slices):
-            codes |= tree.to_bools().astype(np.uint64) << np.uint64(i)
+        codes = np.zeros(len(self), np.min_scalar_type(grid.top))
+        for tree in reversed(self.slices):
+            codes += codes
+            codes |= tree.to_bools()
         values = grid.values(codes)
         if self.count() == len(self):
             return values

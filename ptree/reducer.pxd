@@ -5,9 +5,6 @@ from libc.stdint cimport int32_t, int64_t
 cdef extern from *:
     ctypedef long long int128 "__int128"
 
-cdef enum:
-    MOST_PAIRS = 512  # in one call of a reducer
-
 # The column of rank `rank` with those of rank first + partners[j], for j below `count`. Sum s of
 # pair j is sums[s * stride + j], with x from the first column. The sums are exact, unless `exact`
 # is set: it then holds them, in the same layout, and `sums` holds the nearest doubles.
@@ -23,6 +20,7 @@ cdef struct Pairs:
 cdef class Reducer:
     cdef readonly int wanted  # ONLY_COUNT, UP_TO_PRODUCTS or ALL_SUMS
     cdef readonly int min_count  # pairs that share fewer rows need not be passed
+    cdef readonly int most_pairs  # in one call
     cdef public bint emptiest_first  # asks for the pairs of emptier columns sooner
 
     cdef int take(self, const Pairs* pairs) except -1 nogil

@@ -8,6 +8,9 @@ import numpy as np
 
 
 cdef class Reducer:
+    def __cinit__(self):
+        self.most_pairs = 512  # whose sums stay in the first-level cache
+
     cdef int take(self, const Pairs* pairs) except -1 nogil:
         with gil:
             raise NotImplementedError()

@@ -97,6 +97,8 @@ cdef class Keeper(Reducer):
     def __init__(self, Measure measure, order, table, nearest, both_ways):
         self.measure, self.wanted, self.min_count = measure, measure.wanted, measure.min_count
         self.order, self.nearest, self.both_ways = order, nearest, both_ways
+        if measure.function is not None:  # each call of it has a fixed cost
+            self.most_pairs = BLOCK_PAIRS
         self.has_table = table is not None
         if self.has_table:
             self.cells, self.starts = table.cells, table.starts

@@ -37,11 +37,9 @@ class Ids:
     @classmethod
     def encode(cls, ids: Any, role: str) -> tuple[Self, Array]:
         """The distinct ids among `ids`, and the place of each of `ids` among them."""
-        if _is_polars_text(ids) and not ids.has_nulls():  # far quicker than a string at a time
-            text = ids.cast(str)
-            distinct = text.unique().sort()
-            places = text.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32))
-            return cls(distinct.to_numpy(), role), places.to_numpy()
+        if factorized := _factorize_text(ids):
+            self, places = cls.encode(factorized[0], role)
+            return self, places[factorized[1]]
         raw = as_ids(ids, role)
         self = cls(_distinct(raw), role)
         return self, self.find(raw)
@@ -172,9 +170,21 @@ def _type_of(raw: Array) -> type:
     return str if raw.dtype == object else int
 
 
-def _is_polars_text(ids: Any) -> bool:
-    pl = sys.modules.get("polars")
-    return bool(pl and isinstance(ids, pl.Series) and ids.dtype in (pl.String, pl.Categorical))
+def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
+    """The distinct strings of a series with no nulls, and each row's place among them.
+
+    Its own library finds them far sooner than Python can look at every string.
+    """
+    pl, pd = sys.modules.get("polars"), sys.modules.get("pandas")
+    if pl and isinstance(ids, pl.Series) and ids.dtype in (pl.String, pl.Categorical):
+        if not ids.has_nulls():
+            distinct = ids.unique().cast(pl.String)
+            return distinct.to_list(), ids.cast(pl.Enum(distinct)).to_physical().to_numpy()
+    elif pd and isinstance(ids, pd.Series) and ids.dtype.kind == "O":
+        places, distinct = ids.factorize()
+        if (places >= 0).all() and all(isinstance(text, str) for text in distinct):
+            return list(distinct), places
+    return None
 
 
 def _from_objects(ids: list[Any], role: str) -> Array:

@@ -103,7 +103,7 @@ def _call(function: Function, units: float, sums: Array) -> Array:
     shared = sums[0] > 0
     similarities = np.zeros(len(shared))
     if shared.any():
-        n, x, y, xx, yy, xy = sums[:, shared]
+        n, x, y, xx, yy, xy = sums if shared.all() else sums.compress(shared, axis=1)
         with np.errstate(all="ignore"):  # what is undefined becomes 0
             result = np.asarray(
                 function(n, x / units, y / units, xx / units**2, yy / units**2, xy / units**2)

@@ -24,7 +24,7 @@ typedef struct {
     int64_t stride;
 } Block;
 
-enum { BLOCK_PAIRS = 512, KEY_SLACK = 64 };
+enum { BLOCK_PAIRS = 4096 /* at most */, KEY_SLACK = 64 };
 
 typedef struct {
     void (*similarities)(const Formula *formula, const Block *block, float *out);
