@@ -178,7 +178,8 @@ def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
     pl, pd = sys.modules.get("polars"), sys.modules.get("pandas")
     if pl and isinstance(ids, pl.Series) and ids.dtype in (pl.String, pl.Categorical):
         if not ids.has_nulls():
-            distinct = ids.unique().cast(pl.String)
+            rows = ids.to_frame().lazy()  # streaming is several times quicker than Series.unique
+            distinct = rows.unique().collect(engine="streaming").to_series().cast(pl.String)
             return distinct.to_list(), ids.cast(pl.Enum(distinct)).to_physical().to_numpy()
     elif pd and isinstance(ids, pd.Series) and ids.dtype.kind == "O":
         places, distinct = ids.factorize()
