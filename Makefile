@@ -28,14 +28,14 @@ clean:
 # Dependency groups need pip 25.1.
 .venv/created:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install -qq 'pip>=25.1'
 	touch $@
 
 .venv/built: .venv/created pyproject.toml setup.py $(NATIVE)
 	@echo "Building the native code, which takes about a minute"
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install -qq --editable .
 	touch $@
 
 .venv/with-%: pyproject.toml | .venv/built
-	$(BIN)/python -m pip install --quiet --group $*
+	$(BIN)/python -m pip install -qq --group $*
 	touch $@
