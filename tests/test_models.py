@@ -28,7 +28,7 @@ def model(make):
 def test_baseline_equals_dense_numpy():
     dense, model = DenseKNN(*ROWS), cf.Baseline().fit(cf.Ratings(*ROWS))
     expected = dense.mean + dense.b_u[7] + np.append(dense.b_i, 0)
-    found = model.predict(dense.users[7], np.append(dense.items, -1), clip=False)
+    found = model.predict(dense.users[7], [*dense.items, -1], clip=False)
     np.testing.assert_allclose(found, expected, atol=1e-12)
 
 

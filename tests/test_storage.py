@@ -20,7 +20,7 @@ def every_form():
 
 def small():
     users, items = np.nonzero(np.arange(700)[:, None] % [1, 2, 97] == 0)
-    days = np.datetime64("2020-01-01") + users % 9
+    days = np.datetime64("2020-01-01") + (users % 9).astype("timedelta64[D]")
     return cf.Ratings(
         users - 5, np.array(["all", "évén", ""])[items], users % 10 / 2 - 1, times=days
     )
