@@ -1,6 +1,7 @@
 from ptree._tree import PTree
 from ptree.arrays import Array
 
+LIST_SLACK: int
 SLICE_SLACK: int
 
 def write_trees(starts: Array, rows: Array) -> tuple[Array, Array, Array, Array]: ...

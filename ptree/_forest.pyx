@@ -17,6 +17,7 @@ import numpy as np
 cdef enum:
     CODE_PIECE = 24  # bits of a wide code that are unpacked at once
 
+LIST_SLACK = SLACK
 SLICE_SLACK = 16  # bytes that unpacking may read past a slice's last entry
 
 

@@ -10,15 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptree import _passes
-from ptree._forest import SLICE_SLACK, Forest, Values, write_trees
+from ptree._forest import LIST_SLACK, SLICE_SLACK, Forest, Values, write_trees
 from ptree._tree import PTree
 from ptree.arrays import Array, aligned_empty, as_vector, check_size, check_whole, starts_of
 from ptree.column import Column
-from ptree.grid import Grid, as_numbers, encode
+from ptree.grid import MAX_DECIMALS, Grid, as_numbers, encode
 from ptree.tasks import balanced, chunks, run_all
 
 MAX_UNITS = 2**40  # so that a value less its offsets fits beside a 16-bit column index
-_SLACK = 64  # elements that a kernel may read past the end of a list
 _TASK_ENTRIES = 1 << 20
 _MOST_KEY_TASKS = 16  # each has to find its first node in every column
 
@@ -63,13 +62,13 @@ class ColumnSet:
 
         written = run_all(write, balanced(np.diff(starts), _TASK_ENTRIES))
         node_counts, payload_sizes, nodes, payloads = zip(*written, strict=True)
-        payload = aligned_empty(sum(map(len, payloads)) + _SLACK, np.uint16)
+        payload = aligned_empty(sum(map(len, payloads)) + LIST_SLACK, np.uint16)
         arrays = {
             "entry_starts": starts,
             "node_starts": starts_of(np.concatenate(node_counts)),
             "payload_starts": starts_of(np.concatenate(payload_sizes)),
             "nodes": np.concatenate(nodes),
-            "payload": np.concatenate([*payloads, np.zeros(_SLACK, np.uint16)], out=payload),
+            "payload": np.concatenate([*payloads, np.zeros(LIST_SLACK, np.uint16)], out=payload),
             "slices": _pack_slices(codes, self.grid.bits),
         }
         self.forest = Forest(size, self.grid.bits, arrays)
@@ -219,10 +218,8 @@ class ColumnSet:
             starts = starts_of(self.row_counts(threads))
         else:
             starts = starts_of(self._sum_by_row(columns, np.ones(len(columns), np.int64), threads))
-        ends, entries = (
-            starts.copy(),
-            np.empty(starts[-1] + _SLACK, np.int32 if narrow else np.int64),
-        )
+        ends = starts.copy()
+        entries = np.empty(starts[-1] + LIST_SLACK, np.int32 if narrow else np.int64)
         entries[starts[-1] :] = 0
 
         def fill(keys: slice) -> None:
@@ -268,8 +265,8 @@ def _check_grid(grid: Grid) -> Grid:
     check_whole(grid.origin, "origin", -(2**64))
     for name, least in ("step", 1), ("decimals", 0), ("top", 0):
         check_whole(getattr(grid, name), name, least)
-    if max(-grid.origin, grid.highest) > MAX_UNITS or grid.decimals > 15:
-        largest = MAX_UNITS // 10 ** min(grid.decimals, 15)
+    if max(-grid.origin, grid.highest) > MAX_UNITS or grid.decimals > MAX_DECIMALS:
+        largest = MAX_UNITS // 10 ** min(grid.decimals, MAX_DECIMALS)
         raise ValueError(f"values with {grid.decimals} decimals must lie within ±{largest:,}")
     return grid
 

@@ -47,7 +47,7 @@ def split(
         held[order] = turn < np.minimum(np.rint(test * counts), counts - 1).repeat(counts)
     else:
         held = _deal(_draws(ratings, seed), [min(count, len(ratings) - 1)]) == 0
-    return _divide(ratings, held)
+    return ratings._divide(held)
 
 
 def folds_of(ratings: Ratings, folds: int, seed: int) -> Iterator[tuple[Ratings, Ratings]]:
@@ -56,7 +56,7 @@ def folds_of(ratings: Ratings, folds: int, seed: int) -> Iterator[tuple[Ratings,
     if check_whole(folds, "folds", 2) > len(ratings):
         raise ValueError(f"{len(ratings)} ratings are too few for {folds} folds")
     fold_of = _deal(_draws(ratings, seed), len(ratings) * np.arange(1, folds) // folds)
-    return (_divide(ratings, fold_of == fold) for fold in range(folds))
+    return (ratings._divide(fold_of == fold) for fold in range(folds))
 
 
 def evaluate(model: Model, test: Ratings) -> dict[str, float]:
@@ -106,10 +106,3 @@ def _deal(draws: Array, cuts: ArrayLike) -> Array:
     places = np.asarray(cuts)
     parts: Array = np.partition(draws, places)[places].searchsorted(draws, side="right")
     return parts
-
-
-def _divide(ratings: Ratings, held: Array) -> tuple[Ratings, Ratings]:
-    if held.all() or not held.any():
-        side = "train on" if held.all() else "test on"
-        raise ValueError(f"this split of {len(ratings):,} ratings leaves none to {side}")
-    return ratings._select(~held), ratings._select(held)

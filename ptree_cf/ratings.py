@@ -179,16 +179,23 @@ class Ratings:
         items = np.arange(len(self.columns), dtype=np.int32).repeat(self.columns.counts)
         return rows.view(np.int32), items, values
 
-    def _select(self, chosen: Array) -> Ratings:
-        """The ratings marked in `chosen`, which is in the order of `cells`."""
-        users, items, values = (column[chosen] for column in self.cells())
-        times = None if self.times is None else self.times[chosen]
-        part = Ratings(users, items, None if self.is_purchase_log else values, times=times)
-        part.user_ids, part.item_ids = (
-            self.user_ids.subset(part.users),
-            self.item_ids.subset(part.items),
-        )
-        return part
+    def _divide(self, held: Array) -> tuple[Ratings, Ratings]:
+        """The ratings that `held` leaves and those it marks. It is in the order of `cells`."""
+        if held.all() or not held.any():
+            side = "train on" if held.all() else "test on"
+            raise ValueError(f"this split of {len(self):,} ratings leaves none to {side}")
+        cells = self.cells()
+
+        def select(chosen: Array) -> Ratings:
+            users, items, values = (column[chosen] for column in cells)
+            times = None if self.times is None else self.times[chosen]
+            part = Ratings(users, items, None if self.is_purchase_log else values, times=times)
+            # So far its ids are places in ours.
+            part.user_ids = self.user_ids.subset(part.users)
+            part.item_ids = self.item_ids.subset(part.items)
+            return part
+
+        return select(~held), select(held)
 
     def to_frame(self) -> pl.DataFrame:
         """Columns user, item, and rating and time if there are any; sorted by item, then user."""
