@@ -283,7 +283,7 @@ cdef class Lists(Tile):
         if self.wanted != ONLY_COUNT:
             scan.read_values(self.values)
         if self.hits[walk.rank] < self.width and left <= self.safe_rows:
-            if left == self.forest.count_at(self.order[walk.rank]):
+            if reducer.min_count and left == self.forest.count_at(self.order[walk.rank]):
                 return self.collect(&part, walk, reducer)
         while left:
             if sums.rows == self.safe_rows:

@@ -1,7 +1,7 @@
 """ColumnSet: many columns over the same rows, most of them sparse."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -15,7 +15,7 @@ from ptree._tree import PTree
 from ptree.arrays import Array, aligned_empty, as_vector, check_size, check_whole, starts_of
 from ptree.column import Column
 from ptree.grid import MAX_DECIMALS, Grid, as_numbers, encode
-from ptree.tasks import balanced, chunks, run_all
+from ptree.tasks import CHUNK, balanced, chunks, run_all
 
 MAX_UNITS = 2**40  # so that a value less its offsets fits beside a 16-bit column index
 _TASK_ENTRIES = 1 << 20
@@ -54,13 +54,22 @@ class ColumnSet:
             raise ValueError("values must not be NaN or null: leave such rows out")
         if len(numbers) != len(rows):
             raise ValueError(f"{len(rows)} rows but {len(numbers)} values")
-        self.grid, codes = encode(numbers, "values", from_zero=False, round_to=round_to)
-        _check_grid(self.grid)
+        grid, codes = encode(numbers, "values", from_zero=False, round_to=round_to)
+        self._store(starts, rows, codes, size, _check_grid(grid))
 
+    def _store(
+        self,
+        starts: Array,
+        rows: Array,
+        codes: Array,
+        size: int,
+        grid: Grid,
+        threads: int | None = None,
+    ) -> Self:
         def write(part: slice) -> tuple[Array, Array, Array, Array]:
             return write_trees(starts[part.start : part.stop + 1], rows)
 
-        written = run_all(write, balanced(np.diff(starts), _TASK_ENTRIES))
+        written = run_all(write, balanced(np.diff(starts), _TASK_ENTRIES), threads)
         node_counts, payload_sizes, nodes, payloads = zip(*written, strict=True)
         payload = aligned_empty(sum(map(len, payloads)) + LIST_SLACK, np.uint16)
         arrays = {
@@ -69,9 +78,39 @@ class ColumnSet:
             "payload_starts": starts_of(np.concatenate(payload_sizes)),
             "nodes": np.concatenate(nodes),
             "payload": np.concatenate([*payloads, np.zeros(LIST_SLACK, np.uint16)], out=payload),
-            "slices": _pack_slices(codes, self.grid.bits),
+            "slices": _pack_slices(codes, grid.bits, threads),
         }
-        self.forest = Forest(size, self.grid.bits, arrays)
+        self.grid, self.forest = grid, Forest(size, grid.bits, arrays)
+        return self
+
+    def transposed(self, threads: int | None = None) -> "ColumnSet":
+        """The rows as columns. They are built on first use, and kept."""
+        if not hasattr(self, "_transposed"):
+            starts, entries, label_bits = self._codes_by_row(self._all, threads)
+            entries = entries[: starts[-1]]
+            codes = (entries >> label_bits).astype(np.min_scalar_type(self.grid.top))
+            entries &= 2**label_bits - 1
+            rows = entries.astype(np.int32, copy=False).view(np.uint32)
+            blank = ColumnSet.__new__(ColumnSet)
+            self._transposed = blank._store(starts, rows, codes, len(self), self.grid, threads)
+        return self._transposed
+
+    def where(
+        self, test: Callable[[Array, Array], Array], threads: int | None = None
+    ) -> "ColumnSet":
+        """The same columns on the same grid, with the entries that pass `test(rows, codes)`."""
+
+        def select(part: slice) -> tuple[Array, Array, Array]:
+            rows, codes = self.codes(part)
+            kept = np.flatnonzero(test(rows, codes))
+            starts = kept.searchsorted(starts_of(self.counts[part]))
+            narrow = codes[kept].astype(np.min_scalar_type(self.grid.top))
+            return np.diff(starts), rows[kept], narrow
+
+        parts = run_all(select, balanced(self.counts, CHUNK), threads)
+        counts, rows, codes = map(np.concatenate, zip(*parts, strict=True))
+        blank = ColumnSet.__new__(ColumnSet)
+        return blank._store(starts_of(counts), rows, codes, self.size, self.grid, threads)
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """The facts and arrays from which `from_stored` makes these columns again."""
@@ -162,10 +201,12 @@ class ColumnSet:
     def row_sums(self, column_weights: Array | None = None, threads: int | None = None) -> Array:
         """For each row, the sum of its values in grid units, or of its columns' weights."""
         weights, unit = _fixed_point(column_weights, len(self))
-        totals = self._sum_by_row(self._all, weights, threads)
         if weights is None:
-            return self._in_units(totals, self.row_counts(threads))
-        return totals * unit
+            return self._in_units(self.row_code_sums(threads), self.row_counts(threads))
+        return self._sum_by_row(self._all, weights, threads) * unit
+
+    def row_code_sums(self, threads: int | None = None) -> Array:
+        return self._sum_by_row(self._all, None, threads)
 
     def row_counts(self, threads: int | None = None) -> Array:
         """The values in each row."""
@@ -184,13 +225,16 @@ class ColumnSet:
     def by_row(self, threads: int | None = None) -> RowLists:
         """An index of each row's codes by column rank. It is built on first use, and kept."""
         if not hasattr(self, "_by_row"):
-            codes = Values(1, np.zeros(len(self), np.int64), None, self.grid.top)
-            label_bits = (len(self) - 1).bit_length()
-            if label_bits + self.grid.bits > 63:
-                raise ValueError("too many columns for values this fine: round the values")
-            narrow = label_bits + self.grid.bits <= 31
-            self._by_row = self.list_by_row(self.order, codes, self._all, narrow, threads)
+            self._by_row = self._codes_by_row(self.order, threads)
         return self._by_row
+
+    def _codes_by_row(self, order: Array, threads: int | None) -> RowLists:
+        """Each row's codes, labelled with their columns' places in `order`."""
+        codes = Values(1, np.zeros(len(self), np.int64), None, self.grid.top)
+        bits = (len(self) - 1).bit_length() + self.grid.bits
+        if bits > 63:
+            raise ValueError("too many columns for values this fine: round the values")
+        return self.list_by_row(order, codes, self._all, bits <= 31, threads)
 
     def row(self, index: int) -> Column:
         """One row as a column over all the columns."""
@@ -271,7 +315,7 @@ def _check_grid(grid: Grid) -> Grid:
     return grid
 
 
-def _pack_slices(codes: Array, bits: int) -> Array:
+def _pack_slices(codes: Array, bits: int, threads: int | None) -> Array:
     slices = np.zeros((bits, (len(codes) + 7) // 8 + SLICE_SLACK), np.uint8)
 
     def pack(part: slice) -> None:
@@ -279,7 +323,7 @@ def _pack_slices(codes: Array, bits: int) -> Array:
             packed = np.packbits(codes[part] & 1 << bit != 0, bitorder="little")
             slices[bit, part.start // 8 :][: len(packed)] = packed
 
-    run_all(pack, chunks(len(codes)))
+    run_all(pack, chunks(len(codes)), threads)
     return slices.ravel()
 
 

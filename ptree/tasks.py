@@ -6,7 +6,7 @@ them, so Ctrl-C is seen between tasks and a forked child inherits no pool.
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from itertools import pairwise
 from typing import TypeVar
@@ -34,6 +34,11 @@ def watch_progress(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def quietly() -> AbstractContextManager[None]:
+    """Within the block, nothing is reported: for the inner steps of a stage."""
+    return watch_progress(lambda stage, share: None)
+
+
 class Progress:
     """One stage of work, counted in any unit. A stage with no name is not reported."""
 
@@ -42,10 +47,14 @@ class Progress:
         self._listener = _listener.get()
         self.advance(0)
 
+    @property
+    def share(self) -> float:
+        return self._done / self._total
+
     def advance(self, amount: float) -> None:
         self._done += amount
         if self._listener and self._stage and self._total:
-            self._listener(self._stage, self._done / self._total)
+            self._listener(self._stage, self.share)
 
 
 def thread_count(threads: int | None) -> int:
