@@ -2,19 +2,31 @@
 
 from ptree_cf import datasets
 from ptree_cf.baseline import Baseline
-from ptree_cf.evaluation import cross_validate, evaluate, split
-from ptree_cf.knn import ItemKNN
+from ptree_cf.blend import Blend
+from ptree_cf.evaluation import cross_validate, evaluate
+from ptree_cf.knn import ItemKNN, UserKNN
+from ptree_cf.local_svd import LocalSVD
 from ptree_cf.ratings import Ratings, load
 from ptree_cf.reading import read_ratings
+from ptree_cf.slope_one import SlopeOne
+from ptree_cf.splits import split
+from ptree_cf.svd import SVD
+from ptree_cf.tuning import tune
 
 __all__ = [
+    "SVD",
     "Baseline",
+    "Blend",
     "ItemKNN",
+    "LocalSVD",
     "Ratings",
+    "SlopeOne",
+    "UserKNN",
     "cross_validate",
     "datasets",
     "evaluate",
     "load",
     "read_ratings",
     "split",
+    "tune",
 ]

@@ -1,10 +1,10 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t
 
 cdef extern from "ptree_cf/kernels/kernels.h" nogil:
     enum:
-        COSINE, PEARSON, COOCCURRENCE, GIVEN
+        COSINE, PEARSON, COOCCURRENCE, FACTORS, GIVEN
         NO_CORRECTION, SHRINK, LOG, AGREEMENT
-        BLOCK_PAIRS, KEY_SLACK
+        BLOCK_PAIRS, KEY_SLACK, FACTOR_STEP
 
     ctypedef struct Formula:
         int measure, correction
@@ -12,6 +12,9 @@ cdef extern from "ptree_cf/kernels/kernels.h" nogil:
         const double* offsets
         const double* logs
         double spread
+        const float* factors
+        const double* squares
+        int64_t width
 
     ctypedef struct Block:
         int64_t rank, first
@@ -21,10 +24,24 @@ cdef extern from "ptree_cf/kernels/kernels.h" nogil:
         const double* given
         int64_t stride
 
+    ctypedef struct Sample:
+        uint16_t user, item
+        float value
+
+    ctypedef struct Terms:
+        float bias, bias_center, bias_rate, bias_loss, rate, loss
+
+    ctypedef struct Side:
+        float* factors
+        Terms* terms
+        const float* centers
+
     ctypedef struct FilterKernels:
         void similarities(const Formula*, const Block*, float*) nogil
         int64_t choose_largest(int32_t*, int64_t, int64_t, int32_t*) nogil
         void count_larger(int64_t*, int64_t, int64_t*) nogil
+        float factor_product(const float*, const float*, int64_t) nogil
+        double descend(const Sample*, int64_t, Side, Side, int64_t, bint) nogil
 
 cdef const FilterKernels* kernels() noexcept nogil
 cdef int64_t break_ties(

@@ -73,6 +73,14 @@ def match_columns(
     return {role: names[index] for role, index in _by_name(names, options).items()}
 
 
+def find_column(names: Sequence[str], role: str) -> str | None:
+    """Return the first name that suits a role best. In a table about it alone, `id` does."""
+    found = _candidates(names, role)
+    if not any(re.fullmatch(_NAMES[role][0], _key(names[index])) for index in found):
+        found = _candidates(names, role, role) or _candidates(names, role, "id") or found
+    return names[found[0]] if found else None
+
+
 def find_layout(text: str, options: Options) -> Layout:
     """Return the layout of a file's text, or raise ValueError rather than guess."""
     head = text[: text.find("\n", 1 << 18) + 1 or None]

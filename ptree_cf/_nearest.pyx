@@ -8,6 +8,9 @@ cimport cython
 from libc.stdlib cimport free, malloc, qsort
 
 from ptree._isa cimport prefetch
+from ptree_cf._atomics cimport (
+    ACQUIRE, RELAXED, RELEASE, clear, load, store, test_and_set, wait_again,
+)
 from ptree_cf._kernels cimport KEY_SLACK, break_ties, kernels
 
 import numpy as np
@@ -18,25 +21,11 @@ from ptree.tasks import chunks, run_all
 cdef enum:
     FEW = 512  # neighbours that counting puts in order sooner than sorting
 
-cdef extern from * nogil:
-    enum: ACQUIRE "__ATOMIC_ACQUIRE"
-    enum: RELEASE "__ATOMIC_RELEASE"
-    enum: RELAXED "__ATOMIC_RELAXED"
-    bint test_and_set "__atomic_test_and_set"(void*, int)
-    void clear "__atomic_clear"(void*, int)
-    int32_t load "__atomic_load_n"(int32_t*, int)
-    void store "__atomic_store_n"(int32_t*, int32_t, int)
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
-
 
 cdef inline void lock(Shelf* shelf) noexcept nogil:
     cdef int tries = 0
     while test_and_set(&shelf.locked, ACQUIRE):
-        tries += 1
-        if tries > 200:  # the holder has lost its CPU
-            sched_yield()
+        wait_again(&tries)
 
 
 cdef inline int64_t precedence(const Neighbor* neighbor) noexcept nogil:

@@ -5,6 +5,10 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
+from ptree.arrays import check_whole
+
 T = TypeVar("T")
 
 
@@ -22,3 +26,21 @@ def check_number(value: Any, name: str) -> float:
     if not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be finite and not negative, not {value}")
     return float(value)
+
+
+def check_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def check_positive(value: Any, name: str) -> float:
+    if check_number(value, name) == 0:
+        raise ValueError(f"{name} must be above 0")
+    return float(value)
+
+
+def check_seed(seed: Any) -> int:
+    if check_whole(seed, "seed", 0) >= 2**32:
+        raise ValueError(f"seed must be below 2^32, not {seed}")
+    return int(seed)

@@ -4,7 +4,7 @@ from ptree import Sums
 from ptree.arrays import Array
 from ptree.reducer import Reducer
 from ptree_cf._nearest import Nearest
-from ptree_cf.neighborhoods import Table
+from ptree_cf.pair_tables import Table
 
 class Measure:
     def __init__(
@@ -14,6 +14,7 @@ class Measure:
         counts: Array,
         offsets: Array,
         spread: float,
+        factors: Array | None = None,
     ) -> None: ...
     def of(self, sums: Sums[int], rank: int, other_rank: int) -> float: ...
 

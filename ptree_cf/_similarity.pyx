@@ -7,14 +7,18 @@ from libc.string cimport memcpy
 from ptree._isa cimport ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, YY
 from ptree.reducer cimport Pairs, Reducer
 from ptree_cf._kernels cimport (
-    AGREEMENT, BLOCK_PAIRS, COOCCURRENCE, COSINE, GIVEN, LOG, NO_CORRECTION, PEARSON, SHRINK,
-    Block, Formula, kernels,
+    AGREEMENT, BLOCK_PAIRS, COOCCURRENCE, COSINE, FACTORS, GIVEN, LOG, NO_CORRECTION, PEARSON,
+    SHRINK, Block, Formula, kernels,
 )
 from ptree_cf._nearest cimport Nearest, Neighbor
 
 import numpy as np
 
-cdef dict MEASURES = {"cosine": COSINE, "pearson": PEARSON, "cooccurrence": COOCCURRENCE}
+from ptree_cf._factors import products
+
+cdef dict MEASURES = {
+    "cosine": COSINE, "pearson": PEARSON, "cooccurrence": COOCCURRENCE, "svd": FACTORS
+}
 cdef dict CORRECTIONS = {None: NO_CORRECTION, "shrink": SHRINK, "log": LOG, "agreement": AGREEMENT}
 cdef tuple PUBLIC_ORDER = (N, X, Y, XX, YY, XY)
 
@@ -23,28 +27,34 @@ cdef tuple PUBLIC_ORDER = (N, X, Y, XX, YY, XY)
 cdef class Measure:
     """A similarity formula. `measure` is a name, or a function of arrays of the six sums.
 
-    `counts` and `offsets` are by rank. They and `spread` are described in kernels.h.
+    `counts`, `offsets` and `factors` are by rank. They and `spread` are described in kernels.h.
     """
 
     cdef Formula formula
     cdef object function
-    cdef const double[::1] counts, offsets, logs
+    cdef const double[::1] counts, offsets, logs, squares
+    cdef const float[:, ::1] factors
     cdef int wanted, min_count
 
-    def __init__(self, measure, correction, counts, offsets, spread):
+    def __init__(self, measure, correction, counts, offsets, spread, factors=None):
         self.function = measure if callable(measure) else None
         self.counts, self.offsets = counts.astype(np.float64), offsets.astype(np.float64)
         self.logs = np.log(np.arange(counts.max() + 1 if correction == "log" else 1).clip(1))
         self.formula = Formula(
             GIVEN if callable(measure) else MEASURES[measure], CORRECTIONS[correction],
-            &self.counts[0], &self.offsets[0], &self.logs[0], spread
+            &self.counts[0], &self.offsets[0], &self.logs[0], spread, NULL, NULL, 0
         )
-        self.wanted = {COSINE: UP_TO_PRODUCTS, COOCCURRENCE: ONLY_COUNT}.get(
+        self.wanted = {COSINE: UP_TO_PRODUCTS, COOCCURRENCE: ONLY_COUNT, FACTORS: ONLY_COUNT}.get(
             self.formula.measure, ALL_SUMS
         )
         if correction == "agreement":
             self.wanted = ALL_SUMS
-        self.min_count = 1 if correction is None else 2
+        self.min_count = 2 if correction is not None else 1 if factors is None else 0
+        if factors is not None:
+            ranks = np.arange(len(factors), dtype=np.int32)
+            self.factors, self.squares = factors, products(factors, ranks, factors, ranks)
+            self.formula.factors, self.formula.squares = &self.factors[0, 0], &self.squares[0]
+            self.formula.width = factors.shape[1]
 
     def of(self, sums, rank, int32_t other_rank):
         """The similarity of one pair from its six sums."""
@@ -101,7 +111,7 @@ cdef class Keeper(Reducer):
             self.most_pairs = BLOCK_PAIRS
         self.has_table = table is not None
         if self.has_table:
-            self.cells, self.starts = table.cells, table.starts
+            self.cells, self.starts = table.cells.view(np.float32), table.starts
 
     cdef int take(self, const Pairs* pairs) except -1 nogil:
         cdef float similarities[BLOCK_PAIRS]

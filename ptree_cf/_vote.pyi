@@ -1,17 +1,18 @@
 from ptree.arrays import Array
-from ptree_cf.neighborhoods import Table
+from ptree_cf.pair_tables import Table
 
 def vote(
+    table: Table,
     ranks: Array,
     users: Array,
-    table: Table,
     starts: Array,
     entries: Array,
     label_bits: int,
-    order: Array,
-    by_item: Array,
     lowest: float,
     step: float,
+    order: Array,
+    by_item: Array,
     k: int,
     closed: bool,
+    listed: int = 0,
 ) -> Array: ...

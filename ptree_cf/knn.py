@@ -1,48 +1,28 @@
-"""Item-based k nearest neighbours."""
+"""k nearest neighbours, among items or among users."""
 
 from __future__ import annotations
 
-from functools import partial
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ptree.arrays import Array, check_whole
-from ptree.tasks import Progress, chunks, run
-from ptree_cf._cells import sort_cells
-from ptree_cf._options import check_choice, check_number
-from ptree_cf._vote import vote
-from ptree_cf.effects import Averages, Effects
-from ptree_cf.ids import UNKNOWN
-from ptree_cf.memory import default_budget
-from ptree_cf.model import Estimates, Model
-from ptree_cf.neighborhoods import Neighborhoods, Table
+from ptree import ColumnSet
+from ptree.arrays import check_whole
+from ptree_cf._options import check_choice, check_flag, check_number
+from ptree_cf.memory import budget, check_memory
+from ptree_cf.model import Estimates, Model, Queries
 from ptree_cf.ratings import Ratings
-from ptree_cf.similarity import CORRECTIONS, SIMILARITIES, Function, Similarity
+from ptree_cf.similarity import CORRECTIONS, SIMILARITIES, Function
+from ptree_cf.voting import Rules, Voting
 
 if TYPE_CHECKING:
     import polars as pl
 
 EFFECTS = (None, "item", "baseline")
-_TASK_QUERIES = 4096
 
 
-class ItemKNN(Model):
-    """Predicts a rating from the user's ratings of the k most similar items:
-
-        e_ui + Σ s_ij (r_uj - e_uj) / (damping + Σ s_ij)
-
-    k: the neighbours that vote, among the user's items with a similarity above 0.
-    similarity: "cosine", "pearson", "adjusted_cosine", "combined", "baseline", "cooccurrence",
-        or a function of arrays `(n, x, y, xx, yy, xy)`: the sums over each pair's co-raters.
-        "auto" is "baseline", or "cooccurrence" for a purchase log.
-    correction: how co-support weighs a similarity: None, "log", "agreement" or "shrink".
-        "auto" is "shrink", or None for "cooccurrence".
-    effects: e_ui is the mean rating (None), the item's mean ("item") or μ + b_u + b_i.
-    closed: whether all that tie with the k-th vote too. If not, lower item ids win.
-    memory: the bytes of similarities to keep; the rest are recomputed when needed.
-    threads: by default, the CPUs that the process may use.
-    """
+class _KNN(Model):
+    _needs_ratings = False
+    _options_after_fit = ("k", "effects", "damping", "closed")
 
     def __init__(
         self,
@@ -64,36 +44,15 @@ class ItemKNN(Model):
         self.correction = check_choice(correction, "correction", ("auto", *CORRECTIONS))
         self.effects = check_choice(effects, "effects", EFFECTS)
         self.damping = check_number(damping, "damping")
-        self.closed = bool(check_choice(closed, "closed", (True, False, np.True_, np.False_)))
-        self.memory = None if memory is None else int(check_number(memory, "memory"))
+        self.closed = check_flag(closed, "closed")
+        self.memory = check_memory(memory)
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"similarity": self.similarity_option}  # the name is a method's
 
-    def similarity(self, i: int | str, j: int | str) -> float:
-        """The similarity of two items, after correction."""
-        ids = self.ratings.item_ids
-        return self._neighborhoods.between(ids.place(i), ids.place(j))
-
-    def similar_items(self, items: Any = None, n: int = 10) -> pl.DataFrame:
-        """The `n` nearest of one item, several or all: item, neighbor, similarity, support.
-
-        Only similarities above 0 count, so a list may be short. Ties go to the lower id.
-        """
-        import polars as pl
-
-        ids = self.ratings.item_ids
-        places = None if items is None else ids.places(items)
-        lists = self._neighborhoods.nearest(places, check_whole(n, "n", 1))
-        owners = np.arange(len(ids)) if places is None else places
-        return pl.DataFrame(
-            {
-                "item": ids.series(owners.repeat(np.diff(lists.starts))),
-                "neighbor": ids.series(lists.items),
-                "similarity": lists.similarities,
-                "support": lists.supports,
-            }
-        )
+    @abstractmethod
+    def _columns_of(self, ratings: Ratings) -> ColumnSet:
+        """A column for each of those that can be neighbours."""
 
     def _fit(self, ratings: Ratings) -> None:
         name, correction = self.similarity_option, self.correction
@@ -108,45 +67,70 @@ class ItemKNN(Model):
                         f"{option!r} needs ratings, and this is a purchase log: "
                         "use the default, similarity='cooccurrence' with no correction"
                     )
+        columns = self._columns_of(ratings)
+        self._voting = Voting(columns, name, correction, budget(self.memory), self.threads)
 
-        averages = Averages(ratings.columns, self.threads)
-        self._neighborhoods = Neighborhoods(
-            Similarity(ratings.columns, averages, name, correction),
-            default_budget() if self.memory is None else self.memory,
-            self.threads,
-        )
-        self._averages = averages
+    @property
+    def _rules(self) -> Rules:
+        return Rules(check_whole(self.k, "k", 1), self.effects, self.damping, self.closed)
 
-    def _estimate(self, users: Array, items: Array) -> Estimates:
-        effects = self._averages.effects(self.effects)
-        values = self._averages.effects(self.effects or "item").expected(users, items)
-        neighbors = np.zeros(len(users), np.int32)
-        queries = np.flatnonzero((users != UNKNOWN) & (items != UNKNOWN))
-        if len(queries):
-            ranks, voters = self.ratings.columns.ranks[items[queries]], users[queries]
-            if len(queries) > 1:  # by item, so that each one's similarities are fetched once
-                ranks, voters, queries = sort_cells(ranks, voters, queries)
-            weighted, weight, neighbors[queries] = self._votes(ranks, voters, effects)
-            voted = weight > 0
-            queries, voters, weight = queries[voted], voters[voted], weight[voted]
-            excess = weighted[voted] - weight * (effects.mean + effects.by_user[voters])
-            expected = effects.expected(voters, items[queries])
-            values[queries] = expected + excess / (self.damping + weight)
-        return Estimates(values, neighbors)
 
-    def _votes(self, ranks: Array, users: Array, effects: Effects) -> Array:
-        """For each query, Σ s (r - item effect), Σ s and the number of neighbours."""
-        columns = self.ratings.columns
-        by_user, k = columns.by_row(self.threads), min(check_whole(self.k, "k", 1), len(columns))
-        terms = (*by_user, columns.order, effects.by_item, *columns.grid.line, k, self.closed)
-        progress, sums = Progress("predicting", len(ranks)), []
+class ItemKNN(_KNN):
+    """Predicts a rating from the user's ratings of the k most similar items:
 
-        def work(table: Table, part: slice) -> Array:
-            return vote(ranks[part], users[part], table, *terms)
+        e_ui + Σ s_ij (r_uj - e_uj) / (damping + Σ s_ij)
 
-        for part, table in self._neighborhoods.tables(ranks):
-            tasks = chunks(part.stop, _TASK_QUERIES, part.start)
-            for result in run(partial(work, table), tasks, self.threads):
-                sums.append(result)
-                progress.advance(result.shape[1])
-        return np.concatenate(sums, axis=1)
+    k: the neighbours that vote, among the user's items with a similarity above 0.
+    similarity: "cosine", "pearson", "adjusted_cosine", "combined", "baseline", "svd",
+        "cooccurrence", or a function of arrays `(n, x, y, xx, yy, xy)`: the sums over each pair's
+        co-raters. "auto" is "baseline", or "cooccurrence" for a purchase log.
+    correction: how co-support weighs a similarity: None, "log", "agreement" or "shrink".
+        "auto" is "shrink", or None for "cooccurrence".
+    effects: e_ui is the mean rating (None), the item's mean ("item") or μ + b_u + b_i.
+    closed: whether all that tie with the k-th vote too. If not, lower item ids win.
+    memory: the bytes of similarities to keep; the rest are recomputed when needed.
+    threads: by default, the CPUs that the process may use.
+    """
+
+    def similarity(self, i: int | str, j: int | str) -> float:
+        """The similarity of two items, after correction."""
+        ids = self.ratings.item_ids
+        return self._voting.neighborhoods.between(ids.place(i), ids.place(j))
+
+    def similar_items(self, items: Any = None, n: int = 10) -> pl.DataFrame:
+        """The `n` nearest of one item, several or all: item, neighbor, similarity, support.
+
+        Only similarities above 0 count, so a list may be short. Ties go to the lower id.
+        """
+        ids = self.ratings.item_ids
+        return self._voting.neighborhoods.table(ids, items, n)
+
+    def _columns_of(self, ratings: Ratings) -> ColumnSet:
+        return ratings.columns
+
+    def _estimate(self, queries: Queries) -> Estimates:
+        return self._voting.estimate(queries, self._rules)
+
+
+class UserKNN(_KNN):
+    """Predicts a rating from the item's ratings by the k most similar users.
+
+    It is ItemKNN with users and items swapped, in the options too: `effects="item"` takes each
+    user's mean, and "adjusted_cosine" centres ratings on their item's.
+    """
+
+    def similarity(self, u: int | str, v: int | str) -> float:
+        """The similarity of two users, after correction."""
+        ids = self.ratings.user_ids
+        return self._voting.neighborhoods.between(ids.place(u), ids.place(v))
+
+    def similar_users(self, users: Any = None, n: int = 10) -> pl.DataFrame:
+        """The `n` nearest of one user, several or all: user, neighbor, similarity, support."""
+        ids = self.ratings.user_ids
+        return self._voting.neighborhoods.table(ids, users, n)
+
+    def _columns_of(self, ratings: Ratings) -> ColumnSet:
+        return ratings.columns.transposed(self.threads)
+
+    def _estimate(self, queries: Queries) -> Estimates:
+        return self._voting.estimate(Queries(queries.items, queries.users), self._rules)

@@ -1,13 +1,24 @@
-"""The default memory budget."""
+"""Memory budgets."""
 
 import resource
 from pathlib import Path
+
+from ptree_cf._options import check_number
 
 _SHARE = 0.25
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def default_budget() -> int:
+def check_memory(memory: float | None) -> int | None:
+    return None if memory is None else int(check_number(memory, "memory"))
+
+
+def budget(memory: int | None, shares: int = 1) -> int:
+    """One of equal `shares` of a model's `memory`, or of the default."""
+    return (_default_budget() if memory is None else memory) // shares
+
+
+def _default_budget() -> int:
     """A share of what is free, within the limits of the process and of its container."""
     import psutil
 

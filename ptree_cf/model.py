@@ -4,16 +4,30 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from ptree.arrays import Array, check_whole
 from ptree_cf.ids import UNKNOWN, as_ids, as_series, is_one_id
-from ptree_cf.ratings import Ratings
+from ptree_cf.ratings import Ratings, check_ratings
 
 if TYPE_CHECKING:
     import polars as pl
 
 FALLBACKS = ("unknown user", "unknown item", "unknown user and item", "no neighbors")
+
+
+class Queries(NamedTuple):
+    """Pairs to predict, as places in the training ids, which may be UNKNOWN."""
+
+    users: Array
+    items: Array
+    item_ids: Array | None = None  # for a model that knows items that nobody has rated
+
+    @property
+    def known(self) -> Array:
+        return np.flatnonzero((self.users != UNKNOWN) & (self.items != UNKNOWN))
 
 
 class Estimates(NamedTuple):
@@ -25,6 +39,8 @@ class Model(ABC):
     """A subclass keeps each option under its own name, and works on places instead of ids."""
 
     _ratings: Ratings | None = None
+    _needs_ratings: ClassVar[bool] = True
+    _options_after_fit: ClassVar[tuple[str, ...]] = ()  # those that `_fit` does not read
 
     def __init__(self, threads: int | None) -> None:
         self.threads = None if threads is None else check_whole(threads, "threads", 1)
@@ -33,12 +49,16 @@ class Model(ABC):
     def _fit(self, ratings: Ratings) -> None: ...
 
     @abstractmethod
-    def _estimate(self, users: Array, items: Array) -> Estimates:
-        """Unclipped predictions for places in the training ids, which may be UNKNOWN."""
+    def _estimate(self, queries: Queries) -> Estimates:
+        """Unclipped predictions."""
 
     def fit(self, ratings: Ratings) -> Self:
         """Learn from `ratings`, and return the model."""
         check_ratings(ratings)
+        if ratings.is_purchase_log and self._needs_ratings:
+            raise ValueError(
+                f"{type(self).__name__} needs ratings, and this is a purchase log: use ItemKNN"
+            )
         self._ratings = None  # so that a fit that stops halfway leaves no mixed model
         self._fit(ratings)
         self._ratings = ratings
@@ -47,6 +67,9 @@ class Model(ABC):
     @property
     def ratings(self) -> Ratings:
         """What the model was fitted on."""
+        return self._check_fitted()
+
+    def _check_fitted(self) -> Ratings:
         if self._ratings is None:
             raise ValueError(f"this {type(self).__name__} is not fitted: call fit(ratings) first")
         return self._ratings
@@ -69,7 +92,7 @@ class Model(ABC):
             raise ValueError(f"arrays of unequal length: {len(raw[0])} users, {len(raw[1])} items")
 
         places = ratings.user_ids.find(raw[0]), ratings.item_ids.find(raw[1])
-        values, neighbors = self._estimate(*places)
+        values, neighbors = self._estimate(Queries(*places, raw[1]))
         if clip:
             values = values.clip(*ratings.scale)
         if details:
@@ -77,8 +100,18 @@ class Model(ABC):
         return float(values[0]) if is_one_id(users) and is_one_id(items) else values
 
     def options(self) -> dict[str, Any]:
-        """The constructor's arguments: `type(model)(**model.options())` is an unfitted copy."""
+        """The constructor's arguments."""
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def with_options(self, **changes: Any) -> Self:
+        """An unfitted copy, with these options changed."""
+        return type(self)(**self.options() | changes)
+
+    def _view(self, **attributes: Any) -> Self:
+        """A copy that shares all that this model has learned, apart from `attributes`."""
+        view = object.__new__(type(self))
+        view.__dict__ = self.__dict__ | attributes
+        return view
 
     def __getstate__(self) -> tuple[dict[str, Any], Ratings | None]:
         """A copy or a pickle holds the options and the ratings, and fits again."""
@@ -96,12 +129,10 @@ class Model(ABC):
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in changed.items())})"
 
 
-def check_ratings(ratings: Any) -> None:
-    if not isinstance(ratings, Ratings):
-        raise TypeError(
-            f"expected Ratings, not {type(ratings).__name__}: make them with Ratings(...), "
-            "Ratings.from_frame, Ratings.from_sparse or read_ratings"
-        )
+def check_model(model: Any) -> Model:
+    if not isinstance(model, Model):
+        raise TypeError(f"expected a model such as ItemKNN(), not {model!r}")
+    return model
 
 
 def _details(raw: list[Array], places: tuple[Array, Array], estimates: Estimates) -> pl.DataFrame:

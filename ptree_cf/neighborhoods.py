@@ -1,19 +1,22 @@
-"""Item-by-item similarities under a memory budget. The budget changes time and never an answer."""
+"""Item-by-item similarities, and each item's nearest."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array, starts_of
-from ptree.tasks import chunks
+from ptree.arrays import Array, check_whole, starts_of
 from ptree_cf._nearest import Nearest
 from ptree_cf._similarity import Keeper
+from ptree_cf.ids import Ids
+from ptree_cf.pair_tables import PairTables, Table
 from ptree_cf.similarity import Similarity
 
+if TYPE_CHECKING:
+    import polars as pl
+
 KEPT_NEAREST = 100
-_WORKING_BYTES = 64 << 20  # of rows that are computed, used and dropped
-_STAGE = "similarities"
 
 
 class Lists(NamedTuple):
@@ -24,7 +27,7 @@ class Lists(NamedTuple):
     similarities: Array
     supports: Array
 
-    def select(self, lists: Array, n: int) -> "Lists":
+    def select(self, lists: Array, n: int) -> Lists:
         """The first `n` of each of `lists`."""
         counts = np.minimum(np.diff(self.starts)[lists], n)
         starts = starts_of(counts)
@@ -32,77 +35,47 @@ class Lists(NamedTuple):
         return Lists(starts, self.items[places], self.similarities[places], self.supports[places])
 
 
-class Table(NamedTuple):
-    """The similarity of ranks r and s is `cells[starts[r] + s]`; in a triangle, for s <= r only."""
+class Neighborhoods(PairTables):
+    """Similarities by popularity rank. If they all fit, the pass also finds each one's nearest."""
 
-    cells: Array
-    starts: Array
-    is_triangle: bool = False
-
-    def at(self, rank: int, other: int) -> float:
-        if self.is_triangle and other > rank:
-            rank, other = other, rank
-        return float(self.cells[self.starts[rank] + other])
-
-
-class Neighborhoods:
-    """Similarities by popularity rank.
-
-    If they all fit `memory`, one pass computes them now, with every item's nearest. If not, an
-    item's row is computed when it is asked for, and those of the most popular items are kept.
-    """
+    stage = "similarities"
 
     def __init__(self, similarity: Similarity, memory: int, threads: int | None) -> None:
-        self._similarity, self._threads = similarity, threads
-        self._columns = similarity.columns
-        count = len(self._columns)
-        self._ranks = np.arange(count, dtype=np.int32)
-        starts = starts_of(self._ranks + 1)
-        is_triangle = similarity.is_symmetric and 4 * starts[-1] <= memory
-        if not is_triangle:
-            rows = memory // (4 * count)
-            starts = starts_of(
-                np.full(count if rows >= count else min(rows, self._costly()), count)
-            )
-        self._kept = Table(np.zeros(starts[-1], np.float32), starts[:-1], is_triangle)
-        self._known = np.zeros(count, bool)
+        self._similarity = similarity
         self._nearest: Lists | None = None
-        if len(self._kept.starts) == count:
-            self._nearest = self._find_all_nearest(KEPT_NEAREST, self._kept)
-            self._known[:] = True
+        words = np.ones(len(similarity.columns), np.int64)
+        super().__init__(similarity.columns, words, similarity.is_symmetric, memory, threads)
 
-    def _costly(self) -> int:
-        """How many rows take longer to compute than to write out. The rest are nearly empty."""
-        reach = self._columns.reach(self._threads)
-        return int(np.count_nonzero(reach * reach.sum() >= len(reach) / 2))
+    def _fill_all(self, table: Table) -> None:
+        self._nearest = self._find_all_nearest(KEPT_NEAREST, table)
+
+    def _fill(self, ranks: Array | None, table: Table, stage: str | None) -> None:
+        self._compute(ranks, table, None, stage)
 
     def between(self, i: int, j: int) -> float:
         rank, other = self._columns.ranks[[i, j]]
-        if self._known[rank] and i != j:
-            return self._kept.at(rank, other)
-        return self._similarity.of(i, j)
+        if not self._known[rank] or i == j:
+            return self._similarity.of(i, j)
+        cells, starts, is_triangle = self._kept
+        if is_triangle and other > rank:
+            rank, other = other, rank
+        return float(cells.view(np.float32)[starts[rank] + other])
 
-    def tables(self, ranks: Array) -> Iterator[tuple[slice, Table]]:
-        """Cut rising `ranks`, which may repeat, into parts, each with a table that has its rows."""
-        kept = int(ranks.searchsorted(len(self._kept.starts)))
-        if kept:
-            if self._nearest is None:
-                missing = np.unique(ranks[:kept][~self._known[ranks[:kept]]])
-                # Threads that race here write the same values.
-                self._compute(missing, table=self._kept, stage=_STAGE)
-                self._known[missing] = True
-            yield slice(0, kept), self._kept
-        if kept == len(ranks):
-            return
-        others, count = np.unique(ranks[kept:]), len(self._ranks)
-        height = min(len(others), 1 + _WORKING_BYTES // (4 * count))
-        table = Table(np.empty(height * count, np.float32), np.zeros(count, np.int64))
-        for chunk in chunks(len(others), height):
-            block = others[chunk]
-            table.starts[block] = count * np.arange(len(block))
-            table.cells.view(np.uint8).fill(0)  # as bytes, which is a memset
-            self._compute(block, table=table)
-            yield slice(*ranks.searchsorted([block[0], block[-1] + 1]).tolist()), table
+    def table(self, ids: Ids, asked: Any, n: int) -> pl.DataFrame:
+        """The `n` nearest of one id, several or all, with their similarities and co-supports."""
+        import polars as pl
+
+        places = None if asked is None else ids.places(asked)
+        lists = self.nearest(places, check_whole(n, "n", 1))
+        owners = np.arange(len(ids)) if places is None else places
+        return pl.DataFrame(
+            {
+                ids.role: ids.series(owners.repeat(np.diff(lists.starts))),
+                "neighbor": ids.series(lists.items),
+                "similarity": lists.similarities,
+                "support": lists.supports,
+            }
+        )
 
     def nearest(self, items: Array | None, n: int) -> Lists:
         """The `n` most similar to each of `items`, or to every item, among those above 0."""
@@ -117,13 +90,13 @@ class Neighborhoods:
         slots = np.zeros(len(self._ranks), np.int32)
         slots[ranks] = np.arange(len(ranks))
         nearest = Nearest(slots, len(ranks), n)
-        self._compute(ranks, nearest=nearest, stage=_STAGE)
+        self._compute(ranks, nearest=nearest, stage=self.stage)
         return Lists(*nearest.finish(ranks, self._threads)).select(back, n)
 
     def _find_all_nearest(self, n: int, table: Table | None = None) -> Lists:
         nearest = Nearest(self._ranks, len(self._ranks), n)
         self._compute(
-            None if self._similarity.is_symmetric else self._ranks, table, nearest, _STAGE
+            None if self._similarity.is_symmetric else self._ranks, table, nearest, self.stage
         )
         return Lists(*nearest.finish(self._columns.ranks, self._threads))
 

@@ -179,10 +179,10 @@ class Ratings:
         items = np.arange(len(self.columns), dtype=np.int32).repeat(self.columns.counts)
         return rows.view(np.int32), items, values
 
-    def _divide(self, held: Array) -> tuple[Ratings, Ratings]:
-        """The ratings that `held` leaves and those it marks. It is in the order of `cells`."""
-        if held.all() or not held.any():
-            side = "train on" if held.all() else "test on"
+    def _divide(self, kept: Array, held: Array) -> tuple[Ratings, Ratings]:
+        """The ratings that each mask marks. The masks are in the order of `cells`."""
+        if not kept.any() or not held.any():
+            side = "test on" if kept.any() else "train on"
             raise ValueError(f"this split of {len(self):,} ratings leaves none to {side}")
         cells = self.cells()
 
@@ -195,7 +195,7 @@ class Ratings:
             part.item_ids = self.item_ids.subset(part.items)
             return part
 
-        return select(~held), select(held)
+        return select(kept), select(held)
 
     def to_frame(self) -> pl.DataFrame:
         """Columns user, item, and rating and time if there are any; sorted by item, then user."""
@@ -237,6 +237,14 @@ def load(path: storage.PathLike) -> Ratings:
         if self.times is not None and len(self.times) != len(self):
             raise ValueError("the times do not match the ratings")
         return self
+
+
+def check_ratings(ratings: Any) -> None:
+    if not isinstance(ratings, Ratings):
+        raise TypeError(
+            f"expected Ratings, not {type(ratings).__name__}: make them with Ratings(...), "
+            "Ratings.from_frame, Ratings.from_sparse or read_ratings"
+        )
 
 
 def _as_ratings(values: ArrayLike) -> Array:

@@ -13,20 +13,37 @@ from ptree.grid import Grid
 from ptree_cf._similarity import Measure
 from ptree_cf.effects import Averages
 
-SIMILARITIES = ("cosine", "pearson", "adjusted_cosine", "combined", "baseline", "cooccurrence")
+SIMILARITIES = (
+    "cosine",
+    "pearson",
+    "adjusted_cosine",
+    "combined",
+    "baseline",
+    "svd",
+    "cooccurrence",
+)
 CORRECTIONS = (None, "log", "agreement", "shrink")
 
 Function = Callable[[Array, Array, Array, Array, Array, Array], ArrayLike]
 
+_UNSHIFTED = ("pearson", "svd", "cooccurrence")  # adding to every rating changes none of these
 _LONG_TAIL_SUPPORT = 0.02
 _FEWEST_UNITS = 1024  # from the lowest rating to the highest, once offsets are rounded
 
 
 class Similarity:
-    """The similarity of any two of `columns`, by `name` or a user's function, with a correction."""
+    """The similarity of any two of `columns`, by `name` or a user's function, with a correction.
+
+    "svd" needs the columns' `factors`, by rank.
+    """
 
     def __init__(
-        self, columns: ColumnSet, averages: Averages, name: str | Function, correction: str | None
+        self,
+        columns: ColumnSet,
+        averages: Averages,
+        name: str | Function,
+        correction: str | None,
+        factors: Array | None = None,
     ) -> None:
         scale, by_user, by_item = _centering(name, columns, averages)
         self.columns, self._correction = columns, correction
@@ -36,11 +53,12 @@ class Similarity:
         if callable(name):
             formula: str | Callable[[Array], Array] = partial(_call, name, 10.0**grid.decimals)
         else:
-            formula = name if name in ("pearson", "cooccurrence") else "cosine"
+            formula = name if name in _UNSHIFTED else "cosine"
         spread = scale * grid.step * grid.top
         if correction == "agreement" and (callable(name) or name == "cosine"):
             _check_differences(columns)
-        self.measure = Measure(formula, correction, columns.counts[order], by_item[order], spread)
+        counts, offsets = columns.counts[order], by_item[order]
+        self.measure = Measure(formula, correction, counts, offsets, spread, factors)
 
     def favors_rare_items(self, threads: int | None) -> bool:
         """Whether the nearest tend to be rare items. Meeting the nearest first saves work.
@@ -66,7 +84,7 @@ class _Centering(NamedTuple):
 def _centering(name: str | Function, columns: ColumnSet, averages: Averages) -> _Centering:
     """Offsets are whole numbers of a small unit, so that centred sums are exact too."""
     nothing: Array = np.zeros(len(columns), np.int64)
-    if name in ("pearson", "cooccurrence"):  # a shift changes neither, and small sums cancel less
+    if name in _UNSHIFTED:  # and small sums cancel less
         return _Centering(1, None, nothing + columns.grid.origin)
     if name == "adjusted_cosine":
         by_user, by_item = averages.user_means, nothing

@@ -1,4 +1,4 @@
-"""Item-based k-NN written plainly on a dense NumPy matrix: the oracle for the models."""
+"""The neighbourhood models written plainly on a dense NumPy matrix: their oracles."""
 
 import numpy as np
 
@@ -90,3 +90,32 @@ class DenseKNN:
         """Rows of item, neighbor, similarity, support."""
         order = [j for j in np.argsort(-self.s[i], kind="stable") if j != i and self.s[i, j] > 0]
         return [(self.items[i], self.items[j], self.s[i, j], self.n[i, j]) for j in order[:n]]
+
+
+class DenseSlopeOne(DenseKNN):
+    def predict(self, users, items, scheme="weighted"):
+        """Unclipped predictions, and how many terms each had."""
+        poles = [self.rated]
+        if scheme == "bipolar":
+            units = np.rint(self.r * 1e6)
+            excess = units * self.rated.sum(1, keepdims=True) - units.sum(1, keepdims=True)
+            poles = [self.rated & (excess > 0), self.rated & (excess < 0)]
+        totals, weights, terms = np.zeros((3, *self.r.shape))
+        for rated in poles:
+            p, r = rated.astype(float), self.r * rated
+            n = p.T @ p * (1 - np.eye(len(self.items)))
+            deviations = (r.T @ p - p.T @ r) / n.clip(1)
+            w = n.clip(0, 1) if scheme == "basic" else n
+            totals += r @ w.T + p @ (w * deviations).T
+            weights += p @ w.T
+            terms += p @ n.clip(0, 1).T
+        user_at = {user: at for at, user in enumerate(self.users)}
+        item_at = {item: at for at, item in enumerate(self.items)}
+        results = []
+        for u, i in zip(map(user_at.get, users), map(item_at.get, items), strict=True):
+            if u is not None and i is not None and terms[u, i]:
+                results.append((totals[u, i] / weights[u, i], terms[u, i]))
+            else:
+                biases = (0 if u is None else self.b_u[u]) + (0 if i is None else self.b_i[i])
+                results.append((self.mean + biases, 0))
+        return np.array(results).T

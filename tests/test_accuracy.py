@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pytest
 
 import ptree_cf as cf
@@ -39,6 +40,41 @@ def rmse(model, path):
 )
 def test_default_rmse(data, name, expected):
     assert rmse(cf.ItemKNN(), data(name)) == pytest.approx(expected, abs=0.0005)
+
+
+@pytest.mark.parametrize(
+    ("name", "svd", "blend"),
+    [
+        ("ml-100k/u.data", 0.910, 0.900),
+        ("ml-latest-small/ratings.csv", 0.857, 0.839),
+        ("movietweetings-100k/ratings.dat", 1.545, 1.532),
+    ],
+)
+def test_svd_and_blend(data, name, svd, blend):
+    assert rmse(cf.SVD(), data(name)) <= svd
+    assert rmse(cf.Blend(), data(name)) <= blend
+
+
+def test_slope_one(data):
+    schemes = "basic", "weighted", "bipolar"
+    found = [rmse(cf.SlopeOne(scheme), data("ml-100k/u.data")) for scheme in schemes]
+    assert found == pytest.approx([0.9423, 0.9374, 0.9742], abs=0.001)
+
+
+def test_local_svd_clearly_beats_the_baseline(data):
+    path = data("ml-100k/u.data")
+    assert rmse(cf.LocalSVD(), path) < rmse(cf.Baseline(), path) - 0.015
+
+
+def test_genres_help_items_with_few_ratings(data):
+    train, test = split_in_file_order(data("ml-latest-small/ratings.csv"))
+    movies = pl.read_csv(data("ml-latest-small/movies.csv"))
+    counts = train.to_frame().group_by("item").len()
+    test = test.to_frame().join(counts, "item", how="left").fill_null(0)
+    plain, described = cf.SVD().fit(train), cf.SVD(item_features=movies).fit(train)
+    for least, most in (0, 0), (1, 5):
+        thin = cf.Ratings.from_frame(test.filter(pl.col("len").is_between(least, most)))
+        assert cf.evaluate(described, thin)["rmse"] < cf.evaluate(plain, thin)["rmse"] - 0.005
 
 
 @pytest.mark.parametrize("similarity", CROSS_CHECKS)

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
-from ptree_cf.evaluation import folds_of
+from ptree_cf.splits import folds_of
 
 ROWS = cf.datasets.netflix_like(200, 60)
 TIMES = np.random.default_rng(0).integers(0, 100, len(ROWS.values))
@@ -41,6 +41,64 @@ def test_every_rating_is_tested_once():
     assert np.ptp([len(test) for _, test in folds]) <= 1
 
 
+def test_folds_by_user_share_out_each_users_ratings():
+    folds = list(folds_of(RATINGS, 3, by="user"))
+    counts = np.bincount(ROWS.users)
+    tested = np.array([np.bincount(test.to_frame()["user"], minlength=200) for _, test in folds])
+    assert np.array_equal(tested.sum(axis=0), np.where(counts > 1, counts, 0))
+    assert np.ptp(tested, axis=0).max() == 1
+    assert all(rows(train, test) == rows(RATINGS) for train, test in folds)
+    assert all(len(train.users) == 200 for train, _ in folds)
+
+
+def test_folds_by_time_train_only_on_the_past():
+    folds = list(folds_of(RATINGS, 3, by="time"))
+    assert all(train.times.max() < test.times.min() for train, test in folds)
+    assert rows(*folds[0]) == rows(folds[1][0])
+    assert rows(*folds[-1]) == rows(RATINGS)
+
+
+@pytest.mark.parametrize("by", ["random", "user", "time"])
+def test_test_ratings_cannot_reach_a_model(by):
+    train, test = cf.split(RATINGS, by=by)
+    altered = pl.concat([train.to_frame(), test.to_frame().with_columns(rating=100.0)])
+    other, _ = cf.split(cf.Ratings.from_frame(altered), by=by)
+    asked = ROWS.users, ROWS.items
+    assert np.array_equal(*(cf.Blend().fit(each).predict(*asked) for each in (train, other)))
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (cf.ItemKNN(), {"k": np.array([2, 9]), "correction": [None, "log"], "damping": [0, 0.5]}),
+        (cf.UserKNN(), {"similarity": ["cosine", lambda n, *_: n], "closed": [True, False]}),
+        (cf.SVD(5), {"learning_rate": [0.01, None], "regularization": [0.02, 0.2]}),
+        (cf.LocalSVD(), {"users": [2, 5], "factors": range(1, 3)}),
+    ],
+)
+def test_tuning_equals_cross_validation(model, grid):
+    table = cf.tune(model, RATINGS, grid, folds=2, by="user")
+    assert len(table) == np.prod([len(values) for values in grid.values()])
+    assert table["rmse"].is_sorted()
+    for row in table.iter_rows(named=True):
+        tried = model.with_options(**{name: row[name] for name in grid})
+        folds = cf.cross_validate(tried, RATINGS, 2, by="user")
+        assert row["rmse"] == pytest.approx(folds["rmse"].mean(), abs=1e-12)
+
+
+def test_tuning_reuses_similarities_across_k():
+    pairs = []
+
+    def counted(n, *_):
+        pairs.append(len(n))
+        return n
+
+    cf.tune(cf.ItemKNN(similarity=counted), RATINGS, {"k": [1]}, folds=2)
+    once = sum(pairs)
+    cf.tune(cf.ItemKNN(similarity=counted), RATINGS, {"k": [1, 5, 9], "damping": [0, 1]}, folds=2)
+    assert sum(pairs) == 2 * once
+
+
 def test_scores_worked_by_hand():
     model = cf.Baseline().fit(cf.Ratings([1, 2], [1, 2], [3, 3]))
     scores = cf.evaluate(model, cf.Ratings([1, 2, 1, 9], [2, 1, 1, 1], [3, 4, 1, 5]))
@@ -68,6 +126,10 @@ def test_cross_validation_equals_its_folds():
         (lambda: cf.cross_validate(cf.Baseline(), RATINGS, 1), ValueError, "at least 2"),
         (lambda: cf.cross_validate(cf.Baseline(), RATINGS, 10**6), ValueError, "too few"),
         (lambda: cf.cross_validate(cf.Baseline, RATINGS), TypeError, "expected a model"),
+        (lambda: cf.tune(cf.SVD(), RATINGS, {"k": [1]}), ValueError, "SVD has no option 'k'"),
+        (lambda: cf.tune(cf.ItemKNN(), RATINGS, {"k": 1}), TypeError, "a list of values for k"),
+        (lambda: cf.tune(cf.ItemKNN(), RATINGS, {"k": []}), ValueError, "a value for each"),
+        (lambda: cf.tune(cf.ItemKNN(), RATINGS, {"k": [5, 0]}), ValueError, "at least 1"),
         (lambda: cf.evaluate(cf.Baseline(), cf.Ratings([1], [1])), ValueError, "purchase log"),
     ],
 )

@@ -1,37 +1,19 @@
-"""ItemKNN against dense NumPy, and what must not change its answers."""
+"""ItemKNN and UserKNN against dense NumPy, and what must not change its answers."""
 
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from dense import DenseKNN
+from generated import SCALES, generate
 
 import ptree
 import ptree_cf as cf
-from ptree_cf import neighborhoods
-from ptree_cf.similarity import CORRECTIONS, SIMILARITIES
+from ptree_cf import pair_tables
+from ptree_cf.similarity import CORRECTIONS
 
-SCALES = {
-    "stars": lambda stars, noise: stars,
-    "half stars": lambda stars, noise: stars - 0.5 * (noise < 0.5),
-    "0 to 10": lambda stars, noise: np.rint(2 * stars - 2 + 2 * noise),
-    "-10 to 10": lambda stars, noise: (4 * (stars + noise) - 14).round(2),
-    "0 to 100": lambda stars, noise: np.rint(20 * (stars - noise)),
-    "six decimals": lambda stars, noise: (stars + noise).round(6),
-    "constant": lambda stars, noise: 0 * stars + 3,
-    "likes": lambda stars, noise: (stars > 3).astype(int),
-}
-
-
-def generate(scale="stars", users=150, items=60):
-    """Training rows, and pairs to ask: held out, seen in training, and with unknown ids."""
-    rng = np.random.default_rng(0)
-    shares = np.outer(rng.uniform(0.05, 1, users), rng.permutation(np.geomspace(1, 0.02, items)))
-    u, i = np.nonzero(rng.random((users, items)) < shares)
-    taste = np.sum(rng.normal(size=(users, 2))[u] * rng.normal(size=(items, 2))[i], axis=1)
-    stars = np.rint(3.4 + 0.7 * taste + rng.normal(0, 0.7, len(u))).clip(1, 5)
-    asked = 3 * rng.integers(-3, users, 400), 7 * rng.integers(-2, items, 400)
-    return (3 * u, 7 * i, SCALES[scale](stars, rng.random(len(u)))), asked
+SIMILARITIES = ("cosine", "pearson", "adjusted_cosine", "combined", "baseline", "cooccurrence")
 
 
 def assert_matches_dense(rows, asked, similarity, correction, **options):
@@ -128,7 +110,7 @@ def test_answers_depend_only_on_the_ratings(catalogue, similarity, monkeypatch):
     expected = answers(ratings, threads=1)
     assert answers(ratings, threads=5) == expected
     assert answers(cf.Ratings(*(column[::-1] for column in rows))) == expected
-    monkeypatch.setattr(neighborhoods, "_WORKING_BYTES", 5_000_000)
+    monkeypatch.setattr(pair_tables, "_WORKING_BYTES", 5_000_000)
     for memory in 0, 10_000_000:
         assert answers(ratings, memory=memory) == expected
     before = ptree.isa()
@@ -211,3 +193,49 @@ def test_unknown_items_have_no_similarity():
         model.similarity(0, 1)
     with pytest.raises(ValueError, match="unknown item 1"):
         model.similar_items([0, 1])
+
+
+@pytest.mark.parametrize("memory", [None, 0])
+@pytest.mark.parametrize("similarity", [*SIMILARITIES, lopsided])
+def test_the_user_vote_is_the_item_vote_with_roles_swapped(similarity, memory):
+    (users, items, values), asked = generate("half stars")
+    dense = DenseKNN(items, users, values, similarity, "log")
+    model = cf.UserKNN(5, similarity, "log", memory=memory).fit(cf.Ratings(users, items, values))
+    found = model.predict(*asked, clip=False, details=True)
+    expected, counts = dense.predict(*asked[::-1], k=5)
+    np.testing.assert_allclose(found["prediction"], expected, atol=1e-6)
+    np.testing.assert_array_equal(found["neighbors"], counts)
+    assert model.similar_users(dense.items[4]).rows() == dense.nearest(4, 10)
+    assert model.similarity(dense.items[4], dense.items[9]) == dense.s[4, 9]
+
+
+def test_the_user_vote_needs_no_table_of_all_users():
+    users = np.arange(480_000).repeat(2)
+    items = np.column_stack([users[::2] % 1000, 1000 + users[::2] // 1000 % 3]).ravel()
+    ratings = cf.Ratings(users, items, 1 + users % 2 * 4)
+    tracemalloc.start()
+    model = cf.UserKNN(similarity="cosine", correction=None, effects=None, damping=0, memory=1e7)
+    found = model.fit(ratings).predict([0, 1], [1001, 1001], details=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.select("prediction", "neighbors").rows() == [(1, 160), (5, 160)]
+    assert peak < 200e6
+
+
+@pytest.mark.parametrize("memory", [None, 0])
+@pytest.mark.parametrize("correction", CORRECTIONS)
+def test_the_svd_similarity_is_the_cosine_of_the_factors(isa, correction, memory):
+    rows, asked = generate(users=60, items=150)
+    ratings, dense = cf.Ratings(*rows), DenseKNN(*rows)
+    factors = cf.SVD().fit(ratings).item_factors.astype(float)
+    factors /= np.linalg.norm(factors, axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        weights = np.where(dense.n > 0, dense.factor(correction), correction is None)
+    dense.s = (factors @ factors.T * weights).astype(np.float32)
+    assert (dense.n == 0).any()
+    model = cf.ItemKNN(1000, "svd", correction, memory=memory).fit(ratings)
+    found = np.array([[model.similarity(i, j) for j in dense.items] for i in dense.items[:5]])
+    np.testing.assert_allclose(found, dense.s[:5], atol=1e-5)
+    assert np.array_equal(found.max(axis=1), found.diagonal())
+    expected, _ = dense.predict(*asked, k=1000)
+    np.testing.assert_allclose(model.predict(*asked, clip=False), expected, atol=1e-4)

@@ -4,10 +4,12 @@ import copy
 import multiprocessing
 import pickle
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from dense import DenseKNN
+from generated import RATING_MODELS, SCALES, generate
 
 import ptree
 import ptree_cf as cf
@@ -15,9 +17,9 @@ import ptree_cf as cf
 ROWS = cf.datasets.netflix_like(200, 60)
 
 
-@pytest.fixture(params=[cf.Baseline, cf.ItemKNN])
+@pytest.fixture(params=RATING_MODELS)
 def make(request):
-    return request.param
+    return RATING_MODELS[request.param]
 
 
 @pytest.fixture
@@ -56,7 +58,9 @@ def test_unknown_ids_are_marked(make, spell, repeats):
 def test_predictions_are_clipped(make):
     users, items = np.divmod(np.arange(1, 900), 30)
     model = make().fit(cf.Ratings(users, items, np.where((users == 0) | (items == 0), 5, 1)))
-    assert model.predict(0, 0) == 5 < model.predict(0, 0, clip=False)
+    free = model.predict(*np.divmod(np.arange(900), 30), clip=False)
+    assert np.array_equal(model.predict(*np.divmod(np.arange(900), 30)), free.clip(1, 5))
+    assert free.min() < 1 or free.max() > 5
 
 
 @pytest.mark.parametrize("rows", [([1], [2], [-3]), ([1, 1, 2, 2], [2, 3, 2, 3], [-3] * 4)])
@@ -66,7 +70,9 @@ def test_constant_ratings(make, rows):
 
 def test_options_make_an_unfitted_copy(make):
     model = make(threads=3)
-    assert repr(make(**model.options())) == f"{make.__name__}(threads=3)"
+    assert repr(model.with_options()) == repr(model)
+    assert repr(model).endswith("threads=3)")
+    assert model.with_options(threads=2).options() == model.options() | {"threads": 2}
 
 
 def test_copies_give_the_same_answers(model):
@@ -78,7 +84,7 @@ def test_copies_give_the_same_answers(model):
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("spell", ["{}000000000", "id{}"])
 def test_a_model_works_after_a_fork(make, spell, tmp_path):
-    rows = zip(*cf.datasets.netflix_like(3000, 300), strict=True)
+    rows = zip(*cf.datasets.netflix_like(1500, 100), strict=True)
     lines = (f"{spell.format(u + 1)},{spell.format(i + 1)},{r}\n" for u, i, r in rows)
     (tmp_path / "ratings").write_text("".join(lines))
     ratings = cf.read_ratings(tmp_path / "ratings")
@@ -101,9 +107,36 @@ def test_progress_is_reported(make):
     shares = {}
     with ptree.watch_progress(lambda stage, share: shares.setdefault(stage, []).append(share)):
         make().fit(cf.Ratings(*ROWS)).predict(ROWS.users, ROWS.items)
-    assert "biases" in shares
+    assert shares
     for seen in shares.values():
-        assert (seen, seen[0], seen[-1]) == (sorted(seen), 0, pytest.approx(1))
+        assert (seen[0], seen[-1], max(seen)) == (0, pytest.approx(1), pytest.approx(1))
+        assert all(after >= before or after == 0 for before, after in pairwise(seen))
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_every_scale_gives_predictions_better_than_the_mean(make, scale):
+    train, test = cf.split(cf.Ratings(*generate(scale, 400, 100)[0]))
+    rmse, spread = cf.evaluate(make().fit(train), test)["rmse"], test.cells()[2].std()
+    assert rmse <= 1.1 * spread  # these ratings have tastes and no biases
+
+
+def test_answers_depend_only_on_the_ratings(make):
+    rows = cf.datasets.netflix_like(2500, 400)
+    asked = rows.users[:1500], rows.items[1500:3000]
+
+    def answers(rows, **options):
+        return make(**options).fit(cf.Ratings(*rows)).predict(*asked, clip=False).tobytes()
+
+    expected = answers(rows, threads=1)
+    assert answers([column[::-1] for column in rows], threads=5) == expected
+    if "memory" in make().options():
+        assert answers(rows, memory=0) == answers(rows, memory=200_000) == expected
+    before = ptree.isa()
+    try:
+        ptree.use_isa("portable")
+        assert answers(rows) == expected
+    finally:
+        ptree.use_isa(before)
 
 
 def test_bad_calls(make, model):

@@ -4,6 +4,7 @@
 #include "ptree/kernels/kernels.h"
 #include "ptree/simd/vector.h"
 
+#include "factors.h"
 #include "largest.h"
 #include "similarity.h"
 
@@ -11,4 +12,6 @@ const FilterKernels NAME_FOR_SET(FilterKernels) = {
     .similarities = similarities,
     .count_larger = count_larger,
     .choose_largest = choose_largest,
+    .factor_product = factor_product,
+    .descend = descend,
 };

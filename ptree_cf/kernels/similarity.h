@@ -30,6 +30,18 @@ static void similarities(const Formula *formula, const Block *block, float *rest
         const double own = formula->counts[block->rank], *counts = formula->counts + block->first;
         for (int j = 0; j < count; j++) below[j] = counts[partners[j]];
         for (int j = 0; j < count; j++) above[j] = n[j], below[j] = sqrt(own * below[j]) + 20;
+    } else if (formula->measure == FACTORS) {
+        const int64_t width = formula->width;
+        const float *own = formula->factors + block->rank * width;
+        for (int j = 0; j < count; j++) {
+            int64_t other = block->first + partners[j];
+            int is_needed = n[j] > 1 || formula->correction == NO_CORRECTION;
+            above[j] = is_needed ? dot(own, formula->factors + other * width, width) : 0;
+            below[j] = formula->squares[block->rank] * formula->squares[other];
+        }
+        /* Rounding must not lift a cosine above 1. */
+        for (int j = 0; j < count; j++) below[j] = sqrt(below[j]);
+        for (int j = 0; j < count; j++) above[j] = above[j] < below[j] ? above[j] : below[j];
     } else {
         for (int j = 0; j < count; j++) above[j] = block->given[j], below[j] = 1;
     }
@@ -52,9 +64,10 @@ static void similarities(const Formula *formula, const Block *block, float *rest
         }
     }
 
+    const double fewest = formula->measure == FACTORS ? 0 : 1;
     for (int j = 0; j < count; j++) {
         float similarity = above[j] / below[j];
-        int is_usable = (n[j] > 0) & (similarity != 0) & (fabsf(similarity) <= FLT_MAX);
+        int is_usable = (n[j] >= fewest) & (similarity != 0) & (fabsf(similarity) <= FLT_MAX);
         out[j] = is_usable ? similarity : 0;
     }
 }

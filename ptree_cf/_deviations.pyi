@@ -1,0 +1,21 @@
+from ptree.arrays import Array
+from ptree.reducer import Reducer
+from ptree_cf.pair_tables import Table
+
+NARROW_LIMIT: int
+WIDE_WORDS: int
+
+class DeviationKeeper(Reducer):
+    def __init__(self, table: Table, wide_rows: int, step: int) -> None: ...
+
+def sum_terms(
+    table: Table,
+    ranks: Array,
+    users: Array,
+    starts: Array,
+    entries: Array,
+    label_bits: int,
+    items: int,
+    wide_rows: int,
+    weighted: bool,
+) -> Array: ...

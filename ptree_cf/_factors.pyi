@@ -1,0 +1,5 @@
+from ptree.arrays import Array
+
+STEP: int
+
+def products(a: Array, a_rows: Array, b: Array, b_rows: Array) -> Array: ...

@@ -1,0 +1,19 @@
+from ptree.arrays import Array
+from ptree_cf.descent import Side
+from ptree_cf.histories import Histories
+
+class Blocks:
+    held: int
+    groups: int
+    item_order: Array
+    def __init__(
+        self,
+        histories: Histories,
+        users: Array,
+        items: int,
+        held: float,
+        seed: int,
+        threads: int | None,
+    ) -> None: ...
+    def descend(self, users: Side, items: Side, order: Array, with_held: bool) -> float: ...
+    def held_out_error(self, users: Side, items: Side) -> float: ...

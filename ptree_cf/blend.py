@@ -1,0 +1,94 @@
+"""The final vote: a linear mix of models."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ptree.arrays import Array
+from ptree_cf._options import check_seed
+from ptree_cf.knn import ItemKNN, UserKNN
+from ptree_cf.memory import budget, check_memory
+from ptree_cf.model import Estimates, Model, Queries, check_model
+from ptree_cf.ratings import Ratings
+from ptree_cf.splits import split
+from ptree_cf.svd import SVD
+
+_HELD_SHARE, _MOST_HELD = 0.1, 20_000
+_PRIOR_RATINGS = 10  # that speak for equal weights
+
+
+class Blend(Model):
+    """Predicts a weighted mean of other models' predictions.
+
+    The weights are fitted on a part held out from the training ratings. The models are then
+    fitted again, on all of them.
+
+    models: by default ItemKNN, UserKNN and SVD. They are copied, and stay as they are.
+    memory, threads: for the models that do not set their own, which share the memory equally.
+    """
+
+    def __init__(
+        self,
+        models: Iterable[Model] | None = None,
+        seed: int = 0,
+        *,
+        memory: float | None = None,
+        threads: int | None = None,
+    ) -> None:
+        super().__init__(threads)
+        self.models = None if models is None else _check_models(models)
+        self.seed, self.memory = check_seed(seed), check_memory(memory)
+
+    @property
+    def weights(self) -> Array:
+        """Each model's weight, in their order. None is negative, and they add up to 1."""
+        self._check_fitted()
+        return self._weights.copy()
+
+    def _unfitted_members(self) -> list[Model]:
+        models = self.models or (ItemKNN(), UserKNN(), SVD(seed=self.seed))
+        unset = [{k for k, value in model.options().items() if value is None} for model in models]
+        sharers = max(1, sum("memory" in names for names in unset))
+        shared = {"memory": budget(self.memory, sharers), "threads": self.threads}
+        return [
+            model.with_options(**{name: shared[name] for name in names & shared.keys()})
+            for model, names in zip(models, unset, strict=True)
+        ]
+
+    def _fit(self, ratings: Ratings) -> None:
+        members = self._unfitted_members()
+        self._weights = np.full(len(members), 1 / len(members))
+        if _HELD_SHARE * len(ratings) >= 1:
+            share = min(_HELD_SHARE, _MOST_HELD / len(ratings))
+            train, held = split(ratings, share, seed=self.seed)
+            users, items, values = held.cells()
+            pairs = held.users[users], held.items[items]
+            guesses = [model.with_options().fit(train).predict(*pairs) for model in members]
+            self._weights = _weights_for(np.array(guesses) - values)
+        self._members = [model.fit(ratings) for model in members]
+
+    def _estimate(self, queries: Queries) -> Estimates:
+        values = (model._estimate(queries).values for model in self._members)
+        return Estimates(np.sum([w * v for w, v in zip(self._weights, values, strict=True)], 0))
+
+
+def _check_models(models: Iterable[Model]) -> tuple[Model, ...]:
+    if not isinstance(models, Iterable):
+        raise TypeError(f"models must be a list, such as [ItemKNN(), SVD()], not {models!r}")
+    copies = tuple(check_model(model).with_options() for model in models)
+    if not copies:
+        raise ValueError("models must have at least one model")
+    return copies
+
+
+def _weights_for(errors: Array) -> Array:
+    """The weights, none negative and 1 in all, with the least squared error. A row is a model."""
+    from scipy.optimize import nnls
+
+    products = np.einsum("ak,bk->ab", errors, errors)
+    variance = products.trace() / errors.size or 1
+    products = products / variance + _PRIOR_RATINGS * np.eye(len(errors))
+    # Minimising w·Pw - 2Σw finds the same direction as holding Σw to 1.
+    root = np.linalg.cholesky(products)
+    weights: Array = nnls(root.T, np.linalg.solve(root, np.ones(len(errors))))[0]
+    return weights / float(weights.sum())

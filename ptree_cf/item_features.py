@@ -1,0 +1,169 @@
+"""Item features as users give them: a mapping from item to tags, or a table."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptree.arrays import Array, is_missing, starts_of
+from ptree_cf._layout import find_column
+from ptree_cf.feature_terms import Weights
+from ptree_cf.ids import UNKNOWN, Ids
+from ptree_cf.ratings import Ratings
+
+_TAG_SEPARATOR = "|"  # as in MovieLens and MovieTweetings
+
+
+class _Cells(NamedTuple):
+    """Some rows of the input, and a feature's name and weight for each."""
+
+    rows: Array
+    names: Array
+    weights: Array
+
+
+class ItemFeatures:
+    """Item `ids.values[k]` has `features[starts[k]:starts[k + 1]]`, with those `weights`."""
+
+    def __init__(self, ids: Ids, starts: Array, features: Array, weights: Array) -> None:
+        self.ids, self.starts, self.features, self.weights = ids, starts, features, weights
+        self.count = int(features.max(initial=-1)) + 1
+
+    def __repr__(self) -> str:
+        return f"<{self.count:,} features of {len(self.ids):,} items>"
+
+    @classmethod
+    def of(cls, source: Any) -> ItemFeatures:
+        """Neither the order of the items nor that of their tags makes any difference."""
+        if isinstance(source, cls):
+            return source
+        if hasattr(source, "columns"):
+            items, columns = _read_table(source)
+        elif hasattr(source, "items") and hasattr(source, "keys"):
+            items, columns = list(source.keys()), {"": [tags for _, tags in source.items()]}
+        else:
+            raise TypeError(
+                "item_features must be a mapping from item to tags, or a pandas or Polars frame "
+                f"with an item column, not {type(source).__name__}"
+            )
+        if not len(items) or not columns:
+            raise ValueError("item_features is empty")
+        ids, places = Ids.encode(items, "item")
+        parts = [_read_column(name, values) for name, values in columns.items()]
+        rows, names, weights = map(np.concatenate, zip(*parts, strict=True))
+        return cls._from_cells(ids, places[rows], names, weights)
+
+    @classmethod
+    def _from_cells(cls, ids: Ids, items: Array, names: Array, weights: Array) -> ItemFeatures:
+        if not np.isfinite(weights).all():
+            raise ValueError("item_features must be finite")
+        known, features = Ids.encode(names, "feature")
+        cells, first, same = np.unique(
+            items * np.int64(len(known)) + features, return_index=True, return_inverse=True
+        )
+        if (differ := weights != weights[first][same]).any():
+            item = ids.values.item(items[differ.argmax()])
+            raise ValueError(f"item_features gives item {item!r} two values of one feature")
+        items, features, weights = *np.divmod(cells, max(len(known), 1)), weights[first]
+        weights = _comparable(features, weights)
+        # A feature of one item alone, such as its title, says nothing about any other.
+        kept = (np.bincount(features, weights != 0)[features] > 1) & (weights != 0)
+        if not kept.any():
+            raise ValueError(
+                "no two items in item_features share a feature: "
+                f"give each a list of tags, or text with {_TAG_SEPARATOR!r} between them"
+            )
+        starts = starts_of(np.bincount(items[kept], minlength=len(ids)))
+        features = np.unique(features[kept], return_inverse=True)[1].astype(np.int32)
+        return cls(ids, starts, features, weights[kept].astype(np.float32))
+
+    def by_rank(self, ratings: Ratings) -> tuple[Weights, Array]:
+        """A matrix of the rated items by rank and then the others, and each id's row in it."""
+        from scipy import sparse
+
+        try:
+            places = ratings.item_ids.find(self.ids.values)
+        except TypeError as error:
+            raise TypeError(f"item_features do not match the ratings: {error}") from None
+        unrated = places == UNKNOWN
+        if unrated.all():
+            raise ValueError(
+                f"item_features has none of the rated items: it has {self.ids.values.item(0)!r}, "
+                f"and they include {ratings.items.item(0)!r}"
+            )
+        rows = ratings.columns.ranks[places]
+        rows[unrated] = len(ratings.items) + np.arange(unrated.sum())
+        cells = rows.repeat(np.diff(self.starts)), self.features
+        shape = len(ratings.items) + unrated.sum(), self.count
+        return sparse.csr_array((self.weights, cells), shape), rows
+
+
+def _read_table(frame: Any) -> tuple[Any, dict[str, Any]]:
+    if hasattr(type(frame), "collect"):
+        raise TypeError("this frame is lazy: call collect() on it first")
+    columns = {str(label): frame[label] for label in frame.columns}
+    # A genre's column of flags may well be called "Film" or "Game".
+    name = find_column([name for name in columns if not _is_flags(columns[name])], "item")
+    index = getattr(frame, "index", None)
+    # pandas numbers rows by default; any other index holds the ids, unless a column does.
+    label = getattr(index, "name", None)
+    if label is not None and (name is None or find_column([str(label), name], "item") != name):
+        return index, columns
+    if name is not None:
+        return columns.pop(name), columns
+    if index is not None and type(index).__name__ != "RangeIndex":
+        return index, columns
+    raise ValueError(
+        f"item_features has no item column among {', '.join(map(repr, columns))}: name one 'item'"
+    )
+
+
+def _is_flags(column: Any) -> bool:
+    values = column.to_list()
+    return len(values) > 2 and all(isinstance(v, numbers.Real) and v in (0, 1) for v in values)
+
+
+def _read_column(column: str, cells: Any) -> _Cells:
+    values = cells if isinstance(cells, list) else cells.to_list()
+    given = [(row, value) for row, value in enumerate(values) if not _is_empty(value)]
+    if column and all(isinstance(value, numbers.Real | np.bool_) for _, value in given):
+        found = [(row, column, value) for row, value in given]
+    else:
+        found = [
+            (row, f"{column}={tag}", weight) for row, tags in given for tag, weight in _tags(tags)
+        ]
+    rows, names, weights = zip(*found, strict=True) if found else ((), (), ())
+    return _Cells(np.array(rows, np.int64), np.array(names, object), np.array(weights, np.float64))
+
+
+def _is_empty(value: Any) -> bool:
+    return not isinstance(value, Iterable) and is_missing(value)
+
+
+def _tags(tags: Any) -> Iterator[tuple[Any, float]]:
+    if isinstance(tags, str):
+        tags = tags.split(_TAG_SEPARATOR)
+    elif not isinstance(tags, Iterable):
+        tags = [tags]
+    for tag in tags:
+        weight = tags[tag] if isinstance(tags, Mapping) else 1
+        if not isinstance(weight, numbers.Real | np.bool_):
+            yield f"{tag}={weight}", 1
+        elif isinstance(tag, float) and not tag.is_integer() and not is_missing(tag):
+            raise ValueError(
+                f"item_features has {tag} as a tag: give numbers as the columns of a table"
+            )
+        elif not _is_empty(tag) and not is_missing(weight) and str(tag).strip():
+            yield str(tag).strip(), float(weight)
+
+
+def _comparable(features: Array, weights: Array) -> Array:
+    """Weights within ±1 stay. Other features, such as years, are centred and scaled to suit."""
+    counts = np.bincount(features)
+    centered = weights - (np.bincount(features, weights) / counts)[features]
+    spreads = np.sqrt(np.bincount(features, centered**2) / counts)
+    is_large = np.bincount(features, np.abs(weights) > 1) > 0
+    return np.where(is_large[features], centered / (2 * spreads[features]).clip(1e-300), weights)

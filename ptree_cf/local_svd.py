@@ -1,0 +1,112 @@
+"""A factorisation for each prediction, as Lu and Perrizo proposed."""
+
+import numpy as np
+
+from ptree import PTree
+from ptree.arrays import Array, check_whole
+from ptree.tasks import Progress, chunks, quietly, run
+from ptree_cf._local import predict_residuals
+from ptree_cf._options import check_seed
+from ptree_cf.descent import blank_factors, standardized
+from ptree_cf.ids import UNKNOWN
+from ptree_cf.memory import budget, check_memory
+from ptree_cf.model import Estimates, Model, Queries
+from ptree_cf.ratings import Ratings
+from ptree_cf.svd import check_factors
+from ptree_cf.voting import Voting
+
+MOST_SUPPORT = 4096
+_FIRST_SIZE, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS = 0.03, 0.05, 0.1, 10, 15
+_BATCH_NEIGHBORS, _TASK_QUERIES = 1 << 22, 64
+
+
+class LocalSVD(Model):
+    """Predicts μ + b_u + b_i plus a residual, from a factorisation trained for that pair alone.
+
+    It is trained on the ratings among the user, the item and their support:
+
+    users: how many of the item's raters, those most similar to the user.
+    items: how many of the user's items, those most similar to the item.
+    memory: the bytes of similarities to keep; the rest are recomputed when needed.
+    """
+
+    _options_after_fit = ("users", "items", "factors", "seed")
+
+    def __init__(
+        self,
+        users: int = 30,
+        items: int = 30,
+        factors: int = 8,
+        seed: int = 0,
+        *,
+        memory: float | None = None,
+        threads: int | None = None,
+    ) -> None:
+        super().__init__(threads)
+        self.users, self.items = _check_support(users, "users"), _check_support(items, "items")
+        self.factors, self.seed = check_factors(factors), check_seed(seed)
+        self.memory = check_memory(memory)
+
+    def support(self, user: int | str, item: int | str) -> tuple[PTree, PTree]:
+        """The users and the items behind a prediction: masks over `ratings.users` and `.items`."""
+        ratings = self.ratings
+        users, items = self._support(
+            ratings.user_ids.places([user]), ratings.item_ids.places([item])
+        )
+        return (
+            PTree.from_indices(users[users != UNKNOWN], len(ratings.users)),
+            PTree.from_indices(items[items != UNKNOWN], len(ratings.items)),
+        )
+
+    def _fit(self, ratings: Ratings) -> None:
+        columns, memory, threads = ratings.columns, budget(self.memory, 2), self.threads
+        self._by_item, self._by_user = (
+            Voting(side, "baseline", "shrink", memory, threads)
+            for side in (columns, columns.transposed(threads))
+        )
+        self._histories, _, self._spread = standardized(self._by_item.histories, threads)
+
+    def _support(self, users: Array, items: Array) -> tuple[Array, Array]:
+        return (
+            self._by_user.voters(items, users, self.users),
+            self._by_item.voters(users, items, self.items),
+        )
+
+    def _estimate(self, queries: Queries) -> Estimates:
+        values = self._by_item.averages.effects("baseline").expected(queries.users, queries.items)
+        neighbors, known = np.zeros(len(values), np.int32), queries.known
+        known = known[queries.users[known].argsort()]  # a user's similarities are computed once
+        progress = Progress("predicting", len(known))
+        for batch in chunks(len(known), _BATCH_NEIGHBORS // (self.users + self.items)):
+            at = known[batch]
+            pairs = queries.users[at], queries.items[at]
+            with quietly():
+                users, items = map(np.column_stack, zip(pairs, self._support(*pairs), strict=True))
+            neighbors[at] = (users != UNKNOWN).sum(axis=1) + (items != UNKNOWN).sum(axis=1) - 2
+            values[at] += self._spread * self._residuals(users, items, progress)
+        return Estimates(values, neighbors)
+
+    def _residuals(self, users: Array, items: Array, progress: Progress) -> Array:
+        """In standard deviations. Each row has a query's own user or item, then its support."""
+        columns, effects = self.ratings.columns, self._by_item.averages.effects("baseline")
+        ranks, spread = np.where(items == UNKNOWN, UNKNOWN, columns.ranks[items]), self._spread or 1
+        biases = effects.by_user / spread, effects.by_item[columns.order] / spread
+        first = blank_factors(users.shape[1] + items.shape[1], self.factors)
+        draws = np.random.RandomState(self.seed).uniform(-1, 1, (len(first), self.factors))
+        first[:, : self.factors] = _FIRST_SIZE * draws
+        terms = *self._histories, *biases, first, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS, self.seed
+
+        def work(part: slice) -> Array:
+            return predict_residuals(users[part], ranks[part], *terms)
+
+        residuals = []
+        for part in run(work, chunks(len(users), _TASK_QUERIES), self.threads):
+            residuals.append(part)
+            progress.advance(len(part))
+        return np.concatenate(residuals)
+
+
+def _check_support(count: int, name: str) -> int:
+    if check_whole(count, name, 1) > MOST_SUPPORT:
+        raise ValueError(f"{name} must be at most {MOST_SUPPORT:,}, not {count:,}")
+    return int(count)

@@ -1,0 +1,114 @@
+"""Item-by-item values under a memory budget. The budget changes time and never an answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ptree import ColumnSet
+from ptree.arrays import Array, starts_of
+from ptree.tasks import Progress, balanced, chunks, run
+from ptree_cf._cells import sort_cells
+
+_WORD = np.dtype(np.int32)
+_WORKING_BYTES = 64 << 20  # of rows that are computed, used and dropped
+_TASK_QUERIES = 4096
+
+
+class Table(NamedTuple):
+    """The row of rank r starts at `cells[starts[r]]`. A triangle's has only the ranks up to r."""
+
+    cells: Array
+    starts: Array
+    is_triangle: bool = False
+
+
+class PairTables(ABC):
+    """A cell for each pair of columns, by popularity rank. Those in row r take `words[r]` words.
+
+    If they all fit `memory`, one pass computes them now. If not, an item's row is computed when it
+    is asked for, and those of the most popular items are kept.
+    """
+
+    stage: ClassVar[str]
+
+    def __init__(
+        self, columns: ColumnSet, words: Array, is_symmetric: bool, memory: int, threads: int | None
+    ) -> None:
+        self._columns, self._threads, count = columns, threads, len(columns)
+        self._ranks, self._row_words = np.arange(count, dtype=np.int32), words * count
+        room = memory // _WORD.itemsize
+        starts = starts_of(words * (self._ranks + 1))
+        is_triangle = is_symmetric and int(starts[-1]) <= room
+        if not is_triangle:
+            starts = starts_of(self._row_words)
+            if int(starts[-1]) > room:
+                starts = starts[: min(starts.searchsorted(room, "right"), 1 + self._costly())]
+        self._kept = Table(np.zeros(starts[-1], _WORD), starts[:-1], is_triangle)
+        self._is_whole = len(self._kept.starts) == count
+        self._known = np.full(count, self._is_whole)
+        if self._is_whole:
+            self._fill_all(self._kept)
+
+    @abstractmethod
+    def _fill(self, ranks: Array | None, table: Table, stage: str | None) -> None:
+        """Write the rows of `ranks`, which start as zeros; or with None, a whole triangle."""
+
+    def _fill_all(self, table: Table) -> None:
+        self._fill(None if table.is_triangle else self._ranks, table, self.stage)
+
+    def look_up(
+        self, work: Callable[[Table, Array, Array], Array], items: Array, users: Array
+    ) -> Array:
+        """The rows that `work(table, ranks, users)` gives for these queries, in their order.
+
+        It gets the queries in parts, by rising rank, so that each item's row is fetched once.
+        """
+        ranks, places = self._columns.ranks[items], np.arange(len(items))
+        if len(items) < 2:
+            return work(next((table for _, table in self.tables(ranks)), self._kept), ranks, users)
+        ranks, users, places = sort_cells(ranks, users, places)
+        progress, results = Progress("predicting", len(ranks)), None
+
+        def work_on(table: Table, part: slice) -> tuple[slice, Array]:
+            return part, work(table, ranks[part], users[part])
+
+        for whole, table in self.tables(ranks):
+            tasks = chunks(whole.stop, _TASK_QUERIES, whole.start)
+            for part, rows in run(partial(work_on, table), tasks, self._threads):
+                if results is None:
+                    results = np.empty((len(ranks), rows.shape[1]), rows.dtype)
+                results[places[part]] = rows
+                progress.advance(len(rows))
+        assert results is not None
+        return results
+
+    def tables(self, ranks: Array) -> Iterator[tuple[slice, Table]]:
+        """Cut rising `ranks`, which may repeat, into parts, each with a table that has its rows."""
+        kept = int(ranks.searchsorted(len(self._kept.starts)))
+        if kept:
+            if not self._is_whole and not self._known[ranks[:kept]].all():
+                missing = np.unique(ranks[:kept][~self._known[ranks[:kept]]])
+                self._fill(missing, self._kept, self.stage)  # threads that race write the same
+                self._known[missing] = True
+            yield slice(0, kept), self._kept
+        if kept == len(ranks):
+            return
+        others = np.unique(ranks[kept:])
+        words = self._row_words[others]
+        blocks = balanced(words, _WORKING_BYTES // _WORD.itemsize)
+        cells = np.empty(max(words[block].sum() for block in blocks), _WORD)
+        table = Table(cells, np.zeros(len(self._ranks), np.int64))
+        for block in blocks:
+            rows, starts = others[block], starts_of(words[block])
+            table.starts[rows] = starts[:-1]
+            cells[: starts[-1]].view(np.uint8).fill(0)  # as bytes, which is a memset
+            self._fill(rows, table, None)
+            yield slice(*ranks.searchsorted([rows[0], rows[-1] + 1]).tolist()), table
+
+    def _costly(self) -> int:
+        """How many rows take longer to compute than to write out. The rest are nearly empty."""
+        reach = self._columns.reach(self._threads)
+        return int(np.count_nonzero(reach * reach.sum() >= len(reach) / 2))

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from generated import generate
+from scipy.optimize import minimize
+
+import ptree_cf as cf
+
+ROWS, ASKED = generate(users=400, items=100)
+RATINGS = cf.Ratings(*ROWS)
+MODELS = [cf.ItemKNN(5), cf.UserKNN(5), cf.Baseline()]
+
+
+def test_a_blend_is_a_mix_of_models_fitted_on_everything():
+    blend = cf.Blend(MODELS).fit(RATINGS)
+    votes = [model.with_options().fit(RATINGS).predict(*ASKED, clip=False) for model in MODELS]
+    np.testing.assert_allclose(blend.predict(*ASKED, clip=False), blend.weights @ votes)
+    with pytest.raises(ValueError, match="not fitted"):
+        MODELS[0].predict(0, 0)
+
+
+def test_the_weights_are_the_best_on_held_out_ratings():
+    train, held = cf.split(RATINGS, 0.1, seed=3)
+    users, items, values = held.to_frame()
+    errors = np.array([m.with_options().fit(train).predict(users, items) for m in MODELS])
+    errors -= values.to_numpy()
+    errors /= np.sqrt(np.mean(errors**2))
+    best = minimize(
+        lambda weights: np.sum((weights @ errors) ** 2) + 10 * np.sum(weights**2),
+        np.full(3, 1 / 3),
+        bounds=[(0, 1)] * 3,
+        constraints={"type": "eq", "fun": lambda weights: weights.sum() - 1},
+    )
+    weights = cf.Blend(MODELS, seed=3).fit(RATINGS).weights
+    assert weights == pytest.approx(best.x, abs=1e-3)
+    assert weights.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("models", "error"), [([], ValueError), ([cf.SVD], TypeError), (cf.SVD(), TypeError)]
+)
+def test_bad_models(models, error):
+    with pytest.raises(error, match="model"):
+        cf.Blend(models)
