@@ -33,7 +33,7 @@ clean:
 
 .venv/built: .venv/created pyproject.toml setup.py $(NATIVE)
 	@echo "Building the native code, which takes about a minute"
-	$(BIN)/python -m pip install -qq --editable .
+	$(BIN)/python -m pip install -qq --editable '.[all]'
 	touch $@
 
 .venv/with-%: pyproject.toml | .venv/built

@@ -38,7 +38,9 @@ def test_demo(run):
     assert out.startswith("Generated data")
     assert f"Kernels: {ptree.isa()}" in out
     words = out.split()
-    assert float(words[words.index("item-knn") + 1]) < float(words[words.index("baseline") + 1])
+    errors = [float(words[words.index(name) + 1]) for name in ("svd", "item-knn", "baseline")]
+    assert errors == sorted(errors)
+    assert "slope-one" in words
 
 
 def test_evaluate_prints_the_librarys_figures(run):
@@ -55,6 +57,23 @@ def test_options_reach_the_model(run):
     model = cf.ItemKNN(2, "cosine", None, "item", 1, closed=False)
     assert [row["rmse"] for row in json.loads(out)] == [rmse(model, *cf.split(RATINGS, seed=3))]
     assert "Kernels" in err
+
+
+def test_models_side_by_side(run):
+    flags = "--scheme basic --factors 3 --epochs 4 --support-users 2 --k 5 --seed 2 --by user"
+    _, out, _ = run(f"evaluate ratings.csv --model all {flags} --format json")
+    models = [
+        cf.ItemKNN(5),
+        cf.UserKNN(5),
+        cf.SlopeOne("basic"),
+        cf.SVD(3, 4, seed=2),
+        cf.LocalSVD(2, factors=3, seed=2),
+        cf.Blend(seed=2),
+        cf.Baseline(),
+    ]
+    split = cf.split(RATINGS, by="user", seed=2)
+    assert [row["rmse"] for row in json.loads(out)] == [rmse(model, *split) for model in models]
+    assert "no effect without --model svd" in run("evaluate ratings.csv --epochs 3")[2]
 
 
 def test_folds_of_a_saved_store(run):
@@ -85,7 +104,7 @@ def test_a_test_file_takes_the_training_id_types(run):
         ("1,2,3,4\n", "", "or --no-time\n"),
         ("1,2,3\n1,2,4\n", "", "--duplicates 'last'"),
         ("1,2,3\n", "--k 0", "k must be at least 1"),
-        ("1,2,3\n", "--model svd", "'svd' is not one of"),
+        ("1,2,3\n", "--model nmf", "'nmf' is not one of"),
         ("1,2,3\n", "--test missing", "'missing' does not exist"),
         ("1,2,3\n", "--test file --folds 2", "--test and --folds cannot be used together"),
     ],

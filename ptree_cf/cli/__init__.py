@@ -8,9 +8,12 @@ import click
 
 from ptree_cf.cli.demo import demo
 from ptree_cf.cli.evaluate import evaluate
+from ptree_cf.cli.study import study
 
 
-@click.group(commands=[demo, evaluate], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[demo, evaluate, study], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="ptree-cf")
 def commands() -> None:
     """Exact neighbourhood recommenders on P-trees."""
@@ -30,7 +33,7 @@ def main(arguments: list[str] | None = None) -> int:
         return error.exit_code
     except click.Abort:
         return 130
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         _say("Error", _with_flags(str(error)) or "out of memory")
         return 1
     return 0
@@ -45,4 +48,5 @@ def _with_flags(message: str) -> str:
     message = message.replace("time=False", "--no-time")
     message = re.sub(r"(, or|: pass) rating=False.*| \(False if .*", "", message)  # of no use here
     message = re.sub(r"(?<= )(user|item|rating|time|duplicates)=", r"--\1 ", message)
+    message = message.replace("learning_rate", "--learning-rate")
     return re.sub(r"(--\w+) (?=[ ,]|$)", r"\1", message)

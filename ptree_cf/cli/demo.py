@@ -5,6 +5,7 @@ import numpy as np
 
 import ptree_cf as cf
 from ptree_cf.cli import output
+from ptree_cf.cli.models import MODELS
 from ptree_cf.cli.scoring import compare, describe
 
 _USERS, _ITEMS, _SHOWN = 20_000, 2_000, 5
@@ -12,7 +13,7 @@ _USERS, _ITEMS, _SHOWN = 20_000, 2_000, 5
 
 @click.command()
 def demo() -> None:
-    """Predict generated ratings by closed k-NN. Needs no files and no network."""
+    """Predict generated ratings by closed k-NN, Slope One and SVD. Needs no files or network."""
     with output.working("Generating ratings"):
         ratings = cf.Ratings(*cf.datasets.netflix_like(_USERS, _ITEMS))
         train, test = cf.split(ratings)
@@ -27,10 +28,11 @@ def demo() -> None:
         f"rated both items {i} and {j}, and {both_like.count():,} gave both 4 or more.\n\n"
         f"Errors on {len(test):,} held-out ratings:"
     )
-    knn = cf.ItemKNN()
-    output.write(compare({"item-knn": knn, "baseline": cf.Baseline()}, [(train, test)]))
+    models = {name: MODELS[name]() for name in ("item-knn", "slope-one", "svd", "baseline")}
+    output.write(compare(models, [(train, test)]))
 
     click.echo("Some of closed k-NN's predictions:")
+    knn = cf.ItemKNN().fit(train)
     some = test.to_frame()[np.linspace(0, len(test) - 1, _SHOWN, dtype=int)]
     predicted = knn.predict(some["user"], some["item"], details=True)
     output.write(some.hstack(predicted.select("prediction", "neighbors")).to_dicts())

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from ptree.tasks import thread_count
 
 FORMATS = ("table", "csv", "json")
 
+_FIGURE = re.compile(r"[\d.]+%?$")
 _HEADINGS = {"rmse": "RMSE", "mae": "MAE", "fit_seconds": "fit", "predict_seconds": "predict"}
 _CELLS = {
     "rmse": "{:.4f}",
@@ -63,8 +65,14 @@ def write(rows: Sequence[Mapping[str, Any]], form: str = "table") -> None:
 
         table = Table(box=box.SIMPLE_HEAD)
         for name, value in rows[0].items():
-            justify: Any = "left" if isinstance(value, str) else "right"
+            justify: Any = (
+                "left" if isinstance(value, str) and not _FIGURE.match(value) else "right"
+            )
             table.add_column(_HEADINGS.get(name, name), justify=justify, overflow="fold")
         for row in rows:
-            table.add_row(*(_CELLS.get(name, "{}").format(value) for name, value in row.items()))
+            table.add_row(*(_cell(name, value) for name, value in row.items()))
         Console(markup=False, highlight=False).print(table)
+
+
+def _cell(name: str, value: Any) -> str:
+    return value if isinstance(value, str) else _CELLS.get(name, "{}").format(value)

@@ -15,16 +15,17 @@ from ptree_cf.ratings import Ratings
 def compare(
     models: Mapping[str, Model], splits: Iterable[tuple[Ratings, Ratings]]
 ) -> list[dict[str, Any]]:
-    """A row for each model, of means over the splits. The models stay fitted to the last."""
+    """A row for each model, of means over the splits."""
     scores = defaultdict(list)
     for train, test in splits:
-        for name, model in models.items():
+        for name, unfitted in models.items():
             with working(name):
                 start = perf_counter()
-                model.fit(train)
+                model = unfitted.with_options().fit(train)
                 fitted = perf_counter()
                 errors = evaluate(model, test)
                 times = {"fit_seconds": fitted - start, "predict_seconds": perf_counter() - fitted}
+                del model  # before the next one takes its memory
             scores[name].append(errors | times)
     return [
         {"model": name, **{key: fmean(run[key] for run in runs) for key in runs[0]}}

@@ -1,0 +1,95 @@
+"""The flags that say how to read ratings and which to hold out, and their effect."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, get_args
+
+import click
+from click.core import ParameterSource
+
+import ptree_cf as cf
+from ptree import storage
+from ptree_cf.splits import By, Split
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Flags = dict[str, Any]
+
+FILE = click.Path(exists=True, dir_okay=False)
+_ROLES = ("user", "item", "rating", "time")
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+reading_flags = together(
+    *(
+        click.option(
+            f"--{role}", metavar="COLUMN", help=f"The {role} column: a name, or a position from 1."
+        )
+        for role in _ROLES
+    ),
+    click.option("--no-time", is_flag=True, help="Leave the time column out."),
+    click.option(
+        "--duplicates",
+        type=click.Choice(["first", "last", "mean"]),
+        help="For a pair with different ratings that times do not settle.",
+    ),
+)
+
+split_flags = together(
+    click.option("--test", type=FILE, help="Train on all of RATINGS and test on this file."),
+    click.option(
+        "--holdout",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        default=0.2,
+        show_default=True,
+        help="The share of RATINGS to test on.",
+    ),
+    click.option(
+        "--by",
+        type=click.Choice(get_args(By)),
+        default="random",
+        show_default=True,
+        help="Hold out any ratings, a share of each user's, or the latest.",
+    ),
+)
+
+
+def read(path: str, flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
+    options = {name: flags[name] for name in (*_ROLES, "duplicates")}
+    if flags["no_time"]:
+        options["time"] = False
+    if storage.is_stored(path):
+        if given := [name for name in options if options[name] is not None]:
+            raise click.UsageError(f"--{given[0]} is for text files, and {path} is a saved store")
+        ratings, advice = cf.load(path), ""
+    else:
+        ratings, advice = cf.read_ratings(path, like=like, **options), ": name one with rating="
+    if ratings.is_purchase_log:
+        raise ValueError(f"{path} has no rating column to predict{advice}")
+    return ratings
+
+
+def hold_out(whole: cf.Ratings, flags: Flags) -> tuple[Split, str]:
+    """Training and test ratings, and a sentence that says how they were chosen."""
+    if path := flags["test"]:
+        test = read(path, flags, like=whole)
+        return (whole, test), f"Tested on the {len(test):,} ratings of {path}."
+    train, test = cf.split(whole, flags["holdout"], flags["by"], flags["seed"])
+    return (train, test), f"Tested on {len(test):,} held out ({flags['by']} split)."
+
+
+def is_given(name: str) -> bool:
+    source = click.get_current_context().get_parameter_source(name)
+    return source not in (None, ParameterSource.DEFAULT)
+
+
+def refuse_together(*names: str) -> None:
+    given = [f"--{name}" for name in names if is_given(name)]
+    if len(given) > 1:
+        raise click.UsageError(f"{' and '.join(given)} cannot be used together")
