@@ -14,6 +14,7 @@ except ModuleNotFoundError as error:
 from ptree._tree import PTree, count_all
 from ptree.column import Column, Sums
 from ptree.columns import ColumnSet
+from ptree.files import load
 from ptree.pairs import PairSums
 from ptree.tasks import watch_progress
 
@@ -26,6 +27,7 @@ __all__ = [
     "available_isas",
     "count_all",
     "isa",
+    "load",
     "use_isa",
     "watch_progress",
 ]

@@ -18,3 +18,9 @@ def list_by_row(
     ends: Array,
     entries: Array,
 ) -> None: ...
+def gather_by_row(
+    starts: Array, entries: Array, label_bits: int, rows: slice, by_label: Array, out: Array
+) -> None: ...
+def scatter_by_row(
+    starts: Array, entries: Array, label_bits: int, rows: slice, by_row: Array, out: Array
+) -> None: ...

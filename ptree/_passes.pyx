@@ -83,3 +83,34 @@ def list_by_row(
                 end = ends[rows[i]]
                 entries[end] = <Entry>(<uint64_t>wide[i] << label_bits | label)
                 ends[rows[i]] = end + 1
+
+
+def gather_by_row(
+    const int64_t[::1] starts, const Entry[::1] entries, int label_bits, slice rows,
+    const int64_t[::1] by_label, int64_t[::1] out
+):
+    """From lists by row: for each of `rows`, the sum of its labels' weights."""
+    cdef int64_t row, at, total, first = rows.start, stop = rows.stop
+    cdef Entry label_mask = (<Entry>1 << label_bits) - 1
+    with nogil:
+        for row in range(first, stop):
+            total = 0
+            for at in range(starts[row], starts[row + 1]):
+                total += by_label[entries[at] & label_mask]
+            out[row] = total
+
+
+def scatter_by_row(
+    const int64_t[::1] starts, const Entry[::1] entries, int label_bits, slice rows,
+    const int64_t[::1] by_row, int64_t[::1] out
+):
+    """From lists by row: add the weight of each of `rows` to each of its labels."""
+    cdef int64_t row, at, weight, end, first = rows.start, stop = rows.stop
+    cdef Entry label_mask = (<Entry>1 << label_bits) - 1
+    cdef const Entry* labels = &entries[0]
+    cdef int64_t* totals = &out[0]
+    with nogil:
+        for row in range(first, stop):
+            weight, end = by_row[row], starts[row + 1]
+            for at in range(starts[row], end):
+                totals[labels[at] & label_mask] += weight

@@ -1,7 +1,7 @@
 from ptree._forest import Forest, Values
 from ptree.arrays import Array
-from ptree.columns import RowLists
 from ptree.reducer import Reducer
+from ptree.row_lists import RowLists
 
 BIT_COLUMNS: int
 BIT_CODES: int

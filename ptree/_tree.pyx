@@ -25,6 +25,7 @@ cdef PTree wrap(int64_t size, nodes, payload):
     cdef PTree self = PTree.__new__(PTree)
     cdef int64_t i
     self.size, self.nodes, self.payload = size, nodes, payload
+    nodes.flags.writeable = payload.flags.writeable = False
     self.tree.node = <const Node*>&node_view[0]
     self.tree.end = self.tree.node + node_view.shape[0]
     self.tree.payload = &payload_view[0]
@@ -177,6 +178,12 @@ cdef class PTree:
         bits.frombytes(to_bytes(self))
         del bits[self.size:]
         return bits
+
+    def save(self, path):
+        """Write one file, which `ptree.load` maps into memory."""
+        from ptree.files import save_tree
+
+        save_tree(self, path)
 
     def __and__(self, other):
         return combined(AND, self, other)

@@ -48,7 +48,7 @@ def is_missing(value: Any) -> bool:
 
 def check_whole(value: Any, name: str, least: int) -> int:
     """`value` as an int, if it is a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
@@ -67,3 +67,10 @@ def starts_of(counts: Array) -> Array:
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
+
+
+def checked_array(array: Any, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
+    """`array` itself, if a kernel can take it as one of this type and shape."""
+    if not isinstance(array, np.ndarray) or (array.dtype, array.shape) != (dtype, shape):
+        raise ValueError(f"expected an array of {np.dtype(dtype)} with the shape {shape}")
+    return array

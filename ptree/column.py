@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from ptree._tree import PTree, count_all
 from ptree.arrays import Array
 from ptree.grid import Grid, as_numbers, encode
+from ptree.storage import PathLike
 
 T = TypeVar("T")
 
@@ -96,6 +97,12 @@ class Column:
         if max(grid.highest, -grid.origin) > 2**53:
             return np.ma.MaskedArray(values, mask=~self.present.to_bools())
         return np.where(self.present.to_bools(), values, np.nan)
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, which `ptree.load` maps into memory."""
+        from ptree.files import save_column
+
+        save_column(self, path)
 
     def count(self, where: PTree | None = None) -> int:
         """The rows that have a value."""
@@ -188,6 +195,10 @@ class Column:
         least = math.ceil(position) if or_equal else math.floor(position) + 1
         if not 0 < least <= grid.top:
             return self.present if least <= 0 else self._none()
+        return self._at_least(least)
+
+    def _at_least(self, least: int) -> PTree:
+        """The rows whose code is `least` or more. It is above 0, and fits the slices."""
         above = self.present
         for i, tree in enumerate(self.slices):
             if least % (2 << i):  # below the lowest 1 of `least`, every row passes

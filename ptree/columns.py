@@ -1,33 +1,27 @@
 """ColumnSet: many columns over the same rows, most of them sparse."""
 
+import bisect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree import _passes
+from ptree import _passes, storage
 from ptree._forest import LIST_SLACK, SLICE_SLACK, Forest, Values, write_trees
-from ptree._tree import PTree
-from ptree.arrays import Array, aligned_empty, as_vector, check_size, check_whole, starts_of
+from ptree._tree import PTree, count_all
+from ptree.arrays import Array, aligned_empty, as_vector, check_size, starts_of
 from ptree.column import Column
-from ptree.grid import MAX_DECIMALS, Grid, as_numbers, encode
+from ptree.grid import Grid, as_numbers, encode
+from ptree.row_lists import RowLists
 from ptree.tasks import CHUNK, balanced, chunks, run_all
 
 MAX_UNITS = 2**40  # so that a value less its offsets fits beside a 16-bit column index
 _TASK_ENTRIES = 1 << 20
 _MOST_KEY_TASKS = 16  # each has to find its first node in every column
-
-
-class RowLists(NamedTuple):
-    """Row r has `entries[starts[r]:starts[r + 1]]`, each `value << label_bits | column's label`."""
-
-    starts: Array
-    entries: Array
-    label_bits: int
 
 
 class ColumnSet:
@@ -38,6 +32,7 @@ class ColumnSet:
     """
 
     grid: Grid
+    _by_row: RowLists
 
     def __init__(
         self,
@@ -112,6 +107,10 @@ class ColumnSet:
         blank = ColumnSet.__new__(ColumnSet)
         return blank._store(starts_of(counts), rows, codes, self.size, self.grid, threads)
 
+    def save(self, path: storage.PathLike) -> None:
+        """Write one file, which `ptree.load` maps into memory."""
+        storage.write(path, "columns", *self.to_stored())
+
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """The facts and arrays from which `from_stored` makes these columns again."""
         return {"size": self.size, "grid": asdict(self.grid)}, dict(self.forest.arrays)
@@ -120,7 +119,7 @@ class ColumnSet:
     def from_stored(cls, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         """Columns over arrays from outside, which are checked and not copied."""
         self = cls.__new__(cls)
-        self.grid = _check_grid(Grid(**facts["grid"]))
+        self.grid = _check_grid(Grid.checked(facts["grid"]))
         self.forest = Forest(check_size(facts["size"]), self.grid.bits, dict(arrays))
         self.forest.check()
         if _exceeds(self.forest.arrays["slices"], self.grid):
@@ -140,6 +139,11 @@ class ColumnSet:
 
     def present(self, index: int) -> PTree:
         return self.forest.tree(self._one(index).start)
+
+    def shared_rows(self, column: int, others: Array) -> Array:
+        """How many rows a column shares with each of the others."""
+        own = self.present(column)
+        return np.array([count_all(own, self.present(other)) for other in others], np.int32)
 
     def _one(self, index: int) -> slice:
         index = range(len(self))[index]
@@ -172,6 +176,15 @@ class ColumnSet:
     def ranks(self) -> Array:
         return np.argsort(self.order).astype(np.int32)
 
+    def count_with(self, values: float) -> int:
+        """How many columns have at least this many values. They are the first ranks."""
+        return bisect.bisect_right(self._negated_counts, -values)
+
+    @cached_property
+    def _negated_counts(self) -> list[int]:
+        negated: list[int] = (-self.counts[self.order]).tolist()
+        return negated
+
     @cached_property
     def _all(self) -> Array:
         return np.arange(len(self), dtype=np.int32)
@@ -190,6 +203,8 @@ class ColumnSet:
     def column_sums(self, row_weights: Array | None = None, threads: int | None = None) -> Array:
         """For each column, the sum of its values in grid units, or of its rows' weights."""
         weights, unit = _fixed_point(row_weights, self.size)
+        if weights is not None and hasattr(self, "_by_row"):  # which saves decoding the trees
+            return self._by_row.sum_by_label(weights, len(self), threads)[self.ranks] * unit
         totals = np.zeros(len(self), np.int64)
 
         def add(part: slice) -> None:
@@ -203,6 +218,8 @@ class ColumnSet:
         weights, unit = _fixed_point(column_weights, len(self))
         if weights is None:
             return self._in_units(self.row_code_sums(threads), self.row_counts(threads))
+        if hasattr(self, "_by_row"):
+            return self._by_row.sum_by_row(weights[self.order], threads) * unit
         return self._sum_by_row(self._all, weights, threads) * unit
 
     def row_code_sums(self, threads: int | None = None) -> Array:
@@ -306,11 +323,8 @@ def _check_layout(starts: Array, rows: Array, size: int) -> tuple[Array, Array]:
 
 
 def _check_grid(grid: Grid) -> Grid:
-    check_whole(grid.origin, "origin", -(2**64))
-    for name, least in ("step", 1), ("decimals", 0), ("top", 0):
-        check_whole(getattr(grid, name), name, least)
-    if max(-grid.origin, grid.highest) > MAX_UNITS or grid.decimals > MAX_DECIMALS:
-        largest = MAX_UNITS // 10 ** min(grid.decimals, MAX_DECIMALS)
+    if max(-grid.origin, grid.highest) > MAX_UNITS:
+        largest = MAX_UNITS // 10**grid.decimals
         raise ValueError(f"values with {grid.decimals} decimals must lie within ±{largest:,}")
     return grid
 

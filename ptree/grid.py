@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ptree.arrays import Array, as_vector, is_missing
+from ptree.arrays import Array, as_vector, check_whole, is_missing
 from ptree.tasks import chunks, run_all
 
 MAX_DECIMALS = 15
@@ -23,6 +23,15 @@ class Grid:
     step: int
     decimals: int
     top: int
+
+    @classmethod
+    def checked(cls, stored: dict[str, Any]) -> "Grid":
+        """From facts that may be damaged."""
+        least = {"origin": -(2**63), "step": 1, "decimals": 0, "top": 0}
+        grid = cls(**{name: check_whole(stored[name], name, least[name]) for name in least})
+        if max(grid.highest, grid.step, grid.top) >= 2**64 or grid.decimals > MAX_DECIMALS:
+            raise ValueError("the grid's values do not fit 64 bits")
+        return grid
 
     @property
     def bits(self) -> int:

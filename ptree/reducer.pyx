@@ -46,3 +46,19 @@ cdef class SumTable(Reducer):
         if (high != table >> 63).any():
             table = high.astype(object) * 2**64 + low.astype(object)
         return [table[s] for s in (N, X, Y, XX, YY, XY)]
+
+
+cdef class Both(Reducer):
+    """Gives two reducers the pairs of one pass."""
+
+    cdef Reducer first, second
+
+    def __init__(self, Reducer first, Reducer second):
+        self.first, self.second, self.emptiest_first = first, second, first.emptiest_first
+        self.wanted = max(first.wanted, second.wanted)
+        self.min_count = min(first.min_count, second.min_count)
+        self.most_pairs = min(first.most_pairs, second.most_pairs)
+
+    cdef int take(self, const Pairs* pairs) except -1 nogil:
+        self.first.take(pairs)
+        return self.second.take(pairs)

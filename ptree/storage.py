@@ -9,8 +9,7 @@ import os
 import struct
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ _PREAMBLE = struct.Struct("<8sII")  # magic, version, header length
 _CHECKSUM = struct.Struct("<I")
 
 PathLike = str | os.PathLike[str]
+Builder = Callable[[dict[str, Any], dict[str, Array]], Any]
 
 
 def write(path: PathLike, kind: str, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
@@ -60,11 +60,10 @@ def is_stored(path: PathLike) -> bool:
         return file.seekable() and file.read(len(MAGIC)) == MAGIC  # a pipe can be read only once
 
 
-@contextmanager
-def read(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
-    """Give a file's facts and read-only arrays to a block that builds an object from them.
+def load(path: PathLike, builders: Mapping[str, Builder]) -> Any:
+    """The object that the builder for the file's kind makes of its facts and read-only arrays.
 
-    What the block finds wrong with them is reported as damage to the file.
+    What the builder finds wrong with them is reported as damage to the file.
     """
     if not is_stored(path):
         raise ValueError(f"{path} is not a ptree file")
@@ -87,9 +86,8 @@ def read(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, 
             start = end + -end % CACHE_LINE
             arrays[name] = np.frombuffer(body, dtype, count, start)
             end = start + arrays[name].nbytes
-        if header["kind"] == kind:
-            yield header["facts"], arrays
-            return
-    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        if header["kind"] in builders:
+            return builders[header["kind"]](header["facts"], arrays)
+    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
-    raise ValueError(f"{path} holds {header['kind']}, not {kind}")
+    raise ValueError(f"{path} holds {header['kind']}, not {' or '.join(builders)}")

@@ -1,4 +1,7 @@
+import multiprocessing
 import os
+import resource
+import signal
 import struct
 import zlib
 from pathlib import Path
@@ -6,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ptree
 import ptree_cf as cf
 from ptree import storage
 
@@ -90,8 +94,7 @@ def test_damaged_files(tmp_path, damage, message):
 def test_altered_arrays_are_refused_or_consistent(tmp_path):
     every_form().save(tmp_path / "store")
     rng, refused = np.random.default_rng(0), 0
-    with storage.read(tmp_path / "store", "ratings") as (facts, arrays):
-        pass
+    facts, arrays = storage.load(tmp_path / "store", {"ratings": lambda *stored: stored})
     for _ in range(150):
         name = rng.choice(["nodes", "payload", "node_starts", "payload_starts", "entry_starts"])
         altered = arrays[name].copy()
@@ -105,3 +108,77 @@ def test_altered_arrays_are_refused_or_consistent(tmp_path):
         for item, rows in ratings.to_frame().group_by("item"):
             assert rows["user"].n_unique() == len(rows) == ratings.co_support(*item, *item)
     assert refused > 100
+
+
+def every_node():
+    rows = np.arange(4 * 32_768 + 77)
+    forms = [rows > -1, rows % 900 == 0, rows % 5000 < 700, rows % 3 == 0, rows % 2 == 0]
+    return ptree.PTree.from_bools(np.choose(rows // 32_768, forms))
+
+
+def decimals():
+    return ptree.Column([1.5, None, -2.25, 0, 7])
+
+
+@pytest.mark.parametrize("tree", [every_node(), ~every_node(), ptree.PTree.from_bools([])])
+def test_saved_trees_come_back(tmp_path, tree):
+    tree.save(tmp_path / "tree")
+    loaded = ptree.load(tmp_path / "tree")
+    assert loaded.to_bitarray() == tree.to_bitarray()
+    assert (loaded ^ tree).count() == 0
+
+
+@pytest.mark.parametrize(
+    "values", [[1.5, None, -2.25], [], [0, 0], [2**64 - 1, 0], [-(2**63), 2**63 - 1, None]]
+)
+def test_saved_columns_come_back(tmp_path, values):
+    column = ptree.Column(values)
+    column.save(tmp_path / "column")
+    loaded = ptree.load(tmp_path / "column")
+    assert (loaded.slices, loaded.present, loaded.sum()) == (
+        column.slices,
+        column.present,
+        sum(filter(None, values)),
+    )
+
+
+def test_version_1_of_the_engine_opens():
+    tree, column, columns = (
+        ptree.load(Path(__file__).parent / "stored" / f"{kind}-v1.ptree")
+        for kind in ("tree", "column", "columns")
+    )
+    assert tree == every_node()
+    np.testing.assert_array_equal(column.to_numpy(), decimals().to_numpy())
+    np.testing.assert_array_equal(columns.entries(), small().columns.entries())
+
+
+def test_a_column_that_breaks_its_own_rules_is_refused(tmp_path):
+    decimals().save(tmp_path / "column")
+    facts, arrays = storage.load(tmp_path / "column", {"column": lambda *stored: stored})
+    for change in {"top": 36}, {"top": 3}, {"step": 0}, {"origin": "x"}, {"decimals": 99}:
+        storage.write(tmp_path / "bad", "column", facts | {"grid": facts["grid"] | change}, arrays)
+        with pytest.raises(ValueError, match="is damaged"):
+            ptree.load(tmp_path / "bad")
+    with pytest.raises(ValueError, match="holds column, not ratings or model"):
+        cf.load(tmp_path / "column")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("is_killed", [True, False])
+def test_a_save_cut_short_leaves_the_old_file(tmp_path, is_killed):
+    """Past a limit on file size, the system kills a process or fails its write."""
+    small().save(tmp_path / "store")
+    model = cf.Popular().fit(every_form())
+
+    def save():
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if is_killed else signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+        with pytest.raises(OSError, match="too large"):
+            model.save(tmp_path / "store")
+
+    child = multiprocessing.get_context("fork").Process(target=save)
+    child.start()
+    child.join(60)
+    assert child.exitcode == (-signal.SIGXFSZ if is_killed else 0)
+    assert cf.load(tmp_path / "store").to_frame().equals(small().to_frame())
