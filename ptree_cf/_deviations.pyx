@@ -15,15 +15,6 @@ from ptree_cf._histories cimport Entry, longest_history, prefetch_history
 
 import numpy as np
 
-cdef struct Narrow:
-    int16_t support, difference
-
-cdef struct Wide:
-    double support, difference
-
-cdef struct Vote:
-    double weights, codes, deviations, terms
-
 NARROW_LIMIT = 2**15
 WIDE_WORDS = sizeof(Wide) // sizeof(Narrow)
 
@@ -61,22 +52,6 @@ cdef class DeviationKeeper(Reducer):
                     <int16_t>n[j], <int16_t>((x[j] - y[j]) / self.step)
                 )
         return 0
-
-
-cdef inline Wide wide_at(const Reader* table, int64_t rank, int64_t other) noexcept nogil:
-    if not table.is_triangle or other <= rank:
-        return (<const Wide*>(table.cells + table.starts[rank]))[other]
-    cdef Wide cell = (<const Wide*>(table.cells + table.starts[other]))[rank]
-    return Wide(cell.support, -cell.difference)
-
-
-cdef inline void add_term(Vote* vote, Wide cell, double code, bint weighted) noexcept nogil:
-    if not weighted and cell.support > 0:
-        cell = Wide(1, cell.difference / cell.support)
-    vote.weights += cell.support
-    vote.codes += cell.support * code
-    vote.deviations += cell.difference
-    vote.terms += cell.support > 0
 
 
 cdef inline void add_narrow(

@@ -40,6 +40,7 @@ cdef extern from "ptree_cf/kernels/kernels.h" nogil:
         void similarities(const Formula*, const Block*, float*) nogil
         int64_t choose_largest(int32_t*, int64_t, int64_t, int32_t*) nogil
         void count_larger(int64_t*, int64_t, int64_t*) nogil
+        void add_rows(const float**, int64_t, int64_t, double*) nogil
         float factor_product(const float*, const float*, int64_t) nogil
         double descend(const Sample*, int64_t, Side, Side, int64_t, bint) nogil
 

@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeAlias
 Column: TypeAlias = str | int | None  # a name, a position from 1, False for none, None to find it
 Options: TypeAlias = Mapping[str, Column]
 
-_SEPARATORS = ("::", "\t", ";", ",", "|", " ")  # a tie goes to the earlier
+MARKS = ("::", "\t", ";", ",", "|")  # that separate fields; a tie goes to the earlier
+_SEPARATORS = (*MARKS, " ")
 _USERS = "user|customer|client|member|visitor|reviewer|rater|reader|person|account|cust|u"
 _ITEMS = "item|product|movie|film|book|article|song|track|artist|game|anime|business|i"
 _NAMES = {  # for each role: the best names, then those that serve in their absence
@@ -19,6 +20,7 @@ _NAMES = {  # for each role: the best names, then those that serve in their abse
     "rating": (f"({_USERS}|{_ITEMS}|star)?ratings?", "score|stars?|overall|grade|vote|rate"),
     "time": ("timestamp|datetime|unix(review)?time|ts", "(rating|review|order)?(time|date)"),
 }
+_TITLES = f"({_ITEMS})?(title|name|description)|{_ITEMS}"
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _TIME = re.compile(r"\d{8,}(\.\d*)?$|\d{4}-\d\d-\d\d")
 
@@ -75,6 +77,9 @@ def match_columns(
 
 def find_column(names: Sequence[str], role: str) -> str | None:
     """Return the first name that suits a role best. In a table about it alone, `id` does."""
+    if role == "title":
+        found = _matching(names, "title") or _matching(names, _TITLES)
+        return names[found[0]] if found else None
     found = _candidates(names, role)
     if not any(re.fullmatch(_NAMES[role][0], _key(names[index])) for index in found):
         found = _candidates(names, role, role) or _candidates(names, role, "id") or found
@@ -119,9 +124,13 @@ def _candidates(names: Sequence[str], role: str, option: Column = None) -> list[
     if option in names:
         return [index for index, name in enumerate(names) if name == option]
     for pattern in [_key(option)] if isinstance(option, str) else _NAMES[role]:
-        if found := [i for i, name in enumerate(names) if re.fullmatch(pattern, _key(name))]:
+        if found := _matching(names, pattern):
             return found
     return []
+
+
+def _matching(names: Sequence[str], pattern: str) -> list[int]:
+    return [index for index, name in enumerate(names) if re.fullmatch(pattern, _key(name))]
 
 
 def _named_roles(row: Row, options: Options) -> set[str]:
@@ -133,7 +142,7 @@ def _fit(rows: list[Row], separator: str, options: Options) -> tuple[bool, ...]:
     """Score a separator: it gives a header, even rows, no stray separators, a numeric third."""
     width = mode(len(row.fields) for row in reversed(rows))
     even = [row for row in rows if len(row.fields) == width > 1]
-    others = [each for each in _SEPARATORS if each not in (separator, " ")]
+    others = [each for each in MARKS if each != separator]
     words = [" ".join(f for f in row.fields if not _NUMBER.fullmatch(f)) for row in even]
     clean = sum(not any(each in text for each in others) for text in words)
     rated = sum(width > 2 and bool(_NUMBER.fullmatch(row.fields[2])) for row in even)
@@ -216,7 +225,8 @@ def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
         if len(row.fields) != width:
             raise ValueError(
                 f"line {row.line} has {len(row.fields)} field(s) but line {first.line} has "
-                f"{width}: without a header, ragged rows and titles are not read"
+                f"{width}: without a header, ragged rows and titles are not read "
+                "(read_baskets reads a basket a line)"
             )
     if width < 2:
         raise ValueError(f"line {first.line} has one field, but a user and an item are needed")

@@ -1,13 +1,12 @@
 from ptree.arrays import Array
+from ptree_cf._choosing import HistoryReader
 
 def predict_residuals(
     users: Array,
     ranks: Array,
-    starts: Array,
-    entries: Array,
-    label_bits: int,
-    lowest: float,
-    step: float,
+    askers: HistoryReader,
+    by_asker: Array,
+    others: HistoryReader,
     by_user: Array,
     by_rank: Array,
     first_factors: Array,

@@ -4,7 +4,7 @@ from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
-from ptree_cf._histories cimport Entry
+from ptree_cf._choosing cimport HistoryReader
 from ptree_cf._kernels cimport Sample, Side, Terms, kernels
 from ptree_cf._random cimport shuffle
 
@@ -17,17 +17,17 @@ cdef enum:
 
 def predict_residuals(
     const int32_t[:, ::1] users, const int32_t[:, ::1] ranks,
-    const int64_t[::1] starts, const Entry[::1] entries, int label_bits, double lowest, double step,
+    HistoryReader askers, const double[::1] by_asker, HistoryReader others,
     const double[::1] by_user, const double[::1] by_rank, const float[:, ::1] first_factors,
     float rate, float decay, float prior, int epochs, uint64_t seed,
 ):
     """Each query has a row of `users` and one of `ranks`: its own, its support, then padding.
 
-    A residual is a rating from the Histories, less `by_user` and `by_rank`. `first_factors` has
-    a row for each column of `users`, and then of `ranks`.
+    A residual is a rating less the biases. The query's own user is among `askers`, and those of
+    its support among `others`. `first_factors` has a row for each column of `users`, then `ranks`.
     """
     cdef int64_t height = users.shape[1], breadth = ranks.shape[1], width = first_factors.shape[1]
-    cdef int64_t q, row, column, at, count, attempt, rank
+    cdef int64_t q, row, column, at, count, attempt, user, rated
     results = np.zeros(users.shape[0])
     cdef double[::1] out = results
     cdef int32_t[::1] columns = np.full(by_rank.shape[0], ABSENT, np.int32)
@@ -39,9 +39,10 @@ def predict_residuals(
     cdef int32_t[::1] counts = np.empty(height + breadth, np.int32)
     cdef Side of_users = Side(&factors[0, 0], terms, NULL)
     cdef Side of_items = Side(&factors[height, 0], terms + height, NULL)
-    cdef Entry rank_mask = (<Entry>1 << label_bits) - 1
+    cdef int32_t[::1] history = np.empty(by_rank.shape[0], np.int32)
+    cdef double[::1] ratings = np.empty(by_rank.shape[0])
     cdef uint64_t state
-    cdef double base, residual
+    cdef double bias, residual
     with nogil:
         for q in range(users.shape[0]):
             for column in range(breadth):
@@ -51,12 +52,15 @@ def predict_residuals(
             for row in range(height):
                 if users[q, row] == ABSENT:
                     break
-                base = lowest - by_user[users[q, row]]
-                for at in range(starts[users[q, row]], starts[users[q, row] + 1]):
-                    rank = entries[at] & rank_mask
-                    column = columns[rank]
+                user = users[q, row]
+                if row == 0:
+                    rated, bias = askers.read(user, &history[0], &ratings[0]), by_asker[user]
+                else:
+                    rated, bias = others.read(user, &history[0], &ratings[0]), by_user[user]
+                for at in range(rated):
+                    column = columns[history[at]]
                     samples[count].user, samples[count].item = row, <uint16_t>column
-                    samples[count].value = base + step * (entries[at] >> label_bits) - by_rank[rank]
+                    samples[count].value = ratings[at] - bias - by_rank[history[at]]
                     count += (column != ABSENT) & (row + column > 0)  # never the rating asked for
             for column in range(breadth):
                 if ranks[q, column] != ABSENT:

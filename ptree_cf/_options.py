@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def check_choice(value: T, name: str, choices: Sequence[Any], also: str = "") -> T:
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+    if not (value is None or isinstance(value, str)) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}{also}, not {value!r}")
     return value

@@ -1,6 +1,5 @@
 from collections.abc import Callable
 
-from ptree import Sums
 from ptree.arrays import Array
 from ptree.reducer import Reducer
 from ptree_cf._nearest import Nearest
@@ -16,7 +15,7 @@ class Measure:
         spread: float,
         factors: Array | None = None,
     ) -> None: ...
-    def of(self, sums: Sums[int], rank: int, other_rank: int) -> float: ...
+    def of(self, sums: Array, rank: int, others: Array) -> Array: ...
 
 class Keeper(Reducer):
     def __init__(

@@ -56,15 +56,19 @@ cdef class Measure:
             self.formula.factors, self.formula.squares = &self.factors[0, 0], &self.squares[0]
             self.formula.width = factors.shape[1]
 
-    def of(self, sums, rank, int32_t other_rank):
-        """The similarity of one pair from its six sums."""
-        cdef double laid_out[ALL_SUMS]
-        cdef float similarity
-        for place, total in zip(PUBLIC_ORDER, sums):
-            laid_out[<int>place] = total
-        cdef Pairs pairs = Pairs(rank, 0, &other_rank, 1, &laid_out[0], NULL, 1)
-        self.apply(&pairs, &similarity)
-        return similarity
+    def of(self, sums, int64_t rank, const int32_t[::1] others):
+        """The similarities of one rank to others, from the six sums as rows of an array."""
+        laid_out = np.empty((ALL_SUMS, others.shape[0]))
+        laid_out[list(PUBLIC_ORDER)] = sums
+        cdef double[:, ::1] view = laid_out
+        cdef float[::1] out = np.empty(others.shape[0], np.float32)
+        cdef Pairs pairs = Pairs(rank, 0, NULL, 0, NULL, NULL, others.shape[0])
+        cdef int64_t at
+        for at in range(0, others.shape[0], BLOCK_PAIRS):
+            pairs.partners, pairs.sums = &others[at], &view[0, at]
+            pairs.count = min(BLOCK_PAIRS, others.shape[0] - at)
+            self.apply(&pairs, &out[at])
+        return np.asarray(out)
 
     cdef int apply(self, const Pairs* pairs, float* out) except -1 nogil:
         cdef double given[BLOCK_PAIRS]

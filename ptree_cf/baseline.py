@@ -1,7 +1,16 @@
-"""Baseline: the model that the others have to beat."""
+"""Baseline: the model of ratings that the others have to beat."""
 
+from functools import cached_property
+from typing import Self
+
+from ptree.arrays import Array
+from ptree_cf._scorers import Ordered
 from ptree_cf.effects import Averages
-from ptree_cf.model import Estimates, Model, Queries
+from ptree_cf.explanations import Explanation
+from ptree_cf.histories import Newcomer
+from ptree_cf.model import Learned, Model
+from ptree_cf.predictions import Estimates, Queries
+from ptree_cf.ranking import Choices, Request
 from ptree_cf.ratings import Ratings
 
 
@@ -11,8 +20,32 @@ class Baseline(Model):
     def __init__(self, *, threads: int | None = None) -> None:
         super().__init__(threads)
 
-    def _fit(self, ratings: Ratings) -> None:
-        self._effects = Averages(ratings.columns, self.threads).effects("baseline")
+    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+        self._averages = Averages(ratings.columns, self.threads, learned)
+        self._effects = self._averages.effects("baseline")
+
+    def _learned(self) -> Learned:
+        return self._averages.learned()
 
     def _estimate(self, queries: Queries) -> Estimates:
         return Estimates(self._effects.expected(queries.users, queries.items))
+
+    @cached_property
+    def _scorer(self) -> Ordered:
+        mean, by_user, by_item = self._effects
+        return Ordered(by_item[self.ratings.columns.order], mean + by_user)
+
+    def _rank(self, request: Request, users: Array) -> Choices:
+        return request.choose(self._scorer, users, request.well_rated)
+
+    def _rank_by_rating(self, request: Request, users: Array) -> Choices:
+        return request.choose(self._scorer, users, 0)
+
+    def _explain(self, query: Queries) -> Explanation:
+        return Explanation(self._effects.parts(*query.first))
+
+    def _for_newcomer(self, newcomer: Newcomer) -> Self:
+        view = super()._for_newcomer(newcomer)
+        view._effects = self._averages.of_new_user("baseline", newcomer.items, newcomer.ratings)
+        view.__dict__.pop("_scorer", None)
+        return view

@@ -1,15 +1,21 @@
 """The final vote: a linear mix of models."""
 
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 
-from ptree.arrays import Array
+from ptree.arrays import Array, checked_array
 from ptree_cf._options import check_seed
+from ptree_cf.explanations import Explanation
+from ptree_cf.histories import Newcomer
 from ptree_cf.knn import ItemKNN, UserKNN
 from ptree_cf.memory import budget, check_memory
-from ptree_cf.model import Estimates, Model, Queries, check_model
+from ptree_cf.model import Learned, Model, check_model
+from ptree_cf.predictions import Estimates, Queries
 from ptree_cf.ratings import Ratings
+from ptree_cf.reranking import Reranker
+from ptree_cf.revision import Revision
 from ptree_cf.splits import split
 from ptree_cf.svd import SVD
 
@@ -17,7 +23,7 @@ _HELD_SHARE, _MOST_HELD = 0.1, 20_000
 _PRIOR_RATINGS = 10  # that speak for equal weights
 
 
-class Blend(Model):
+class Blend(Reranker):
     """Predicts a weighted mean of other models' predictions.
 
     The weights are fitted on a part held out from the training ratings. The models are then
@@ -55,17 +61,48 @@ class Blend(Model):
             for model, names in zip(models, unset, strict=True)
         ]
 
-    def _fit(self, ratings: Ratings) -> None:
+    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
         members = self._unfitted_members()
-        self._weights = np.full(len(members), 1 / len(members))
-        if _HELD_SHARE * len(ratings) >= 1:
-            share = min(_HELD_SHARE, _MOST_HELD / len(ratings))
-            train, held = split(ratings, share, seed=self.seed)
-            users, items, values = held.cells()
-            pairs = held.users[users], held.items[items]
-            guesses = [model.with_options().fit(train).predict(*pairs) for model in members]
-            self._weights = _weights_for(np.array(guesses) - values)
-        self._members = [model.fit(ratings) for model in members]
+        weights = self._weigh(members, ratings) if learned is None else learned["weights"]
+        self._weights = checked_array(weights, np.float64, (len(members),))
+        self._members = [
+            model._fit_with(ratings, learned and learned["members"][at])
+            for at, model in enumerate(members)
+        ]
+        self._fit_finder(ratings, learned)
+
+    def _weigh(self, members: list[Model], ratings: Ratings) -> Array:
+        if _HELD_SHARE * len(ratings) < 1:
+            return np.full(len(members), 1 / len(members))
+        train, held = split(ratings, min(_HELD_SHARE, _MOST_HELD / len(ratings)), seed=self.seed)
+        users, items, values = held.cells()
+        pairs = held.users[users], held.items[items]
+        guesses = [model.with_options().fit(train).predict(*pairs) for model in members]
+        return _weights_for(np.array(guesses) - values)
+
+    def _learned(self) -> Learned:
+        members = [model._learned() for model in self._members]
+        return {"weights": self._weights, "members": members, "finder": self._finder._learned()}
+
+    def _update(self, revision: Revision) -> Self:
+        members = [model._update(revision) for model in self._members]
+        updated = self._view(_ratings=revision.ratings, _members=members, _reader=None)
+        updated._fit_finder(revision.ratings, None)
+        return updated
+
+    def _for_newcomer(self, newcomer: Newcomer) -> Self:
+        view = super()._for_newcomer(newcomer)
+        view._members = [model._for_newcomer(newcomer) for model in self._members]
+        return view
+
+    def _explain(self, query: Queries) -> Explanation:
+        shares = zip(self._members, self._weights, strict=True)
+        return Explanation(
+            {
+                f"{at}. {type(model).__name__}": weight * model._estimate(query).values[0]
+                for at, (model, weight) in enumerate(shares, start=1)
+            }
+        )
 
     def _estimate(self, queries: Queries) -> Estimates:
         values = (model._estimate(queries).values for model in self._members)
@@ -78,6 +115,9 @@ def _check_models(models: Iterable[Model]) -> tuple[Model, ...]:
     copies = tuple(check_model(model).with_options() for model in models)
     if not copies:
         raise ValueError("models must have at least one model")
+    for model in copies:
+        if not model.predicts_ratings:
+            raise ValueError(f"Blend mixes predicted ratings, and {model!r} predicts none")
     return copies
 
 

@@ -10,19 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array, aligned_zeros
+from ptree.arrays import Array
 from ptree.tasks import Progress, chunks, run_all
-from ptree_cf._factors import STEP
 from ptree_cf._sgd import Blocks
+from ptree_cf.effects import PRIOR_COUNT
+from ptree_cf.factors import Factors, blank_factors, decays
 from ptree_cf.feature_terms import FeatureTerms, Weights
-from ptree_cf.histories import Histories
+from ptree_cf.histories import Histories, some_histories
 
-BIAS_PRIOR = 3  # as in Baseline
 _TERMS = ("bias", "bias_center", "bias_rate", "bias_loss", "rate", "loss")  # as in kernels.h
 
 _FIRST_SIZE = 0.003  # small factors learn the strongest tastes first, and noise last
 _RATE, _RATE_COUNT = 0.06, 75  # past this many ratings, a row takes smaller steps
-_DECAY, _THIN_DECAY = 0.05, 2
 _COOLING = (0.5, 0.25, 0.125)  # shares of the rate in the last epochs, which have every rating
 _LEAST_GAIN = 1e-3  # in the held-out squared error, for an epoch to count as better
 _FEWEST_HELD = 20
@@ -37,18 +36,6 @@ class Settings(NamedTuple):
     learning_rate: float | None = None
     regularization: float | None = None
     seed: int = 0
-
-
-class Factors(NamedTuple):
-    """A rating is `mean + spread * (b_u + b_i + p_u · q_i)`. Users are by place, items by rank."""
-
-    mean: float
-    spread: float
-    users: Array
-    user_biases: Array
-    items: Array
-    item_biases: Array
-    curve: Array  # a row an epoch: the RMSE in training, and on held-out ratings or NaN
 
 
 class DivergedError(ValueError):
@@ -80,8 +67,8 @@ class Side:
 
     def set_steps(self, rates: Array | float, decays: Array | float) -> None:
         """A bias moves about halfway to its best value in an epoch, however many its ratings."""
-        bias_rates = 0.5 / (self.counts + BIAS_PRIOR)
-        bias_losses = bias_rates * BIAS_PRIOR / self.counts.clip(1)
+        bias_rates = 0.5 / (self.counts + PRIOR_COUNT)
+        bias_losses = bias_rates * PRIOR_COUNT / self.counts.clip(1)
         losses = np.minimum(np.multiply(rates, decays), 1)
         for term, values in enumerate((bias_rates, bias_losses, rates, losses), start=2):
             self.terms[:, term] = values
@@ -91,19 +78,9 @@ def factorize(
     columns: ColumnSet, settings: Settings, threads: int | None, features: Weights | None = None
 ) -> Factors:
     """`features` has a row for each item by rank, and may go on with items that nobody rated."""
-    descent = _Descent(columns, settings, threads, features)
-    while True:
-        try:
-            return descent.run()
-        except DivergedError:
-            if settings.learning_rate is not None or descent.rate < _RATE / 1000:
-                raise
-            descent.rate /= 4  # ratings with far outliers need smaller steps
-
-
-def blank_factors(rows: int, factors: int) -> Array:
-    width = -(-factors // STEP) * STEP
-    return aligned_zeros(rows * width, np.float32).reshape(rows, width)
+    descent = Descent(columns, settings, threads, features)
+    descent.learn()
+    return descent.factors()
 
 
 def standardized(histories: Histories, threads: int | None) -> tuple[Histories, float, float]:
@@ -120,22 +97,32 @@ def standardized(histories: Histories, threads: int | None) -> tuple[Histories, 
     return standard, histories.lowest + histories.step * mean, histories.step * spread
 
 
-class _Descent:
+class Descent:
+    """Learns from every rating, with a few held out; or from all of `only`, which are cells."""
+
     def __init__(
-        self, columns: ColumnSet, settings: Settings, threads: int | None, features: Weights | None
+        self,
+        columns: ColumnSet,
+        settings: Settings,
+        threads: int | None,
+        features: Weights | None,
+        only: tuple[Array, Array, Array] | None = None,
     ) -> None:
         self._settings, self._noise = settings, 1.0
-        self._count = count = int(columns.starts[-1])
-        self.rate = settings.learning_rate or _RATE
+        self._count, self._rate = int(columns.starts[-1]), settings.learning_rate or _RATE
         # RandomState gives the same numbers in every NumPy release.
         self._random = np.random.RandomState(settings.seed)
         histories, self._mean, self._spread = standardized(Histories.of(columns, threads), threads)
-        self._user_order = self._random.permutation(columns.size)
+        if only is not None:
+            histories = some_histories(columns, *only)._replace(
+                lowest=histories.lowest, step=histories.step
+            )
+        self._user_order = self._random.permutation(np.flatnonzero(np.diff(histories.starts)))
         self._user_counts = columns.row_counts(threads)[self._user_order]
 
-        share = min(0.1, 15 / math.sqrt(count))
-        chooses = settings.epochs is None or settings.regularization is None
-        held = share if chooses and share * count >= _FEWEST_HELD else 0
+        share = min(0.1, 15 / math.sqrt(self._count))
+        chooses = only is None and (settings.epochs is None or settings.regularization is None)
+        held = share if chooses and share * self._count >= _FEWEST_HELD else 0
         self._blocks = Blocks(
             histories, self._user_order, len(columns), held, settings.seed, threads
         )
@@ -144,7 +131,22 @@ class _Descent:
         self._item_counts = np.pad(columns.counts[columns.order], (0, len(unrated)))[order]
         self._features = None if features is None else features[order]
 
-    def run(self) -> Factors:
+    def learn(self) -> None:
+        while True:
+            try:
+                with np.errstate(all="ignore"):  # what overflows is reported as divergence
+                    return self._run()
+            except DivergedError:
+                if self._settings.learning_rate is not None or self._rate < _RATE / 1000:
+                    raise
+                self._rate /= 4  # ratings with far outliers need smaller steps
+
+    def factors(self) -> Factors:
+        sides = *self._users.sorted(self._user_order), *self._items.sorted(self._item_order)
+        curve = self._spread * np.sqrt(self._curve)
+        return Factors(self._mean, self._spread, self._noise, *sides, curve)
+
+    def _run(self) -> None:
         epochs = self._settings.epochs or (None if self._blocks.held else _PLAIN_EPOCHS)
         cooling = _COOLING[:epochs]
         self._progress = Progress("epochs", 1)
@@ -157,11 +159,9 @@ class _Descent:
         left = 1 - self._progress.share
         for share in cooling:
             self._epoch(share, with_held=True, progress=left / len(cooling))
-
-        sides = *self._users.sorted(self._user_order), *self._items.sorted(self._item_order)
-        if not all(np.isfinite(array).all() for array in sides):
+        sides = self._users, self._items
+        if not all(np.isfinite(side.factors.sum() + side.biases.sum()) for side in sides):
             raise self._diverged()
-        return Factors(self._mean, self._spread, *sides, self._spread * np.sqrt(self._curve))
 
     def _search(self) -> None:
         """Learn until the held-out error stops falling."""
@@ -210,10 +210,9 @@ class _Descent:
         for side in sides:
             counts = side.counts.clip(1)
             paces = 1 if settings.learning_rate else np.sqrt(np.minimum(1, _RATE_COUNT / counts))
-            # The noisier the ratings, the less a factor should trust each of them.
-            decays = min(self._noise, 1) * (_DECAY + _THIN_DECAY / counts)
-            given = settings.regularization
-            side.set_steps(share * self.rate * paces, decays if given is None else given)
+            side.set_steps(
+                share * self._rate * paces, decays(counts, self._noise, settings.regularization)
+            )
         error = blocks.descend(*sides, self._random.permutation(blocks.groups), with_held)
         if not error < _DIVERGED:
             raise self._diverged()
@@ -227,6 +226,6 @@ class _Descent:
 
     def _diverged(self) -> DivergedError:
         return DivergedError(
-            f"the factors diverged at a learning rate of {self.rate:g}: lower learning_rate"
+            f"the factors diverged at a learning rate of {self._rate:g}: lower learning_rate"
             + (", or leave it unset" if self._settings.learning_rate else "")
         )

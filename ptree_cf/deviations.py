@@ -1,36 +1,68 @@
 """How much higher each item is rated than each other, by the users who rated both."""
 
+from typing import Any
+
 import numpy as np
 
 from ptree import ColumnSet, PairSums
 from ptree.arrays import Array
+from ptree_cf._amendment import sum_amended_terms
+from ptree_cf._choosing import HistoryReader
 from ptree_cf._deviations import NARROW_LIMIT, WIDE_WORDS, DeviationKeeper, sum_terms
+from ptree_cf.delta import Delta
 from ptree_cf.histories import Histories
 from ptree_cf.pair_tables import PairTables, Table
 
 
 class Deviations(PairTables):
+    """A vote is three arrays over the queries: Σ w (r_uj + dev_ij), Σ w and the number of terms."""
+
     stage = "deviations"
 
-    def __init__(self, columns: ColumnSet, memory: int, threads: int | None) -> None:
-        grid, count = columns.grid, len(columns)
-        self._sums = PairSums(columns, column_offsets=np.full(count, grid.origin))
+    def __init__(
+        self, columns: ColumnSet, memory: int, threads: int | None, learned: dict[str, Any] | None
+    ) -> None:
+        self.columns, grid = columns, columns.grid
+        self._sums = PairSums(columns, column_offsets=np.full(len(columns), grid.origin))
         is_wide = columns.counts[columns.order] >= NARROW_LIMIT / max(grid.top, 1)
-        self._wide_rows = int(is_wide.sum())
-        super().__init__(columns, np.where(is_wide, WIDE_WORDS, 1), True, memory, threads)
+        self._shape = len(columns), int(is_wide.sum())
+        super().__init__(columns, np.where(is_wide, WIDE_WORDS, 1), True, memory, threads, learned)
 
     def _fill(self, ranks: Array | None, table: Table, stage: str | None) -> None:
-        keeper = DeviationKeeper(table, self._wide_rows, self._columns.grid.step)
+        keeper = DeviationKeeper(table, self._shape[1], self.columns.grid.step)
         self._sums.reduce(keeper, ranks, threads=self._threads, stage=stage)
 
-    def votes(self, users: Array, items: Array, weighted: bool) -> Array:
-        """Σ w (r_uj + dev_ij), Σ w and the number of terms, each an array over the queries."""
-        histories = Histories.of(self._columns, self._threads)
-        shape = len(self._columns), self._wide_rows
+    def votes(self, histories: Histories, users: Array, items: Array, weighted: bool) -> Array:
+        def work(table: Table, ranks: Array, users: Array) -> Array:
+            return sum_terms(table, ranks, users, *histories[:3], *self._shape, weighted)
+
+        return self._in_ratings(self.look_up(work, items, users), histories.lowest, histories.step)
+
+    def amended_votes(self, delta: Delta, users: Array, items: Array) -> Array:
+        """Weighted votes after the changes in `delta`, for its places."""
+        terms = *self._shape, HistoryReader(delta.codes), delta
 
         def work(table: Table, ranks: Array, users: Array) -> Array:
-            return sum_terms(table, ranks, users, *histories[:3], *shape, weighted)
+            return sum_amended_terms(table, ranks, users, *terms)
 
-        weights, codes, deviations, found = self.look_up(work, items, users).T
-        ratings = histories.lowest * weights + histories.step * codes
-        return np.array([ratings + self._columns.grid.line[1] * deviations, weights, found])
+        sums, is_stored = np.empty((len(users), 4)), items < len(self.columns)
+        sums[is_stored] = self.look_up(work, items[is_stored], users[is_stored])
+        new = np.flatnonzero(~is_stored)
+        new = new[items[new].argsort()]
+        sums[new] = work(self._kept, items[new], users[new])
+        return self._in_ratings(sums, *self.columns.grid.line)
+
+    def terms(self, histories: Histories, user: int, item: int) -> tuple[Array, ...]:
+        """The user's items that share a rater with `item`; their ratings, deviations, supports."""
+        ranks, ratings = histories.of_user(user)
+        places = np.arange(len(ranks) + 1)
+        singly = histories._replace(starts=histories.starts[user] + places)
+        users = places[:-1].astype(np.int32)
+        totals, supports, _ = self.votes(singly, users, np.full_like(users, item), True)
+        columns = self.columns.order[ranks], ratings, totals / supports.clip(1) - ratings, supports
+        return tuple(column[supports > 0] for column in columns)
+
+    def _in_ratings(self, sums: Array, lowest: float, step: float) -> Array:
+        weights, codes, deviations, terms = sums.T
+        totals = lowest * weights + step * codes + self.columns.grid.line[1] * deviations
+        return np.array([totals, weights, terms])

@@ -1,17 +1,20 @@
 """Means and biases: what a rating is expected to be before any neighbour votes."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array
+from ptree.arrays import Array, checked_array
 from ptree.tasks import Progress
 from ptree_cf.ids import UNKNOWN
 
+if TYPE_CHECKING:
+    from ptree_cf.delta import AmendedColumns
+
 _ROUNDS = 10
-_PRIOR_COUNT = 3
+PRIOR_COUNT = 3
 
 
 class Effects(NamedTuple):
@@ -25,13 +28,30 @@ class Effects(NamedTuple):
         by_user = np.where(users == UNKNOWN, 0, self.by_user[users])
         return self.mean + by_user + np.where(items == UNKNOWN, 0, self.by_item[items])
 
+    def parts(self, user: int, item: int) -> dict[str, float]:
+        by_user = 0 if user == UNKNOWN else float(self.by_user[user])
+        by_item = 0 if item == UNKNOWN else float(self.by_item[item])
+        return {"mean": self.mean, "user bias": by_user, "item bias": by_item}
+
 
 class Averages:
     """The averages of a set of ratings, in its grid's units. Each is computed when first needed."""
 
-    def __init__(self, columns: ColumnSet, threads: int | None) -> None:
+    def __init__(
+        self,
+        columns: "ColumnSet | AmendedColumns",
+        threads: int | None,
+        learned: dict[str, Any] | None = None,
+    ) -> None:
         self._columns, self._threads = columns, threads
         self._effects: dict[str | None, Effects] = {}
+        if learned is not None:
+            sizes = zip(learned["biases"], (columns.size, len(columns)), strict=True)
+            by_user, by_item = (checked_array(by, np.float64, (size,)) for by, size in sizes)
+            self.biases = by_user, by_item
+
+    def learned(self) -> dict[str, Any]:
+        return {"biases": self.biases}
 
     @cached_property
     def _item_sums(self) -> Array:
@@ -43,7 +63,7 @@ class Averages:
 
     @cached_property
     def mean(self) -> float:
-        return float(self._item_sums.sum() / self._columns.starts[-1])
+        return float(self._item_sums.sum() / self._columns.counts.sum())
 
     @cached_property
     def item_means(self) -> Array:
@@ -63,9 +83,9 @@ class Averages:
         progress, by_user = Progress("biases", _ROUNDS), None
         for _ in range(_ROUNDS):
             from_users = 0 if by_user is None else columns.column_sums(by_user, threads)
-            by_item = (item_excess - from_users) / (_PRIOR_COUNT + item_counts)
+            by_item = (item_excess - from_users) / (PRIOR_COUNT + item_counts)
             by_user = (user_excess - columns.row_sums(by_item, threads)) / (
-                _PRIOR_COUNT + user_counts
+                PRIOR_COUNT + user_counts
             )
             progress.advance(1)
         assert by_user is not None
@@ -82,3 +102,17 @@ class Averages:
             units = 10.0**self._columns.grid.decimals
             self._effects[kind] = Effects(self.mean / units, by_user / units, by_item / units)
         return self._effects[kind]
+
+    def of_new_user(self, kind: str | None, items: Array, ratings: Array) -> Effects:
+        """The effects, in which user 0 is one who gave `items` these `ratings`."""
+        effects = self.effects(kind)
+        excess = (ratings - effects.mean - effects.by_item[items]).sum()
+        bias = excess / (PRIOR_COUNT + len(items)) if kind == "baseline" else 0
+        return effects._replace(by_user=np.array([bias], float))
+
+    def of_new_item(self, kind: str | None, users: Array, ratings: Array) -> Effects:
+        """The effects, in which item 0 is one that `users` gave these `ratings`."""
+        effects = self.effects(kind)
+        excess = (ratings - effects.mean - effects.by_user[users]).sum()
+        bias = excess / (len(users) + PRIOR_COUNT * (kind == "baseline")) if kind else 0
+        return effects._replace(by_item=np.array([bias], float))

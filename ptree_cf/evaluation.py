@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptree.arrays import Array
+from ptree.arrays import Array, check_whole
+from ptree_cf.ids import UNKNOWN
 from ptree_cf.model import Model, check_model
 from ptree_cf.ratings import Ratings, check_ratings
 from ptree_cf.splits import By, folds_of
@@ -14,17 +15,24 @@ from ptree_cf.splits import By, folds_of
 if TYPE_CHECKING:
     import polars as pl
 
+USUAL_N = 10
 
-def evaluate(model: Model, test: Ratings) -> dict[str, float]:
-    """A fitted model's `rmse`, `mae` and share of `fallbacks`, over every rating in `test`."""
+
+def evaluate(model: Model, test: Ratings, n: int | None = None) -> dict[str, float]:
+    """A fitted model's `rmse`, `mae` and share of `fallbacks`, over every rating in `test`.
+
+    With `n`, also the `ndcg`, `precision`, `recall` and `coverage` of its top-n lists. Where
+    there are no ratings to predict, there are only those, and `n` is 10 unless it is given.
+    """
     check_model(model)
     check_ratings(test)
-    if test.is_purchase_log:
-        raise ValueError("a purchase log has no ratings to test predictions against")
+    if not model.predicts_ratings or model.ratings.is_purchase_log or test.is_purchase_log:
+        return _score_lists(model, test, USUAL_N if n is None else n)
     users, items, values = test.cells()
     table = model.predict(test.users[users], test.items[items], details=True)
     fallbacks = 1 - table["fallback"].null_count() / len(table)
-    return errors(table["prediction"].to_numpy(), values) | {"fallbacks": fallbacks}
+    scores = errors(table["prediction"].to_numpy(), values) | {"fallbacks": fallbacks}
+    return scores if n is None else scores | _score_lists(model, test, n)
 
 
 def errors(predicted: Array, actual: Array) -> dict[str, float]:
@@ -32,14 +40,45 @@ def errors(predicted: Array, actual: Array) -> dict[str, float]:
     return {"rmse": float(np.sqrt(np.square(misses).mean())), "mae": float(misses.mean())}
 
 
+def _score_lists(model: Model, test: Ratings, n: int) -> dict[str, float]:
+    """Every test rating is relevant. Means are over the known users who have one."""
+    n, known = check_whole(n, "n", 1), model.ratings
+    is_known = known.user_ids.find(test.users) != UNKNOWN
+    if not is_known.any():
+        raise ValueError("the model knows none of the test users, so it has no lists to score")
+    lists = model.recommend(test.users[is_known], n)
+    users = test.user_ids.find(lists["user"].to_numpy())
+    listed_items = lists["item"].to_numpy()
+    items = test.item_ids.find(listed_items)
+    is_hit = ~np.isnan(test.values_at(users, items))
+    relevant = test.columns.row_counts()[is_known]
+    discounts = 1 / np.log2(1 + lists["rank"].to_numpy())
+    hits, gains = (
+        np.bincount(users, is_hit * weights, len(test.users))[is_known]
+        for weights in (1, discounts)
+    )
+    best = np.cumsum(1 / np.log2(2 + np.arange(min(n, relevant.max()))))
+    return {
+        "ndcg": float(np.mean(gains / best.take(relevant - 1, mode="clip"))),
+        "precision": float(hits.mean() / n),
+        "recall": float(np.mean(hits / relevant)),
+        "coverage": len(np.unique(known.item_ids.find(listed_items))) / len(known.items),
+    }
+
+
 def cross_validate(
-    model: Model, ratings: Ratings, folds: int = 5, seed: int = 0, by: By = "random"
+    model: Model,
+    ratings: Ratings,
+    folds: int = 5,
+    seed: int = 0,
+    by: By = "random",
+    n: int | None = None,
 ) -> pl.DataFrame:
-    """A row for each fold: fold, rmse, mae, fallbacks. `model` itself is left as it is."""
+    """A row for each fold, with the scores of `evaluate`. `model` itself is left as it is."""
     import polars as pl
 
     check_model(model)
     return pl.DataFrame(
-        {"fold": fold, **evaluate(model.with_options().fit(train), test)}
+        {"fold": fold, **evaluate(model.with_options().fit(train), test, n)}
         for fold, (train, test) in enumerate(folds_of(ratings, folds, seed, by), start=1)
     )

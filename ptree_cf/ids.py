@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 UNKNOWN = -1
+_FEW = 100  # strings that are sooner copied one by one than gathered
 _TABLE_ROOM = 4  # a table by id is worth building if it has at most this many places an id
 
 
@@ -54,9 +55,37 @@ class Ids:
     def subset(self, places: Array) -> Ids:
         return Ids(self.values[places], self.role)
 
-    def series(self, places: Array) -> pl.Series:
+    def union(self, other: Ids) -> Ids:
+        new = other.values[self.find(other.values) == UNKNOWN] if len(self) else other.values
+        return Ids(np.insert(self.values, self.values.searchsorted(new), new), self.role)
+
+    def series(self, places: Array, name: str = "") -> pl.Series:
         """The ids at `places`, for a table."""
-        return as_series(self.values[places]) if self.type is int else self._text.gather(places)
+        if self.type is int or len(places) <= _FEW:
+            return as_series(self.values[places], name)
+        return self._series.gather(places).alias(name)
+
+    def given(self, raw: Array) -> Ids:
+        """Ids that a caller gave, for `series`. If there are none, these lend their type."""
+        return Ids(raw, self.role) if len(raw) else self
+
+    def repeated(self, raw: Array | None, place: int, count: int) -> pl.Series:
+        """One id and its place, or without one a null, under the role's name."""
+        if raw is None:
+            return self._null.new_from_index(0, count)
+        if place == UNKNOWN:
+            return as_series(raw.repeat(count), self.role)
+        return self._series.new_from_index(place, count)
+
+    def distinct(self, ids: Any) -> tuple[Array, Array]:
+        """Each of `ids` once, in their order, and its place or UNKNOWN."""
+        if type(ids) is self.type is int and abs(ids) < 2**63:
+            raw = np.array([ids])
+        else:
+            raw = as_ids(ids, self.role)
+        if len(raw) > 1:
+            raw = raw[np.sort(np.unique(raw, return_index=True)[1])]
+        return raw, self.find(raw)
 
     def find(self, raw: Array) -> Array:
         """The place of each id from `as_ids`, or UNKNOWN."""
@@ -70,6 +99,10 @@ class Ids:
             )
         if self.type is str:
             return np.fromiter(map(self._by_text.get, raw, repeat(UNKNOWN)), np.int32, len(raw))
+        if len(raw) == 1:
+            at = int(self.values.searchsorted(one := raw.item()))
+            places[0] = at if at < len(self.values) and self.values.item(at) == one else UNKNOWN
+            return places
         span = int(self.values[-1]) - int(self.values[0])
         search = self._by_table() if span <= _TABLE_ROOM * len(raw) else self._by_bisection
         run_all(lambda chunk: search(raw[chunk], places[chunk]), chunks(len(raw)))
@@ -87,8 +120,12 @@ class Ids:
         return int(self.places([one_id])[0])
 
     @cached_property
-    def _text(self) -> pl.Series:
-        return as_series(self.values)
+    def _null(self) -> pl.Series:
+        return as_series(self.values[:0], self.role).extend_constant(None, 1)
+
+    @cached_property
+    def _series(self) -> pl.Series:
+        return as_series(self.values, self.role)
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
@@ -158,12 +195,12 @@ def as_ids(ids: Any, role: str) -> Array:
     return _from_objects(array.tolist(), role)
 
 
-def as_series(raw: Array) -> pl.Series:
+def as_series(raw: Array, name: str = "") -> pl.Series:
     import polars as pl
 
     if _type_of(raw) is str:
-        return pl.Series(raw.tolist(), dtype=pl.String)
-    return pl.Series(raw.astype(np.int64, copy=False))
+        return pl.Series(name, raw.tolist(), dtype=pl.String)
+    return pl.Series(name, raw.astype(np.int64, copy=False))
 
 
 def _type_of(raw: Array) -> type:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array, is_missing, starts_of
+from ptree.arrays import Array, checked_array, is_missing, starts_of
 from ptree_cf._layout import find_column
 from ptree_cf.feature_terms import Weights
 from ptree_cf.ids import UNKNOWN, Ids
@@ -79,6 +79,21 @@ class ItemFeatures:
         starts = starts_of(np.bincount(items[kept], minlength=len(ids)))
         features = np.unique(features[kept], return_inverse=True)[1].astype(np.int32)
         return cls(ids, starts, features, weights[kept].astype(np.float32))
+
+    def to_stored(self) -> dict[str, Array]:
+        arrays = {"starts": self.starts, "features": self.features, "weights": self.weights}
+        return self.ids.to_stored() | arrays
+
+    @classmethod
+    def from_stored(cls, arrays: dict[str, Array]) -> ItemFeatures:
+        ids = Ids.from_stored(arrays, "item")
+        starts = checked_array(arrays["starts"], np.int64, (len(ids) + 1,))
+        features = checked_array(arrays["features"], np.int32, (starts[-1],))
+        if starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+            raise ValueError("the item features are out of order")
+        return cls(
+            ids, starts, features, checked_array(arrays["weights"], np.float32, features.shape)
+        )
 
     def by_rank(self, ratings: Ratings) -> tuple[Weights, Array]:
         """A matrix of the rated items by rank and then the others, and each id's row in it."""

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from ptree import ColumnSet
-from ptree.arrays import check_whole
+from ptree.arrays import Array, check_whole
+from ptree_cf._choosing import HistoryReader
 from ptree_cf._options import check_choice, check_flag, check_number
+from ptree_cf._scorers import LikedByNeighbors
+from ptree_cf.effects import Averages
+from ptree_cf.explanations import Explanation
+from ptree_cf.histories import Histories, Newcomer
 from ptree_cf.memory import budget, check_memory
-from ptree_cf.model import Estimates, Model, Queries
+from ptree_cf.model import Learned, Model
+from ptree_cf.neighborhoods import KEPT_NEAREST, Lists, Neighborhoods
+from ptree_cf.outsider import Outsider
+from ptree_cf.predictions import Estimates, Queries
+from ptree_cf.ranking import Choices, Request
 from ptree_cf.ratings import Ratings
-from ptree_cf.similarity import CORRECTIONS, SIMILARITIES, Function
+from ptree_cf.similarity import CORRECTIONS, SIMILARITIES, Function, Similarity
+from ptree_cf.top_lists import TopLists
 from ptree_cf.voting import Rules, Voting
 
 if TYPE_CHECKING:
@@ -21,7 +31,7 @@ EFFECTS = (None, "item", "baseline")
 
 
 class _KNN(Model):
-    _needs_ratings = False
+    needs_ratings = False
     _options_after_fit = ("k", "effects", "damping", "closed")
 
     def __init__(
@@ -54,7 +64,7 @@ class _KNN(Model):
     def _columns_of(self, ratings: Ratings) -> ColumnSet:
         """A column for each of those that can be neighbours."""
 
-    def _fit(self, ratings: Ratings) -> None:
+    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
         name, correction = self.similarity_option, self.correction
         if name == "auto":
             name = "cooccurrence" if ratings.is_purchase_log else "baseline"
@@ -68,7 +78,19 @@ class _KNN(Model):
                         "use the default, similarity='cooccurrence' with no correction"
                     )
         columns = self._columns_of(ratings)
-        self._voting = Voting(columns, name, correction, budget(self.memory), self.threads)
+        counted = None
+        if self.similarity_option == "auto" and (name, correction) != ("cooccurrence", None):
+            similarity = Similarity(columns, Averages(columns, self.threads), "cooccurrence", None)
+            counted = Neighborhoods(similarity, 0, self.threads, learned and learned["lists"])
+        memory = budget(self.memory)
+        self._voting = Voting(columns, name, correction, memory, self.threads, learned, counted)
+        self._lists = TopLists(counted or self._voting.neighborhoods, ratings.columns, self.threads)
+
+    def _learned(self) -> Learned:
+        is_shared = self._lists.neighborhoods is self._voting.neighborhoods
+        return self._voting.learned() | {
+            "lists": {} if is_shared else self._lists.neighborhoods.learned()
+        }
 
     @property
     def _rules(self) -> Rules:
@@ -111,6 +133,26 @@ class ItemKNN(_KNN):
     def _estimate(self, queries: Queries) -> Estimates:
         return self._voting.estimate(queries, self._rules)
 
+    def _explain(self, query: Queries) -> Explanation:
+        return self._voting.explain(query, self._rules)
+
+    def _learned(self) -> Learned:
+        self._lists.neighborhoods.kept_nearest()  # or each process that loads it would find them
+        return super()._learned()
+
+    def _rank(self, request: Request, users: Array) -> Choices:
+        return request.choose(self._lists.scorer, users)
+
+    def _explain_rank(self, query: Queries) -> Explanation:
+        ranks, ratings = self._histories.of_user(query.users[0])
+        lists = self._lists.neighborhoods.nearest(query.items, KEPT_NEAREST)
+        return Explanation({}, self._lists.liked(lists, self.ratings.columns.order[ranks], ratings))
+
+    def _for_newcomer(self, newcomer: Newcomer) -> Self:
+        view = super()._for_newcomer(newcomer)
+        view._voting = self._voting.for_new_user(newcomer)
+        return view
+
 
 class UserKNN(_KNN):
     """Predicts a rating from the item's ratings by the k most similar users.
@@ -133,4 +175,34 @@ class UserKNN(_KNN):
         return ratings.columns.transposed(self.threads)
 
     def _estimate(self, queries: Queries) -> Estimates:
-        return self._voting.estimate(Queries(queries.items, queries.users), self._rules)
+        return self._voting.estimate(queries.swapped, self._rules)
+
+    def _explain(self, query: Queries) -> Explanation:
+        return self._voting.explain(query.swapped, self._rules)._replace(are_users=True)
+
+    def _nearest_users(self, users: Array) -> Lists:
+        if self._newcomer is None:
+            return self._lists.neighborhoods.nearest(users, KEPT_NEAREST)
+        outsider = Outsider(self._lists.neighborhoods.similarity, *self._newcomer[:2], self.threads)
+        return outsider.nearest(users, KEPT_NEAREST)
+
+    def _rank(self, request: Request, users: Array) -> Choices:
+        histories = HistoryReader(Histories.of(request.columns, self.threads))
+
+        def rank(block: Array) -> Choices:
+            lists = self._nearest_users(block)
+            return request.choose(
+                LikedByNeighbors(lists, histories, self._lists.least_liked), block
+            )
+
+        return request.in_blocks(users, KEPT_NEAREST, rank)
+
+    def _explain_rank(self, query: Queries) -> Explanation:
+        raters, ratings = self.ratings.columns.entries(slice(query.items[0], query.items[0] + 1))
+        neighbors = self._lists.liked(self._nearest_users(query.users), raters, ratings)
+        return Explanation({}, neighbors, are_users=True)
+
+    def _for_newcomer(self, newcomer: Newcomer) -> Self:
+        view = super()._for_newcomer(newcomer)
+        view._voting = self._voting.for_new_item(newcomer.items, newcomer.ratings)
+        return view

@@ -1,17 +1,25 @@
 """A factorisation for each prediction, as Lu and Perrizo proposed."""
 
+from typing import Self
+
 import numpy as np
 
 from ptree import PTree
 from ptree.arrays import Array, check_whole
 from ptree.tasks import Progress, chunks, quietly, run
+from ptree_cf._choosing import HistoryReader
 from ptree_cf._local import predict_residuals
 from ptree_cf._options import check_seed
-from ptree_cf.descent import blank_factors, standardized
+from ptree_cf.descent import standardized
+from ptree_cf.explanations import Explanation
+from ptree_cf.factors import blank_factors
+from ptree_cf.histories import Newcomer
 from ptree_cf.ids import UNKNOWN
 from ptree_cf.memory import budget, check_memory
-from ptree_cf.model import Estimates, Model, Queries
+from ptree_cf.model import Learned
+from ptree_cf.predictions import Estimates, Queries
 from ptree_cf.ratings import Ratings
+from ptree_cf.reranking import Reranker
 from ptree_cf.svd import check_factors
 from ptree_cf.voting import Voting
 
@@ -20,7 +28,7 @@ _FIRST_SIZE, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS = 0.03, 0.05, 0.1, 10, 15
 _BATCH_NEIGHBORS, _TASK_QUERIES = 1 << 22, 64
 
 
-class LocalSVD(Model):
+class LocalSVD(Reranker):
     """Predicts μ + b_u + b_i plus a residual, from a factorisation trained for that pair alone.
 
     It is trained on the ratings among the user, the item and their support:
@@ -58,13 +66,29 @@ class LocalSVD(Model):
             PTree.from_indices(items[items != UNKNOWN], len(ratings.items)),
         )
 
-    def _fit(self, ratings: Ratings) -> None:
+    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
         columns, memory, threads = ratings.columns, budget(self.memory, 2), self.threads
         self._by_item, self._by_user = (
-            Voting(side, "baseline", "shrink", memory, threads)
-            for side in (columns, columns.transposed(threads))
+            Voting(side, "baseline", "shrink", memory, threads, learned and learned[name])
+            for name, side in (("by_item", columns), ("by_user", columns.transposed(threads)))
         )
-        self._histories, _, self._spread = standardized(self._by_item.histories, threads)
+        self._standard, self._mean, self._spread = standardized(self._by_item.histories, threads)
+        self._fit_finder(ratings, learned)
+
+    def _learned(self) -> Learned:
+        votes = {"by_item": self._by_item.learned(), "by_user": self._by_user.learned()}
+        return votes | {"finder": self._finder._learned()}
+
+    def _for_newcomer(self, newcomer: Newcomer) -> Self:
+        view = super()._for_newcomer(newcomer)
+        view._by_item = self._by_item.for_new_user(newcomer)
+        view._by_user = self._by_user.for_new_item(newcomer.items, newcomer.ratings)
+        return view
+
+    def _explain(self, query: Queries) -> Explanation:
+        parts = self._by_item.effects("baseline").parts(*query.first)
+        residual = float(self._estimate(query).values[0]) - sum(parts.values())
+        return Explanation(parts | {"local factorization": residual})
 
     def _support(self, users: Array, items: Array) -> tuple[Array, Array]:
         return (
@@ -73,7 +97,7 @@ class LocalSVD(Model):
         )
 
     def _estimate(self, queries: Queries) -> Estimates:
-        values = self._by_item.averages.effects("baseline").expected(queries.users, queries.items)
+        values = self._by_item.effects("baseline").expected(queries.users, queries.items)
         neighbors, known = np.zeros(len(values), np.int32), queries.known
         known = known[queries.users[known].argsort()]  # a user's similarities are computed once
         progress = Progress("predicting", len(known))
@@ -88,13 +112,19 @@ class LocalSVD(Model):
 
     def _residuals(self, users: Array, items: Array, progress: Progress) -> Array:
         """In standard deviations. Each row has a query's own user or item, then its support."""
-        columns, effects = self.ratings.columns, self._by_item.averages.effects("baseline")
-        ranks, spread = np.where(items == UNKNOWN, UNKNOWN, columns.ranks[items]), self._spread or 1
-        biases = effects.by_user / spread, effects.by_item[columns.order] / spread
+        columns, spread = self.ratings.columns, self._spread or 1
+        ranks = np.where(items == UNKNOWN, UNKNOWN, columns.ranks[items])
+        _, by_user, by_item = self._by_item.averages.effects("baseline")
+        own = self._histories
+        own = own._replace(lowest=(own.lowest - self._mean) / spread, step=own.step / spread)
+        sides = (
+            *(HistoryReader(own), self._by_item.effects("baseline").by_user / spread),
+            *(HistoryReader(self._standard), by_user / spread, by_item[columns.order] / spread),
+        )
         first = blank_factors(users.shape[1] + items.shape[1], self.factors)
         draws = np.random.RandomState(self.seed).uniform(-1, 1, (len(first), self.factors))
         first[:, : self.factors] = _FIRST_SIZE * draws
-        terms = *self._histories, *biases, first, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS, self.seed
+        terms = *sides, first, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS, self.seed
 
         def work(part: slice) -> Array:
             return predict_residuals(users[part], ranks[part], *terms)

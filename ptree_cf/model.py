@@ -1,78 +1,88 @@
-"""What every model shares: fitting, id handling, clipping and the reasons for fallbacks."""
+"""The interface of every model. It deals with ids and options; a subclass works on places."""
 
 from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from ptree.arrays import Array, check_whole
-from ptree_cf.ids import UNKNOWN, as_ids, as_series, is_one_id
-from ptree_cf.ratings import Ratings, check_ratings
+from ptree.storage import PathLike
+from ptree_cf._choosing import HistoryReader
+from ptree_cf._options import check_choice, check_flag
+from ptree_cf.explanations import Explanation
+from ptree_cf.histories import Histories, Newcomer
+from ptree_cf.ids import UNKNOWN, as_ids, is_one_id
+from ptree_cf.predictions import Estimates, Queries, details_table, paired_ids
+from ptree_cf.ranking import Choices, Request, as_table, denied_ranks
+from ptree_cf.ratings import Catalog, Ratings, check_ratings
+from ptree_cf.revision import Revision
 
 if TYPE_CHECKING:
     import polars as pl
 
-FALLBACKS = ("unknown user", "unknown item", "unknown user and item", "no neighbors")
-
-
-class Queries(NamedTuple):
-    """Pairs to predict, as places in the training ids, which may be UNKNOWN."""
-
-    users: Array
-    items: Array
-    item_ids: Array | None = None  # for a model that knows items that nobody has rated
-
-    @property
-    def known(self) -> Array:
-        return np.flatnonzero((self.users != UNKNOWN) & (self.items != UNKNOWN))
-
-
-class Estimates(NamedTuple):
-    values: Array
-    neighbors: Array | None = None  # how many voted, in a model that has them
+Learned = dict[str, Any]  # arrays, numbers and models, in dictionaries and lists
 
 
 class Model(ABC):
-    """A subclass keeps each option under its own name, and works on places instead of ids."""
+    """A subclass keeps each option under its own name."""
+
+    predicts_ratings: ClassVar[bool] = True
+    needs_ratings: ClassVar[bool] = True
+    _options_after_fit: ClassVar[tuple[str, ...]] = ()  # those that `_fit` does not read
 
     _ratings: Ratings | None = None
-    _needs_ratings: ClassVar[bool] = True
-    _options_after_fit: ClassVar[tuple[str, ...]] = ()  # those that `_fit` does not read
+    _newcomer: Newcomer | None = None
+    _reader: HistoryReader | None = None
 
     def __init__(self, threads: int | None) -> None:
         self.threads = None if threads is None else check_whole(threads, "threads", 1)
 
     @abstractmethod
-    def _fit(self, ratings: Ratings) -> None: ...
+    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+        """With `learned`, take that instead of learning it. It may come from a damaged file."""
 
     @abstractmethod
+    def _learned(self) -> Learned | None:
+        """What is costly or impossible to learn again from the ratings."""
+
     def _estimate(self, queries: Queries) -> Estimates:
         """Unclipped predictions."""
+        raise NotImplementedError
+
+    def _rank(self, request: Request, users: Array) -> Choices:
+        """The lists of `users`, who may be UNKNOWN."""
+        return request.by_prediction(self._predict_places, users, request.well_rated)
+
+    def _rank_by_rating(self, request: Request, users: Array) -> Choices:
+        return request.by_prediction(self._predict_places, users, 0)
+
+    def _explain(self, query: Queries) -> Explanation:
+        """One unclipped prediction."""
+        raise NotImplementedError
+
+    def _explain_rank(self, query: Queries) -> Explanation:
+        """One score of `_rank`."""
+        return self._explain(query)
+
+    def _for_newcomer(self, newcomer: Newcomer) -> Self:
+        """A view of this model in which the newcomer is user 0, and the only one to ask about."""
+        return self._view(_newcomer=newcomer, _reader=None)
+
+    def _update(self, revision: Revision) -> Self:
+        return self.with_options().fit(revision.ratings)
 
     def fit(self, ratings: Ratings) -> Self:
         """Learn from `ratings`, and return the model."""
-        check_ratings(ratings)
-        if ratings.is_purchase_log and self._needs_ratings:
-            raise ValueError(
-                f"{type(self).__name__} needs ratings, and this is a purchase log: use ItemKNN"
-            )
-        self._ratings = None  # so that a fit that stops halfway leaves no mixed model
-        self._fit(ratings)
-        self._ratings = ratings
-        return self
+        return self._fit_with(ratings, None)
 
     @property
     def ratings(self) -> Ratings:
         """What the model was fitted on."""
         return self._check_fitted()
-
-    def _check_fitted(self) -> Ratings:
-        if self._ratings is None:
-            raise ValueError(f"this {type(self).__name__} is not fitted: call fit(ratings) first")
-        return self._ratings
 
     def predict(self, users: Any, items: Any, *, clip: bool = True, details: bool = False) -> Any:
         """The predicted rating of each pair, as a float array clipped to the ratings' scale.
@@ -81,23 +91,107 @@ class Model(ABC):
         With `details`, a table: user, item, prediction, neighbors if the model has them, and
         fallback, which is null or the reason why the model could not do its full work.
         """
-        ratings = self.ratings
-        if ratings.is_purchase_log:
-            raise ValueError("a purchase log has no ratings to predict: use similar_items")
-        raw = [as_ids(users, "user"), as_ids(items, "item")]
-        for side, ids in enumerate((users, items)):
-            if is_one_id(ids):
-                raw[side] = raw[side].repeat(len(raw[1 - side]))
-        if len(raw[0]) != len(raw[1]):
-            raise ValueError(f"arrays of unequal length: {len(raw[0])} users, {len(raw[1])} items")
-
-        places = ratings.user_ids.find(raw[0]), ratings.item_ids.find(raw[1])
-        values, neighbors = self._estimate(Queries(*places, raw[1]))
+        ratings = self._check_predicts()
+        user_ids, item_ids = paired_ids(users, items)
+        queries = Queries(
+            ratings.user_ids.find(user_ids), ratings.item_ids.find(item_ids), item_ids
+        )
+        values, neighbors = self._estimate(queries)
         if clip:
             values = values.clip(*ratings.scale)
         if details:
-            return _details(raw, places, Estimates(values, neighbors))
+            return details_table(user_ids, queries, Estimates(values, neighbors))
         return float(values[0]) if is_one_id(users) and is_one_id(items) else values
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        history: Any = None,
+        allow: Iterable[int | str] | None = None,
+        deny: Iterable[int | str] | None = None,
+        include_seen: bool = False,
+        rank_by: Literal["auto", "rating"] = "auto",
+    ) -> pl.DataFrame:
+        """The `n` best items for one user, several or all: user, rank, item, score, fallback.
+
+        history: instead of users, someone new: a mapping from item to rating, or liked items.
+        allow, deny: only these items, and never these. Both apply before the list is cut.
+        rank_by: "rating" orders every item by its unclipped predicted rating.
+
+        An unknown user, and the rest of a short list, get the most rated items. Their fallback
+        is "popular"; that of the others is null.
+        """
+        ratings, model = self.ratings, self
+        if check_choice(rank_by, "rank_by", ("auto", "rating")) == "rating":
+            self._check_predicts()
+        if history is not None:
+            model, places = self._meet(users, history)
+            user_ids = None
+        elif users is None:
+            user_ids, places = ratings.users, np.arange(len(ratings.users), dtype=np.int32)
+        else:
+            user_ids, places = ratings.user_ids.distinct(users)
+        if model._reader is None:
+            model._reader = HistoryReader(model._histories)
+        request = Request(
+            ratings.columns,
+            model._reader,
+            min(check_whole(n, "n", 1), len(ratings.items)),
+            denied_ranks(ratings, allow, deny),
+            check_flag(include_seen, "include_seen"),
+            self.threads,
+        )
+        rank = model._rank if rank_by == "auto" else model._rank_by_rating
+        return as_table(ratings, user_ids, places, rank(request, places))
+
+    def explain(
+        self,
+        user: int | str | None = None,
+        item: int | str | None = None,
+        *,
+        history: Any = None,
+        of: Literal["auto", "prediction", "recommendation"] = "auto",
+        clip: bool = True,
+    ) -> pl.DataFrame:
+        """The parts of a score: part, neighbor, rating, similarity, support, contribution.
+
+        The contributions add up to what `predict` gives, or with `of="recommendation"` to the
+        item's score in `recommend`. "auto" is the prediction, where the model makes one.
+        """
+        ratings, model = self.ratings, self
+        if check_choice(of, "of", ("auto", "prediction", "recommendation")) == "auto":
+            predicts = self.predicts_ratings and not ratings.is_purchase_log
+            of = "prediction" if predicts else "recommendation"
+        if item is None or (user is None and history is None):
+            raise TypeError("explain needs an item, and a user or a history")
+        if history is None:
+            users = ratings.user_ids.find(as_ids([user], "user"))
+        else:
+            model, users = self._meet(user, history)
+        query = Queries(users, ratings.item_ids.find(item_ids := as_ids([item], "item")), item_ids)
+        if of == "recommendation":
+            explanation = model._explain_rank(query) if len(query.known) else None
+            return (explanation or Explanation({"popular": 0})).table(ratings)
+        self._check_predicts()
+        explanation = model._explain(query)
+        if clip and (change := np.clip(total := explanation.total, *ratings.scale) - total):
+            explanation.parts["clipping"] = change
+        return explanation.table(ratings)
+
+    def update(self, add: Ratings | None = None, remove_users: Any = None) -> Self:
+        """A new model, without these users and then with these ratings. This one stays valid.
+
+        A rating in `add` replaces the one for its pair, unless times show that it is older.
+        """
+        return self._update(Revision.of(self.ratings, add, remove_users))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model and its ratings to one file, which `ptree_cf.load` maps into memory."""
+        from ptree_cf.files import save_model
+
+        save_model(self, path)
 
     def options(self) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -107,21 +201,73 @@ class Model(ABC):
         """An unfitted copy, with these options changed."""
         return type(self)(**self.options() | changes)
 
+    def _fit_with(self, ratings: Ratings, learned: Learned | None) -> Self:
+        check_ratings(ratings)
+        if ratings.is_purchase_log and self.needs_ratings:
+            raise ValueError(
+                f"{type(self).__name__} needs ratings, and this is a purchase log: "
+                "use ItemKNN, EASE or Popular"
+            )
+        # Neither an earlier fit nor one that stops halfway leaves anything behind.
+        fitted = self.with_options()
+        self.__dict__ = dict(fitted.__dict__)
+        fitted._fit(ratings, learned)
+        self.__dict__ = fitted.__dict__ | {"_ratings": ratings}
+        return self
+
+    def _check_fitted(self) -> Ratings:
+        if self._ratings is None:
+            raise ValueError(f"this {type(self).__name__} is not fitted: call fit(ratings) first")
+        return self._ratings
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self.ratings
+
+    def _check_predicts(self) -> Catalog:
+        if not self.predicts_ratings:
+            raise ValueError(
+                f"{type(self).__name__} ranks items and predicts no ratings: "
+                "call recommend, or use ItemKNN"
+            )
+        if self._catalog.is_purchase_log:
+            raise ValueError("a purchase log has no ratings to predict: use recommend")
+        return self._catalog
+
+    @property
+    def _histories(self) -> Histories:
+        if self._newcomer is not None:
+            return self._newcomer.histories
+        return Histories.of(self.ratings.columns, self.threads)
+
+    def _predict_places(self, users: Array, items: Array) -> Array:
+        return self._estimate(Queries(users, items)).values
+
+    def _meet(self, user: Any, history: Any) -> tuple[Self, Array]:
+        """The model to ask about someone with this history, and their place in it."""
+        if user is not None:
+            raise ValueError("give a user or a history, not both")
+        newcomer = Newcomer.of(history, self.ratings)
+        if not len(newcomer.items):
+            return self, np.array([UNKNOWN], np.int32)
+        return self._for_newcomer(newcomer), np.zeros(1, np.int32)
+
     def _view(self, **attributes: Any) -> Self:
         """A copy that shares all that this model has learned, apart from `attributes`."""
         view = object.__new__(type(self))
         view.__dict__ = self.__dict__ | attributes
         return view
 
-    def __getstate__(self) -> tuple[dict[str, Any], Ratings | None]:
-        """A copy or a pickle holds the options and the ratings, and fits again."""
-        return self.options(), self._ratings
+    def __getstate__(self) -> tuple[Any, ...]:
+        if self._ratings is None:
+            return self.options(), None
+        return self.options(), self.ratings, self._learned()
 
-    def __setstate__(self, state: tuple[dict[str, Any], Ratings | None]) -> None:
-        options, ratings = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        options, ratings, *learned = state
         type(self).__init__(self, **options)
         if ratings is not None:
-            self.fit(ratings)
+            self._fit_with(ratings, learned[0] if learned else None)
 
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
@@ -133,19 +279,3 @@ def check_model(model: Any) -> Model:
     if not isinstance(model, Model):
         raise TypeError(f"expected a model such as ItemKNN(), not {model!r}")
     return model
-
-
-def _details(raw: list[Array], places: tuple[Array, Array], estimates: Estimates) -> pl.DataFrame:
-    import polars as pl
-
-    table: dict[str, Any] = {
-        "user": as_series(raw[0]),
-        "item": as_series(raw[1]),
-        "prediction": estimates.values,
-    }
-    reasons = (places[0] == UNKNOWN) + 2 * (places[1] == UNKNOWN)
-    if estimates.neighbors is not None:
-        table["neighbors"] = estimates.neighbors
-        reasons[(reasons == 0) & (estimates.neighbors == 0)] = len(FALLBACKS)
-    table["fallback"] = pl.Series([None, *FALLBACKS], dtype=pl.String).gather(reasons)
-    return pl.DataFrame(table)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array, check_whole, starts_of
+from ptree.arrays import Array, check_whole, checked_array, starts_of
+from ptree.reducer import Both, Reducer
 from ptree_cf._nearest import Nearest
 from ptree_cf._similarity import Keeper
 from ptree_cf.ids import Ids
@@ -27,55 +28,95 @@ class Lists(NamedTuple):
     similarities: Array
     supports: Array
 
+    @classmethod
+    def checked(cls, stored: dict[str, Any], count: int) -> Lists:
+        """A list for each of `count` items, from arrays that may be damaged."""
+        starts = checked_array(stored["starts"], np.int64, (count + 1,))
+        kinds = {"items": np.int32, "similarities": np.float32, "supports": np.int32}
+        self = cls(starts, *(checked_array(stored[k], v, (starts[-1],)) for k, v in kinds.items()))
+        is_sound = starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
+        if not (
+            is_sound and (self.similarities > 0).all() and (self.items.view("u4") < count).all()
+        ):
+            raise ValueError("the lists of neighbours are malformed")
+        return self
+
     def select(self, lists: Array, n: int) -> Lists:
         """The first `n` of each of `lists`."""
-        counts = np.minimum(np.diff(self.starts)[lists], n)
+        counts = np.minimum(self.starts[lists + 1] - self.starts[lists], n)
         starts = starts_of(counts)
         places = np.arange(starts[-1]) + np.repeat(self.starts[lists] - starts[:-1], counts)
         return Lists(starts, self.items[places], self.similarities[places], self.supports[places])
 
+    def table(self, ids: Ids, owners: Array) -> pl.DataFrame:
+        import polars as pl
+
+        return pl.DataFrame(
+            {
+                ids.role: ids.series(owners.repeat(np.diff(self.starts))),
+                "neighbor": ids.series(self.items),
+                "similarity": self.similarities,
+                "support": self.supports,
+            }
+        )
+
 
 class Neighborhoods(PairTables):
-    """Similarities by popularity rank. If they all fit, the pass also finds each one's nearest."""
+    """Similarities by popularity rank.
+
+    If they all fit, the pass that computes them also finds each item's nearest, and those of a
+    `companion` whose similarity needs only co-supports.
+    """
 
     stage = "similarities"
 
-    def __init__(self, similarity: Similarity, memory: int, threads: int | None) -> None:
-        self._similarity = similarity
+    def __init__(
+        self,
+        similarity: Similarity,
+        memory: int,
+        threads: int | None,
+        learned: dict[str, Any] | None = None,
+        companion: Neighborhoods | None = None,
+    ) -> None:
+        self.similarity, self._companion = similarity, companion
         self._nearest: Lists | None = None
-        words = np.ones(len(similarity.columns), np.int64)
-        super().__init__(similarity.columns, words, similarity.is_symmetric, memory, threads)
+        columns = similarity.columns
+        if learned is not None and "nearest" in learned:
+            self._nearest = Lists.checked(learned["nearest"], len(columns))
+        words = np.ones(len(columns), np.int64)
+        super().__init__(columns, words, similarity.is_symmetric, memory, threads, learned)
 
-    def _fill_all(self, table: Table) -> None:
-        self._nearest = self._find_all_nearest(KEPT_NEAREST, table)
+    def learned(self) -> dict[str, Any]:
+        nearest = {} if self._nearest is None else {"nearest": self._nearest._asdict()}
+        return super().learned() | nearest
 
-    def _fill(self, ranks: Array | None, table: Table, stage: str | None) -> None:
-        self._compute(ranks, table, None, stage)
+    def kept_nearest(self) -> Lists:
+        """The KEPT_NEAREST of every item. They are found on first use."""
+        if self._nearest is None:
+            self._nearest = self._find_all_nearest(KEPT_NEAREST)
+        return self._nearest
 
     def between(self, i: int, j: int) -> float:
-        rank, other = self._columns.ranks[[i, j]]
-        if not self._known[rank] or i == j:
-            return self._similarity.of(i, j)
-        cells, starts, is_triangle = self._kept
-        if is_triangle and other > rank:
-            rank, other = other, rank
-        return float(cells.view(np.float32)[starts[rank] + other])
+        if not self._known[self._columns.ranks[i]] or i == j:
+            return self.similarity.of(i, j)
+        return float(self.to_others(i, np.array([j]))[0])
+
+    def to_others(self, item: int, others: Array) -> Array:
+        ranks, rank = self._columns.ranks[others], self._columns.ranks[[item]]
+        _, (cells, starts, is_triangle) = next(self.tables(rank))
+        if is_triangle:
+            rank, ranks = np.maximum(rank, ranks), np.minimum(rank, ranks)
+        similarities: Array = cells.view(np.float32)[starts[rank] + ranks]
+        return similarities
+
+    def supports(self, item: int, others: Array) -> Array:
+        return self._columns.shared_rows(item, others)
 
     def table(self, ids: Ids, asked: Any, n: int) -> pl.DataFrame:
         """The `n` nearest of one id, several or all, with their similarities and co-supports."""
-        import polars as pl
-
         places = None if asked is None else ids.places(asked)
         lists = self.nearest(places, check_whole(n, "n", 1))
-        owners = np.arange(len(ids)) if places is None else places
-        return pl.DataFrame(
-            {
-                ids.role: ids.series(owners.repeat(np.diff(lists.starts))),
-                "neighbor": ids.series(lists.items),
-                "similarity": lists.similarities,
-                "support": lists.supports,
-            }
-        )
+        return lists.table(ids, self._ranks if places is None else places)
 
     def nearest(self, items: Array | None, n: int) -> Lists:
         """The `n` most similar to each of `items`, or to every item, among those above 0."""
@@ -90,25 +131,35 @@ class Neighborhoods(PairTables):
         slots = np.zeros(len(self._ranks), np.int32)
         slots[ranks] = np.arange(len(ranks))
         nearest = Nearest(slots, len(ranks), n)
-        self._compute(ranks, nearest=nearest, stage=self.stage)
+        self._reduce(self._keeper(ranks, None, nearest), ranks, self.stage)
         return Lists(*nearest.finish(ranks, self._threads)).select(back, n)
 
-    def _find_all_nearest(self, n: int, table: Table | None = None) -> Lists:
-        nearest = Nearest(self._ranks, len(self._ranks), n)
-        self._compute(
-            None if self._similarity.is_symmetric else self._ranks, table, nearest, self.stage
-        )
+    def _fill(self, ranks: Array | None, table: Table, stage: str | None) -> None:
+        self._reduce(self._keeper(ranks, table, None), ranks, stage)
+
+    def _fill_all(self, table: Table) -> None:
+        self._nearest = self._find_all_nearest(KEPT_NEAREST, table, self._companion)
+
+    def _find_all_nearest(
+        self, n: int, table: Table | None = None, companion: Neighborhoods | None = None
+    ) -> Lists:
+        ranks, count = None if self.similarity.is_symmetric else self._ranks, len(self._ranks)
+        nearest = Nearest(self._ranks, count, n)
+        keeper = self._keeper(ranks, table, nearest)
+        if companion is None:
+            self._reduce(keeper, ranks, self.stage)
+        else:
+            others = Nearest(self._ranks, count, n)
+            self._reduce(Both(keeper, companion._keeper(ranks, None, others)), ranks, self.stage)
+            companion._nearest = Lists(*others.finish(self._columns.ranks, self._threads))
         return Lists(*nearest.finish(self._columns.ranks, self._threads))
 
-    def _compute(
-        self,
-        ranks: Array | None,
-        table: Table | None = None,
-        nearest: Nearest | None = None,
-        stage: str | None = None,
-    ) -> None:
+    def _keeper(self, ranks: Array | None, table: Table | None, nearest: Nearest | None) -> Keeper:
+        similarity = self.similarity
+        keeper = Keeper(similarity.measure, self._columns.order, table, nearest, ranks is None)
+        keeper.emptiest_first = ranks is None and similarity.favors_rare_items(self._threads)
+        return keeper
+
+    def _reduce(self, reducer: Reducer, ranks: Array | None, stage: str | None) -> None:
         if ranks is None or len(ranks):
-            similarity = self._similarity
-            keeper = Keeper(similarity.measure, self._columns.order, table, nearest, ranks is None)
-            keeper.emptiest_first = ranks is None and similarity.favors_rare_items(self._threads)
-            similarity.sums.reduce(keeper, ranks, threads=self._threads, stage=stage)
+            self.similarity.sums.reduce(reducer, ranks, threads=self._threads, stage=stage)

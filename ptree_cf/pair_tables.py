@@ -3,17 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array, starts_of
+from ptree.arrays import Array, checked_array, starts_of
 from ptree.tasks import Progress, balanced, chunks, run
 from ptree_cf._cells import sort_cells
 
 _WORD = np.dtype(np.int32)
 _WORKING_BYTES = 64 << 20  # of rows that are computed, used and dropped
+_PRODUCTS_A_WORD = 4  # that take as long as storing and checking it
 _TASK_QUERIES = 4096
 
 
@@ -35,22 +36,38 @@ class PairTables(ABC):
     stage: ClassVar[str]
 
     def __init__(
-        self, columns: ColumnSet, words: Array, is_symmetric: bool, memory: int, threads: int | None
+        self,
+        columns: ColumnSet,
+        words: Array,
+        is_symmetric: bool,
+        memory: int,
+        threads: int | None,
+        learned: dict[str, Any] | None,
     ) -> None:
         self._columns, self._threads, count = columns, threads, len(columns)
         self._ranks, self._row_words = np.arange(count, dtype=np.int32), words * count
-        room = memory // _WORD.itemsize
-        starts = starts_of(words * (self._ranks + 1))
-        is_triangle = is_symmetric and int(starts[-1]) <= room
-        if not is_triangle:
-            starts = starts_of(self._row_words)
-            if int(starts[-1]) > room:
-                starts = starts[: min(starts.searchsorted(room, "right"), 1 + self._costly())]
-        self._kept = Table(np.zeros(starts[-1], _WORD), starts[:-1], is_triangle)
-        self._is_whole = len(self._kept.starts) == count
+        starts = starts_of(words * (self._ranks + 1) if is_symmetric else self._row_words)
+        room, cells = memory // _WORD.itemsize, None if learned is None else learned.get("cells")
+        self._is_whole = int(starts[-1]) <= room if learned is None else cells is not None
         self._known = np.full(count, self._is_whole)
-        if self._is_whole:
+        if cells is not None:
+            self._kept = Table(
+                checked_array(cells, _WORD, (starts[-1],)), starts[:-1], is_symmetric
+            )
+        elif self._is_whole:
+            self._kept = Table(np.zeros(starts[-1], _WORD), starts[:-1], is_symmetric)
             self._fill_all(self._kept)
+        else:
+            starts = starts_of(self._row_words)
+            rows = starts.searchsorted(min(room, starts[-1]), "right") - 1
+            rows = rows and min(rows, self._costly())
+            self._kept = Table(np.zeros(starts[rows], _WORD), starts[:rows])
+
+    def learned(self) -> dict[str, Any]:
+        """The table, if it is whole and would take longer to compute again than to read."""
+        products = self._columns.reach(self._threads).sum() ** 2 / 2
+        is_worth_it = self._is_whole and products >= _PRODUCTS_A_WORD * len(self._kept.cells)
+        return {"cells": self._kept.cells} if is_worth_it else {}
 
     @abstractmethod
     def _fill(self, ranks: Array | None, table: Table, stage: str | None) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Protocol, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,12 +15,23 @@ from ptree_cf._cells import Duplicates, settle, sort_cells
 from ptree_cf._layout import match_columns
 from ptree_cf._options import check_choice
 from ptree_cf._times import as_times
-from ptree_cf.ids import Ids
+from ptree_cf.ids import UNKNOWN, Ids
 
 if TYPE_CHECKING:
     import polars as pl
 
 DECIMALS = 6
+
+
+class Catalog(Protocol):
+    """What `predict` needs to know of a model's ratings."""
+
+    user_ids: Ids
+    item_ids: Ids
+    is_purchase_log: bool
+
+    @property
+    def scale(self) -> tuple[float, float]: ...
 
 
 class Ratings:
@@ -50,7 +61,7 @@ class Ratings:
         self.user_ids, rows = Ids.encode(users, "user")
         self.item_ids, columns = Ids.encode(items, "item")
         self.is_purchase_log = values is None
-        ratings = np.ones(len(rows), np.uint8) if values is None else _as_ratings(values)
+        ratings = np.ones(len(rows), np.uint8) if values is None else as_ratings(values)
         when = [] if times is None else [as_times(times)]
         _check_lengths(rows, columns, ratings, *when)
 
@@ -126,6 +137,21 @@ class Ratings:
         cells = matrix.tocoo()
         return cls(cells.row, cells.col, cells.data, duplicates=duplicates)
 
+    @classmethod
+    def _at_places(
+        cls,
+        user_ids: Ids,
+        item_ids: Ids,
+        users: Array,
+        items: Array,
+        values: Array | None,
+        times: Array | None = None,
+    ) -> Self:
+        """From places among these ids, of which it keeps those in use. Later rows win."""
+        self = cls(users, items, values, times=times, duplicates="last")
+        self.user_ids, self.item_ids = user_ids.subset(self.users), item_ids.subset(self.items)
+        return self
+
     def __len__(self) -> int:
         return int(self.columns.starts[-1])
 
@@ -157,6 +183,11 @@ class Ratings:
         return grid.origin / 10**grid.decimals, grid.highest / 10**grid.decimals
 
     @property
+    def has_dates(self) -> bool | None:
+        """Whether the times are dates or numbers, if there are any."""
+        return None if self.times is None else self.times.dtype.kind == "M"
+
+    @property
     def nbytes(self) -> int:
         """The bytes of the trees and the ids. Times are apart."""
         return self.columns.nbytes + self.user_ids.nbytes + self.item_ids.nbytes
@@ -179,6 +210,13 @@ class Ratings:
         items = np.arange(len(self.columns), dtype=np.int32).repeat(self.columns.counts)
         return rows.view(np.int32), items, values
 
+    def values_at(self, users: Array, items: Array) -> Array:
+        """The ratings at these places, or NaN."""
+        (rows, columns, values), size = self.cells(), np.int64(len(self.users))
+        cells, asked = columns * size + rows, items * size + users
+        at = cells.searchsorted(asked).clip(max=len(cells) - 1)
+        return np.where((cells[at] == asked) & (users != UNKNOWN), values[at], np.nan)
+
     def _divide(self, kept: Array, held: Array) -> tuple[Ratings, Ratings]:
         """The ratings that each mask marks. The masks are in the order of `cells`."""
         if not kept.any() or not held.any():
@@ -189,11 +227,8 @@ class Ratings:
         def select(chosen: Array) -> Ratings:
             users, items, values = (column[chosen] for column in cells)
             times = None if self.times is None else self.times[chosen]
-            part = Ratings(users, items, None if self.is_purchase_log else values, times=times)
-            # So far its ids are places in ours.
-            part.user_ids = self.user_ids.subset(part.users)
-            part.item_ids = self.item_ids.subset(part.items)
-            return part
+            ratings = None if self.is_purchase_log else values
+            return Ratings._at_places(self.user_ids, self.item_ids, users, items, ratings, times)
 
         return select(kept), select(held)
 
@@ -214,17 +249,19 @@ class Ratings:
 
     def save(self, path: storage.PathLike) -> None:
         """Write one file, which `ptree_cf.load` maps into memory."""
+        storage.write(path, "ratings", *self.to_stored())
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         facts, arrays = self.columns.to_stored()
         arrays |= self.user_ids.to_stored() | self.item_ids.to_stored()
         if self.times is not None:
             arrays["times"] = self.times
-        storage.write(path, "ratings", {**facts, "purchase_log": self.is_purchase_log}, arrays)
+        return {**facts, "purchase_log": self.is_purchase_log}, arrays
 
-
-def load(path: storage.PathLike) -> Ratings:
-    """Open what `Ratings.save` wrote. The file is checked, then used in place."""
-    with storage.read(path, "ratings") as (facts, arrays):
-        self = Ratings.__new__(Ratings)
+    @classmethod
+    def from_stored(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        """Ratings over arrays from outside, which are checked and not copied."""
+        self = cls.__new__(cls)
         self.user_ids = Ids.from_stored(arrays, "user")
         self.item_ids = Ids.from_stored(arrays, "item")
         self.times = as_times(arrays.pop("times")) if "times" in arrays else None
@@ -247,7 +284,7 @@ def check_ratings(ratings: Any) -> None:
         )
 
 
-def _as_ratings(values: ArrayLike) -> Array:
+def as_ratings(values: ArrayLike) -> Array:
     ratings, missing = as_numbers(values, "ratings")
     if missing is not None:
         raise ValueError(f"the rating in row {missing.argmax()} is NaN or missing")

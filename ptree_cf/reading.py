@@ -31,13 +31,16 @@ def read_ratings(
     time: Column = None,
     duplicates: Duplicates | None = None,
     like: Ratings | None = None,
+    encoding: str = "utf-8",
 ) -> Ratings:
     """Read a rating file or purchase log. With `like`, the ids take the types of its ids.
 
     See `read_table` for the column options, and `Ratings` for `duplicates`.
     """
     id_types = None if like is None else like.id_types
-    table = read_table(path, user=user, item=item, rating=rating, time=time, id_types=id_types)
+    table = read_table(
+        path, user=user, item=item, rating=rating, time=time, id_types=id_types, encoding=encoding
+    )
     return Ratings.from_frame(table, duplicates=duplicates)
 
 
@@ -49,6 +52,7 @@ def read_table(
     rating: Column = None,
     time: Column = None,
     id_types: tuple[type, type] | None = None,
+    encoding: str = "utf-8",
 ) -> pl.DataFrame:
     """Return a file's rows in order: user, item and, where it has them, rating and time.
 
@@ -60,14 +64,7 @@ def read_table(
 
     if id_types is not None and [kind in (int, str) for kind in id_types] != [True, True]:
         raise TypeError(f"id_types must be a pair of int or str, not {id_types!r}")
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{path}: not UTF-8 text ({error.reason}); save it as UTF-8, uncompressed"
-        ) from None
-    if not text.endswith("\n"):
-        text += "\n"
+    text = read_text(path, encoding)
     try:
         layout = find_layout(text, {"user": user, "item": item, "rating": rating, "time": time})
         rows = pl.concat(_blocks(text, layout), how="vertical_relaxed", rechunk=False)
@@ -80,6 +77,20 @@ def read_table(
         message = f"left out {unrated:,} of {len(rows):,} rows with an empty rating"
         warnings.warn(f"{path}: {message}, first at line {line}", stacklevel=2)
     return table
+
+
+def read_text(path: str | PathLike[str], encoding: str) -> str:
+    """A file's text, with no byte-order mark and a newline at the end."""
+    try:
+        text = Path(path).read_text(encoding=encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path}: not {encoding.upper()} text ({getattr(error, 'reason', error)}); "
+            "uncompress it, or name its encoding, as in encoding='latin-1'"
+        ) from None
+    except LookupError:
+        raise ValueError(f"there is no text encoding {encoding!r}") from None
+    return text if text.endswith("\n") else text + "\n"
 
 
 def _blocks(text: str, layout: Layout) -> Iterator[pl.DataFrame]:
@@ -182,9 +193,9 @@ def _convert(
         rows = rows.with_columns(_ratings(rows))
     if "time" in rows:
         rows = rows.with_columns(_times(rows))
-    return rows.with_columns(_ids(rows, "user", id_types[0]), _ids(rows, "item", id_types[1])).drop(
-        "line"
-    )
+    return rows.with_columns(
+        typed_ids(rows, "user", id_types[0]), typed_ids(rows, "item", id_types[1])
+    ).drop("line")
 
 
 def _refuse(rows: pl.DataFrame, role: str, bad: pl.Series, problem: str) -> None:
@@ -194,7 +205,8 @@ def _refuse(rows: pl.DataFrame, role: str, bad: pl.Series, problem: str) -> None
         raise ValueError(f"line {row['line']}: {problem.format(row[role])}")
 
 
-def _ids(rows: pl.DataFrame, role: str, kind: type | None) -> pl.Series:
+def typed_ids(rows: pl.DataFrame, role: str, kind: type | None) -> pl.Series:
+    """Integers if `kind` says so, or without it, if every id reads back unchanged."""
     import polars as pl
 
     if kind is str:

@@ -12,6 +12,8 @@ from ptree.arrays import Array
 from ptree.grid import Grid
 from ptree_cf._similarity import Measure
 from ptree_cf.effects import Averages
+from ptree_cf.factors import Factors
+from ptree_cf.histories import Histories
 
 SIMILARITIES = (
     "cosine",
@@ -32,10 +34,7 @@ _FEWEST_UNITS = 1024  # from the lowest rating to the highest, once offsets are 
 
 
 class Similarity:
-    """The similarity of any two of `columns`, by `name` or a user's function, with a correction.
-
-    "svd" needs the columns' `factors`, by rank.
-    """
+    """The similarity of any two of `columns`, by `name` or a user's function, with a correction."""
 
     def __init__(
         self,
@@ -43,22 +42,26 @@ class Similarity:
         averages: Averages,
         name: str | Function,
         correction: str | None,
-        factors: Array | None = None,
+        factors: Factors | None = None,
     ) -> None:
-        scale, by_user, by_item = _centering(name, columns, averages)
-        self.columns, self._correction = columns, correction
+        self.columns, self._averages, self._factors = columns, averages, factors
+        self._name, self._correction, self.is_symmetric = name, correction, not callable(name)
+        self._centering = scale, by_user, by_item = _centering(name, columns, averages)
         self.sums = PairSums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)
-        self.is_symmetric = not callable(name)
-        grid, order = columns.grid, columns.order
+        if correction == "agreement" and (callable(name) or name == "cosine"):
+            _check_differences(columns)
+        self._counts, self._offsets = columns.counts[columns.order], by_item[columns.order]
+        rows = None if factors is None else factors.items[: len(columns)]
+        self.measure = self._measure(self._counts, self._offsets, rows)
+
+    def _measure(self, counts: Array, offsets: Array, factors: Array | None) -> Measure:
+        name, grid = self._name, self.columns.grid
         if callable(name):
             formula: str | Callable[[Array], Array] = partial(_call, name, 10.0**grid.decimals)
         else:
             formula = name if name in _UNSHIFTED else "cosine"
-        spread = scale * grid.step * grid.top
-        if correction == "agreement" and (callable(name) or name == "cosine"):
-            _check_differences(columns)
-        counts, offsets = columns.counts[order], by_item[order]
-        self.measure = Measure(formula, correction, counts, offsets, spread, factors)
+        spread = self._centering.scale * grid.step * grid.top
+        return Measure(formula, self._correction, counts, offsets, spread, factors)
 
     def favors_rare_items(self, threads: int | None) -> bool:
         """Whether the nearest tend to be rare items. Meeting the nearest first saves work.
@@ -71,8 +74,32 @@ class Similarity:
 
     def of(self, i: int, j: int) -> float:
         """One pair of columns, from root counts."""
-        ranks = self.columns.ranks
-        return self.measure.of(self.sums.of(i, j), ranks[i], ranks[j])
+        ranks, sums = self.columns.ranks, np.array(self.sums.of(i, j), float)
+        return float(self.measure.of(sums[:, None], ranks[i], ranks[[j]])[0])
+
+    def to_outsider(self, users: Array, ratings: Array, threads: int | None) -> tuple[Array, Array]:
+        """By rank: the similarity and co-support of a new item that `users` gave `ratings`."""
+        columns, count, (scale, by_user, _) = self.columns, len(self.columns), self._centering
+        units = scale * 10.0**columns.grid.decimals
+        offset = columns.grid.origin if self._name in _UNSHIFTED else 0
+        if self._name in ("combined", "baseline"):
+            kind = "item" if self._name == "combined" else "baseline"
+            mean, _, (own,) = self._averages.of_new_item(kind, users, ratings)
+            offset = round(units * (own + mean * (kind == "baseline")))
+        owners, ranks, theirs = Histories.of(columns, threads).of_users(users)
+        shifts = np.zeros(len(users)) if by_user is None else by_user[users]
+        x = ((units * ratings).round(6) - shifts - offset)[owners]
+        y = np.rint(units * theirs) - shifts[owners] - self._offsets[ranks]
+        sums = np.array([np.bincount(ranks, v, count) for v in (None, x, y, x * x, y * y, x * y)])
+
+        rows, factors = None, self._factors
+        if factors is not None:
+            own, _ = factors.fold_in(factors.users[users], factors.user_biases[users], ratings)
+            rows = np.vstack([factors.items, own])
+        measure = self._measure(
+            np.append(self._counts, len(users)), np.append(self._offsets, offset), rows
+        )
+        return measure.of(sums, count, np.arange(count, dtype=np.int32)), sums[0].astype(np.int32)
 
 
 class _Centering(NamedTuple):

@@ -1,16 +1,28 @@
 """Slope One, from Lemire and Maclachlan (2005)."""
 
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
 import numpy as np
 
 from ptree import ColumnSet
+from ptree.arrays import Array
 from ptree_cf._options import check_choice
+from ptree_cf.delta import AmendedColumns, Delta
 from ptree_cf.deviations import Deviations
-from ptree_cf.effects import Averages
+from ptree_cf.effects import Averages, Effects
+from ptree_cf.explanations import Explanation, Neighbors
+from ptree_cf.histories import Histories, Newcomer, one_history
+from ptree_cf.ids import UNKNOWN
 from ptree_cf.memory import budget, check_memory
-from ptree_cf.model import Estimates, Model, Queries
-from ptree_cf.ratings import Ratings
+from ptree_cf.model import Learned, Model
+from ptree_cf.predictions import Estimates, Queries
+from ptree_cf.ratings import Catalog, Ratings
+from ptree_cf.revision import Revision
 
 SCHEMES = ("basic", "weighted", "bipolar")
+_FEW_PAIRS = 1 << 20  # that a delta may always change; otherwise, one for each stored rating
 
 
 class SlopeOne(Model):
@@ -24,6 +36,8 @@ class SlopeOne(Model):
     threads: by default, the CPUs that the process may use.
     """
 
+    _amended: "_Amended | None" = None
+
     def __init__(
         self, scheme: str = "weighted", *, memory: float | None = None, threads: int | None = None
     ) -> None:
@@ -31,30 +45,148 @@ class SlopeOne(Model):
         self.scheme = check_choice(scheme, "scheme", SCHEMES)
         self.memory = check_memory(memory)
 
-    def _fit(self, ratings: Ratings) -> None:
+    @property
+    def ratings(self) -> Ratings:
+        return super().ratings if self._amended is None else self._amended.delta.revision.ratings
+
+    def update(self, add: Ratings | None = None, remove_users: Any = None) -> Self:
+        if self.scheme != "weighted":
+            return super().update(add, remove_users)
+        if self._amended is None:
+            revision: Revision | None = Revision.of(self.ratings, add, remove_users)
+        else:
+            earlier = self._amended.delta.revision
+            revision = earlier.then(self._catalog.user_ids, add, remove_users)
+        if revision is None:
+            return super().update(add, remove_users)
+        room = _FEW_PAIRS + len(revision.base)
+        if revision.size <= room // 16:
+            delta = Delta(revision, self.threads)
+            if delta.pairs <= room and (scale := delta.scale()):
+                amended = _Amended(delta, scale, self.threads)
+                return self._view(_amended=amended, _reader=None)
+        return self._update(revision)
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self.ratings if self._amended is None else self._amended
+
+    def _settled(self) -> Self:
+        """This model with any delta folded into a table of its own, for all but predictions."""
+        if self._amended is None:
+            return self
+        if self._amended.settled is None:
+            self._amended.settled = self.with_options().fit(self.ratings)
+        settled: Self = self._amended.settled
+        return settled
+
+    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
         columns = ratings.columns
         poles = _poles(columns, self.threads) if self.scheme == "bipolar" else [columns]
         memory = budget(self.memory, len(poles))
-        self._deviations = [Deviations(pole, memory, self.threads) for pole in poles]
-        self._averages = Averages(columns, self.threads)
+        self._deviations = [
+            Deviations(pole, memory, self.threads, learned and learned["deviations"][at])
+            for at, pole in enumerate(poles)
+        ]
+        self._averages = Averages(columns, self.threads, learned)
+
+    def _learned(self) -> Learned:
+        model = self._settled()
+        tables = [table.learned() for table in model._deviations]
+        return model._averages.learned() | {"deviations": tables}
+
+    def _for_newcomer(self, newcomer: Newcomer) -> Self:
+        return self._settled()._view(_newcomer=newcomer, _reader=None)
+
+    def _tables(self) -> list[tuple[Deviations, Histories]]:
+        """Each table, with the histories that vote in it."""
+        if self._newcomer is None:
+            return [(each, Histories.of(each.columns, self.threads)) for each in self._deviations]
+        items, ratings, histories = self._newcomer
+        if self.scheme != "bipolar":
+            return [(self._deviations[0], histories)]
+        codes = histories.entries[: len(items)] >> histories.label_bits
+        floor, ceiling = _around_mean(codes.sum(), len(codes))
+        return [
+            (table, one_history(table.columns, items[pole], ratings[pole]))
+            for table, pole in zip(self._deviations, (codes > floor, codes < ceiling), strict=True)
+        ]
+
+    def _effects(self) -> Effects:
+        if self._newcomer is None:
+            return self._averages.effects("baseline")
+        return self._averages.of_new_user("baseline", *self._newcomer[:2])
 
     def _estimate(self, queries: Queries) -> Estimates:
-        votes, known = np.zeros((3, len(queries.users))), queries.known
-        users, items, weighted = queries.users[known], queries.items[known], self.scheme != "basic"
-        votes[:, known] = sum(table.votes(users, items, weighted) for table in self._deviations)
-        totals, weights, found = votes
-        values, alone = totals / np.maximum(weights, 1), np.flatnonzero(found == 0)
-        if len(alone):
-            effects = self._averages.effects("baseline")
-            values[alone] = effects.expected(queries.users[alone], queries.items[alone])
-        return Estimates(values, found.astype(np.int32))
+        if self._amended is not None:
+            return self._amended.estimate(self._deviations[0], queries)
+
+        def votes(users: Array, items: Array) -> Any:
+            weighted = self.scheme != "basic"
+            return sum(each.votes(mine, users, items, weighted) for each, mine in self._tables())
+
+        return _estimate(queries, votes, self._effects)
+
+    def _explain(self, query: Queries) -> Explanation:
+        model, (value, terms) = self._settled(), self._estimate(query)
+        if terms is None or terms[0] == 0:
+            return Explanation({"expected": float(value[0])})
+        found = (table.terms(histories, *query.first) for table, histories in model._tables())
+        items, ratings, deviations, supports = map(np.concatenate, zip(*found, strict=True))
+        weights = np.ones(len(items)) if self.scheme == "basic" else supports
+        shares = (ratings + deviations) * weights / weights.sum()
+        return Explanation({}, Neighbors(items, ratings, deviations, supports, shares), "deviation")
+
+
+class _Amended:
+    """What an updated model has beside the table that it shares with the model it came from."""
+
+    def __init__(self, delta: Delta, scale: tuple[float, float], threads: int | None) -> None:
+        self.delta, self.scale, self._threads = delta, scale, threads
+        self.user_ids, self._users = delta.user_ids()
+        self.item_ids, self._items = delta.item_ids()
+        self.is_purchase_log = False
+        self.settled: Any = None
+
+    @cached_property
+    def _effects(self) -> Effects:
+        columns = AmendedColumns(self.delta, self._threads)
+        return Averages(columns, self._threads).effects("baseline")
+
+    def estimate(self, deviations: Deviations, queries: Queries) -> Estimates:
+        users, items = (
+            np.where(asked == UNKNOWN, asked, places[asked])
+            for asked, places in ((queries.users, self._users), (queries.items, self._items))
+        )
+        return _estimate(
+            Queries(users, items),
+            lambda users, items: deviations.amended_votes(self.delta, users, items),
+            lambda: self._effects,
+        )
+
+
+def _estimate(
+    queries: Queries, vote: Callable[[Array, Array], Array], effects: Callable[[], Effects]
+) -> Estimates:
+    """The biases are computed only if some query has no terms."""
+    votes, known = np.zeros((3, len(queries.users))), queries.known
+    votes[:, known] = vote(queries.users[known], queries.items[known])
+    totals, weights, terms = votes
+    values, alone = totals / np.maximum(weights, 1), np.flatnonzero(terms == 0)
+    if len(alone):
+        values[alone] = effects().expected(queries.users[alone], queries.items[alone])
+    return Estimates(values, terms.astype(np.int32))
 
 
 def _poles(columns: ColumnSet, threads: int | None) -> list[ColumnSet]:
-    """The ratings above their user's mean, and those below. Integers keep the test exact."""
-    sums, counts = columns.row_code_sums(threads), columns.row_counts(threads)
-    floors, ceilings = sums // counts, -(-sums // counts)
+    """The ratings above their user's mean, and those below."""
+    floors, ceilings = _around_mean(columns.row_code_sums(threads), columns.row_counts(threads))
     return [
         columns.where(lambda rows, codes: codes > floors[rows], threads),
         columns.where(lambda rows, codes: codes < ceilings[rows], threads),
     ]
+
+
+def _around_mean(sums: Any, counts: Any) -> tuple[Any, Any]:
+    """The mean code rounded down and up. Whole numbers keep a comparison with it exact."""
+    return sums // counts, -(-sums // counts)

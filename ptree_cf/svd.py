@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -10,13 +11,21 @@ from ptree.arrays import Array, check_whole
 from ptree.tasks import chunks, run_all
 from ptree_cf._factors import products
 from ptree_cf._options import check_number, check_positive, check_seed
+from ptree_cf._scorers import Products
 from ptree_cf.descent import Settings, factorize
 from ptree_cf.effects import Averages, Effects
+from ptree_cf.explanations import Explanation
+from ptree_cf.factors import Factors
+from ptree_cf.histories import Newcomer
 from ptree_cf.ids import UNKNOWN
 from ptree_cf.item_features import ItemFeatures
-from ptree_cf.model import Estimates, Model, Queries
+from ptree_cf.model import Learned, Model
 from ptree_cf.neighborhoods import Neighborhoods
+from ptree_cf.predictions import Estimates, Queries
+from ptree_cf.ranking import Choices, Request
 from ptree_cf.ratings import Ratings
+from ptree_cf.resuming import Resumed
+from ptree_cf.revision import Revision
 from ptree_cf.similarity import Similarity
 
 if TYPE_CHECKING:
@@ -96,37 +105,113 @@ class SVD(Model):
         scaled: Array = rows[:, : self.factors] * np.float32(self._factors.spread**0.5)
         return scaled
 
-    def _fit(self, ratings: Ratings) -> None:
-        columns, weights = ratings.columns, None
+    @property
+    def _settings(self) -> Settings:
+        return Settings(*(getattr(self, name) for name in Settings._fields))
+
+    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+        columns, weights, rows = ratings.columns, None, len(ratings.items)
         if self.item_features is not None:
             weights, self._described_rows = self.item_features.by_rank(ratings)
-        settings = Settings(*(getattr(self, name) for name in Settings._fields))
-        self._factors = factors = factorize(columns, settings, self.threads, weights)
-        biases = (factors.spread * by.astype(float) for by in factors[3:6:2])
-        self._effects = Effects(factors.mean, *biases)
-        rated = factors.items[: len(columns)]
-        similarity = Similarity(columns, Averages(columns, self.threads), "svd", None, rated)
-        self._neighborhoods = Neighborhoods(similarity, 0, self.threads)
+            rows = weights.shape[0]
+        if learned is None:
+            self._factors = factorize(columns, self._settings, self.threads, weights)
+        else:
+            self._factors = Factors.checked(learned, columns.size, rows)
+
+    def _learned(self) -> Learned:
+        return self._factors._asdict()
+
+    def _update(self, revision: Revision) -> Self:
+        ratings, news, columns = revision.ratings, revision.news(), revision.ratings.columns
+        if 2 * len(news[0]) > len(ratings):  # too little is left to build on
+            return super()._update(revision)
+        users = self.ratings.user_ids.find(ratings.users)
+        users[np.isin(users, revision.removed)] = UNKNOWN  # one who returns starts afresh
+        items = ratings.items[columns.order]
+        if self.item_features is not None:
+            described = self.item_features.ids.values
+            items = np.append(items, described[ratings.item_ids.find(described) == UNKNOWN])
+        factors = self._factors.moved(users, self._rows(self.ratings.item_ids.find(items), items))
+        if len(news[0]):
+            factors = Resumed(columns, self._settings, self.threads, factors, news).resume()
+        return self.with_options()._fit_with(ratings, factors._asdict())
+
+    def _for_newcomer(self, newcomer: Newcomer) -> Self:
+        factors, ranks = self._factors, self.ratings.columns.ranks[newcomer.items]
+        own, bias = factors.fold_in(
+            factors.items[ranks], factors.item_biases[ranks], newcomer.ratings, self.regularization
+        )
+        view = super()._for_newcomer(newcomer)
+        view._factors = factors._replace(users=own, user_biases=bias)
+        view._effects = self._effects._replace(by_user=factors.spread * bias.astype(float))
+        view._lengths = self._lengths
+        view._scorer = view._new_scorer()
+        return view
+
+    @cached_property
+    def _effects(self) -> Effects:
+        """The items' are by rank."""
+        factors = self._factors
+        biases = (
+            factors.spread * by.astype(float) for by in (factors.user_biases, factors.item_biases)
+        )
+        return Effects(factors.mean, *biases)
+
+    @cached_property
+    def _neighborhoods(self) -> Neighborhoods:
+        columns = self.ratings.columns
+        averages = Averages(columns, self.threads)
+        return Neighborhoods(
+            Similarity(columns, averages, "svd", None, self._factors), 0, self.threads
+        )
+
+    @cached_property
+    def _lengths(self) -> Array:
+        items, ranks = self._factors.items, np.arange(len(self.ratings.items), dtype=np.int32)
+        lengths: Array = np.sqrt(products(items, ranks, items, ranks))
+        return lengths
+
+    @cached_property
+    def _scorer(self) -> Products:
+        return self._new_scorer()
+
+    def _new_scorer(self) -> Products:
+        factors, (mean, by_user, by_rank) = self._factors, self._effects
+        sides = factors.users, factors.items, mean + by_user, by_rank
+        return Products(*sides, self._lengths, factors.spread)
+
+    def _rows(self, places: Array, ids: Array | None) -> Array:
+        """The items' rows of factors. An unrated item has one if it has features."""
+        rows = np.where(places == UNKNOWN, UNKNOWN, self.ratings.columns.ranks[places])
+        if self.item_features is not None and ids is not None:
+            unrated = np.flatnonzero(rows == UNKNOWN)
+            described = self.item_features.ids.find(ids[unrated])
+            rows[unrated] = np.where(described == UNKNOWN, UNKNOWN, self._described_rows[described])
+        return rows
 
     def _estimate(self, queries: Queries) -> Estimates:
-        users, factors = queries.users, self._factors
-        rows = np.where(
-            queries.items == UNKNOWN, UNKNOWN, self.ratings.columns.ranks[queries.items]
-        )
-        if self.item_features is not None and queries.item_ids is not None:
-            unrated = np.flatnonzero(rows == UNKNOWN)
-            described = self.item_features.ids.find(queries.item_ids[unrated])
-            rows[unrated] = np.where(described == UNKNOWN, UNKNOWN, self._described_rows[described])
+        users, rows, factors = queries.users, self._rows(*queries[1:]), self._factors
         values, known = self._effects.expected(users, rows), Queries(users, rows).known
 
         def add_tastes(chunk: slice) -> None:
             at = known[chunk]
-            values[at] += factors.spread * products(
-                factors.users, users[at], factors.items, rows[at]
-            )
+            tastes = products(factors.users, users[at], factors.items, rows[at])
+            values[at] += factors.spread * tastes
 
         run_all(add_tastes, chunks(len(known), 1 << 16), self.threads)
         return Estimates(values)
+
+    def _rank(self, request: Request, users: Array) -> Choices:
+        return request.choose(self._scorer, users, request.well_rated)
+
+    def _rank_by_rating(self, request: Request, users: Array) -> Choices:
+        return request.choose(self._scorer, users, 0)
+
+    def _explain(self, query: Queries) -> Explanation:
+        parts = self._effects.parts(query.users[0], self._rows(*query[1:])[0])
+        tastes = float(self._estimate(query).values[0]) - sum(parts.values())
+        return Explanation(parts | {"factors": tastes})
 
 
 def check_factors(factors: Any) -> int:

@@ -26,10 +26,12 @@ def tune(
     folds: int = 5,
     seed: int = 0,
     by: By = "random",
+    n: int | None = None,
 ) -> pl.DataFrame:
     """Cross-validate every combination in `grid`, such as `{"k": [20, 40], "damping": [0, 1]}`.
 
-    Returns a row for each, best first: its options, and its mean scores. `model` has the other
+    Returns a row for each, best first: its options, and the means of `evaluate`'s scores. The best
+    has the highest NDCG if lists are scored, and else the lowest RMSE. `model` has the other
     options, and is left as it is.
     """
     import polars as pl
@@ -41,11 +43,12 @@ def tune(
     with quietly():
         for train, test in splits:
             for at, fitted in fit_each(models, train):
-                scores[at].append(evaluate(fitted, test))
+                scores[at].append(evaluate(fitted, test, n))
                 progress.advance(1)
     options = [_column(name, [choice[name] for choice in choices]) for name in grid]
     means = [{name: fmean(fold[name] for fold in each) for name in each[0]} for each in scores]
-    return pl.DataFrame(options).hstack(pl.DataFrame(means)).sort("rmse", maintain_order=True)
+    table = pl.DataFrame(options).hstack(pl.DataFrame(means))
+    return table.sort(-pl.col("ndcg") if "ndcg" in table else "rmse", maintain_order=True)
 
 
 def fit_each(models: Sequence[Model], ratings: Ratings) -> Iterator[tuple[int, Model]]:

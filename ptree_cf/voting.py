@@ -1,6 +1,9 @@
 """The neighbours' vote. It speaks of items; given transposed ratings, its items are the users."""
 
-from typing import NamedTuple
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -9,11 +12,14 @@ from ptree.arrays import Array
 from ptree_cf._vote import vote
 from ptree_cf.descent import Settings, factorize
 from ptree_cf.effects import Averages, Effects
-from ptree_cf.histories import Histories
+from ptree_cf.explanations import Explanation, Neighbors
+from ptree_cf.factors import Factors
+from ptree_cf.histories import Histories, Newcomer
 from ptree_cf.ids import UNKNOWN
-from ptree_cf.model import Estimates, Queries
 from ptree_cf.neighborhoods import Neighborhoods
+from ptree_cf.outsider import Outsider
 from ptree_cf.pair_tables import Table
+from ptree_cf.predictions import Estimates, Queries
 from ptree_cf.similarity import Function, Similarity
 
 
@@ -25,6 +31,8 @@ class Rules(NamedTuple):
 
 
 class Voting:
+    """`companion` is as in Neighborhoods."""
+
     def __init__(
         self,
         columns: ColumnSet,
@@ -32,22 +40,50 @@ class Voting:
         correction: str | None,
         memory: int,
         threads: int | None,
+        learned: dict[str, Any] | None,
+        companion: Neighborhoods | None = None,
     ) -> None:
-        self.columns, self._threads = columns, threads
-        self.averages = Averages(columns, threads)
-        factors = factorize(columns, Settings(), threads).items if name == "svd" else None
-        similarity = Similarity(columns, self.averages, name, correction, factors)
-        self.neighborhoods = Neighborhoods(similarity, memory, threads)
+        self.columns, self._threads, self._factors = columns, threads, None
+        self.averages = Averages(columns, threads, learned)
+        if name == "svd" and learned is None:
+            self._factors = factorize(columns, Settings(), threads)
+        elif name == "svd" and learned is not None:
+            self._factors = Factors.checked(learned["factors"], columns.size, len(columns))
+        similarity = Similarity(columns, self.averages, name, correction, self._factors)
+        self.neighborhoods = Neighborhoods(similarity, memory, threads, learned, companion)
+
+        # What follows is about the pairs that are asked for, which a newcomer changes.
+        self._asked: Neighborhoods | Outsider = self.neighborhoods
+        self._histories: Histories | None = None
+        self.effects: Callable[[str | None], Effects] = self.averages.effects
+
+    def learned(self) -> dict[str, Any]:
+        factors = {} if self._factors is None else {"factors": self._factors._asdict()}
+        return self.averages.learned() | self.neighborhoods.learned() | factors
+
+    def for_new_user(self, newcomer: Newcomer) -> Self:
+        """A view in which the newcomer is user 0."""
+        view, (items, ratings, histories) = copy.copy(self), newcomer
+        view._histories = histories
+        view.effects = partial(self.averages.of_new_user, items=items, ratings=ratings)
+        return view
+
+    def for_new_item(self, users: Array, ratings: Array) -> Self:
+        """A view in which item 0 is one that `users` gave `ratings`."""
+        view = copy.copy(self)
+        view._asked = Outsider(self.neighborhoods.similarity, users, ratings, self._threads)
+        view.effects = partial(self.averages.of_new_item, users=users, ratings=ratings)
+        return view
 
     @property
     def histories(self) -> Histories:
-        return Histories.of(self.columns, self._threads)
+        return self._histories or Histories.of(self.columns, self._threads)
 
     def estimate(self, queries: Queries, rules: Rules) -> Estimates:
-        effects = self.averages.effects(rules.effects)
-        values = self.averages.effects(rules.effects or "item").expected(*queries[:2])
+        effects = self.effects(rules.effects)
+        values = self.effects(rules.effects or "item").expected(queries.users, queries.items)
         neighbors, known = np.zeros(len(values), np.int32), queries.known
-        votes = self._votes(queries.users[known], queries.items[known], effects, rules)
+        votes = self._votes(queries.users[known], queries.items[known], rules)
         neighbors[known] = votes[:, 2]
         voted = known[votes[:, 2] > 0]
         weighted, weight, _ = votes[votes[:, 2] > 0].T
@@ -56,20 +92,36 @@ class Voting:
         values[voted] = effects.expected(users, items) + excess / (rules.damping + weight)
         return Estimates(values, neighbors)
 
+    def explain(self, query: Queries, rules: Rules) -> Explanation:
+        (user, item), (expected, counts) = query.first, self.estimate(query, rules)
+        if counts is None or counts[0] == 0:
+            return Explanation({"expected": float(expected[0])})
+        places = self._votes(query.users, query.items, rules, int(counts[0]))[0, 3:].astype(int)
+        ranks, ratings = self.histories.at(self.histories.starts[user] + places)
+        others, effects = self.columns.order[ranks], self.effects(rules.effects)
+        similarities = self._asked.to_others(item, others).astype(float)
+        excess = ratings - effects.mean - effects.by_user[user]
+        excess -= self.averages.effects(rules.effects).by_item[others]
+        shares = similarities / (rules.damping + similarities.sum())
+        supports = self._asked.supports(item, others)
+        return Explanation(
+            {"expected": float(effects.expected(query.users, query.items)[0])},
+            Neighbors(others, ratings, similarities, supports, shares * excess),
+        )
+
     def voters(self, users: Array, items: Array, k: int) -> Array:
         """For each known pair, a row of the k items that would vote, padded with UNKNOWN."""
         k, histories = min(k, len(self.columns)), self.histories
-        votes = self._votes(users, items, self.averages.effects(None), Rules(k), listed=k)
+        votes = self._votes(users, items, Rules(k, None), listed=k)
         ranks, _ = histories.at(histories.starts[users, None] + votes[:, 3:].astype(np.int64))
         return np.where(np.arange(k) < votes[:, 2:3], self.columns.order[ranks], np.int32(UNKNOWN))
 
-    def _votes(
-        self, users: Array, items: Array, effects: Effects, rules: Rules, listed: int = 0
-    ) -> Array:
+    def _votes(self, users: Array, items: Array, rules: Rules, listed: int = 0) -> Array:
         histories, order = self.histories, self.columns.order
-        terms = order, effects.by_item, min(rules.k, len(order)), rules.closed, listed
+        by_item = self.averages.effects(rules.effects).by_item
+        terms = order, by_item, min(rules.k, len(order)), rules.closed, listed
 
         def work(table: Table, ranks: Array, users: Array) -> Array:
             return vote(table, ranks, users, *histories, *terms)
 
-        return self.neighborhoods.look_up(work, items, users)
+        return self._asked.look_up(work, items, users)

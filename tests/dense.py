@@ -93,8 +93,8 @@ class DenseKNN:
 
 
 class DenseSlopeOne(DenseKNN):
-    def predict(self, users, items, scheme="weighted"):
-        """Unclipped predictions, and how many terms each had."""
+    def predict(self, users, items, scheme="weighted", learned=None):
+        """Unclipped predictions, and how many terms each had. Only rows before `learned` teach."""
         poles = [self.rated]
         if scheme == "bipolar":
             units = np.rint(self.r * 1e6)
@@ -103,8 +103,9 @@ class DenseSlopeOne(DenseKNN):
         totals, weights, terms = np.zeros((3, *self.r.shape))
         for rated in poles:
             p, r = rated.astype(float), self.r * rated
-            n = p.T @ p * (1 - np.eye(len(self.items)))
-            deviations = (r.T @ p - p.T @ r) / n.clip(1)
+            n = p[:learned].T @ p[:learned] * (1 - np.eye(len(self.items)))
+            sums = r[:learned].T @ p[:learned]
+            deviations = (sums - sums.T) / n.clip(1)
             w = n.clip(0, 1) if scheme == "basic" else n
             totals += r @ w.T + p @ (w * deviations).T
             weights += p @ w.T

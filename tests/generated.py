@@ -19,6 +19,8 @@ RATING_MODELS = {
     "blend": cf.Blend,
 }
 
+MODELS = RATING_MODELS | {"ease": cf.EASE, "popular": cf.Popular}
+
 SCALES = {
     "stars": lambda stars, noise: stars,
     "half stars": lambda stars, noise: stars - 0.5 * (noise < 0.5),

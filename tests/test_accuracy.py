@@ -55,6 +55,29 @@ def test_svd_and_blend(data, name, svd, blend):
     assert rmse(cf.Blend(), data(name)) <= blend
 
 
+@pytest.mark.parametrize(
+    ("name", "popular", "knn", "ease"),
+    [
+        ("ml-100k/u.data", 0.221, 0.39, 0.44),
+        ("ml-latest-small/ratings.csv", 0.188, 0.32, 0.365),
+        ("movietweetings-100k/ratings.dat", 0.110, 0.13, 0.135),
+    ],
+)
+def test_ndcg(data, name, popular, knn, ease):
+    train, test = split_in_file_order(data(name))
+    models = cf.Popular(), cf.ItemKNN(), cf.EASE(memory=2e9)
+    found = [cf.evaluate(model.fit(train), test, n=10)["ndcg"] for model in models]
+    assert found[0] == pytest.approx(popular, abs=0.001)
+    assert (found[1] >= knn, found[2] >= ease) == (True, True), found
+
+
+def test_real_baskets_from_file_to_list(data):
+    train, test = cf.split(cf.read_baskets(data("baskets/retail.dat")))
+    assert len(train) + len(test) == 908_576
+    knn, popular = (cf.evaluate(model.fit(train), test) for model in (cf.ItemKNN(), cf.Popular()))
+    assert knn["ndcg"] > popular["ndcg"]
+
+
 def test_slope_one(data):
     schemes = "basic", "weighted", "bipolar"
     found = [rmse(cf.SlopeOne(scheme), data("ml-100k/u.data")) for scheme in schemes]

@@ -10,6 +10,9 @@ TIMES = np.random.default_rng(0).integers(0, 100, len(ROWS.values))
 RATINGS = cf.Ratings(*ROWS, times=TIMES)
 
 
+POPULAR = cf.Popular().fit(RATINGS)
+
+
 def rows(*parts):
     return sorted(row for part in parts for row in part.to_frame().rows())
 
@@ -105,6 +108,29 @@ def test_scores_worked_by_hand():
     assert scores == {"rmse": 1.5, "mae": 1.25, "fallbacks": 0.25}
 
 
+def test_list_scores_worked_by_hand():
+    # By popularity the items are a, b, c, d, e, so user 4 is shown b and c, and user 3 c and d.
+    users, items = [1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4], list("abcdeabcaba")
+    model = cf.Popular().fit(cf.Ratings(users, items))
+    test = cf.Ratings([4, 3, 3, 3, 1, 9], ["c", "c", "e", "new", "new", "a"])
+    second = 1 / np.log2(3)
+    assert cf.evaluate(model, test, n=2) == pytest.approx(
+        {
+            "ndcg": (second + 1 / (1 + second) + 0) / 3,  # user 1 has seen every item
+            "precision": (1 / 2 + 1 / 2 + 0) / 3,
+            "recall": (1 + 1 / 3 + 0) / 3,
+            "coverage": 3 / 5,
+        }
+    )
+
+
+def test_tuning_lists_puts_the_highest_ndcg_first():
+    table = cf.tune(cf.EASE(), RATINGS, {"regularization": [0.1, 30, 1e5]}, folds=2, n=5)
+    assert table["ndcg"].is_sorted(descending=True)
+    best = cf.cross_validate(cf.EASE(table["regularization"][0]), RATINGS, 2, n=5)
+    assert table["ndcg"][0] == pytest.approx(best["ndcg"].mean())
+
+
 def test_cross_validation_equals_its_folds():
     model = cf.ItemKNN(k=3, similarity="pearson")
     expected = [
@@ -130,7 +156,7 @@ def test_cross_validation_equals_its_folds():
         (lambda: cf.tune(cf.ItemKNN(), RATINGS, {"k": 1}), TypeError, "a list of values for k"),
         (lambda: cf.tune(cf.ItemKNN(), RATINGS, {"k": []}), ValueError, "a value for each"),
         (lambda: cf.tune(cf.ItemKNN(), RATINGS, {"k": [5, 0]}), ValueError, "at least 1"),
-        (lambda: cf.evaluate(cf.Baseline(), cf.Ratings([1], [1])), ValueError, "purchase log"),
+        (lambda: cf.evaluate(POPULAR, cf.Ratings([-1], [1])), ValueError, "none of the test users"),
     ],
 )
 def test_bad_input(call, error, message):

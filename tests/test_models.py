@@ -1,8 +1,6 @@
 """The contract that every model keeps."""
 
-import copy
 import multiprocessing
-import pickle
 import sys
 from itertools import pairwise
 
@@ -75,12 +73,6 @@ def test_options_make_an_unfitted_copy(make):
     assert model.with_options(threads=2).options() == model.options() | {"threads": 2}
 
 
-def test_copies_give_the_same_answers(model):
-    expected = model.predict(ROWS.users, ROWS.items)
-    for other in copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
-        assert np.array_equal(other.predict(ROWS.users, ROWS.items), expected)
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("spell", ["{}000000000", "id{}"])
 def test_a_model_works_after_a_fork(make, spell, tmp_path):
@@ -91,7 +83,8 @@ def test_a_model_works_after_a_fork(make, spell, tmp_path):
     model = make().fit(ratings)
 
     def answers():
-        return cf.evaluate(model, ratings), cf.cross_validate(model, ratings, 2).rows()
+        lists = model.recommend(ratings.users[:30]).rows()
+        return lists, cf.evaluate(model, ratings), cf.cross_validate(model, ratings, 2).rows()
 
     expected = answers()
     child = multiprocessing.get_context("fork").Process(

@@ -6,6 +6,7 @@
 
 #include "factors.h"
 #include "largest.h"
+#include "rows.h"
 #include "similarity.h"
 
 const FilterKernels NAME_FOR_SET(FilterKernels) = {
@@ -13,5 +14,6 @@ const FilterKernels NAME_FOR_SET(FilterKernels) = {
     .count_larger = count_larger,
     .choose_largest = choose_largest,
     .factor_product = factor_product,
+    .add_rows = add_rows,
     .descend = descend,
 };

@@ -53,6 +53,7 @@ typedef struct {
     void (*similarities)(const Formula *formula, const Block *block, float *out);
     int64_t (*choose_largest)(int32_t *keys, int64_t count, int64_t k, int32_t *chosen);
     void (*count_larger)(int64_t *keys, int64_t count, int64_t *larger);
+    void (*add_rows)(const float *const *rows, int64_t count, int64_t width, double *sums);
     float (*factor_product)(const float *a, const float *b, int64_t width);
     double (*descend)(const Sample *samples, int64_t count, Side users, Side items, int64_t width,
                       int learns);

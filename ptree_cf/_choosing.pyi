@@ -1,0 +1,22 @@
+from ptree.arrays import Array
+from ptree_cf.histories import Histories
+
+class Scorer: ...
+
+class HistoryReader:
+    def __init__(self, histories: Histories) -> None: ...
+
+def choose(
+    scorer: Scorer,
+    histories: HistoryReader,
+    users: Array,
+    first: int,
+    stop: int,
+    items: int,
+    limit: int,
+    denied: Array | None,
+    include_seen: bool,
+    ranks: Array,
+    scores: Array,
+    counts: Array,
+) -> None: ...

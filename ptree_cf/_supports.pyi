@@ -1,0 +1,5 @@
+from ptree.arrays import Array
+from ptree.reducer import Reducer
+
+class SupportKeeper(Reducer):
+    def __init__(self, matrix: Array) -> None: ...

@@ -1,0 +1,33 @@
+"""The reducer that writes co-supports into a matrix."""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from ptree._isa cimport N, ONLY_COUNT
+from ptree.reducer cimport Pairs, Reducer
+
+
+@cython.final
+cdef class SupportKeeper(Reducer):
+    """`matrix` is by rank, and starts as zeros of float32 or float64."""
+
+    cdef float[:, ::1] singles
+    cdef double[:, ::1] doubles
+    cdef bint is_double
+
+    def __init__(self, matrix):
+        self.wanted, self.min_count, self.is_double = ONLY_COUNT, 1, matrix.itemsize == 8
+        if self.is_double:
+            self.doubles = matrix
+        else:
+            self.singles = matrix
+
+    cdef int take(self, const Pairs* pairs) except -1 nogil:
+        cdef const double* n = pairs.sums + N * pairs.stride
+        cdef int64_t j
+        for j in range(pairs.count):
+            if self.is_double:
+                self.doubles[pairs.rank, pairs.first + pairs.partners[j]] = n[j]
+            else:
+                self.singles[pairs.rank, pairs.first + pairs.partners[j]] = n[j]
+        return 0

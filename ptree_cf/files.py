@@ -1,0 +1,78 @@
+"""Saving models, and loading them or ratings. docs/files.md describes what each stores."""
+
+from typing import Any
+
+import numpy as np
+
+from ptree import storage
+from ptree.arrays import Array
+from ptree_cf.baseline import Baseline
+from ptree_cf.blend import Blend
+from ptree_cf.ease import EASE
+from ptree_cf.item_features import ItemFeatures
+from ptree_cf.knn import ItemKNN, UserKNN
+from ptree_cf.local_svd import LocalSVD
+from ptree_cf.model import Model
+from ptree_cf.popular import Popular
+from ptree_cf.ratings import Ratings
+from ptree_cf.slope_one import SlopeOne
+from ptree_cf.svd import SVD
+
+_MODELS: dict[str, type[Model]] = {
+    kind.__name__: kind
+    for kind in (Baseline, Blend, EASE, ItemKNN, LocalSVD, Popular, SlopeOne, SVD, UserKNN)
+}
+_PREFIX = "model."
+
+
+def load(path: storage.PathLike) -> Any:
+    """Open the `Ratings` or the model that `save` wrote. It is checked, then used in place."""
+    return storage.load(path, {"ratings": Ratings.from_stored, "model": _load_model})
+
+
+def save_model(model: Model, path: storage.PathLike) -> None:
+    facts, arrays = model.ratings.to_stored()
+    described = _to_json(model, arrays)  # first, as it may refuse
+    learned = _to_json(model._learned(), arrays)
+    storage.write(path, "model", {"ratings": facts, "model": described, "learned": learned}, arrays)
+
+
+def _load_model(facts: dict[str, Any], arrays: dict[str, Array]) -> Model:
+    own = {name: arrays.pop(name) for name in list(arrays) if name.startswith(_PREFIX)}
+    ratings = Ratings.from_stored(facts["ratings"], arrays)
+    model: Model = _from_json(facts["model"], own)
+    return model._fit_with(ratings, _from_json(facts["learned"], own))
+
+
+def _to_json(value: Any, arrays: dict[str, Array]) -> Any:
+    """`value` with each array moved to `arrays`, and named in its place."""
+    if isinstance(value, np.ndarray):
+        name = f"{_PREFIX}{len(arrays)}"
+        arrays[name] = value.reshape(-1)
+        return {"$array": name, "shape": value.shape}
+    if isinstance(value, Model):
+        if _MODELS.get(type(value).__name__) is not type(value):
+            raise TypeError(f"a file cannot hold your class {type(value).__name__}: use pickle")
+        return {"$model": type(value).__name__, "options": _to_json(value.options(), arrays)}
+    if isinstance(value, ItemFeatures):
+        return {"$features": _to_json(value.to_stored(), arrays)}
+    if isinstance(value, dict):
+        return {key: _to_json(each, arrays) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_to_json(each, arrays) for each in value]
+    if callable(value):
+        raise TypeError("a file cannot hold a similarity function: use pickle, or a named one")
+    return value
+
+
+def _from_json(value: Any, arrays: dict[str, Array]) -> Any:
+    if isinstance(value, list):
+        return [_from_json(each, arrays) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if "$array" in value:
+        return arrays[value["$array"]].reshape(value["shape"])
+    inner = {key: _from_json(each, arrays) for key, each in value.items()}
+    if "$model" in value:
+        return _MODELS[value["$model"]](**inner["options"])
+    return ItemFeatures.from_stored(inner["$features"]) if "$features" in value else inner

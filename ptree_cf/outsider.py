@@ -1,0 +1,45 @@
+"""The neighbourhood of an item that is not among the columns: for UserKNN, a new user."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from ptree.arrays import Array
+from ptree_cf.neighborhoods import Lists
+from ptree_cf.pair_tables import Table
+from ptree_cf.similarity import Similarity
+
+
+class Outsider:
+    """Answers as Neighborhoods do, about one item that `users` gave `ratings`."""
+
+    def __init__(
+        self, similarity: Similarity, users: Array, ratings: Array, threads: int | None
+    ) -> None:
+        self._ranks = similarity.columns.ranks
+        self._compute = partial(similarity.to_outsider, users, ratings, threads)
+
+    @cached_property
+    def _by_rank(self) -> tuple[Array, Array]:
+        return self._compute()
+
+    def look_up(
+        self, work: Callable[[Table, Array, Array], Array], items: Array, users: Array
+    ) -> Array:
+        table = Table(self._by_rank[0].view(np.int32), np.zeros(1, np.int64))
+        return work(table, np.zeros_like(users), users)
+
+    def to_others(self, item: int, others: Array) -> Array:
+        similarities: Array = self._by_rank[0][self._ranks[others]]
+        return similarities
+
+    def supports(self, item: int, others: Array) -> Array:
+        supports: Array = self._by_rank[1][self._ranks[others]]
+        return supports
+
+    def nearest(self, items: Array | None, n: int) -> Lists:
+        similarities, supports = (by_rank[self._ranks] for by_rank in self._by_rank)
+        near = np.flatnonzero(similarities > 0).astype(np.int32)
+        near = near[np.argsort(-similarities[near], kind="stable")[:n]]
+        return Lists(np.array([0, len(near)]), near, similarities[near], supports[near])

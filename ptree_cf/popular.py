@@ -1,0 +1,31 @@
+"""Popular: the model of lists that the others have to beat."""
+
+from ptree.arrays import Array
+from ptree_cf._scorers import Ordered
+from ptree_cf.explanations import Explanation
+from ptree_cf.model import Learned, Model
+from ptree_cf.predictions import Queries
+from ptree_cf.ranking import Choices, Request
+from ptree_cf.ratings import Ratings
+
+
+class Popular(Model):
+    """Recommends the items that the most users rated or bought. A score is that number."""
+
+    predicts_ratings = False
+    needs_ratings = False
+
+    def __init__(self, *, threads: int | None = None) -> None:
+        super().__init__(threads)
+
+    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+        self._scorer = Ordered(ratings.columns.counts[ratings.columns.order].astype(float))
+
+    def _learned(self) -> None:
+        return None
+
+    def _rank(self, request: Request, users: Array) -> Choices:
+        return request.choose(self._scorer, users, 0)
+
+    def _explain_rank(self, query: Queries) -> Explanation:
+        return Explanation({"popularity": float(self.ratings.columns.counts[query.items[0]])})

@@ -1,0 +1,39 @@
+"""What k-NN's lists need beside its votes."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ptree import ColumnSet
+from ptree.arrays import Array
+from ptree_cf._near_liked import NearLiked
+from ptree_cf.explanations import Neighbors
+from ptree_cf.histories import least_liked
+from ptree_cf.neighborhoods import Lists, Neighborhoods
+
+
+class TopLists:
+    """Each part is made on first use, and shared with the model's views for newcomers."""
+
+    def __init__(
+        self, neighborhoods: Neighborhoods, columns: ColumnSet, threads: int | None
+    ) -> None:
+        self.neighborhoods, self._columns, self._threads = neighborhoods, columns, threads
+
+    @cached_property
+    def least_liked(self) -> float:
+        return least_liked(self._columns, self._threads)
+
+    @cached_property
+    def scorer(self) -> NearLiked:
+        """For neighbourhoods of items."""
+        lists = self.neighborhoods.kept_nearest()
+        return NearLiked(lists, self._columns.order, self._columns.ranks, self.least_liked)
+
+    def liked(self, nearest: Lists, places: Array, ratings: Array) -> Neighbors:
+        """Those of one list that are among `places`, with a rating that is a like."""
+        _, listed, rated = np.intersect1d(nearest.items, places, return_indices=True)
+        is_liked = ratings[rated] >= self.least_liked
+        places, similarities, supports = (each[listed[is_liked]] for each in nearest[1:])
+        similarities = similarities.astype(float)
+        return Neighbors(places, ratings[rated[is_liked]], similarities, supports, similarities)

@@ -1,0 +1,214 @@
+"""The contract that every model's `recommend` and `explain` keep."""
+
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import polars as pl
+import pytest
+from generated import MODELS, RATING_MODELS, generate
+
+import ptree_cf as cf
+
+ROWS, _ = generate("half stars", users=120, items=80)
+RATINGS = cf.Ratings(*ROWS)
+FRAME = RATINGS.to_frame()
+COUNTS = FRAME.group_by("item").len().sort(-pl.col("len").cast(int), "item")
+POPULAR = COUNTS["item"].to_list()
+SOME = RATINGS.users[::7].tolist()
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def model(request):
+    return MODELS[request.param]().fit(RATINGS)
+
+
+@pytest.fixture(scope="module", params=RATING_MODELS)
+def rater(request):
+    return RATING_MODELS[request.param]().fit(RATINGS)
+
+
+def history_of(user):
+    return dict(FRAME.filter(user=user).select("item", "rating").rows())
+
+
+def test_lists_are_whole_distinct_unseen_and_ordered(model):
+    table = model.recommend(n=20)
+    assert table.columns == ["user", "rank", "item", "score", "fallback"]
+    assert table.join(FRAME, ["user", "item"]).is_empty()
+    assert set(table["item"]) <= set(POPULAR)
+    for user, (key, rows) in zip(
+        RATINGS.users, table.group_by("user", maintain_order=True), strict=True
+    ):
+        length = min(20, len(POPULAR) - len(history_of(user)))
+        assert (key, rows["rank"].to_list()) == ((user,), list(range(1, length + 1)))
+        assert rows["item"].n_unique() == length
+        assert rows["score"].is_sorted(descending=True)
+        assert rows["score"].is_finite().all()
+        assert rows["fallback"].is_not_null().is_sorted()
+
+
+def test_a_short_list_is_a_prefix_of_a_long_one(model):
+    longest = model.recommend(SOME, 10**9)
+    assert len(longest) == sum(len(POPULAR) - len(history_of(user)) for user in SOME)
+    for n in 1, 5, 20:
+        assert model.recommend(SOME, n).equals(longest.filter(pl.col("rank") <= n))
+
+
+def test_one_user_many_or_all(model):
+    everyone = model.recommend()
+    assert model.recommend(SOME[3]).equals(everyone.filter(user=SOME[3]))
+    expected = pl.concat([everyone.filter(user=user) for user in (SOME[2], SOME[0])])
+    assert model.recommend([SOME[2], SOME[0], SOME[2]]).equals(expected)
+    assert model.recommend([]).equals(everyone.clear())
+    with ThreadPoolExecutor(8) as pool:
+        assert pl.concat(pool.map(model.recommend, RATINGS.users)).equals(everyone)
+
+
+def test_allow_and_deny_apply_before_the_cut(model):
+    allow, deny = {*POPULAR[::2], -1}, [*POPULAR[:20], -2]
+    whole = model.recommend(SOME, 10**9).filter(pl.col("item").is_in(allow - set(deny)))
+    expected = whole.group_by("user", maintain_order=True).head(5)
+    found = model.recommend(SOME, 5, allow=allow, deny=deny)
+    assert found.select("user", "item").equals(expected.select("user", "item"))
+    assert model.recommend(SOME, allow=[]).is_empty()
+
+
+def test_seen_items_come_only_when_asked_for(model):
+    assert sorted(model.recommend(SOME[0], 10**9, include_seen=True)["item"]) == sorted(POPULAR)
+
+
+def test_an_unknown_user_gets_popular_items(model):
+    for table in (
+        model.recommend([SOME[0], -1], 4, deny=POPULAR[0]).filter(user=-1),
+        model.recommend(history={-1: 3}, n=4, deny=[POPULAR[0]]),
+        model.recommend(history=[], n=4, deny=[POPULAR[0]]),
+    ):
+        assert table.select("item", "fallback").rows() == [(i, "popular") for i in POPULAR[1:5]]
+
+
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+@pytest.mark.parametrize("raters", [1, 120])
+def test_items_with_one_top_rating_stay_out(make, raters):
+    users, items, values = cf.datasets.netflix_like(150, 200)
+    extra = np.arange(500) % raters, 1000 + np.arange(500), np.full(500, 5)
+    model = make().fit(cf.Ratings(*map(np.append, (users, items, values), extra)))
+    assert model.recommend()["item"].max() < 1000
+
+
+def test_ranking_by_rating_is_the_textbook_order(rater):
+    for user in SOME[:4]:
+        unseen = [item for item in POPULAR if item not in history_of(user)]
+        predicted = rater.predict(user, unseen, clip=False)
+        best = np.argsort(-predicted, kind="stable")[:10]
+        table = rater.recommend(user, rank_by="rating")
+        assert table["item"].to_list() == [unseen[at] for at in best]
+        np.testing.assert_allclose(table["score"], predicted[best], atol=1e-12)
+
+
+@pytest.mark.parametrize("rank_by", ["auto", "rating"])
+def test_a_history_gets_much_the_list_of_its_owner(model, rank_by):
+    if rank_by == "rating" and not model.predicts_ratings:
+        with pytest.raises(ValueError, match="predicts no ratings"):
+            model.recommend(0, rank_by="rating")
+        return
+    shared = []
+    for user in SOME:
+        history = history_of(user)
+        new = model.recommend(history=history, n=5, rank_by=rank_by)
+        assert new["user"].null_count() == len(new) == 5
+        assert not history.keys() & set(new["item"])
+        backwards = dict(reversed(history.items())) | {-1: 3}
+        assert model.recommend(history=backwards, n=5, rank_by=rank_by).equals(new)
+        shared.append(
+            len(set(new["item"]) & set(model.recommend(user, 5, rank_by=rank_by)["item"]))
+        )
+    # Where users are compared, the owner is the newcomer's nearest neighbour.
+    assert np.mean(shared) >= (
+        4 if isinstance(model, cf.SVD | cf.UserKNN | cf.LocalSVD | cf.Blend) else 5
+    )
+
+
+def test_contributions_add_up_to_a_prediction(rater):
+    users, items = [*SOME[:9], -1, SOME[0]], [*POPULAR[::8], -1]
+    for user, item in zip(users, items, strict=True):
+        for clip in True, False:
+            total = rater.explain(user, item, clip=clip)["contribution"].sum()
+            assert total == pytest.approx(rater.predict(user, item, clip=clip), abs=1e-9)
+
+
+@pytest.mark.parametrize("history", [None, {POPULAR[0]: 4.2, POPULAR[3]: 1, POPULAR[9]: 5.5}])
+def test_contributions_add_up_to_a_recommendation(model, history):
+    user = None if history else SOME[1]
+    lists = model.recommend(user, 5, history=history).filter(pl.col("fallback").is_null())
+    assert len(lists) == 5
+    for item, score in lists.select("item", "score").rows():
+        parts = model.explain(user, item, history=history, of="recommendation")
+        assert parts["contribution"].sum() == pytest.approx(score, abs=1e-9)
+
+
+def test_an_explanation_names_real_neighbors():
+    user, item = FRAME["user"].mode().min(), POPULAR[5]
+    model = cf.ItemKNN(k=4).fit(RATINGS)
+    table = model.explain(user, item)
+    assert table["part"].to_list() == ["expected", *["neighbor"] * 4]
+    for _, neighbor, rating, similarity, support, _ in table[1:].rows():
+        assert rating == history_of(user)[neighbor]
+        assert similarity == model.similarity(item, neighbor)
+        assert support == RATINGS.co_support(item, neighbor)
+    model = cf.UserKNN(k=4).fit(RATINGS)
+    for _, neighbor, rating, similarity, support, _ in model.explain(user, item)[1:].rows():
+        assert rating == history_of(neighbor)[item]
+        assert similarity == model.similarity(user, neighbor)
+        assert support == len(history_of(user).keys() & history_of(neighbor))
+    table = cf.SlopeOne().fit(RATINGS).explain(user, item, clip=False)
+    for _, neighbor, _, deviation, support, _ in table.rows():
+        n, x, y, *_ = RATINGS.item(item).pair_sums(RATINGS.item(neighbor))
+        assert (support, deviation) == pytest.approx((n, (x - y) / n))
+
+
+@pytest.mark.parametrize("make", [cf.ItemKNN, cf.SVD, cf.Popular])
+def test_memory_does_not_grow_with_users_times_items(make):
+    model = make().fit(cf.Ratings(*cf.datasets.long_tail(20_000, 20_000, 100_000)))
+    model.recommend(0)
+    tracemalloc.start()
+    lists = model.recommend()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(lists), peak < 30e6) == (200_000, True)
+
+
+@pytest.mark.parametrize("make", [cf.ItemKNN, cf.UserKNN, cf.EASE, cf.Popular])
+def test_a_purchase_log_with_text_ids(make):
+    baskets = {"ann": "tea milk", "bo": "tea milk jam", "cy": "tea jam milk", "di": "tea"}
+    rows = [(name, item) for name, items in baskets.items() for item in items.split()]
+    model = make().fit(cf.Ratings(*zip(*rows, strict=True)))
+    assert model.recommend("di").select("user", "item").rows() == [("di", "milk"), ("di", "jam")]
+    assert model.recommend(history=["tea", "tea", "jam"])["item"].to_list() == ["milk"]
+    score = model.recommend("ann")["score"][0]
+    assert model.explain("ann", "jam")["contribution"].sum() == pytest.approx(score)
+
+
+@pytest.mark.parametrize("make", [cf.Baseline, cf.SlopeOne, cf.SVD, cf.LocalSVD, cf.Blend])
+def test_a_model_that_needs_ratings_names_one_that_does_not(make):
+    with pytest.raises(ValueError, match="needs ratings, and this is a purchase log: use ItemKNN"):
+        make().fit(cf.Ratings([1], [1]))
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"n": 0}, ValueError, "n must be at least 1"),
+        ({"users": "3"}, TypeError, "user ids are int here"),
+        ({"deny": ["7"]}, TypeError, "item ids are int here"),
+        ({"rank_by": "score"}, ValueError, "rank_by must be one of"),
+        ({"users": 0, "history": {0: 3}}, ValueError, "not both"),
+        ({"history": {0: np.nan}}, ValueError, "NaN"),
+        ({"history": {0: "good"}}, TypeError, "must be numbers"),
+        ({"history": {0: 45}}, ValueError, "far off the scale"),
+        ({"history": 7}, TypeError, "history must map"),
+    ],
+)
+def test_bad_calls(options, error, message):
+    with pytest.raises(error, match=message):
+        cf.Baseline().fit(RATINGS).recommend(**options)

@@ -1,0 +1,129 @@
+"""Saved, pickled and copied models."""
+
+import copy
+import json
+import pickle
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from generated import MODELS, generate
+
+import ptree
+import ptree_cf as cf
+from ptree import storage
+
+STORED = Path(__file__).parent / "stored"
+RATINGS = cf.Ratings(*generate("half stars", users=100, items=30)[0])
+TAGS = {item: item % 3 for item in [*RATINGS.items.tolist(), 1]}
+ALL = MODELS | {
+    "over budget": partial(cf.ItemKNN, memory=0),
+    "features": partial(cf.SVD, 4, item_features=TAGS),
+    "own blend": lambda: cf.Blend([cf.SlopeOne(), cf.SVD(2, item_features=TAGS)]),
+}
+
+
+def answers(model):
+    users, items = model.ratings.users[:6].tolist(), model.ratings.items[:6].tolist()
+    found = [model.recommend(users, 3), model.recommend(history=items[:2], n=3)]
+    if model.predicts_ratings:
+        found.append(model.predict([*users, users[0]], [*items, 1], details=True))
+    return [list(row) for table in found for row in table.rows()]
+
+
+@pytest.mark.parametrize("updated", [False, True])
+@pytest.mark.parametrize("make", ALL.values(), ids=ALL)
+def test_copies_give_the_same_answers(make, updated, tmp_path):
+    model = make().fit(RATINGS)
+    if updated:
+        model = model.update(cf.Ratings([0, 1], [0, 7], [1, 5]), [3])
+    model.save(tmp_path / "model")
+    loaded = cf.load(tmp_path / "model")
+    loaded.save(tmp_path / "model")  # over the file that it maps
+    pickled = pickle.loads(pickle.dumps(loaded))
+    for other in (
+        loaded,
+        cf.load(tmp_path / "model"),
+        pickled,
+        copy.copy(model),
+        copy.deepcopy(model),
+    ):
+        assert (repr(other), answers(other)) == (repr(model), answers(model))
+    change = cf.Ratings([6], [14], [2])
+    for found, row in zip(*(answers(each.update(change)) for each in (loaded, model)), strict=True):
+        assert found == pytest.approx(row, abs=1e-9)
+
+
+def test_a_fresh_process_gives_the_same_answers(tmp_path):
+    models = [make().fit(RATINGS) for make in ALL.values()]
+    for at, model in enumerate(models):
+        model.save(tmp_path / str(at))
+    code = (
+        "import json, sys, ptree_cf as cf, test_model_files as t\n"
+        "print(json.dumps([t.answers(cf.load(path)) for path in sys.argv[1:]]))"
+    )
+    folders = [str(Path(cf.__file__).parent.parent), str(Path(__file__).parent)]
+    paths = (tmp_path / str(at) for at in range(len(models)))
+    command = [sys.executable, "-c", f"import sys; sys.path[:0] = {folders}\n{code}", *paths]
+    assert json.loads(subprocess.check_output(command)) == list(map(answers, models))
+
+
+def test_loading_maps_the_file_and_learns_nothing(tmp_path):
+    cf.Blend().fit(cf.Ratings(*cf.datasets.netflix_like(100, 100))).save(tmp_path / "model")
+    stages = []
+    with ptree.watch_progress(lambda stage, _: stages.append(stage)):
+        loaded = cf.load(tmp_path / "model")
+    assert stages == []
+    assert not loaded.ratings.columns.starts.flags.writeable
+
+
+@pytest.mark.parametrize("name", json.loads((STORED / "answers-v1.json").read_text()))
+def test_version_1_opens(name):
+    expected = json.loads((STORED / "answers-v1.json").read_text())[name]
+    for found, row in zip(answers(cf.load(STORED / f"{name}-v1.ptree")), expected, strict=True):
+        assert found == pytest.approx(row, abs=1e-5)
+
+
+def test_a_pickle_of_options_and_ratings_fits_again():
+    model = cf.ItemKNN.__new__(cf.ItemKNN)
+    model.__setstate__((cf.ItemKNN(k=3).options(), RATINGS))
+    assert answers(model) == answers(cf.ItemKNN(k=3).fit(RATINGS))
+
+
+def support(n, *_):
+    return n
+
+
+def test_what_a_file_cannot_hold(tmp_path):
+    model = cf.ItemKNN(similarity=support).fit(RATINGS)
+    with pytest.raises(TypeError, match="cannot hold a similarity function: use pickle"):
+        model.save(tmp_path / "model")
+    assert answers(pickle.loads(pickle.dumps(model))) == answers(model)
+    with pytest.raises(ValueError, match="not fitted"):
+        cf.SVD().save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("make", ALL.values(), ids=ALL)
+def test_an_altered_file_is_refused_or_works(make, tmp_path):
+    """With its checksum made right again."""
+    make().fit(RATINGS).save(tmp_path / "model")
+    facts, arrays = storage.load(tmp_path / "model", {"model": lambda *stored: stored})
+    rng, refused = np.random.default_rng(0), 0
+    for name in arrays:
+        flipped = arrays[name].copy()
+        flipped.view(np.uint8)[rng.integers(flipped.nbytes, size=3)] ^= 0x40
+        for altered in flipped, arrays[name][:-1], arrays[name].view(np.uint8)[::2]:
+            storage.write(tmp_path / "bad", "model", facts, arrays | {name: altered})
+            try:
+                with np.errstate(all="ignore"):
+                    model = cf.load(tmp_path / "bad")
+                    assert set(model.recommend(model.ratings.users[:9])["item"]) <= set(
+                        model.ratings.items
+                    )
+            except ValueError as error:
+                refused += "is damaged" in str(error)
+    assert refused > 1.5 * len(arrays)
