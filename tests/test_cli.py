@@ -41,6 +41,7 @@ def test_demo(run):
     errors = [float(words[words.index(name) + 1]) for name in ("svd", "item-knn", "baseline")]
     assert errors == sorted(errors)
     assert "slope-one" in words
+    assert out.split()[-11:].count("item") == 3  # it ends with the reasons for the tenth item
 
 
 def test_evaluate_prints_the_librarys_figures(run):
@@ -72,7 +73,7 @@ def test_models_side_by_side(run):
         cf.Baseline(),
     ]
     split = cf.split(RATINGS, by="user", seed=2)
-    assert [row["rmse"] for row in json.loads(out)] == [rmse(model, *split) for model in models]
+    assert [row["rmse"] for row in json.loads(out)[:7]] == [rmse(m, *split) for m in models]
     assert "no effect without --model svd" in run("evaluate ratings.csv --epochs 3")[2]
 
 
@@ -98,9 +99,10 @@ def test_a_test_file_takes_the_training_id_types(run):
     [
         ("1,2,3\n1,3,nan\n", "", "line 2"),
         ("", "", "no rows"),
-        ("user,item\n1,2\n", "", "no rating column to predict: name one with --rating\n"),
+        ("user,item\n1,2\n", "--model svd", "name a rating column with --rating, or use"),
+        ("1 2 3\n4 5\n", "", "--baskets reads a basket a line"),
         ("who,item,rating\n1,2,3\n", "", "name it with --user\n"),
-        ("user,item,rting\n1,2,3\n", "", "Pass --rating 'rting'\n"),
+        ("user,item,rting\n1,2,3\n", "", "Pass --rating 'rting', or --no-rating if not\n"),
         ("1,2,3,4\n", "", "or --no-time\n"),
         ("1,2,3\n1,2,4\n", "", "--duplicates 'last'"),
         ("1,2,3\n", "--k 0", "k must be at least 1"),

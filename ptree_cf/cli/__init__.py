@@ -6,13 +6,17 @@ import warnings
 
 import click
 
+from ptree_cf.cli.answers import predict, recommend, similar
 from ptree_cf.cli.demo import demo
 from ptree_cf.cli.evaluate import evaluate
+from ptree_cf.cli.fit import fit
+from ptree_cf.cli.output import plain
 from ptree_cf.cli.study import study
 
 
 @click.group(
-    commands=[demo, evaluate, study], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[demo, evaluate, fit, predict, recommend, similar, study],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ptree-cf")
 def commands() -> None:
@@ -40,13 +44,14 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _say(kind: str, message: str) -> None:
-    print(f"{kind}: {' '.join(message.splitlines())}", file=sys.stderr)
+    print(f"{kind}: {plain(' '.join(message.splitlines()))}", file=sys.stderr)
 
 
 def _with_flags(message: str) -> str:
     """The library's messages name keyword arguments, which a command has as flags."""
     message = message.replace("time=False", "--no-time")
-    message = re.sub(r"(, or|: pass) rating=False.*| \(False if .*", "", message)  # of no use here
-    message = re.sub(r"(?<= )(user|item|rating|time|duplicates)=", r"--\1 ", message)
+    message = message.replace("rating=False", "--no-rating").replace("(False if", "(--no-rating if")
+    message = message.replace("read_baskets", "--baskets")
+    message = re.sub(r"(?<= )(user|item|rating|time|duplicates|encoding)=", r"--\1 ", message)
     message = message.replace("learning_rate", "--learning-rate")
     return re.sub(r"(--\w+) (?=[ ,]|$)", r"\1", message)

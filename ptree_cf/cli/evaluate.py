@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from ptree_cf.cli import inputs, output
-from ptree_cf.cli.models import MODELS, build, model_flags
+from ptree_cf.cli.models import MODELS, build, model_flags, suited
 from ptree_cf.cli.scoring import compare, describe
+from ptree_cf.evaluation import USUAL_N
 from ptree_cf.splits import Split, folds_of
 
 
@@ -18,31 +19,41 @@ from ptree_cf.splits import Split, folds_of
     "names",
     type=click.Choice([*MODELS, "all"]),
     multiple=True,
-    default=["item-knn", "baseline"],
-    show_default=True,
-    help="Repeatable.",
+    help="Repeatable.  [default: item-knn, and baseline if there are ratings]",
 )
 @inputs.split_flags
 @click.option("--folds", type=click.IntRange(2), help="Cross-validate, and report the means.")
+@click.option(
+    "-n",
+    "--top",
+    "n",
+    type=click.IntRange(1),
+    help="Also score lists of this length, beside popular's.  [default for purchases: 10]",
+)
 @model_flags
 @inputs.reading_flags
-@click.option("--format", "form", type=click.Choice(output.FORMATS), default="table")
-def evaluate(ratings: str, names: tuple[str, ...], form: str, **flags: Any) -> None:
-    """Fit models and report their errors on ratings that they have not seen.
+@output.format_flag
+def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **flags: Any) -> None:
+    """Fit models and report their errors and lists on ratings that they have not seen.
 
     RATINGS is a delimited text file, or a saved store. Each model takes the options that it has.
     """
     inputs.refuse_together("test", "folds", "holdout")
     inputs.refuse_together("test", "by")
-    models = build(MODELS if "all" in names else names, flags)
     splits: Iterable[Split]
     with output.working("Reading"):
         whole = inputs.read(ratings, flags)
+        chosen = list(names) or [name for name in ("item-knn", "baseline") if name in suited(whole)]
+        chosen = suited(whole) if "all" in names else chosen
+        if whole.is_purchase_log or not all(MODELS[name].predicts_ratings for name in chosen):
+            n = n or USUAL_N
+        models = build([*chosen, *["popular"] * bool(n)], flags, whole)
         if folds := flags["folds"]:
             splits = folds_of(whole, folds, flags["seed"], flags["by"])
             how = f"Means of {folds} folds ({flags['by']} split)."
         else:
             split, how = inputs.hold_out(whole, flags)
             splits = [split]
+    how += f" Lists of {n}." if n else ""
     click.echo(f"{describe(whole)}.\n{how} {output.machine(flags['threads'])}", err=form != "table")
-    output.write(compare(models, splits), form)
+    output.write(compare(models, splits, n), form)

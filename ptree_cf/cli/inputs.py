@@ -26,19 +26,26 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
+def column_flags(*roles: str) -> Callable[[Command], Command]:
+    text = "The {} column: a name, or a position from 1."
+    return together(*(click.option(f"--{r}", metavar="COLUMN", help=text.format(r)) for r in roles))
+
+
+encoding_flag = click.option(
+    "--encoding", default="utf-8", show_default=True, help="Of text files."
+)
+
 reading_flags = together(
-    *(
-        click.option(
-            f"--{role}", metavar="COLUMN", help=f"The {role} column: a name, or a position from 1."
-        )
-        for role in _ROLES
-    ),
+    column_flags(*_ROLES),
+    click.option("--no-rating", is_flag=True, help="Read it as a purchase log."),
     click.option("--no-time", is_flag=True, help="Leave the time column out."),
     click.option(
         "--duplicates",
         type=click.Choice(["first", "last", "mean"]),
         help="For a pair with different ratings that times do not settle.",
     ),
+    click.option("--baskets", is_flag=True, help="The file has a customer's items on each line."),
+    encoding_flag,
 )
 
 split_flags = together(
@@ -62,24 +69,31 @@ split_flags = together(
 
 def read(path: str, flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
     options = {name: flags[name] for name in (*_ROLES, "duplicates")}
-    if flags["no_time"]:
-        options["time"] = False
-    if storage.is_stored(path):
-        if given := [name for name in options if options[name] is not None]:
-            raise click.UsageError(f"--{given[0]} is for text files, and {path} is a saved store")
-        ratings, advice = cf.load(path), ""
-    else:
-        ratings, advice = cf.read_ratings(path, like=like, **options), ": name one with rating="
-    if ratings.is_purchase_log:
-        raise ValueError(f"{path} has no rating column to predict{advice}")
-    return ratings
+    for role in "rating", "time":
+        if flags[f"no_{role}"]:
+            refuse_together(role, f"no_{role}")
+            options[role] = False
+    is_stored = storage.is_stored(path)
+    if not is_stored and not flags["baskets"]:
+        return cf.read_ratings(path, like=like, encoding=flags["encoding"], **options)
+    if given := [name for name in options if options[name] is not None]:
+        kind = "is a saved store" if is_stored else "is read as baskets"
+        raise click.UsageError(f"--{given[0]} is for text files with columns, and {path} {kind}")
+    if not is_stored:
+        return cf.read_baskets(path, like=like, encoding=flags["encoding"])
+    stored = cf.load(path)
+    if not isinstance(stored, cf.Ratings):
+        raise ValueError(f"{path} holds a model, not ratings")
+    return stored
 
 
 def hold_out(whole: cf.Ratings, flags: Flags) -> tuple[Split, str]:
     """Training and test ratings, and a sentence that says how they were chosen."""
     if path := flags["test"]:
+        if flags["baskets"]:
+            raise click.UsageError("baskets have no user ids by which to match a --test file")
         test = read(path, flags, like=whole)
-        return (whole, test), f"Tested on the {len(test):,} ratings of {path}."
+        return (whole, test), f"Tested on the {len(test):,} rows of {path}."
     train, test = cf.split(whole, flags["holdout"], flags["by"], flags["seed"])
     return (train, test), f"Tested on {len(test):,} held out ({flags['by']} split)."
 
@@ -90,6 +104,6 @@ def is_given(name: str) -> bool:
 
 
 def refuse_together(*names: str) -> None:
-    given = [f"--{name}" for name in names if is_given(name)]
+    given = [f"--{name.replace('_', '-')}" for name in names if is_given(name)]
     if len(given) > 1:
         raise click.UsageError(f"{' and '.join(given)} cannot be used together")

@@ -1,19 +1,19 @@
 """Models by name, and the flags for their options."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 import ptree_cf as cf
-from ptree_cf.cli.inputs import Flags, is_given, together
+from ptree_cf.cli.inputs import FILE, Flags, is_given, together
 from ptree_cf.knn import EFFECTS
 from ptree_cf.model import Model
 from ptree_cf.similarity import CORRECTIONS, SIMILARITIES
 from ptree_cf.slope_one import SCHEMES
 
-MODELS: dict[str, Callable[..., Model]] = {
+MODELS: dict[str, Any] = {
     "item-knn": cf.ItemKNN,
     "user-knn": cf.UserKNN,
     "slope-one": cf.SlopeOne,
@@ -21,6 +21,8 @@ MODELS: dict[str, Callable[..., Model]] = {
     "local-svd": cf.LocalSVD,
     "blend": cf.Blend,
     "baseline": cf.Baseline,
+    "ease": cf.EASE,
+    "popular": cf.Popular,
 }
 
 _OPTIONS = {name: make().options() for name, make in MODELS.items()}
@@ -61,15 +63,29 @@ model_flags = together(
     _flag("epochs", int),
     _flag("learning_rate", float),
     _flag("regularization", float),
+    click.option("--item-features", type=FILE, help="For svd: a file of items and genres or such."),
     _flag("users", int, "The users in a support.", "--support-users"),
     _flag("items", int, "The items in a support.", "--support-items"),
     seed_and_limits,
 )
 
 
-def build(names: Iterable[str], flags: Flags) -> dict[str, Model]:
+def suited(known: cf.Ratings) -> list[str]:
+    """The models that can learn from these ratings."""
+    return [name for name in MODELS if not (known.is_purchase_log and MODELS[name].needs_ratings)]
+
+
+def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, Model]:
     """Each model, with those of the given flags that it has an option for."""
     given = {option for options in _OPTIONS.values() for option in options if is_given(option)}
+    if path := flags["item_features"]:
+        items = cf.read_items(path, like=known, encoding=flags["encoding"])
+        flags = flags | {"item_features": items.drop("title", strict=False)}
+    if unsuited := [name for name in names if name not in suited(known)]:
+        raise ValueError(
+            f"{unsuited[0]} needs ratings, and this is a purchase log: name a rating column with "
+            "rating=, or use --model item-knn, ease or popular"
+        )
     models = {
         name: MODELS[name](**{option: flags[option] for option in given & _OPTIONS[name].keys()})
         for name in names

@@ -13,7 +13,7 @@ from ptree_cf.ratings import Ratings
 
 
 def compare(
-    models: Mapping[str, Model], splits: Iterable[tuple[Ratings, Ratings]]
+    models: Mapping[str, Model], splits: Iterable[tuple[Ratings, Ratings]], n: int | None = None
 ) -> list[dict[str, Any]]:
     """A row for each model, of means over the splits."""
     scores = defaultdict(list)
@@ -23,19 +23,23 @@ def compare(
                 start = perf_counter()
                 model = unfitted.with_options().fit(train)
                 fitted = perf_counter()
-                errors = evaluate(model, test)
+                errors = evaluate(model, test, n)
                 times = {"fit_seconds": fitted - start, "predict_seconds": perf_counter() - fitted}
                 del model  # before the next one takes its memory
             scores[name].append(errors | times)
+    keys = max((runs[0] for runs in scores.values()), key=len)  # some models only make lists
     return [
-        {"model": name, **{key: fmean(run[key] for run in runs) for key in runs[0]}}
+        {
+            "model": name,
+            **{k: fmean(run[k] for run in runs) if k in runs[0] else None for k in keys},
+        }
         for name, runs in scores.items()
     ]
 
 
 def describe(ratings: Ratings) -> str:
     lowest, highest = ratings.scale
+    kind = "purchases" if ratings.is_purchase_log else f"ratings from {lowest:g} to {highest:g}"
     return (
-        f"{len(ratings):,} ratings from {lowest:g} to {highest:g}, "
-        f"by {len(ratings.users):,} users of {len(ratings.items):,} items"
+        f"{len(ratings):,} {kind}, by {len(ratings.users):,} users of {len(ratings.items):,} items"
     )

@@ -42,6 +42,10 @@ def study(ratings: str, out: Path, sample: int, **flags: Any) -> None:
     with output.working("Reading"):
         whole = inputs.read(ratings, flags)
         (train, test), how = inputs.hold_out(whole, flags)
+    if train.is_purchase_log or test.is_purchase_log:
+        raise ValueError(
+            "the study needs ratings, not a purchase log: name their column with rating="
+        )
     out.mkdir(parents=True, exist_ok=True)  # fail before the work, not after it
     summary = f"{describe(whole)}. {how}"
     click.echo(f"{summary} {output.machine(flags['threads'])}\n")
