@@ -5,7 +5,18 @@ from importlib import import_module
 
 import click
 
-BENCHMARKS = ("neighbors", "build", "predict", "counts", "accuracy")
+BENCHMARKS = (
+    "neighbors",
+    "build",
+    "predict",
+    "slope_one",
+    "svd",
+    "lists",
+    "limited",
+    "study",
+    "counts",
+    "accuracy",
+)
 
 
 def _confine(threads: int | None) -> int:
@@ -33,8 +44,8 @@ def _confine(threads: int | None) -> int:
 def main(names: tuple[str, ...], only: tuple[str, ...], threads: int | None, repeats: int) -> None:
     """Run the named benchmarks (default: all) beside their peers, and print a Markdown table.
 
-    The accuracy benchmark reads real ratings from the folders in PTREE_DATA. Surprise needs
-    about ten minutes and 16 GB to fit for predict on 10M; --workload 1M leaves that out.
+    study and accuracy read real ratings from the folders in PTREE_DATA. For each of predict and
+    slope_one on 10M, Surprise needs about ten minutes and up to 16 GB to fit.
     """
     threads = _confine(threads)
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):

@@ -1,58 +1,89 @@
-"""RMSE with default options on real ratings, beside Surprise's item ``KNNBaseline``.
+"""RMSE and NDCG@10 with default options on real ratings, beside Surprise and implicit."""
 
-The test part is the rows, in file order, where ``RandomState(0).rand(n) < 0.2``, cold ones too.
-"""
-
-import os
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-import click
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
+import surprise
+from implicit.nearest_neighbours import CosineRecommender
+from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks import peers
+from benchmarks import peers, workloads
 from benchmarks.measure import Settings, require, rmse
+from benchmarks.reference import ndcg
 from benchmarks.report import Row, verdict
-from ptree_cf.reading import read_table
+from benchmarks.workloads import Cells
 
-# Each set's file, and the target: the RMSE of ItemKNN's formulas in dense NumPy.
-SETS = {
-    "ml-100k": ("u.data", 0.9112),
-    "ml-latest-small": ("ratings.csv", 0.8452),
-    "movietweetings-100k": ("ratings.dat", 1.5337),
+WORKLOADS = tuple(workloads.REAL)
+# For each workload. ItemKNN's are those of its formulas in dense NumPy, with a margin of 0.0005.
+MOST_RMSE = {
+    cf.ItemKNN: (0.9117, 0.8457, 1.5342),
+    cf.SVD: (0.910, 0.857, 1.545),
+    cf.Blend: (0.900, 0.839, 1.532),
 }
-WORKLOADS = tuple(SETS)
-MARGIN = 0.0005
+LEAST_NDCG = {cf.ItemKNN: (0.39, 0.32, 0.13), cf.EASE: (0.44, 0.365, 0.135)}
+RATING_MODELS = cf.ItemKNN, cf.UserKNN, cf.SlopeOne, cf.SVD, cf.LocalSVD, cf.Blend, cf.Baseline
+LIST_MODELS = cf.ItemKNN, cf.UserKNN, cf.EASE, cf.Popular, cf.SVD, cf.Blend
+N = 10
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
-    file, target = SETS[workload]
-    folders = filter(None, os.environ.get("PTREE_DATA", "").split(os.pathsep))
-    path = next(filter(Path.is_file, (Path(folder, workload, file) for folder in folders)), None)
-    if path is None:
-        click.echo(f"Skipped {workload}: PTREE_DATA holds no {workload}/{file}.", err=True)
+    if (path := workloads.find_real(workload)) is None:
         return
+    (train, test), at = workloads.split_real(path), WORKLOADS.index(workload)
+    ratings, trainset = cf.Ratings(*train), peers.surprise_trainset(*train)
+    rivals = {
+        cf.ItemKNN: ("KNNBaseline", peers.surprise_fit(trainset)),
+        cf.SVD: ("SVD", surprise.SVD(random_state=0).fit(trainset)),
+    }
+    for make in RATING_MODELS:
+        predicted = make(threads=settings.threads).fit(ratings).predict(*test[:2])
+        require(np.isfinite(predicted).all(), f"{make.__name__} left a pair unpredicted")
+        error, peer, goal = rmse(predicted, test[2]), "", ""
+        if make in rivals:
+            name, rival = rivals[make]
+            peer = f"Surprise {name} {rmse(peers.surprise_predict(rival, *test[:2]), test[2]):.4f}"
+        if make in MOST_RMSE:
+            goal = verdict(f"at most {MOST_RMSE[make][at]}", error <= MOST_RMSE[make][at])
+        yield Row(f"RMSE of {make.__name__}()", workload, f"{error:.4f}", peer, target=goal)
+    yield from _features(path, ratings, test, workload)
 
-    frame = read_table(path)
-    held_out = pl.Series(np.random.RandomState(0).rand(len(frame)) < 0.2)
-    train = frame.filter(~held_out)
-    users, items, actual = _arrays(frame.filter(held_out))
-
-    fitted = peers.surprise_fit(peers.surprise_trainset(*_arrays(train)))
-    peer = f"Surprise KNNBaseline {rmse(peers.surprise_predict(fitted, users, items), actual):.4f}"
-    ratings = cf.Ratings.from_frame(train)
-    for model, most in ((cf.ItemKNN, target + MARGIN), (cf.Baseline, None)):
-        predicted = model(threads=settings.threads).fit(ratings).predict(users, items)
-        require(predicted.shape == actual.shape, "not one prediction a pair")
-        require(np.isfinite(predicted).all(), f"{model.__name__} left a pair unpredicted")
-        error = rmse(predicted, actual)
-        goal = "" if most is None else verdict(f"at most {most:.4f}", error <= most)
-        yield Row(f"RMSE of {model.__name__}()", workload, f"{error:.4f}", peer, target=goal)
+    known = ratings.users[np.isin(ratings.users, test[0])]
+    for make in LIST_MODELS:
+        lists = make(threads=settings.threads).fit(ratings).recommend(known, N)
+        score, peer, goal = ndcg(known, lists["item"].to_numpy().reshape(-1, N), *test[:2]), "", ""
+        if make is cf.ItemKNN:
+            peer = f"implicit cosine {ndcg(known, _implicit(ratings, known), *test[:2]):.3f}"
+        if make in LEAST_NDCG:
+            goal = verdict(f"at least {LEAST_NDCG[make][at]}", score >= LEAST_NDCG[make][at])
+        yield Row(f"NDCG@{N} of {make.__name__}()", workload, f"{score:.3f}", peer, target=goal)
 
 
-def _arrays(frame: pl.DataFrame) -> tuple[NDArray, NDArray, NDArray]:
-    ratings = frame["rating"].cast(pl.Float64)
-    return frame["user"].to_numpy(), frame["item"].to_numpy(), ratings.to_numpy()
+def _features(path: Path, ratings: cf.Ratings, test: Cells, workload: str) -> Iterator[Row]:
+    if not (movies := path.with_stem("movies")).exists():
+        return
+    genres = cf.read_items(movies, like=ratings).drop("title")
+    plain, described = (
+        cf.SVD(item_features=each).fit(ratings).predict(*test[:2]) for each in (None, genres)
+    )
+    counts = dict(zip(ratings.items.tolist(), ratings.columns.counts, strict=True))
+    raters = np.array([counts.get(item, 0) for item in test[1].tolist()])
+    for name, rows in (
+        ("no", raters == 0),
+        ("1 to 5", (raters > 0) & (raters <= 5)),
+        ("any", raters >= 0),
+    ):
+        ours, without = (f"{rmse(each[rows], test[2][rows]):.4f}" for each in (described, plain))
+        work = f"RMSE of SVD with genres, {rows.sum():,} pairs of items with {name} ratings"
+        yield Row(work, workload, ours, f"without genres {without}")
+
+
+def _implicit(ratings: cf.Ratings, users: np.ndarray) -> np.ndarray:
+    rows, columns, _ = ratings.cells()
+    seen, peer = sparse.csr_matrix((np.ones(len(rows)), (rows, columns))), CosineRecommender()
+    with warnings.catch_warnings(action="ignore"):  # it warns of a conversion of its own
+        peer.fit(seen, show_progress=False)
+    places = ratings.users.searchsorted(users)
+    return ratings.items[peer.recommend(places, seen[places], N)[0]]

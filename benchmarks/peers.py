@@ -29,6 +29,6 @@ def surprise_fit_bytes(items: int, ratings: int) -> int:
     return 5 * 8 * items**2 + 300 * ratings
 
 
-def surprise_predict(model: surprise.KNNBaseline, users: NDArray, items: NDArray) -> NDArray:
+def surprise_predict(model: surprise.AlgoBase, users: NDArray, items: NDArray) -> NDArray:
     pairs = zip(users.tolist(), items.tolist(), strict=True)
     return np.array([model.predict(user, item).est for user, item in pairs])

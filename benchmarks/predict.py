@@ -15,21 +15,18 @@ import ptree_cf as cf
 from benchmarks import peers, workloads
 from benchmarks.measure import Settings, require, require_close, rmse, time_peer, timed
 from benchmarks.reference import Reference
-from benchmarks.report import Row, duration, race, speed_target, times
+from benchmarks.report import Row, duration, race, rates
 from ptree_cf.datasets import Generated
 
 WORKLOADS = ("1M", "10M")
 TARGET = 200
 K, DAMPING = 40, 0.2
 PEER_PAIRS = 10_000  # Surprise predicts a pair at a time, so a sample gives its rate
-CHECKED_PAIRS = 50
 TOLERANCE = 0.01  # leaves room for biases rounded to the library's unit
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
-    data, label = workloads.load(workload), workloads.label(workload)
-    cut = len(data.values) // 10  # the rows are already in random order
-    test, train = _rows(data, slice(cut)), _rows(data, slice(cut, None))
+    label, (train, test) = workloads.label(workload), workloads.split(workload)
     fit, predict, predicted = _ours(train, test, settings)
     rate = len(predicted) / predict
     work = f"predict {len(predicted):,} pairs"
@@ -41,18 +38,11 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         yield Row(work, label, f"{rate:,.0f} a second", "skipped")
         return
 
-    sample = _rows(test, slice(PEER_PAIRS))
+    sample = workloads.rows(test, slice(PEER_PAIRS))
     peer_fit, peer_predict, peer_error = _surprise(train, sample, settings)
     peer_rate = len(sample.values) / peer_predict
     yield race("fit", label, fit, "Surprise", peer_fit)
-    yield Row(
-        work,
-        label,
-        f"{rate:,.0f} a second",
-        f"Surprise {peer_rate:,.0f} a second",
-        times(rate / peer_rate),
-        speed_target(rate / peer_rate, TARGET),
-    )
+    yield rates(work, label, rate, "Surprise", peer_rate, TARGET)
     yield Row(
         f"RMSE of the first {len(sample.values):,} pairs",
         label,
@@ -61,16 +51,11 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     )
 
 
-def _rows(data: Generated, rows: slice | NDArray) -> Generated:
-    return Generated(*(column[rows] for column in data))
-
-
 def _ours(train: Generated, test: Generated, settings: Settings) -> tuple[float, float, NDArray]:
     """The best times to fit and to predict, and the predictions."""
-    # The reference matrix ends at the last id it was trained on.
-    inside = np.flatnonzero((test.users <= train.users.max()) & (test.items <= train.items.max()))
-    checked = inside[np.linspace(0, len(inside) - 1, CHECKED_PAIRS, dtype=int)]
-    expected = Reference(train).predictions(test.users[checked], test.items[checked], K, DAMPING)
+    reference = Reference(train)
+    checked = reference.some_known(test)
+    expected = reference.predictions(test.users[checked], test.items[checked], K, DAMPING)
 
     fits, predicts = [], []
     for _ in range(settings.repeats):

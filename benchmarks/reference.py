@@ -65,6 +65,32 @@ class Reference:
             predicted.append(expected[item] + vote / (damping + weights[voters].sum()))
         return np.clip(predicted, 1, 5)
 
+    def slope_one(self, users: NDArray, items: NDArray) -> NDArray:
+        """Weighted Slope One, or the biases where it has no terms."""
+        histories, predicted = self.ratings[:, users].toarray().T, []
+        for user, item, history in zip(users, items, histories, strict=True):
+            own = self.ratings[[item]].toarray()[0]
+            n, differences = self.present @ (own > 0), self.present @ own - self.ratings @ (own > 0)
+            terms = (history > 0) & (n > 0) & (np.arange(len(n)) != item)
+            if terms.any():
+                predicted.append((n * history + differences)[terms].sum() / n[terms].sum())
+            else:
+                predicted.append(self.mean + self.biases[0][user] + self.biases[1][item])
+        return np.clip(predicted, 1, 5)
+
+    def list_scores(self, user: int, items: NDArray, neighbors: int) -> NDArray:
+        """The summed similarities of each item's nearest that the user gave 3 or more."""
+        similarities, _ = self.similarities("cooccurrence", items)
+        nearest = np.argsort(-similarities, axis=1, kind="stable")[:, :neighbors]
+        liked = self.ratings[:, [user]].toarray()[:, 0] >= 3
+        return (np.take_along_axis(similarities, nearest, axis=1) * liked[nearest]).sum(axis=1)
+
+    def some_known(self, test: Generated, count: int = 50) -> NDArray:
+        """Rows to check. The matrix ends at the last ids that it was given."""
+        items, users = self.ratings.shape
+        inside = np.flatnonzero((test.users < users) & (test.items < items))
+        return inside[np.linspace(0, len(inside) - 1, count, dtype=int)]
+
     def _centred(self, name: str) -> sparse.csr_array:
         if name in ("cosine", "pearson"):
             return self.ratings
@@ -86,6 +112,21 @@ def spread_of_items(counts: NDArray) -> NDArray:
     """A few items from the most to the least rated, since popularity decides the kernel's path."""
     ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     return ranked[(np.array([0, 0.01, 0.1, 0.5, 0.9, 1]) * (len(ranked) - 1)).astype(int)]
+
+
+def ndcg(users: NDArray, lists: NDArray, test_users: NDArray, test_items: NDArray) -> float:
+    """The mean over `users`, who have a row of `lists` each. Every test row is relevant."""
+    relevant: dict[object, set[object]] = {}
+    for user, item in zip(test_users.tolist(), test_items.tolist(), strict=True):
+        relevant.setdefault(user, set()).add(item)
+    discounts = 1 / np.log2(2 + np.arange(lists.shape[1]))
+    scores = [
+        discounts
+        @ [item in relevant[user] for item in listed]
+        / discounts[: len(relevant[user])].sum()
+        for user, listed in zip(users.tolist(), lists.tolist(), strict=True)
+    ]
+    return float(np.mean(scores))
 
 
 def _divide(top: NDArray, bottom: NDArray) -> NDArray:

@@ -15,6 +15,8 @@ LIBRARIES = (
     "polars",
     "similaripy",
     "scikit-surprise",
+    "cornac",
+    "implicit",
     "pyroaring",
     "bitarray",
 )
@@ -76,6 +78,12 @@ def race(
     ratio = theirs / ours
     goal = "" if target is None else speed_target(ratio, target)
     return Row(work, workload, duration(ours), f"{peer} {duration(theirs)}", times(ratio), goal)
+
+
+def rates(work: str, workload: str, ours: float, peer: str, theirs: float, target: float) -> Row:
+    """A row that compares two counts a second."""
+    cells = f"{ours:,.0f} a second", f"{peer} {theirs:,.0f} a second", times(ours / theirs)
+    return Row(work, workload, *cells, speed_target(ours / theirs, target))
 
 
 def _figure(number: float) -> str:

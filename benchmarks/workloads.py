@@ -1,16 +1,22 @@
-"""The generated ratings, kept under ``build/benchmarks`` between runs."""
+"""Generated ratings, kept under ``build/benchmarks`` between runs; and real ones."""
 
 import hashlib
 import inspect
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import click
 import numpy as np
+from numpy.typing import NDArray
 
 from ptree_cf import datasets
+from ptree_cf.reading import read_table
+
+Cells = tuple[NDArray, NDArray, NDArray]
 
 FOLDER = Path(__file__).parent.parent / "build" / "benchmarks"
 
@@ -20,6 +26,7 @@ GENERATORS = {
     "100M": partial(datasets.netflix_like),
     "long-tail": partial(datasets.long_tail),
 }
+REAL = {"ml-100k": "u.data", "ml-latest-small": "ratings.csv", "movietweetings-100k": "ratings.dat"}
 
 
 def label(name: str) -> str:
@@ -39,6 +46,32 @@ def load(name: str) -> datasets.Generated:
             unfinished.replace(path)
     with np.load(path) as arrays:
         return datasets.Generated(**arrays)
+
+
+def rows(data: datasets.Generated, chosen: slice | NDArray) -> datasets.Generated:
+    return datasets.Generated(*(column[chosen] for column in data))
+
+
+def split(name: str) -> tuple[datasets.Generated, datasets.Generated]:
+    """Nine tenths to train on and one to test on. The rows are already in random order."""
+    data = load(name)
+    cut = len(data.values) // 10
+    return rows(data, slice(cut, None)), rows(data, slice(cut))
+
+
+def find_real(name: str) -> Path | None:
+    folders = filter(None, os.environ.get("PTREE_DATA", "").split(os.pathsep))
+    path = next(filter(Path.is_file, (Path(each, name, REAL[name]) for each in folders)), None)
+    if path is None:
+        click.echo(f"Skipped {name}: PTREE_DATA holds no {name}/{REAL[name]}.", err=True)
+    return path
+
+
+def split_real(path: Path) -> tuple[Cells, Cells]:
+    """The test rows are those, in file order, where ``RandomState(0).rand(n) < 0.2``."""
+    users, items, values = (column.to_numpy() for column in read_table(path)[:, :3])
+    held = np.random.RandomState(0).rand(len(values)) < 0.2
+    return (users[~held], items[~held], values[~held]), (users[held], items[held], values[held])
 
 
 @contextmanager

@@ -1,0 +1,55 @@
+"""Fitting and 100,000 predictions in a process whose address space is limited to 2 GB."""
+
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import ptree_cf as cf
+from benchmarks import workloads
+from benchmarks.measure import Settings, require
+from benchmarks.report import Row, duration, verdict
+
+WORKLOADS = ("long-tail",)
+MODELS = ("ItemKNN", "UserKNN", "SlopeOne")
+LIMIT, PAIRS = 2 * 10**9, 100_000
+
+
+def run(workload: str, settings: Settings) -> Iterator[Row]:
+    for name in MODELS:
+        with workloads.scratch_file("answers.npy") as path:
+            seconds, found = _in_child(workload, name, LIMIT, settings.threads, path)
+            unlimited, expected = _in_child(workload, name, 0, settings.threads, path)
+        require(np.array_equal(found, expected), f"{name}: the limit changed an answer")
+        work, goal = f"{name}: fit, predict {PAIRS:,} pairs", verdict("same in 2 GB", True)
+        free = f"with no limit {duration(unlimited)}"
+        yield Row(work, workloads.label(workload), duration(seconds), free, target=goal)
+
+
+def _in_child(
+    workload: str, name: str, limit: int, threads: int, path: Path
+) -> tuple[float, np.ndarray]:
+    def confine() -> None:
+        if limit:
+            resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+    command = [sys.executable, "-m", __name__, workload, name, str(threads), str(path)]
+    return float(subprocess.check_output(command, preexec_fn=confine)), np.load(path)
+
+
+def _child(workload: str, name: str, threads: str, path: str) -> None:
+    data = workloads.load(workload)
+    ratings = cf.Ratings(*workloads.rows(data, slice(PAIRS, None)))
+    start = time.perf_counter()
+    model = getattr(cf, name)(threads=int(threads)).fit(ratings)
+    predicted = model.predict(data.users[:PAIRS], data.items[:PAIRS])
+    print(time.perf_counter() - start)
+    np.save(path, predicted)
+
+
+if __name__ == "__main__":
+    _child(*sys.argv[1:])
