@@ -64,7 +64,7 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
 def _features(path: Path, ratings: cf.Ratings, test: Cells, workload: str) -> Iterator[Row]:
     if not (movies := path.with_stem("movies")).exists():
         return
-    genres = cf.read_items(movies, like=ratings).drop("title")
+    genres = cf.read_items(movies, like=ratings)
     plain, described = (
         cf.SVD(item_features=each).fit(ratings).predict(*test[:2]) for each in (None, genres)
     )

@@ -34,6 +34,8 @@ def write(path: PathLike, kind: str, facts: Mapping[str, Any], arrays: Mapping[s
     sections += [np.ascontiguousarray(array).view(np.uint8) for array in arrays.values()]
 
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"cannot save to {path}, which is a folder, a pipe or a device")
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with open(temporary, "xb") as file:

@@ -17,14 +17,34 @@ cdef struct Cells:
     const int32_t* ranks
     const double* before
     const double* after
+    const int64_t* owners
+    const int64_t* starts  # by owner
+    const int64_t* changed
+    const int64_t* changed_starts  # by owner
 
 
-cdef inline void add_pair(Wide* row, Cells cells, int64_t i, int64_t j) noexcept nogil:
-    """Add to the row of cell i what its pair with cell j has gained."""
+cdef inline void add_pair(
+    Wide* row, const Cells* cells, int64_t i, int64_t j, int sign
+) noexcept nogil:
     cdef double after = cells.after[i] - cells.after[j], before = cells.before[i] - cells.before[j]
     cdef Wide* gain = &row[cells.ranks[j]]
-    gain.support += (isnan(before) != 0) - (isnan(after) != 0)
-    gain.difference += (0 if isnan(after) else after) - (0 if isnan(before) else before)
+    gain.support += sign * ((isnan(before) != 0) - (isnan(after) != 0))
+    gain.difference += sign * ((0 if isnan(after) else after) - (0 if isnan(before) else before))
+
+
+cdef void add_gains(
+    Wide* row, const Cells* cells, const int64_t* own, int64_t count, int sign
+) noexcept nogil:
+    """Add to an item's row, or take back, what the pairs of its `own` cells have gained."""
+    cdef int64_t at, i, j, owner
+    for at in range(count):
+        i, owner = own[at], cells.owners[own[at]]
+        if cells.before[i] == cells.after[i]:
+            for j in range(cells.changed_starts[owner], cells.changed_starts[owner + 1]):
+                add_pair(row, cells, i, cells.changed[j], sign)
+        else:
+            for j in range(cells.starts[owner], cells.starts[owner + 1]):
+                add_pair(row, cells, i, j, sign)
 
 
 cdef inline Wide cell_at(const Reader* table, int64_t rank, int64_t other) noexcept nogil:
@@ -50,11 +70,14 @@ def sum_amended_terms(
     cdef const int64_t[::1] by_rank = delta.by_rank, rank_starts = delta.rank_starts
     cdef const int64_t[::1] owners = delta.owners, owner_of_user = delta.owner_of_user
     cdef const double[::1] before = delta.before, after = delta.after
-    cdef Cells cells = Cells(&cell_ranks[0], &before[0], &after[0])
+    cdef Cells cells = Cells(
+        &cell_ranks[0], &before[0], &after[0], &owners[0], &starts[0], &changed[0],
+        &changed_starts[0]
+    )
     cdef Reader reader = Reader(
         &table_cells[0], &row_starts[0], table.is_triangle, items, wide_rows, NULL, -1
     )
-    cdef int64_t q, at, i, j, owner, rank, rated, size = rank_starts.shape[0] - 1
+    cdef int64_t q, j, owner, rank, rated, count, size = rank_starts.shape[0] - 1
     cdef double[:, ::1] row_memory = np.zeros((size, 2)), out = np.zeros((users.shape[0], 4))
     cdef Wide* row = <Wide*>&row_memory[0, 0]
     cdef int32_t[::1] own_ranks = np.empty(size, np.int32)
@@ -62,19 +85,14 @@ def sum_amended_terms(
     cdef double[:, ::1] found = np.empty((size, 2))
     cdef const int32_t* others
     cdef const double* codes
+    cdef const int64_t* own
     cdef Wide cell
     with nogil:
         for q in range(users.shape[0]):
             rank = ranks[q]
+            own, count = &by_rank[rank_starts[rank]], rank_starts[rank + 1] - rank_starts[rank]
             if q == 0 or rank != ranks[q - 1]:
-                for at in range(rank_starts[rank], rank_starts[rank + 1]):
-                    i, owner = by_rank[at], owners[by_rank[at]]
-                    if before[i] == after[i]:
-                        for j in range(changed_starts[owner], changed_starts[owner + 1]):
-                            add_pair(row, cells, i, changed[j])
-                    else:
-                        for j in range(starts[owner], starts[owner + 1]):
-                            add_pair(row, cells, i, j)
+                add_gains(row, &cells, own, count, 1)
 
             owner = owner_of_user[users[q]]
             if owner < 0:
@@ -92,12 +110,5 @@ def sum_amended_terms(
                     add_term(<Vote*>&out[q, 0], cell, codes[j], True)
 
             if q + 1 < users.shape[0] and rank != ranks[q + 1]:
-                for at in range(rank_starts[rank], rank_starts[rank + 1]):
-                    i, owner = by_rank[at], owners[by_rank[at]]
-                    if before[i] == after[i]:
-                        for j in range(changed_starts[owner], changed_starts[owner + 1]):
-                            row[cells.ranks[changed[j]]] = Wide(0, 0)
-                    else:
-                        for j in range(starts[owner], starts[owner + 1]):
-                            row[cells.ranks[j]] = Wide(0, 0)
+                add_gains(row, &cells, own, count, -1)
     return np.asarray(out)

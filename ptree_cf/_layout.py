@@ -83,6 +83,8 @@ def find_column(names: Sequence[str], role: str) -> str | None:
     found = _candidates(names, role)
     if not any(re.fullmatch(_NAMES[role][0], _key(names[index])) for index in found):
         found = _candidates(names, role, role) or _candidates(names, role, "id") or found
+        if [_key(names[index]) for index in found] in ([], ["title"]):
+            found = ids if len(ids := _matching(names, ".*id")) == 1 else found
     return names[found[0]] if found else None
 
 
@@ -240,7 +242,7 @@ def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
     if unsure or not columns.keys() >= {"user", "item"}:
         raise ValueError(
             f"there are {filled} fields and no header: give the positions with user=, item= "
-            "and rating= (False if there are no ratings)"
+            "and rating= (False if there are no ratings), or use read_baskets"
         )
     for role in ("rating", "time"):
         if role in columns and options[role] is None:

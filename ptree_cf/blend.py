@@ -29,7 +29,7 @@ class Blend(Reranker):
     The weights are fitted on a part held out from the training ratings. The models are then
     fitted again, on all of them.
 
-    models: by default ItemKNN, UserKNN and SVD. They are copied, and stay as they are.
+    models: by default ItemKNN(similarity="svd"), UserKNN() and SVD(). They are copied.
     memory, threads: for the models that do not set their own, which share the memory equally.
     """
 
@@ -52,7 +52,7 @@ class Blend(Reranker):
         return self._weights.copy()
 
     def _unfitted_members(self) -> list[Model]:
-        models = self.models or (ItemKNN(), UserKNN(), SVD(seed=self.seed))
+        models = self.models or (ItemKNN(similarity="svd"), UserKNN(), SVD(seed=self.seed))
         unset = [{k for k, value in model.options().items() if value is None} for model in models]
         sharers = max(1, sum("memory" in names for names in unset))
         shared = {"memory": budget(self.memory, sharers), "threads": self.threads}
@@ -98,10 +98,7 @@ class Blend(Reranker):
     def _explain(self, query: Queries) -> Explanation:
         shares = zip(self._members, self._weights, strict=True)
         return Explanation(
-            {
-                f"{at}. {type(model).__name__}": weight * model._estimate(query).values[0]
-                for at, (model, weight) in enumerate(shares, start=1)
-            }
+            {}, members=[(type(m).__name__, float(w), m._explain(query)) for m, w in shares]
         )
 
     def _estimate(self, queries: Queries) -> Estimates:

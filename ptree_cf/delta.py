@@ -18,7 +18,7 @@ from ptree_cf.revision import Revision
 class Delta:
     """The touched users' cells, by owner and rank: `owners`, `ranks`, codes `before` and `after`.
 
-    A code is NaN where there is no rating. It need not be whole, nor within the stored grid.
+    A code is NaN where there is no rating.
     """
 
     def __init__(self, revision: Revision, threads: int | None) -> None:
@@ -98,9 +98,12 @@ class Delta:
         return users, items, counts, np.nan_to_num(after) - np.nan_to_num(before)
 
     def scale(self) -> tuple[float, float] | None:
-        """The lowest and highest rating afterwards, unless one of the stored two may have gone."""
+        """The lowest and highest rating afterwards; None if a fresh fit would have another grid."""
         base, (lowest, step) = self.revision.base, self.revision.base.columns.grid.line
         entries, bits = self.codes.entries[: len(base)], self.codes.label_bits
+        codes = np.nan_to_num(self.after[self.changed])
+        if (codes < 0).any() or (codes % 1).any():
+            return None
         for end in 0, base.columns.grid.top:
             if lost := np.count_nonzero(self.before[self.changed] == end):
                 is_at_end = entries >= end << bits if end else entries < 1 << bits

@@ -25,9 +25,10 @@ _RATE, _RATE_COUNT = 0.06, 75  # past this many ratings, a row takes smaller ste
 _COOLING = (0.5, 0.25, 0.125)  # shares of the rate in the last epochs, which have every rating
 _LEAST_GAIN = 1e-3  # in the held-out squared error, for an epoch to count as better
 _FEWEST_HELD = 20
-_MOST_EPOCHS, _PLAIN_EPOCHS = 200, 30
+_MOST_EPOCHS, _PLAIN_EPOCHS, _MOST_PATIENCE = 200, 30, 40
+_OVERFITTED = 1.1  # times the least held-out squared error
 _AWAKE = 0.03  # the squared length at which the items' factors begin to matter
-_DIVERGED = 10  # a mean squared error; guessing the mean gives 1
+_DIVERGED = 10.0  # a mean squared error; guessing the mean gives 1
 
 
 class Settings(NamedTuple):
@@ -113,7 +114,9 @@ class Descent:
         # RandomState gives the same numbers in every NumPy release.
         self._random = np.random.RandomState(settings.seed)
         histories, self._mean, self._spread = standardized(Histories.of(columns, threads), threads)
-        if only is not None:
+        self._most_error = _DIVERGED
+        if only is not None:  # a few ratings may all be far from what was expected
+            self._most_error *= max(1, histories.step * columns.grid.top) ** 2
             histories = some_histories(columns, *only)._replace(
                 lowest=histories.lowest, step=histories.step
             )
@@ -165,14 +168,18 @@ class Descent:
 
     def _search(self) -> None:
         """Learn until the held-out error stops falling."""
-        patience = int(np.clip(2e6 // self._count, 1, 10))  # little data is noisy, and cheap
+        # Little data is noisy and cheap. On sparse data, the error may rise before it falls.
+        rows = len(self._user_counts) + len(self._item_counts)
+        slowness = max(1, _RATE / 2 / self._rate)
+        patience = slowness * np.clip(max(2e6, 200 * rows) // self._count, 1, _MOST_PATIENCE)
         errors, best, epoch = [], 0, 0
         while epoch < _MOST_EPOCHS:
             self._epoch(1, with_held=False, progress=(1 - self._progress.share) / 10)
             errors.append(self._noise)
             best = epoch if errors[epoch] < (1 - _LEAST_GAIN) * errors[best] else best
             epoch += 1
-            if epoch - best > patience and (epoch >= _PLAIN_EPOCHS or self._is_awake()):
+            has_waited = epoch - best > patience or self._noise > _OVERFITTED * errors[best]
+            if has_waited and (epoch >= slowness * _PLAIN_EPOCHS or self._is_awake()):
                 break
         if epoch - best > 2:  # it has learned noise since: go again with every rating
             self._start()
@@ -214,7 +221,7 @@ class Descent:
                 share * self._rate * paces, decays(counts, self._noise, settings.regularization)
             )
         error = blocks.descend(*sides, self._random.permutation(blocks.groups), with_held)
-        if not error < _DIVERGED:
+        if not error < self._most_error:
             raise self._diverged()
         if self._feature_terms:
             self._feature_terms.learn()

@@ -26,13 +26,19 @@ def evaluate(model: Model, test: Ratings, n: int | None = None) -> dict[str, flo
     """
     check_model(model)
     check_ratings(test)
+    if scores := score_predictions(model, test):
+        return scores if n is None else scores | score_lists(model, test, n)
+    return score_lists(model, test, USUAL_N if n is None else n)
+
+
+def score_predictions(model: Model, test: Ratings) -> dict[str, float]:
+    """Nothing, if there are no ratings to predict."""
     if not model.predicts_ratings or model.ratings.is_purchase_log or test.is_purchase_log:
-        return _score_lists(model, test, USUAL_N if n is None else n)
+        return {}
     users, items, values = test.cells()
     table = model.predict(test.users[users], test.items[items], details=True)
     fallbacks = 1 - table["fallback"].null_count() / len(table)
-    scores = errors(table["prediction"].to_numpy(), values) | {"fallbacks": fallbacks}
-    return scores if n is None else scores | _score_lists(model, test, n)
+    return errors(table["prediction"].to_numpy(), values) | {"fallbacks": fallbacks}
 
 
 def errors(predicted: Array, actual: Array) -> dict[str, float]:
@@ -40,7 +46,7 @@ def errors(predicted: Array, actual: Array) -> dict[str, float]:
     return {"rmse": float(np.sqrt(np.square(misses).mean())), "mae": float(misses.mean())}
 
 
-def _score_lists(model: Model, test: Ratings, n: int) -> dict[str, float]:
+def score_lists(model: Model, test: Ratings, n: int) -> dict[str, float]:
     """Every test rating is relevant. Means are over the known users who have one."""
     n, known = check_whole(n, "n", 1), model.ratings
     is_known = known.user_ids.find(test.users) != UNKNOWN

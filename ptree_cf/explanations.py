@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -28,13 +29,27 @@ class Explanation(NamedTuple):
     neighbors: Neighbors | None = None
     measure: str = "similarity"
     are_users: bool = False
+    members: Sequence[tuple[str, float, Any]] = ()  # models' names, weights and explanations
 
     @property
     def total(self) -> float:
         from_neighbors = 0 if self.neighbors is None else self.neighbors.contributions.sum()
-        return float(sum(self.parts.values()) + from_neighbors)
+        from_members = sum(weight * each.total for _, weight, each in self.members)
+        return float(sum(self.parts.values()) + from_neighbors + from_members)
 
     def table(self, ratings: Ratings) -> pl.DataFrame:
+        """A blend's has a column that names the model of each row."""
+        import polars as pl
+
+        if not self.members:
+            return self._own_table(ratings)
+        tables = [
+            each.table(ratings).with_columns(pl.col("contribution") * weight, model=pl.lit(name))
+            for name, weight, each in self.members
+        ]
+        return pl.concat([*tables, self._own_table(ratings)], how="diagonal_relaxed")
+
+    def _own_table(self, ratings: Ratings) -> pl.DataFrame:
         """The named parts, and then the neighbours from the largest contribution in size."""
         import polars as pl
 

@@ -107,7 +107,10 @@ def _read_history(history: Any, known: Ratings) -> tuple[Array, Array]:
         )
     if not isinstance(history, Mapping) and hasattr(history, "keys"):
         raise TypeError("a pandas series could hold items or ratings: pass to_dict() or to_list()")
-    raw = as_ids(history if hasattr(history, "__array__") else list(history), "item")
+    items: Any = history if hasattr(history, "__array__") else list(history)
+    if len(items) and isinstance(items[0], tuple | list):
+        raise TypeError("history must map items to ratings: pass dict(history)")
+    raw = as_ids(items, "item")
     if known.is_purchase_log or not isinstance(history, Mapping):
         return raw, np.full(len(raw), highest)
     values, spread = as_ratings(list(history.values())), highest - lowest

@@ -65,10 +65,13 @@ class ItemFeatures:
             items * np.int64(len(known)) + features, return_index=True, return_inverse=True
         )
         if (differ := weights != weights[first][same]).any():
-            item = ids.values.item(items[differ.argmax()])
-            raise ValueError(f"item_features gives item {item!r} two values of one feature")
+            item, name = ids.values.item(items[differ.argmax()]), names[differ.argmax()]
+            raise ValueError(
+                f"item_features gives item {item!r} two values of {name.removeprefix('=')!r}: "
+                "leave that out, or map each item to {tag: weight}"
+            )
         items, features, weights = *np.divmod(cells, max(len(known), 1)), weights[first]
-        weights = _comparable(features, weights)
+        weights = _comparable(features, weights, len(ids))
         # A feature of one item alone, such as its title, says nothing about any other.
         kept = (np.bincount(features, weights != 0)[features] > 1) & (weights != 0)
         if not kept.any():
@@ -146,12 +149,27 @@ def _read_column(column: str, cells: Any) -> _Cells:
     given = [(row, value) for row, value in enumerate(values) if not _is_empty(value)]
     if column and all(isinstance(value, numbers.Real | np.bool_) for _, value in given):
         found = [(row, column, value) for row, value in given]
+    elif _are_vectors([value for _, value in given]):
+        found = [(row, f"{column}[{at}]", v) for row, each in given for at, v in enumerate(each)]
     else:
         found = [
             (row, f"{column}={tag}", weight) for row, tags in given for tag, weight in _tags(tags)
         ]
     rows, names, weights = zip(*found, strict=True) if found else ((), (), ())
     return _Cells(np.array(rows, np.int64), np.array(names, object), np.array(weights, np.float64))
+
+
+def _are_vectors(values: list[Any]) -> bool:
+    """Numbers in lists of one length are weights by position, unless they could be ids of tags."""
+    if not all(isinstance(each, list | tuple | np.ndarray) for each in values):
+        return False
+    if len({len(each) for each in values}) != 1 or not len(values[0]):
+        return False
+    if not all(isinstance(v, numbers.Real | np.bool_) for each in values for v in each):
+        return False
+    table = np.sort(np.array(values, float), axis=1)
+    has_repeats = (table[:, 1:] == table[:, :-1]).any()
+    return bool(has_repeats or (table != table.round()).any() or np.isin(table, (0, 1)).all())
 
 
 def _is_empty(value: Any) -> bool:
@@ -169,16 +187,25 @@ def _tags(tags: Any) -> Iterator[tuple[Any, float]]:
             yield f"{tag}={weight}", 1
         elif isinstance(tag, float) and not tag.is_integer() and not is_missing(tag):
             raise ValueError(
-                f"item_features has {tag} as a tag: give numbers as the columns of a table"
+                f"item_features has {tag} as a tag: give numbers as the columns of a table, "
+                "or as lists of one length"
             )
         elif not _is_empty(tag) and not is_missing(weight) and str(tag).strip():
             yield str(tag).strip(), float(weight)
 
 
-def _comparable(features: Array, weights: Array) -> Array:
-    """Weights within ±1 stay. Other features, such as years, are centred and scaled to suit."""
-    counts = np.bincount(features)
+def _comparable(features: Array, weights: Array, items: int) -> Array:
+    """Weights within ±1 stay, and larger ones are scaled to that.
+
+    If having a feature says little, since nearly all items do or its values are as close as years
+    are, it is centred too.
+    """
+    counts, largest = np.bincount(features), np.ones(features.max(initial=0) + 1)
+    np.maximum.at(largest, features, np.abs(weights))
     centered = weights - (np.bincount(features, weights) / counts)[features]
     spreads = np.sqrt(np.bincount(features, centered**2) / counts)
-    is_large = np.bincount(features, np.abs(weights) > 1) > 0
-    return np.where(is_large[features], centered / (2 * spreads[features]).clip(1e-300), weights)
+    is_measure = (counts > 0.9 * items) | (spreads < 0.02 * largest)
+    is_measure &= (largest > 1) & (spreads > 1e-9 * largest)
+    scales = np.where(is_measure, 2 * spreads, largest)[features]
+    comparable: Array = np.where(is_measure[features], centered, weights) / scales
+    return comparable

@@ -133,11 +133,9 @@ class Model(ABC):
             user_ids, places = ratings.users, np.arange(len(ratings.users), dtype=np.int32)
         else:
             user_ids, places = ratings.user_ids.distinct(users)
-        if model._reader is None:
-            model._reader = HistoryReader(model._histories)
         request = Request(
             ratings.columns,
-            model._reader,
+            model._history_reader(),
             min(check_whole(n, "n", 1), len(ratings.items)),
             denied_ranks(ratings, allow, deny),
             check_flag(include_seen, "include_seen"),
@@ -172,8 +170,10 @@ class Model(ABC):
             model, users = self._meet(user, history)
         query = Queries(users, ratings.item_ids.find(item_ids := as_ids([item], "item")), item_ids)
         if of == "recommendation":
-            explanation = model._explain_rank(query) if len(query.known) else None
-            return (explanation or Explanation({"popular": 0})).table(ratings)
+            is_scored = len(query.known) and model._scores(query)
+            return (model._explain_rank(query) if is_scored else Explanation({"popular": 0})).table(
+                ratings
+            )
         self._check_predicts()
         explanation = model._explain(query)
         if clip and (change := np.clip(total := explanation.total, *ratings.scale) - total):
@@ -239,6 +239,18 @@ class Model(ABC):
         if self._newcomer is not None:
             return self._newcomer.histories
         return Histories.of(self.ratings.columns, self.threads)
+
+    def _history_reader(self) -> HistoryReader:
+        if self._reader is None:
+            self._reader = HistoryReader(self._histories)
+        return self._reader
+
+    def _scores(self, query: Queries) -> bool:
+        """Whether a list could have this item for its score, and not only as filling."""
+        columns = self.ratings.columns
+        others = (columns.order != query.items[0]).astype(np.uint8)
+        request = Request(columns, self._history_reader(), 1, others, True, self.threads)
+        return bool(self._rank(request, query.users).counts[0, 0])
 
     def _predict_places(self, users: Array, items: Array) -> Array:
         return self._estimate(Queries(users, items)).values

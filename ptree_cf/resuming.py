@@ -5,7 +5,7 @@ from ptree.arrays import Array
 from ptree_cf.descent import Descent, Settings, Side
 from ptree_cf.factors import Factors
 
-_FEWEST_EPOCHS = 4
+_FEWEST_EPOCHS = 5
 
 
 class Resumed(Descent):

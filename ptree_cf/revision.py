@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from ptree_cf.ratings import Ratings, check_ratings
 
 @dataclass
 class Revision:
-    """`removed` has rising places in the users of `base`."""
+    """`removed` has rising places in the users of `base`. `added` has times if `base` does."""
 
     base: Ratings
     added: Ratings | None
@@ -23,13 +24,13 @@ class Revision:
 
     @classmethod
     def of(cls, base: Ratings, add: Ratings | None, remove_users: Any) -> Revision:
-        return cls(base, add, _check(base, base.user_ids, add, remove_users))
+        removed = _check(base, base.user_ids, add, remove_users)
+        return cls(base, _timed_like(add, base), removed)
 
-    def then(self, users: Ids, add: Ratings | None, remove_users: Any) -> Revision | None:
-        """This revision, which left `users`, and the next as one; None if only one has times."""
+    def then(self, users: Ids, add: Ratings | None, remove_users: Any) -> Revision:
+        """This revision, which left `users`, and the next as one."""
         gone, added = users.values[_check(self.base, users, add, remove_users)], self.added
-        if added is not None and add is not None and added.has_dates != add.has_dates:
-            return None
+        add = _timed_like(add, self.base, added)
         if added is not None:
             again = _known(added.user_ids, gone)
             add = add if len(again) == len(added.users) else Revision(added, add, again).ratings
@@ -40,13 +41,9 @@ class Revision:
         """The ratings that it adds or removes."""
         return int(self.base.columns.row_counts()[self.removed].sum()) + len(self.added or ())
 
-    @property
-    def keeps_times(self) -> bool:
-        return all(part.times is not None for part in (self.base, self.added) if part is not None)
-
     @cached_property
     def ratings(self) -> Ratings:
-        """The ratings afterwards. They have times only if all of them came with one."""
+        """The ratings afterwards."""
         base, added = self.base, self.added
         user_ids, item_ids = base.user_ids, base.item_ids
         if added is not None:
@@ -54,7 +51,7 @@ class Revision:
 
         def cells(part: Ratings, removed: Array | None = None) -> list[Array]:
             users, items, values = part.cells()
-            times = [part.times] if self.keeps_times and part.times is not None else []
+            times = [] if part.times is None else [part.times]
             user_places = user_ids.find(part.users)
             if removed is not None:
                 user_places[removed] = UNKNOWN
@@ -86,6 +83,16 @@ class Revision:
         values = after.values_at(*cells)
         differs = values != self.base.values_at(*places(self.base))
         return cells[0][differs], cells[1][differs], values[differs]
+
+
+def _timed_like(added: Ratings | None, *known: Ratings | None) -> Ratings | None:
+    """`added` with no times if `known` have none, and with their latest if it has none."""
+    latest = [each.times.max() for each in known if each is not None and each.times is not None]
+    if added is None or (added.times is None) != bool(latest):
+        return added
+    timed = copy.copy(added)
+    timed.times = np.full(len(added), max(latest)) if latest else None
+    return timed
 
 
 def _known(ids: Ids, raw: Array) -> Array:

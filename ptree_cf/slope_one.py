@@ -53,12 +53,9 @@ class SlopeOne(Model):
         if self.scheme != "weighted":
             return super().update(add, remove_users)
         if self._amended is None:
-            revision: Revision | None = Revision.of(self.ratings, add, remove_users)
+            revision = Revision.of(self.ratings, add, remove_users)
         else:
-            earlier = self._amended.delta.revision
-            revision = earlier.then(self._catalog.user_ids, add, remove_users)
-        if revision is None:
-            return super().update(add, remove_users)
+            revision = self._amended.delta.revision.then(self._catalog.user_ids, add, remove_users)
         room = _FEW_PAIRS + len(revision.base)
         if revision.size <= room // 16:
             delta = Delta(revision, self.threads)

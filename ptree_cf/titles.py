@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -21,13 +22,15 @@ def read_items(
 ) -> pl.DataFrame:
     """The columns item and title, and the file's others. `SVD(item_features=...)` takes the result.
 
-    Without a header, the id is first and the title second. With `like`, the ids take its type.
+    Without a header, the id is first, then perhaps a year, then the title.
+    With `like`, the ids take its type.
     """
     import polars as pl
 
     text = read_text(path, encoding)
+    separator = _separator(text)
     try:
-        names, rows = _table(list(split_rows(text, _separator(text))))
+        names, rows = _table(list(split_rows(text, separator)), separator)
         cells = [(row.line, *(field or None for field in row.fields[: len(names)])) for row in rows]
         table = pl.DataFrame(
             cells, {"line": pl.Int64, **dict.fromkeys(names, pl.String)}, orient="row"
@@ -46,42 +49,30 @@ def read_items(
 
 
 def _separator(text: str) -> str:
-    """The one that leaves the most rows with a plain first field and the same width."""
+    """The one that leaves the most rows with an id that has no other in it."""
 
     def fit(separator: str) -> int:
         rows = [row.fields for row in islice(split_rows(text, separator), _SAMPLE_ROWS)]
-        widths = [len(fields) for fields in rows if len(fields) > 1 and _is_plain(fields[0])]
-        return max(map(widths.count, set(widths)), default=0)
+        return sum(len(fields) > 1 and not any(m in fields[0] for m in MARKS) for fields in rows)
 
     return max(MARKS, key=fit)
 
 
-def _is_plain(field: str) -> bool:
-    return not any(separator in field for separator in MARKS if separator != ",")
-
-
-def _table(rows: list[Row]) -> tuple[list[str], list[Row]]:
+def _table(rows: list[Row], separator: str) -> tuple[list[str], list[Row]]:
     """The columns' names, and the rows below any header."""
-    wide = [at for at, row in enumerate(rows) if sum(map(bool, row.fields)) > 1]
-    if not wide:
+    top = next((at for at, row in enumerate(rows) if sum(map(bool, row.fields)) > 1), None)
+    if top is None:
         raise ValueError("expected an id and a title on each line")
-    first = rows[wide[0]]
-    names = [name or f"column {at}" for at, name in enumerate(first.fields, start=1)]
-    item = find_column(names, "item")
-    if item is not None and not any(name.isdecimal() for name in names):
-        title = find_column([name for name in names if name != item], "title")
-        roles = {item: "item", title: "title"}
-        names = [
-            roles.get(name, f"{name}_" if name in ("item", "line") else name) for name in names
-        ]
-        rows = rows[wide[0] + 1 :]
-    elif rows[-1].fields[0].isdecimal() and not first.fields[0].isdecimal():
-        raise ValueError(f"no item column among {first.fields}: name it 'item'")
+    names = _header(rows[top])
+    if names is not None:
+        rows = rows[top + 1 :]
+    elif rows[-1].fields[0].isdecimal() and not rows[top].fields[0].isdecimal():
+        raise ValueError(f"no item column among {rows[top].fields}: name it 'item'")
     else:
-        names = ["item", "title", *(f"column {at + 1}" for at in range(2, len(names)))]
-        rows = rows[wide[0] :]
-    if len(set(names)) < len(names):
-        raise ValueError(f"line {first.line} has two columns of one name")
+        rows = [row for at, row in enumerate(rows) if at >= top or row.fields[0].isdecimal()]
+        names = _by_position(rows)
+        if names[-1] == "title":  # whose commas may have no quotes, as in Netflix's file
+            rows = [_with_last_joined(row, len(names), separator) for row in rows]
     while names[-1].startswith("column ") and not any(
         any(r.fields[len(names) - 1 :]) for r in rows
     ):
@@ -92,7 +83,35 @@ def _table(rows: list[Row]) -> tuple[list[str], list[Row]]:
     return names, rows
 
 
+def _header(row: Row) -> list[str] | None:
+    names = [name or f"column {at}" for at, name in enumerate(row.fields, start=1)]
+    item = find_column(names, "item")
+    title = find_column([name for name in names if name != item], "title")
+    # A first title may well be "Book", but then it is not the first field.
+    is_sure = item == names[0] or title is not None or str(item).lower().endswith(("id", "item"))
+    if item is None or not is_sure or any(name.isdecimal() for name in names):
+        return None
+    if len(set(names)) < len(names):
+        raise ValueError(f"line {row.line} has two columns of one name")
+    roles = {"item": "item_", "line": "line_", item: "item", title: "title"}
+    return [roles.get(name, name) for name in names]
+
+
+def _by_position(rows: list[Row]) -> list[str]:
+    """The id is first. The title is next, or after the year if that is."""
+    names = ["item", *(f"column {at + 1}" for at in range(1, min(len(r.fields) for r in rows)))]
+    has_years = len(names) > 2 and all(re.fullmatch(r"\d{4}|NULL|", r.fields[1]) for r in rows)
+    return [*names[: 1 + has_years], "title", *names[2 + has_years :]]
+
+
+def _with_last_joined(row: Row, width: int, separator: str) -> Row:
+    glue = ", " if separator == "," else separator
+    return row._replace(
+        fields=[*row.fields[: width - 1], glue.join(filter(None, row.fields[width - 1 :]))]
+    )
+
+
 def _typed(column: pl.Series) -> pl.Series:
-    """Numbers, if all of them are."""
-    numbers = column.str.replace(",", ".", literal=True).cast(float, strict=False)
+    """Numbers, if all of them are. A comma before three digits could be either kind."""
+    numbers = column.str.replace(r",(\d{1,2}|\d{4,})$", ".$1").cast(float, strict=False)
     return numbers if numbers.null_count() == column.null_count() else column

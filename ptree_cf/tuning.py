@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from statistics import fmean
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptree.tasks import Progress, quietly
+from ptree_cf.descent import DivergedError
 from ptree_cf.evaluation import evaluate
 from ptree_cf.model import Model, check_model
 from ptree_cf.ratings import Ratings
@@ -40,27 +42,48 @@ def tune(
     models = [model.with_options(**choice) for choice in choices]
     splits, progress = folds_of(ratings, folds, seed, by), Progress("tuning", folds * len(models))
     scores: list[list[dict[str, float]]] = [[] for _ in models]
+    failures: dict[int, DivergedError] = {}
     with quietly():
         for train, test in splits:
-            for at, fitted in fit_each(models, train):
-                scores[at].append(evaluate(fitted, test, n))
-                progress.advance(1)
+            for group in sharing_a_fit(models):
+                try:
+                    for at, fitted in fit_together(models, group, train):
+                        scores[at].append(evaluate(fitted, test, n))
+                except DivergedError as error:
+                    failures |= dict.fromkeys(group, error)
+                progress.advance(len(group))
+    if len(failures) == len(models):
+        raise failures[0]
+    for at in failures:
+        warnings.warn(f"{models[at]!r} diverged, so it has no scores", stacklevel=2)
     options = [_column(name, [choice[name] for choice in choices]) for name in grid]
-    means = [{name: fmean(fold[name] for fold in each) for name in each[0]} for each in scores]
-    table = pl.DataFrame(options).hstack(pl.DataFrame(means))
-    return table.sort(-pl.col("ndcg") if "ndcg" in table else "rmse", maintain_order=True)
+    names = next(each[0] for each in scores if each)
+    means = [
+        {name: None if at in failures else fmean(fold[name] for fold in each) for name in names}
+        for at, each in enumerate(scores)
+    ]
+    table = pl.DataFrame(options).hstack(pl.DataFrame(means, infer_schema_length=None))
+    order = -pl.col("ndcg") if "ndcg" in table else "rmse"
+    return table.sort(order, nulls_last=True, maintain_order=True)
 
 
-def fit_each(models: Sequence[Model], ratings: Ratings) -> Iterator[tuple[int, Model]]:
-    """The place and a fitted copy of each model. Those that would learn the same share a fit."""
+def sharing_a_fit(models: Sequence[Model]) -> list[list[int]]:
+    """The places of the models, in groups that would learn the same."""
     keys = [(type(model), _options_for_fit(model)) for model in models]
-    for first, key in enumerate(keys):
-        if keys.index(key) == first:
-            fitted = models[first].with_options().fit(ratings)
-            for at, model in enumerate(models):
-                if keys[at] == key:
-                    later = {name: getattr(model, name) for name in model._options_after_fit}
-                    yield at, fitted._view(**later)
+    groups: dict[int, list[int]] = {}
+    for at, key in enumerate(keys):
+        groups.setdefault(keys.index(key), []).append(at)
+    return list(groups.values())
+
+
+def fit_together(
+    models: Sequence[Model], group: list[int], ratings: Ratings
+) -> Iterator[tuple[int, Model]]:
+    """The place and a fitted copy of each model in the group."""
+    fitted = models[group[0]].with_options().fit(ratings)
+    for at in group:
+        later = {name: getattr(models[at], name) for name in fitted._options_after_fit}
+        yield at, fitted._view(**later)
 
 
 def _options_for_fit(model: Model) -> dict[str, Any]:

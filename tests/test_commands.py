@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import shlex
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def run(capsys, tmp_path, monkeypatch):
     rows = (f'{item},"Film {item}, The",{"AB"[item % 2]}|C\n' for item in range(40))
     Path("titles.csv").write_text("movieId,title,genres\n" + "".join(rows))
     KNN.save("knn")
+    os.mkfifo("pipe")
 
     def run(command):
         return main(shlex.split(command)), *capsys.readouterr()
@@ -98,6 +100,7 @@ def test_ids_stay_text(run):
         ("fit ratings.csv -o nowhere/model", "no folder nowhere"),
         ("fit ratings.csv -o model --model ease --memory 10", "use ItemKNN"),
         ("fit ratings.csv -o model --model svd --no-rating", "--model item-knn, ease or popular"),
+        ("fit ratings.csv -o pipe", "a pipe or a device"),
         ("fit knn -o model", "holds a model, not ratings"),
         ("recommend ratings.csv 1", "not a ptree file"),
         ("recommend knn", "give one or more users"),
@@ -118,6 +121,8 @@ def test_a_mistake_gives_one_line(run, command, message):
     [
         "tea milk \njam\nmilk  tea jam tea\n",
         "\ufefftea,milk,\r\n\r\njam,,\r\nmilk, tea ,jam",
+        "Item 1,Item 2,Item 3\ntea,milk\njam\nmilk,tea,jam\n",
+        "tea milk,,\njam,,\nmilk tea jam,,\n",
         '"tea";"milk"\n;;\njam\nmilk;tea;"jam"\n',
     ],
 )
@@ -136,6 +141,7 @@ def test_baskets(run, text):
         ("1::Heat, The::A|B\n2::Amélie::A|B\n", "latin-1"),
         ("1|Heat, The|1995||0\n2|Amélie|2001||1\n", "utf-8"),
         ("Our films;\r\n\r\nName;Product ID;\r\nHeat, The;1;\r\nAmélie;2;\r\n", "utf-8-sig"),
+        ("1,1995,Heat, The\n2,NULL,Amélie\n", "utf-8"),
         ("id\ttitle\n1\tHeat, The\n2\tAmélie", "utf-16"),
     ],
 )
@@ -146,10 +152,39 @@ def test_titles(tmp_path, text, encoding):
 
 
 @pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("A1,Book\nA2,Lamp\n", [("A1", "Book"), ("A2", "Lamp")]),
+        ("1,\n2,A; B\n3,C; D\n", [(1, None), (2, "A; B"), (3, "C; D")]),
+        ('id,title,price\n1,a,"1,200"\n2,b,950\n', [(1, "a", "1,200"), (2, "b", "950")]),
+        ("id;title;price\n1;a;1,5\n", [(1, "a", 1.5)]),
+    ],
+)
+def test_titles_that_look_like_something_else(tmp_path, text, rows):
+    (tmp_path / "titles").write_text(text)
+    assert cf.read_items(tmp_path / "titles").rows() == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 2 3\n2 3\n4 5,6\n1 3\n", "line 3 has ','.*separator="),
+        ("Our shop\n1 2\n2 3\n3 4\n", "line 1 does not look like"),
+        ("sep=;\na;b\nb;c\n", "line 1 does not look like"),
+        ("user,item\n1,2\n", "a header of columns"),
+    ],
+)
+def test_bad_baskets(tmp_path, text, message):
+    (tmp_path / "baskets").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        cf.read_baskets(tmp_path / "baskets")
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"1,Am\xe9lie\n", "encoding='latin-1'"),
-        (b"1,Heat\n2,Heat, The\n", "line 2 has 3 field"),
+        (b"id,title\n2,Heat, The\n", "line 2 has 3 field"),
         (b"what,called\n1,Heat\n", "no item column"),
         (b"id,title\n,Heat\n", "line 2: the id is missing"),
     ],

@@ -89,6 +89,15 @@ def test_tuning_equals_cross_validation(model, grid):
         assert row["rmse"] == pytest.approx(folds["rmse"].mean(), abs=1e-12)
 
 
+def test_a_rate_that_diverges_does_not_end_tuning():
+    with pytest.warns(UserWarning, match=r"learning_rate=50.0\) diverged"):
+        table = cf.tune(cf.SVD(), RATINGS, {"learning_rate": [50, 0.03]}, folds=2)
+    assert table.select("learning_rate", pl.col("rmse").is_null()).rows() == [
+        (0.03, False),
+        (50, True),
+    ]
+
+
 def test_tuning_reuses_similarities_across_k():
     pairs = []
 

@@ -147,6 +147,14 @@ def test_contributions_add_up_to_a_recommendation(model, history):
         assert parts["contribution"].sum() == pytest.approx(score, abs=1e-9)
 
 
+def test_an_item_that_fills_a_list_is_explained_as_such(model):
+    model = model.update(cf.Ratings([0], [1], [5]))
+    (row,) = model.recommend(3, allow=[1]).rows(named=True)
+    parts = model.explain(3, 1, of="recommendation")
+    assert parts["contribution"].sum() == row["score"]
+    assert (parts["part"][0] == "popular") == (row["fallback"] == "popular")
+
+
 def test_an_explanation_names_real_neighbors():
     user, item = FRAME["user"].mode().min(), POPULAR[5]
     model = cf.ItemKNN(k=4).fit(RATINGS)

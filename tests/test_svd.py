@@ -58,6 +58,16 @@ def test_defaults_fit_clean_ratings_closely_and_noise_not_at_all():
     assert rmse(cf.SVD(), noise) < 1.005 * rmse(cf.Baseline(), noise)
 
 
+def test_defaults_wait_for_sparse_ratings_to_show_their_tastes():
+    rows = low_rank(4000, 2500, 0.007, noise=0.3)
+    assert rmse(cf.SVD(), rows) < 0.9 * rmse(cf.Baseline(), rows)
+
+
+def test_a_slow_learning_rate_gets_more_epochs():
+    rows = cf.datasets.netflix_like(600, 400)
+    assert rmse(cf.SVD(learning_rate=0.005), rows) < 1.02 * rmse(cf.SVD(), rows)
+
+
 def test_far_outliers_do_not_make_the_defaults_diverge():
     users, items, values = low_rank(400, 200, 0.3, noise=0.5)
     counts = np.exp(3 * values).round()
@@ -152,6 +162,9 @@ FLAGS = {name: [name in tags for tags in GENRES.values()] for name in ("Comedy",
     [
         {item: set(GENRES[item]) for item in reversed(GENRES)},
         {item: dict.fromkeys(tags, 1.0) for item, tags in GENRES.items()},
+        {item: dict.fromkeys(tags, 80) for item, tags in GENRES.items()},
+        dict(zip(ITEMS, np.array(list(FLAGS.values()), int).T, strict=True)),
+        pl.DataFrame({"title": [f"Film {i}" for i in ITEMS], "ml_id": ITEMS, "genres": TEXT}),
         dict(zip(ITEMS, TEXT, strict=True)),
         pd.Series(TEXT, ITEMS),
         pl.DataFrame({"movieId": ITEMS, "title": [f"Film {i}" for i in ITEMS], "genres": TEXT}),
@@ -186,7 +199,7 @@ def test_a_numeric_feature_on_a_large_scale(fans):
         ({"item_features": np.eye(3)}, TypeError, "a mapping from item to tags"),
         ({"item_features": {}}, ValueError, "is empty"),
         ({"item_features": {1: "a", 2: "b"}}, ValueError, "no two items"),
-        ({"item_features": {1: [0.3], 2: [0.7]}}, ValueError, "columns of a table"),
+        ({"item_features": {1: [0.3], 2: [0.7, 0.1]}}, ValueError, "columns of a table"),
         ({"item_features": {"1": "a", "2": "a"}}, TypeError, "item ids are int here"),
         ({"item_features": {98: "a", 99: "a"}}, ValueError, "none of the rated items"),
         ({"item_features": pd.DataFrame(FLAGS)}, ValueError, "no item column"),

@@ -67,7 +67,7 @@ def test_chains_of_slope_one_updates(seed, scale, memory):
         present = sorted({user for user, _ in cells})
         removed = [present[at] for at in rng.integers(0, len(present), rng.integers(4))]
         added = {
-            (users[rng.integers(-9, 9)], items[rng.integers(-9, 9)]): rng.choice([1, 3, 3.5, 5, 6])
+            (users[rng.integers(-9, 9)], items[rng.integers(-9, 9)]): rng.choice([1, 3, 5, 6])
             for _ in range(rng.choice([0, 1, 30]))
         }
         model, cells = model.update(as_ratings(added), removed), revised(cells, added, removed)
@@ -99,8 +99,8 @@ def test_an_older_rating_does_not_replace_a_later_one(make):
     values, times = [1, 4, 4, 4, 5, 1, 4], [5, 5, 6, 5, 5, 9, 1]
     expected = make().fit(cf.Ratings([*users, 3], [*items, 1], values, times=times))
     assert_same(updated, expected, [1, 2, 3], [1, 2, 3])
-    undated = updated.update(cf.Ratings([2], [3], [2])).ratings
-    assert (undated.times, as_cells(undated)[2, 3], as_cells(undated)[1, 1]) == (None, 2, 1)
+    undated = updated.update(cf.Ratings([2], [3], [2])).update(cf.Ratings([2], [3], [3], times=[8]))
+    assert undated.ratings.to_frame().filter(user=2, item=3).rows() == [(2, 3, 2, 9)]
 
 
 @pytest.mark.parametrize("make", [cf.SVD, cf.Blend])
@@ -123,6 +123,14 @@ def test_a_small_svd_update_moves_only_what_it_touches():
     np.testing.assert_allclose(updated.predict(*asked), model.predict(*asked), atol=1e-4)
     assert updated.predict(USERS[1], ITEMS[0], details=True)["fallback"][0] == "unknown user"
     assert updated.predict(1, 1) > model.predict(1, 1) + 0.3
+
+
+@pytest.mark.parametrize("rating", [1, 100])
+def test_one_surprising_rating_is_no_divergence(rating):
+    users, items = np.divmod(np.arange(1, 900), 30)
+    model = cf.SVD().fit(cf.Ratings(users, items, np.where(users * items % 11 == 1, 4, 5)))
+    moved = model.update(cf.Ratings([0], [0], [rating])).predict(0, 0) - model.predict(0, 0)
+    assert np.sign(moved) == np.sign(rating - 5)
 
 
 def test_many_small_svd_updates_help_and_repeats_change_nothing():

@@ -52,6 +52,8 @@ def _with_flags(message: str) -> str:
     message = message.replace("time=False", "--no-time")
     message = message.replace("rating=False", "--no-rating").replace("(False if", "(--no-rating if")
     message = message.replace("read_baskets", "--baskets")
-    message = re.sub(r"(?<= )(user|item|rating|time|duplicates|encoding)=", r"--\1 ", message)
+    message = re.sub(
+        r"(?<= )(user|item|rating|time|duplicates|encoding|separator)=", r"--\1 ", message
+    )
     message = message.replace("learning_rate", "--learning-rate")
     return re.sub(r"(--\w+) (?=[ ,]|$)", r"\1", message)

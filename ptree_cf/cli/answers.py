@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -129,21 +130,18 @@ def with_reasons(
     """`lists` with a column that names the largest parts of each score."""
     import polars as pl
 
-    def name(part: str, neighbor: Any) -> str:
+    def name(part: str, neighbor: Any, voter: str) -> str:
         if neighbor is None:
             return part
-        return (
-            f"user {neighbor}"
-            if isinstance(model, cf.UserKNN)
-            else titles.get(neighbor, str(neighbor))
-        )
+        return f"user {neighbor}" if voter == "UserKNN" else titles.get(neighbor, str(neighbor))
 
     def reasons(user: Any, item: Any) -> str:
         of: Any = "recommendation" if rank_by == "auto" else "prediction"
         parts = model.explain(user, item, history=history, of=of, clip=False)
         largest = parts.sort("contribution", descending=True, maintain_order=True).head(3)
-        rows = largest.select("part", "neighbor", "contribution").rows()
-        return "; ".join(f"{name(part, neighbor)} {share:+.2f}" for part, neighbor, share in rows)
+        voters = "model" if "model" in parts else pl.lit(type(model).__name__)
+        rows = largest.select("part", "neighbor", voters, "contribution").rows()
+        return "; ".join(f"{name(*source)} {share:+.2f}" for *source, share in rows)
 
     rows = lists.select("user", "item", "fallback").rows()
     because = [None if fallback else reasons(user, item) for user, item, fallback in rows]
@@ -180,8 +178,8 @@ def _history(entries: tuple[str, ...], known: cf.Ratings) -> dict[Any, float]:
         if is_id or not item:
             item, rating = entry, str(known.scale[1])
         try:
-            ratings.append(float(rating.replace(",", ".")))
-        except ValueError:
+            ratings.append(float(Fraction(rating.replace(",", "."))))  # which refuses NaN
+        except (ValueError, ZeroDivisionError):
             raise ValueError(f"--history takes ITEM or ITEM=RATING, not {entry!r}") from None
         items.append(item)
     return dict(zip(_ids(tuple(items), known.item_ids) or (), ratings, strict=True))

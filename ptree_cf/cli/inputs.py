@@ -45,6 +45,7 @@ reading_flags = together(
         help="For a pair with different ratings that times do not settle.",
     ),
     click.option("--baskets", is_flag=True, help="The file has a customer's items on each line."),
+    click.option("--separator", metavar="TEXT", help="Between the items of a basket."),
     encoding_flag,
 )
 
@@ -80,7 +81,9 @@ def read(path: str, flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
         kind = "is a saved store" if is_stored else "is read as baskets"
         raise click.UsageError(f"--{given[0]} is for text files with columns, and {path} {kind}")
     if not is_stored:
-        return cf.read_baskets(path, like=like, encoding=flags["encoding"])
+        return cf.read_baskets(
+            path, separator=flags["separator"], like=like, encoding=flags["encoding"]
+        )
     stored = cf.load(path)
     if not isinstance(stored, cf.Ratings):
         raise ValueError(f"{path} holds a model, not ratings")

@@ -80,7 +80,11 @@ def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, Mo
     given = {option for options in _OPTIONS.values() for option in options if is_given(option)}
     if path := flags["item_features"]:
         items = cf.read_items(path, like=known, encoding=flags["encoding"])
-        flags = flags | {"item_features": items.drop("title", strict=False)}
+        flags = flags | {"item_features": items}
+    if "regularization" in given and {"svd", "ease"} <= set(names):
+        raise click.UsageError(
+            "--regularization has another scale for svd than for ease: run them apart"
+        )
     if unsuited := [name for name in names if name not in suited(known)]:
         raise ValueError(
             f"{unsuited[0]} needs ratings, and this is a purchase log: name a rating column with "

@@ -30,12 +30,13 @@ _HEADINGS = {
     "ndcg": "NDCG",
     "fit_seconds": "fit",
     "predict_seconds": "predict",
+    "list_seconds": "lists",
 }
 _CELLS = {
     **dict.fromkeys(["rmse", "mae", "ndcg", "precision", "recall"], "{:.4f}"),
     **dict.fromkeys(["score", "similarity", "deviation", "contribution"], "{:.4f}"),
     **dict.fromkeys(["fallbacks", "coverage"], "{:.1%}"),
-    **dict.fromkeys(["fit_seconds", "predict_seconds"], "{:.2f} s"),
+    **dict.fromkeys(["fit_seconds", "predict_seconds", "list_seconds"], "{:.2f} s"),
     "prediction": "{:.2f}",
     "rating": "{:g}",
 }

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from ptree_cf.cli.output import working
-from ptree_cf.evaluation import evaluate
+from ptree_cf.evaluation import USUAL_N, score_lists, score_predictions
 from ptree_cf.model import Model
 from ptree_cf.ratings import Ratings
 
@@ -20,13 +20,7 @@ def compare(
     for train, test in splits:
         for name, unfitted in models.items():
             with working(name):
-                start = perf_counter()
-                model = unfitted.with_options().fit(train)
-                fitted = perf_counter()
-                errors = evaluate(model, test, n)
-                times = {"fit_seconds": fitted - start, "predict_seconds": perf_counter() - fitted}
-                del model  # before the next one takes its memory
-            scores[name].append(errors | times)
+                scores[name].append(_score(unfitted.with_options(), train, test, n))
     keys = max((runs[0] for runs in scores.values()), key=len)  # some models only make lists
     return [
         {
@@ -35,6 +29,20 @@ def compare(
         }
         for name, runs in scores.items()
     ]
+
+
+def _score(model: Model, train: Ratings, test: Ratings, n: int | None) -> dict[str, float]:
+    start = perf_counter()
+    model.fit(train)
+    fitted = perf_counter()
+    times, scores = {"fit_seconds": fitted - start}, score_predictions(model, test)
+    predicted = perf_counter()
+    if scores:
+        times["predict_seconds"] = predicted - fitted
+    if n or not scores:
+        scores |= score_lists(model, test, n or USUAL_N)
+        times["list_seconds"] = perf_counter() - predicted
+    return scores | times
 
 
 def describe(ratings: Ratings) -> str:

@@ -11,7 +11,7 @@ from ptree.tasks import Progress, quietly
 from ptree_cf.evaluation import errors
 from ptree_cf.model import Model
 from ptree_cf.slope_one import SCHEMES
-from ptree_cf.tuning import fit_each
+from ptree_cf.tuning import fit_together, sharing_a_fit
 
 SIMILARITIES = ("cosine", "pearson", "adjusted_cosine", "svd", "combined", "baseline")
 KS = (10, 20, 30, 40, 50)
@@ -47,11 +47,12 @@ class _Bench:
             model.with_options(**{k: v for k, v in self._shared.items() if k in model.options()})
             for model in models
         ]
-        progress, rows = Progress(stage, len(models)), {}
+        progress = Progress(stage, len(models))
+        rows: dict[int, dict[str, float]] = {}
         with quietly():
-            for at, model in fit_each(models, self._train):
-                rows[at] = self._score(model)
-                progress.advance(1)
+            for group in sharing_a_fit(models):
+                rows |= {at: self._score(m) for at, m in fit_together(models, group, self._train)}
+                progress.advance(len(group))
         return pl.DataFrame([rows[at] for at in range(len(models))])
 
     def _score(self, model: Model) -> dict[str, float]:
