@@ -15,6 +15,9 @@ BENCHMARKS = (
     "limited",
     "study",
     "counts",
+    "queries",
+    "classify",
+    "itemsets",
     "accuracy",
 )
 

@@ -17,6 +17,9 @@ LIBRARIES = (
     "scikit-surprise",
     "cornac",
     "implicit",
+    "duckdb",
+    "scikit-learn",
+    "pyfim",
     "pyroaring",
     "bitarray",
 )

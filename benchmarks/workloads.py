@@ -59,11 +59,12 @@ def split(name: str) -> tuple[datasets.Generated, datasets.Generated]:
     return rows(data, slice(cut, None)), rows(data, slice(cut))
 
 
-def find_real(name: str) -> Path | None:
+def find_real(name: str, file: str | None = None) -> Path | None:
+    file = file or REAL[name]
     folders = filter(None, os.environ.get("PTREE_DATA", "").split(os.pathsep))
-    path = next(filter(Path.is_file, (Path(each, name, REAL[name]) for each in folders)), None)
+    path = next(filter(Path.is_file, (Path(each, name, file) for each in folders)), None)
     if path is None:
-        click.echo(f"Skipped {name}: PTREE_DATA holds no {name}/{REAL[name]}.", err=True)
+        click.echo(f"Skipped {name}: PTREE_DATA holds no {name}/{file}.", err=True)
     return path
 
 

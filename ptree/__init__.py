@@ -3,6 +3,9 @@
 docs/architecture.md describes the layers.
 """
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 try:
     from ptree._isa import available_isas, isa, use_isa
 except ModuleNotFoundError as error:
@@ -16,7 +19,11 @@ from ptree.column import Column, Sums
 from ptree.columns import ColumnSet
 from ptree.files import load
 from ptree.pairs import PairSums
+from ptree.table import Table, read_table
 from ptree.tasks import watch_progress
+
+if TYPE_CHECKING:
+    from ptree import mining, raster
 
 __all__ = [
     "Column",
@@ -24,10 +31,20 @@ __all__ = [
     "PTree",
     "PairSums",
     "Sums",
+    "Table",
     "available_isas",
     "count_all",
     "isa",
     "load",
+    "mining",
+    "raster",
+    "read_table",
     "use_isa",
     "watch_progress",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("mining", "raster"):  # which are imported on first use
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

@@ -9,7 +9,7 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
 
 from ptree._isa cimport FANOUT, NODE_ROWS, SLACK, kernels, prefetch
-from ptree._nodes cimport Node, Part, Writer, is_sound, list_rows, part_at
+from ptree._nodes cimport Node, Part, Writer, finish, is_sound, list_rows, part_at
 from ptree._tree cimport wrap
 
 import numpy as np
@@ -39,7 +39,7 @@ def write_trees(const int64_t[::1] starts, const uint32_t[::1] rows):
             size[1, column] = writer.payload_size - writer.tree_start
     if falls:
         raise ValueError("rows must rise within each column")
-    nodes, payload = writer.finish()
+    nodes, payload = finish([writer])
     # Whole cache lines, so that leaves stay aligned when payloads are joined.
     payload = np.pad(payload, (0, -len(payload) & 31))
     sizes[1, sizes.shape[1] - 1] += len(payload) - writer.payload_size

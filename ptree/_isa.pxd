@@ -15,11 +15,23 @@ cdef extern from "ptree/kernels/kernels.h" nogil:
         BIT_TILE_COLUMNS, WORD_BYTES, BIT_TILE_CODES, ADDER_ROWS, ADDER_LEVELS
         CELL_TILE_COLUMNS, ABSENT_CELL, LABEL_STEP
         AND, OR, XOR
+        EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT, GROUP_ROWS, STEP_SLICES
         N, XX, YY, XY, X, Y, ONLY_COUNT, UP_TO_PRODUCTS, ALL_SUMS
 
     ctypedef struct Leaves:
         uint64_t full, mixed
         const uint64_t* words
+
+    ctypedef struct Block:
+        uint64_t words[NODE_WORDS]
+        uint64_t live
+
+    ctypedef struct Ties:
+        Block* kept
+        uint64_t* at_low
+        uint64_t* at_high
+        uint64_t tied
+        bint is_first
 
     ctypedef struct Survey:
         uint64_t full, mixed
@@ -70,6 +82,20 @@ cdef extern from "ptree/kernels/kernels.h" nogil:
         int64_t count_leaves(const Leaves*, int64_t) nogil
         int keep_listed(const uint16_t*, int, const uint16_t*, int, uint16_t*) nogil
         int keep_set(const uint16_t*, int, const Leaves*, uint16_t*) nogil
+
+        void split(const Block*, const Leaves*, Block*, Block*) nogil
+        void narrow(Ties*, const Leaves*, unsigned, unsigned) nogil
+        void fetch(const Leaves*, uint64_t) nogil
+        void unite(Block*, const Block*) nogil
+        int64_t count_within(const Block*, const Leaves*) nogil
+        void pack_slice(const uint32_t*, int, uint64_t*) nogil
+        int64_t count_packed(const uint64_t*, const int32_t*, int64_t, const uint64_t*) nogil
+        int64_t keep_packed(
+            const uint64_t*, const int32_t*, int64_t, const uint64_t*, uint64_t*, int32_t*
+        ) nogil
+        uint64_t measure(
+            const double*, uint64_t, const double*, int64_t, int, double, double*
+        ) nogil
 
         int list_rows(const Leaves*, uint32_t, uint32_t*) nogil
         void widen_rows(const uint16_t*, int, uint32_t, uint32_t*) nogil

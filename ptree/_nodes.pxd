@@ -9,7 +9,7 @@
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from ptree._isa cimport NODE_ROWS, NODE_WORDS, SLACK, Leaves
+from ptree._isa cimport NODE_ROWS, NODE_WORDS, SLACK, Block, Leaves
 
 cdef enum:
     FULL, LIST, RUNS, LEAVES
@@ -71,6 +71,7 @@ cdef class Writer:
     cdef Node* nodes
     cdef uint16_t* payload
     cdef int64_t node_count, node_room, payload_size, payload_room, tree_start
+    cdef double allowance
     cdef uint64_t padded_words[8 + NODE_WORDS]
     cdef uint64_t* words
     cdef uint16_t positions[NODE_ROWS + SLACK]
@@ -78,6 +79,9 @@ cdef class Writer:
     cdef uint16_t* put(self, int key, int kind, int count, int64_t size) except NULL nogil
     cdef int put_part(self, int key, const Part* part) except -1 nogil
     cdef int put_words(self, int key) except -1 nogil
+    cdef int put_block(self, int key, const Block* block) except -1 nogil
     cdef int put_positions(self, int key, int count) except -1 nogil
     cdef int put_rows(self, const uint32_t* rows, int64_t count) except -1 nogil
-    cdef tuple finish(self)
+
+
+cdef tuple finish(writers)

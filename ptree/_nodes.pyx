@@ -18,10 +18,10 @@ cdef enum:
 cdef double LEAVES_ALLOWANCE = 1.4
 
 
-cdef inline int choose_form(int count, int edges, int mixed_leaves) noexcept nogil:
+cdef inline int choose_form(int count, int edges, int mixed, double allowance) noexcept nogil:
     if count == NODE_ROWS:
         return FULL
-    if MASK_WORDS + LEAF_SIZE * mixed_leaves <= LEAVES_ALLOWANCE * min(count, edges + 1):
+    if MASK_WORDS + LEAF_SIZE * mixed <= allowance * min(count, edges + 1):
         return LEAVES
     return LIST if count <= edges + 1 else RUNS
 
@@ -144,7 +144,8 @@ cdef class Writer:
     several trees, set `tree_start` to `payload_size` before each.
     """
 
-    def __cinit__(self):
+    def __cinit__(self, double allowance=LEAVES_ALLOWANCE):
+        self.allowance = allowance
         self.words = &self.padded_words[8]  # survey() reads a zero before them
 
     def __dealloc__(self):
@@ -183,7 +184,7 @@ cdef class Writer:
         if survey.count == 0:
             return 0
         mixed = popcount(survey.mixed)
-        kind = choose_form(survey.count, survey.edges, mixed)
+        kind = choose_form(survey.count, survey.edges, mixed, self.allowance)
         if kind == FULL:
             self.put(key, FULL, NODE_ROWS, 0)
         elif kind == LEAVES:
@@ -214,6 +215,14 @@ cdef class Writer:
                     bits &= bits - 1
         return 0
 
+    cdef int put_block(self, int key, const Block* block) except -1 nogil:
+        cdef uint64_t dead = ~block.live
+        memcpy(self.words, block.words, 8 * NODE_WORDS)
+        while dead:
+            memset(self.words + LEAF_WORDS * lowest_bit(dead), 0, 8 * LEAF_WORDS)
+            dead &= dead - 1
+        return self.put_words(key)
+
     cdef int put_positions(self, int key, int count) except -1 nogil:
         cdef const uint16_t* at = self.positions
         cdef int i, runs = 1, leaves = 1
@@ -223,7 +232,7 @@ cdef class Writer:
             for i in range(1, count):
                 runs += at[i] != at[i - 1] + 1
                 leaves += (at[i] ^ at[i - 1]) >= LEAF_ROWS
-            if choose_form(count, 2 * runs, leaves) == LIST:
+            if choose_form(count, 2 * runs, leaves, self.allowance) == LIST:
                 memcpy(self.put(key, LIST, count, count), at, 2 * count)
                 return 0
         set_positions(at, count, self.words)
@@ -244,14 +253,27 @@ cdef class Writer:
             self.put_positions(key, held)
         return 0
 
-    cdef tuple finish(self):
-        """The nodes and the payload, which starts a cache line and ends with SLACK."""
-        nodes = np.empty(self.node_count, np.uint64)
-        payload = aligned_empty(self.payload_size + SLACK, np.uint16)
-        cdef uint64_t[::1] node_view = nodes
-        cdef uint16_t[::1] payload_view = payload
-        if self.node_count:
-            memcpy(&node_view[0], self.nodes, self.node_count * sizeof(Node))
-            memcpy(&payload_view[0], self.payload, 2 * self.payload_size)
-        payload_view[self.payload_size:] = 0
-        return nodes, payload
+
+cdef tuple finish(writers):
+    """The nodes and the payload of these in turn. It starts a cache line and ends with SLACK."""
+    cdef Writer writer
+    cdef int64_t at, node_count = 0, start = 0
+    for writer in writers:
+        start += -start & (LEAF_SIZE - 1)
+        node_count, start = node_count + writer.node_count, start + writer.payload_size
+    nodes, payload = np.empty(node_count, np.uint64), aligned_empty(start + SLACK, np.uint16)
+    cdef uint64_t[::1] node_view = nodes
+    cdef uint16_t[::1] payload_view = payload
+    cdef Node* node = <Node*>&node_view[0]
+    start = 0
+    for writer in writers:
+        start += -start & (LEAF_SIZE - 1)
+        for at in range(writer.node_count):
+            node[0] = writer.nodes[at]
+            node.place += start
+            node += 1
+        if writer.node_count:
+            memcpy(&payload_view[start], writer.payload, 2 * writer.payload_size)
+        start += writer.payload_size
+        memset(&payload_view[start], 0, 2 * SLACK)
+    return nodes, payload

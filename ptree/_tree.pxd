@@ -6,7 +6,11 @@ from ptree._nodes cimport Tree
 cdef class PTree:
     cdef Tree tree
     cdef int64_t size, ones, payload_size
-    cdef readonly object nodes, payload
+    cdef object node_array, payload_array
+    cdef object terms, evaluate  # while it is deferred: it is the AND of the terms
+    cdef bint is_reused
+
+    cdef PTree ready(self)
 
 
 cdef PTree wrap(int64_t size, nodes, payload)

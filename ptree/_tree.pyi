@@ -1,10 +1,13 @@
-from typing import final
+from collections.abc import Callable, Sequence
+from typing import Any, final
 
 import numpy as np
 from bitarray import bitarray
 from numpy.typing import ArrayLike, NDArray
 
 from ptree.storage import PathLike
+
+ROWS_A_NODE: int
 
 @final
 class PTree:
@@ -31,4 +34,6 @@ class PTree:
     def __invert__(self) -> PTree: ...
     def __len__(self) -> int: ...
 
+def joined(size: int, writers: Sequence[object]) -> PTree: ...
+def deferred(size: int, terms: tuple[Any, ...], evaluate: Callable[[int, Any], PTree]) -> PTree: ...
 def count_all(*trees: PTree) -> int: ...

@@ -7,11 +7,13 @@ from libc.string cimport memcpy, memset
 
 from ptree._algebra cimport FEW_TREES, combine, count_shared
 from ptree._isa cimport AND, NODE_ROWS, NODE_WORDS, OR, SLACK, XOR, Leaves, kernels
-from ptree._nodes cimport FULL, Node, Part, Writer, expand, list_rows, part_at
+from ptree._nodes cimport FULL, Node, Part, Writer, expand, finish, list_rows, part_at
 
 import numpy as np
 
 from ptree.arrays import as_vector, check_size
+
+ROWS_A_NODE = NODE_ROWS
 
 cdef enum:
     NODE_BYTES = NODE_ROWS // 8
@@ -24,7 +26,7 @@ cdef PTree wrap(int64_t size, nodes, payload):
     cdef const uint16_t[::1] payload_view = payload
     cdef PTree self = PTree.__new__(PTree)
     cdef int64_t i
-    self.size, self.nodes, self.payload = size, nodes, payload
+    self.size, self.node_array, self.payload_array = size, nodes, payload
     nodes.flags.writeable = payload.flags.writeable = False
     self.tree.node = <const Node*>&node_view[0]
     self.tree.end = self.tree.node + node_view.shape[0]
@@ -36,8 +38,28 @@ cdef PTree wrap(int64_t size, nodes, payload):
 
 
 cdef PTree written(int64_t size, Writer writer):
-    nodes, payload = writer.finish()
+    return joined(size, [writer])
+
+
+def joined(size, writers):
+    """The tree that these Writers have made, for rising keys."""
+    nodes, payload = finish(writers)
     return wrap(size, nodes, payload)
+
+
+def deferred(size, terms, evaluate):
+    """The tree `evaluate(size, terms)`. Until it is used, an AND with it only adds to its terms."""
+    cdef PTree self = PTree.__new__(PTree)
+    self.size, self.terms, self.evaluate = size, terms, evaluate
+    return self
+
+
+cdef tuple terms_of(PTree self):
+    """A tree that is ANDed a second time is worked out, so that it need not be each time."""
+    if self.is_reused:
+        self.ready()
+    self.is_reused = True
+    return (self,) if self.terms is None else self.terms
 
 
 cdef PTree from_bytes(const uint8_t[::1] packed, int64_t size):
@@ -57,7 +79,7 @@ cdef to_bytes(PTree self):
     packed = np.zeros((self.size + NODE_ROWS - 1) // NODE_ROWS * NODE_WORDS, np.uint64)
     cdef uint64_t[::1] words = packed
     cdef uint64_t scratch[NODE_WORDS]
-    cdef Tree tree = self.tree
+    cdef Tree tree = self.ready().tree
     cdef Leaves leaves
     cdef Part part
     with nogil:
@@ -79,8 +101,14 @@ cdef combined(int operation, PTree a, other):
     if not isinstance(other, PTree):
         return NotImplemented
     cdef PTree b = other
-    cdef Writer writer = Writer()
     check_same_size(a, b)
+    evaluate = a.evaluate or b.evaluate
+    if operation == AND and evaluate is not None:
+        terms = terms_of(a) + terms_of(b)
+        if a.terms is not None or b.terms is not None:
+            return deferred(a.size, terms, evaluate)
+    cdef Writer writer = Writer()
+    a, b = a.ready(), b.ready()
     with nogil:
         combine(operation, a.tree, b.tree, writer)
     return written(a.size, writer)
@@ -147,9 +175,27 @@ cdef class PTree:
         writer.put_words(rows // NODE_ROWS)
         return written(rows, writer)
 
+    cdef PTree ready(self):
+        if self.terms is None:
+            return self
+        cdef PTree found = self.evaluate(self.size, self.terms)
+        if self.terms is not None:  # or another thread was first, and may be reading its own
+            self.node_array, self.payload_array = found.node_array, found.payload_array
+            self.tree, self.ones, self.payload_size = found.tree, found.ones, found.payload_size
+            self.terms = self.evaluate = None
+        return self
+
     def count(self):
         """The root count: the number of ones."""
-        return self.ones
+        return self.ready().ones
+
+    @property
+    def nodes(self):
+        return self.ready().node_array
+
+    @property
+    def payload(self):
+        return self.ready().payload_array
 
     @property
     def nbytes(self):
@@ -161,7 +207,7 @@ cdef class PTree:
 
     def to_indices(self):
         """The rows that are ones, rising."""
-        indices = np.empty(self.ones + SLACK, np.uint32)
+        indices = np.empty(self.count() + SLACK, np.uint32)
         cdef uint32_t[::1] rows = indices
         cdef Tree tree = self.tree
         cdef int64_t held = 0
@@ -200,10 +246,10 @@ cdef class PTree:
     def __eq__(self, other):
         if not isinstance(other, PTree):
             return NotImplemented
-        return len(other) == self.size and other.count() == self.ones == count_all(self, other)
+        return len(other) == self.size and other.count() == self.count() == count_all(self, other)
 
     def __hash__(self):
-        return hash((self.size, self.ones))
+        return hash((self.size, self.count()))
 
     def __len__(self):
         return self.size
@@ -212,7 +258,7 @@ cdef class PTree:
         raise TypeError("a PTree has no truth value: use count(), or &, | and ~ to combine trees")
 
     def __repr__(self):
-        return f"PTree({self.ones} of {self.size} rows)"
+        return f"PTree({self.count()} of {self.size} rows)"
 
     def __reduce__(self):
         return restore, (self.size, self.nodes, self.payload)
@@ -239,7 +285,7 @@ def count_all(*trees):
             if not isinstance(trees[i], PTree):
                 raise TypeError(f"count_all takes PTrees, not {type(trees[i]).__name__}")
             check_same_size(<PTree>trees[0], <PTree>trees[i])
-            cursors[i] = (<PTree>trees[i]).tree
+            cursors[i] = (<PTree>trees[i]).ready().tree
         if (<PTree>trees[0]).payload_size < WORTH_RELEASING_GIL:
             return count_shared(cursors, count)
         with nogil:

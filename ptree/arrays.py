@@ -1,7 +1,8 @@
 """Checks and allocations that the whole engine shares."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -74,3 +75,15 @@ def checked_array(array: Any, dtype: DTypeLike, shape: tuple[int, ...]) -> Array
     if not isinstance(array, np.ndarray) or (array.dtype, array.shape) != (dtype, shape):
         raise ValueError(f"expected an array of {np.dtype(dtype)} with the shape {shape}")
     return array
+
+
+def pack_texts(texts: Iterable[str]) -> tuple[Array, Array]:
+    """Where each string starts, and all their bytes in UTF-8."""
+    encoded = [text.encode() for text in texts]
+    starts = starts_of(np.array([len(text) for text in encoded], np.int64))
+    return starts, np.frombuffer(b"".join(encoded), np.uint8)
+
+
+def unpack_texts(starts: Array, packed: Array) -> Array:
+    text = packed.tobytes()
+    return np.array([text[a:b].decode() for a, b in pairwise(starts.tolist())], object)

@@ -1,21 +1,26 @@
-"""Column: numbers as bit-slice P-trees, queried by AND, OR and root counts."""
+"""Column: values as bit-slice P-trees, queried by AND, OR and root counts."""
+
+from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
-from decimal import Decimal
+from collections.abc import Iterable
 from fractions import Fraction
-from functools import reduce
-from itertools import zip_longest
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree._tree import PTree, count_all
-from ptree.arrays import Array
+from ptree import comparing, slices
+from ptree._tree import PTree
+from ptree.arrays import Array, check_size, check_whole
+from ptree.codings import Categories, Coding, Floats, Numbers, code_numbers
 from ptree.grid import Grid, as_numbers, encode
+from ptree.labels import MISSING, code_labels
 from ptree.storage import PathLike
+
+if TYPE_CHECKING:
+    import polars as pl
 
 T = TypeVar("T")
 
@@ -32,41 +37,55 @@ class Sums(NamedTuple, Generic[T]):
 
 
 class Column:
-    """Whole numbers or decimals, held exactly as bit slices and a presence tree.
+    """Numbers, booleans, text or dates, held exactly as bit slices and a presence tree.
 
-    `slices[i]` is bit i of each row's code, and `grid` says what a code stands for. Whole numbers
+    `slices[i]` is bit i of each row's code, and `coding` says what a code stands for. Whole numbers
     that are not negative are their own codes. A row is missing if its value is NaN, null or
     masked, or if `present` (booleans or a PTree) leaves it out. A missing row matches nothing.
+
+    An aggregate takes the rows of the tree `where`. Of no rows, a sum is 0 and the others are None.
     """
 
     slices: tuple[PTree, ...]
     present: PTree
-    grid: Grid
+    coding: Coding
 
     def __init__(self, values: ArrayLike, present: ArrayLike | PTree | None = None) -> None:
-        array, missing = as_numbers(values, "values")
-        self.present = PTree.full(len(array)) if missing is None else PTree.from_bools(~missing)
+        labeled = code_labels(values)
+        array, missing = (
+            (labeled[1], labeled[1] == MISSING) if labeled else as_numbers(values, "values")
+        )
+        size = check_size(len(array))
+        self.present = PTree.full(size) if missing is None else PTree.from_bools(~missing)
         if present is not None:
             given = present if isinstance(present, PTree) else PTree.from_bools(present)
-            if len(given) != len(array):
-                raise ValueError(f"{len(array)} values, but present has {len(given)} rows")
+            if len(given) != size:
+                raise ValueError(f"{size} values, but present has {len(given)} rows")
             self.present &= given
-        rows = slice(None) if self.present.count() == len(array) else self.present.to_bools()
-        self.grid, known = encode(array[rows], "values", from_zero=True)
-        codes = np.zeros(len(array), known.dtype)
-        codes[rows] = known
-        self.slices = tuple(PTree.from_bools(codes & 1 << i != 0) for i in range(self.grid.bits))
+        rows = None if self.count() == size else self.present.to_bools()
+        known = array if rows is None else array[rows]
+        self.coding, codes = (
+            (labeled[0], known.astype(np.uint32)) if labeled else code_numbers(known)
+        )
+        if rows is not None:
+            codes, known = np.zeros(size, codes.dtype), codes
+            codes[rows] = known
+        self.slices = slices.from_codes(np.ascontiguousarray(codes), self.coding.top.bit_length())
 
     @classmethod
     def _at_rows(cls, rows: Array, values: Array, size: int) -> Self:
         """A column that has values at `rows` only, in time that does not depend on `size`."""
         self = cls.__new__(cls)
-        self.present = PTree.from_indices(rows, size)
-        self.grid, codes = encode(values, "values", from_zero=True)
+        grid, codes = encode(values, "values", from_zero=True)
+        self.present, self.coding = PTree.from_indices(rows, size), Numbers(grid)
         self.slices = tuple(
-            PTree.from_indices(rows[codes & 1 << i != 0], size) for i in range(self.grid.bits)
+            PTree.from_indices(rows[codes & 1 << i != 0], size) for i in range(grid.bits)
         )
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Version 0.1 pickled a bare grid."""
+        self.__dict__ = {"coding": Numbers(state.pop("grid"))} | state if "grid" in state else state
 
     def __len__(self) -> int:
         return len(self.present)
@@ -78,25 +97,17 @@ class Column:
         return f"Column({self.count()} of {len(self)} rows, {len(self.slices)} slices)"
 
     @property
+    def grid(self) -> Grid:
+        """What the codes stand for, in a column of whole numbers or decimals."""
+        if not isinstance(self.coding, Numbers):
+            raise TypeError(
+                f"this is a column of {self.coding.name} values, not of numbers on a grid"
+            )
+        return self.coding.grid
+
+    @property
     def nbytes(self) -> int:
         return sum(tree.nbytes for tree in (self.present, *self.slices))
-
-    def to_numpy(self) -> Array:
-        """The values: integers if all are whole and present, else floats with NaN for missing.
-
-        Integers too large for floats stay integers, with the missing rows masked.
-        """
-        grid = self.grid
-        codes = np.zeros(len(self), np.min_scalar_type(grid.top))
-        for tree in reversed(self.slices):
-            codes += codes
-            codes |= tree.to_bools()
-        values = grid.values(codes)
-        if self.count() == len(self):
-            return values
-        if max(grid.highest, -grid.origin) > 2**53:
-            return np.ma.MaskedArray(values, mask=~self.present.to_bools())
-        return np.where(self.present.to_bools(), values, np.nan)
 
     def save(self, path: PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""
@@ -104,157 +115,230 @@ class Column:
 
         save_column(self, path)
 
+    def to_numpy(self) -> Array:
+        """The values. Missing numbers are NaN, missing text is None and missing dates are NaT.
+
+        Integers too large for floats stay integers, with the missing rows masked.
+        """
+        values = self._every_value()
+        if self.count() == len(self):
+            return values
+        present, coding = self.present.to_bools(), self.coding
+        if isinstance(coding, Categories):
+            return np.where(present, values, np.array(None, values.dtype))
+        if isinstance(coding, Numbers) and max(coding.grid.highest, -coding.grid.origin) > 2**53:
+            return np.ma.MaskedArray(values, mask=~present)
+        return np.where(present, values, np.nan)
+
+    def to_series(self, where: PTree | None = None) -> pl.Series:
+        """The values in the rows of `where`, with nulls for the missing."""
+        rows = PTree.full(len(self)) if where is None else self._checked_mask(where)
+        series = self._series(slices.to_codes(self.slices, rows))
+        if self.count(rows) == rows.count():
+            return series
+        return series.scatter(np.flatnonzero(slices.to_codes([self.present], rows) == 0), None)
+
+    def __ge__(self, other: Any) -> PTree:
+        if isinstance(other, Column):
+            return comparing.above(self, other, or_equal=True)
+        return self._within((math.ceil(self._position(other)), self._last))
+
+    def __gt__(self, other: Any) -> PTree:
+        if isinstance(other, Column):
+            return comparing.above(self, other, or_equal=False)
+        return self._within((math.floor(self._position(other)) + 1, self._last))
+
+    def __le__(self, other: Any) -> PTree:
+        if isinstance(other, Column):
+            return comparing.above(other, self, or_equal=True)
+        return self._within((0, math.floor(self._position(other))))
+
+    def __lt__(self, other: Any) -> PTree:
+        if isinstance(other, Column):
+            return comparing.above(other, self, or_equal=False)
+        return self._within((0, math.ceil(self._position(other)) - 1))
+
+    def __eq__(self, other: Any) -> PTree:  # type: ignore[override]
+        if isinstance(other, Column):
+            return (self >= other) ^ (self > other)
+        return self.isin([other])
+
+    def __ne__(self, other: Any) -> PTree:  # type: ignore[override]
+        rows = self.present & other.present if isinstance(other, Column) else self.present
+        unequal: PTree = rows ^ (self == other)
+        return unequal
+
+    __hash__ = None  # type: ignore[assignment]
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to these comparisons
+
+    def between(self, low: Any, high: Any) -> PTree:
+        """The rows from `low` to `high`, both included."""
+        if isinstance(low, Column) or isinstance(high, Column):
+            inside: PTree = (self >= low) & (self <= high)
+            return inside
+        return self._within((math.ceil(self._position(low)), math.floor(self._position(high))))
+
+    def isin(self, values: Iterable[Any]) -> PTree:
+        if isinstance(values, str):
+            raise TypeError(f"isin takes a list of values, such as [{values!r}]")
+        positions = (self.coding.position(value) for value in values)
+        codes = {int(at) for at in positions if 0 <= at <= self.coding.top and at % 1 == 0}
+        return self._within(*((code, code) for code in sorted(codes)))
+
     def count(self, where: PTree | None = None) -> int:
         """The rows that have a value."""
         return self._rows(where).count()
 
     def sum(self, where: PTree | None = None) -> int | float:
-        return _plain(self._sum(self._rows(where)), self)
+        return self._plain(self._sum(self._rows(where)))
 
-    def dot(self, other: "Column", where: PTree | None = None) -> int | float:
+    def mean(self, where: PTree | None = None) -> float | None:
+        rows = self._rows(where)
+        total = self._sum(rows)
+        return float(total / rows.count()) if rows.count() else None
+
+    def var(self, where: PTree | None = None, ddof: int = 0) -> float | None:
+        """The variance: the squared deviations, over the count less `ddof`."""
+        rows = self._rows(where)
+        n = rows.count()
+        if isinstance(self.coding, Floats):
+            with np.errstate(all="ignore"):
+                return float(self._floats(rows).var(ddof=ddof)) if n > ddof else None
+        x, _, xx = self._sums_with(self, rows)
+        return float((xx - x * x / n) / (n - ddof)) if n > check_whole(ddof, "ddof", 0) else None
+
+    def min(self, where: PTree | None = None) -> Any:
+        return self.quantile(0, where)
+
+    def max(self, where: PTree | None = None) -> Any:
+        return self.quantile(1, where)
+
+    def median(self, where: PTree | None = None) -> Any:
+        return self.quantile(0.5, where)
+
+    def quantile(self, q: Any, where: PTree | None = None) -> Any:
+        """As NumPy's: between two rows it is interpolated. For text or dates it is the lower."""
+        rows, coding = self._rows(where), self.coding
+        if isinstance(q, Iterable) and not isinstance(q, str):
+            return np.array([self.quantile(each, rows) for each in q])
+        if not isinstance(q, numbers.Real) or not 0 <= float(q) <= 1:
+            raise ValueError(f"q must be a number from 0 to 1, not {q!r}")
+        if not rows.count():
+            return None
+        place, part = divmod(Fraction(str(q + 0)) * (rows.count() - 1), 1)
+        code, later = slices.code_at(self.slices, rows, place)
+        if later or not part or isinstance(coding, Categories):
+            return coding.scalar(code)
+        upper, _ = slices.code_at(self.slices, rows, place + 1)
+        value = (1 - part) * coding.exact(code) + part * coding.exact(upper)
+        return self._plain(value) if value % 1 == 0 else float(value)
+
+    def top_k(self, k: int, where: PTree | None = None) -> PTree:
+        """The rows with the k largest values, and all that tie with the k-th."""
+        rows = self._rows(where)
+        if check_whole(k, "k", 0) >= rows.count():
+            return rows
+        least = slices.code_at(self.slices, rows, rows.count() - k)[0] if k else self._last + 1
+        return slices.within(self.slices, rows, [(least, self._last)])
+
+    def value_counts(self, where: PTree | None = None) -> pl.DataFrame:
+        """A row for each value, rising: value, count."""
+        found = slices.groups(self.slices, self._rows(where))
+        values = self._series(found["code"]).to_frame("value")
+        return values.with_columns(count=found["rows"].astype(np.int64))
+
+    def dot(self, other: Column, where: PTree | None = None) -> int | float:
         """The sum of products over the rows that both columns have."""
         rows = self._rows(where) & _checked(other).present
-        return _plain(self._dot(other, rows), self, other)
+        if isinstance(self.coding, Floats) or isinstance(other.coding, Floats):
+            with np.errstate(all="ignore"):
+                return float((self._floats(rows) * other._floats(rows)).sum())
+        product = self._sums_with(other, rows)[2]
+        return float(product) if other.grid.decimals else self._plain(product)
 
-    def pair_sums(self, other: "Column", where: PTree | None = None) -> Sums[int | float]:
+    def pair_sums(self, other: Column, where: PTree | None = None) -> Sums[int | float]:
         """The six sums over the rows that both columns have."""
         rows = self._rows(where) & _checked(other).present
-        return Sums(
-            rows.count(),
-            self.sum(rows),
-            other.sum(rows),
-            self.dot(self, rows),
-            other.dot(other, rows),
-            self.dot(other, rows),
-        )
+        squares = self.dot(self, rows), other.dot(other, rows)
+        return Sums(rows.count(), self.sum(rows), other.sum(rows), *squares, self.dot(other, rows))
+
+    @property
+    def _last(self) -> int:
+        """The highest code that the slices could hold. A range up to it needs fewest of them."""
+        return (1 << len(self.slices)) - 1
+
+    def _position(self, value: Any) -> Fraction | float:
+        position = self.coding.position(value)
+        if position != position:
+            raise ValueError(f"{value!r} is not one of this column's ordered categories")
+        return min(max(position, -1), self._last + 1)
+
+    def _within(self, *ranges: tuple[int, int]) -> PTree:
+        return slices.within(self.slices, self.present, ranges)
+
+    def _checked_mask(self, where: Any) -> PTree:
+        if not isinstance(where, PTree):
+            raise TypeError(f"where must be a PTree, not {type(where).__name__}")
+        if len(where) != len(self):
+            raise ValueError(f"trees of unequal size: {len(self)} and {len(where)} rows")
+        return where
 
     def _rows(self, where: PTree | None) -> PTree:
-        if where is not None and not isinstance(where, PTree):
-            raise TypeError(f"where must be a PTree, not {type(where).__name__}")
-        return self.present if where is None else self.present & where
+        if where is None:
+            return self.present
+        where = self._checked_mask(where)
+        return where if self.present.count() == len(self) else self.present & where
 
-    def _terms(self) -> list[tuple[int, PTree]]:
-        """A row's value, in units, is the sum of the weights of the trees that hold it."""
-        terms = [(self.grid.step << i, tree) for i, tree in enumerate(self.slices)]
-        return [*terms, (self.grid.origin, self.present)] if self.grid.origin else terms
+    def _every_value(self) -> Array:
+        """With any value in the missing rows."""
+        return self._values(slices.to_codes(self.slices, PTree.full(len(self))))
 
-    def _sum(self, rows: PTree) -> Fraction:
-        units = sum(weight * count_all(rows, tree) for weight, tree in self._terms())
-        return Fraction(units, 10**self.grid.decimals)
+    def _values(self, codes: Array) -> Array:
+        if isinstance(self.coding, Categories) and not len(self.coding.labels):
+            return np.full(len(codes), None, self.coding.labels.dtype)
+        return self.coding.values(codes)
 
-    def _dot(self, other: "Column", rows: PTree) -> Fraction:
-        mine = [(weight, tree & rows) for weight, tree in self._terms()]
-        units = sum(v * w * count_all(p, q) for v, p in mine for w, q in other._terms())
-        return Fraction(units, 10 ** (self.grid.decimals + other.grid.decimals))
+    def _series(self, codes: Array) -> pl.Series:
+        import polars as pl
 
-    def __ge__(self, other: "Column | float") -> PTree:
-        return self._above(other, or_equal=True)
+        values = self._values(codes)
+        if values.dtype == object:
+            return pl.Series(values.tolist(), dtype=pl.String)
+        is_coarse = values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] not in (
+            "D",
+            "ns",
+        )
+        return pl.Series(values.astype("datetime64[us]") if is_coarse else values)
 
-    def __gt__(self, other: "Column | float") -> PTree:
-        return self._above(other, or_equal=False)
+    def _floats(self, rows: PTree) -> Array:
+        coding = self.coding if isinstance(self.coding, Floats) else self.grid
+        return coding.values(slices.to_codes(self.slices, rows)).astype(np.float64, copy=False)
 
-    def __le__(self, other: "Column | float") -> PTree:
-        return self._comparable(other) ^ (self > other)
+    def _plain(self, total: Fraction | float) -> int | float:
+        return float(total) if isinstance(self.coding, Floats) or self.grid.decimals else int(total)
 
-    def __lt__(self, other: "Column | float") -> PTree:
-        return self._comparable(other) ^ (self >= other)
-
-    def __eq__(self, other: "Column | float") -> PTree:  # type: ignore[override]
-        return (self >= other) ^ (self > other)
-
-    def __ne__(self, other: "Column | float") -> PTree:  # type: ignore[override]
-        return self._comparable(other) ^ (self == other)
-
-    __hash__ = None  # type: ignore[assignment]
-    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to these comparisons
-
-    def between(self, low: float, high: float) -> PTree:
-        """The rows from `low` to `high`, both included."""
-        return (self >= low) & (self <= high)
-
-    def isin(self, values: Iterable[float]) -> PTree:
-        return reduce(PTree.__or__, (self == value for value in values), self._none())
-
-    def _none(self) -> PTree:
-        return PTree.from_indices([], len(self))
-
-    def _comparable(self, other: "Column | float") -> PTree:
-        return self.present & other.present if isinstance(other, Column) else self.present
-
-    def _above(self, other: "Column | float", or_equal: bool) -> PTree:
-        if isinstance(other, Column):
-            rows = self._comparable(other)
-            above = rows if or_equal else self._none()
-            for p, q in zip_longest(*_on_one_grid(self, other), fillvalue=self._none()):
-                above ^= (p ^ q) & (p ^ above)  # where the bits differ, the higher one decides
-            return above & rows
-
+    def _sum(self, rows: PTree) -> Fraction | float:
+        if isinstance(self.coding, Floats):
+            with np.errstate(all="ignore"):
+                return float(self._floats(rows).sum())
         grid = self.grid
-        position = (_exact(other) * 10**grid.decimals - grid.origin) / grid.step
-        position = min(max(position, -1), grid.top + 1)
-        least = math.ceil(position) if or_equal else math.floor(position) + 1
-        if not 0 < least <= grid.top:
-            return self.present if least <= 0 else self._none()
-        return self._at_least(least)
+        units = grid.origin * rows.count() + grid.step * slices.sum_of(self.slices, rows)
+        return Fraction(units, 10**grid.decimals)
 
-    def _at_least(self, least: int) -> PTree:
-        """The rows whose code is `least` or more. It is above 0, and fits the slices."""
-        above = self.present
-        for i, tree in enumerate(self.slices):
-            if least % (2 << i):  # below the lowest 1 of `least`, every row passes
-                above = above & tree if least >> i & 1 else above | tree
-        return above
+    def _sums_with(self, other: Column, rows: PTree) -> tuple[Fraction, Fraction, Fraction]:
+        """Σx, Σy and Σxy, exactly."""
+        a, b, n = self.grid, other.grid, rows.count()
+        x, y, xy = slices.sums_of_pair(self.slices, other.slices, rows)
+        x, y, xy = a.step * x, b.step * y, a.step * b.step * xy
+        xy += a.origin * y + b.origin * x + a.origin * b.origin * n
+        return (
+            Fraction(x + a.origin * n, 10**a.decimals),
+            Fraction(y + b.origin * n, 10**b.decimals),
+            Fraction(xy, 10 ** (a.decimals + b.decimals)),
+        )
 
 
 def _checked(other: Any) -> Column:
     if not isinstance(other, Column):
         raise TypeError(f"expected a Column, not {type(other).__name__}")
     return other
-
-
-def _plain(total: Fraction, *columns: Column) -> int | float:
-    return float(total) if any(column.grid.decimals for column in columns) else int(total)
-
-
-def _exact(number: Any) -> Fraction | float:
-    """A float stands for the decimal that it prints as, so that `x == 0.1` finds 0.1."""
-    if isinstance(number, numbers.Integral | np.bool):
-        return Fraction(int(number))
-    if not isinstance(number, numbers.Real | Decimal):
-        raise TypeError(f"a Column compares with a number or a Column, not {number!r}")
-    if math.isnan(number):
-        raise ValueError("cannot compare with NaN: the missing rows are ~column.present")
-    if math.isinf(number):
-        return float(number)
-    is_whole_float = isinstance(number, float | np.floating) and number.is_integer()
-    return Fraction(float(number) if is_whole_float else str(number))
-
-
-def _on_one_grid(x: Column, y: Column) -> list[Sequence[PTree]]:
-    """The slices of both columns' codes on a grid that holds them both."""
-    decimals = max(x.grid.decimals, y.grid.decimals)
-    scales = [10 ** (decimals - column.grid.decimals) for column in (x, y)]
-    origins = [x.grid.origin * scales[0], y.grid.origin * scales[1]]
-    steps = [x.grid.step * scales[0], y.grid.step * scales[1]]
-    unit = math.gcd(*steps, origins[0] - origins[1])
-    return [
-        _multiply_add(column, step // unit, (origin - min(origins)) // unit)
-        for column, step, origin in zip((x, y), steps, origins, strict=True)
-    ]
-
-
-def _multiply_add(column: Column, factor: int, addend: int) -> Sequence[PTree]:
-    """The slices of factor * code + addend, by shifts and ripple-carry adders."""
-    if (factor, addend) == (1, 0):
-        return column.slices
-    none = column._none()
-    bits = (factor * column.grid.top + addend).bit_length()
-    total = [column.present if addend >> i & 1 else none for i in range(bits)]
-    for shift in range(factor.bit_length()):
-        if factor >> shift & 1:
-            carry = none
-            for i in range(shift, bits):
-                bit = column.slices[i - shift] if i - shift < len(column.slices) else none
-                odd = total[i] ^ bit
-                total[i], carry = odd ^ carry, total[i] & bit | odd & carry
-    return total

@@ -1,23 +1,30 @@
-"""Saving and loading trees and columns. docs/files.md describes what each stores."""
+"""Saving and loading trees, columns and tables. docs/files.md describes what each stores."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from ptree import storage
+from ptree import codings, slices, storage
 from ptree._forest import LIST_SLACK, Forest
 from ptree._tree import PTree, count_all
 from ptree.arrays import CACHE_LINE, Array, check_size, starts_of
 from ptree.column import Column
 from ptree.columns import ColumnSet
-from ptree.grid import Grid
+from ptree.table import Table
+
+Stored = tuple[dict[str, Any], dict[str, Array]]
 
 
 def load(path: storage.PathLike) -> Any:
-    """Open what the `save` of a PTree, a Column or a ColumnSet wrote, and use it in place."""
-    builders = {"tree": _load_tree, "column": _load_column, "columns": ColumnSet.from_stored}
+    """Open what the `save` of a tree, a column, a table or a scene wrote, and use it in place."""
+    builders: dict[str, storage.Builder] = {
+        "tree": _load_tree,
+        "column": _load_column,
+        "columns": ColumnSet.from_stored,
+        "table": _load_table,
+        "raster": _load_raster,
+    }
     return storage.load(path, builders)
 
 
@@ -26,8 +33,23 @@ def save_tree(tree: PTree, path: storage.PathLike) -> None:
 
 
 def save_column(column: Column, path: storage.PathLike) -> None:
-    facts = {"size": len(column), "grid": asdict(column.grid)}
-    storage.write(path, "column", facts, _pack([column.present, *column.slices]))
+    storage.write(path, "column", *_stored_column(column))
+
+
+def save_table(table: Table, path: storage.PathLike, layout: dict[str, Any] | None = None) -> None:
+    """With the `layout` of a scene, as a raster."""
+    facts: dict[str, Any] = {"names": table.columns, "columns": [], **(layout or {})}
+    arrays: dict[str, Array] = {}
+    for at, name in enumerate(table):
+        own_facts, own_arrays = _stored_column(table[name])
+        facts["columns"].append(own_facts)
+        arrays |= {f"{at}.{key}": array for key, array in own_arrays.items()}
+    storage.write(path, "table" if layout is None else "raster", facts, arrays)
+
+
+def _stored_column(column: Column) -> Stored:
+    facts, arrays = codings.to_stored(column.coding)
+    return {"size": len(column), **facts}, _pack([column.present, *column.slices]) | arrays
 
 
 def _load_tree(facts: dict[str, Any], arrays: dict[str, Array]) -> PTree:
@@ -37,14 +59,33 @@ def _load_tree(facts: dict[str, Any], arrays: dict[str, Array]) -> PTree:
 
 def _load_column(facts: dict[str, Any], arrays: dict[str, Array]) -> Column:
     column = Column.__new__(Column)
-    column.grid = grid = Grid.checked(facts["grid"])
-    column.present, *slices = _unpack(facts["size"], arrays)
-    column.slices = tuple(slices)
-    if len(slices) != grid.bits or any(count_all(s, column.present) != s.count() for s in slices):
-        raise ValueError("the slices do not match the grid or the presence tree")
-    if grid.top + 1 < 2**grid.bits and column._at_least(grid.top + 1).count():
+    column.coding = coding = codings.from_stored(facts, arrays)
+    present, *trees = _unpack(facts["size"], arrays)
+    column.present, column.slices = present, tuple(trees)
+    is_inside = present.count() == len(present) or all(
+        count_all(t, present) == t.count() for t in trees
+    )
+    if len(trees) != coding.top.bit_length() or not is_inside:
+        raise ValueError("the slices do not match the coding or the presence tree")
+    codes = len(coding.labels) if isinstance(coding, codings.Categories) else coding.top + 1
+    if slices.within(trees, present, [(codes, 2**64)]).count():
         raise ValueError("a value is above the stated highest")
     return column
+
+
+def _load_table(facts: dict[str, Any], arrays: dict[str, Array]) -> Table:
+    by_column: dict[int, dict[str, Array]] = {}
+    for name, array in arrays.items():
+        at, key = name.split(".")
+        by_column.setdefault(int(at), {})[key] = array
+    columns = (_load_column(each, by_column[at]) for at, each in enumerate(facts["columns"]))
+    return Table(dict(zip(facts["names"], columns, strict=True)))
+
+
+def _load_raster(facts: dict[str, Any], arrays: dict[str, Array]) -> Table:
+    from ptree.raster import Raster
+
+    return Raster(_load_table(facts, arrays), facts["shape"], facts["crs"], facts["transform"])
 
 
 def _pack(trees: Sequence[PTree]) -> dict[str, Array]:

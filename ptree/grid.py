@@ -15,6 +15,10 @@ MAX_DECIMALS = 15
 _EXACT_IN_FLOAT = 2**53
 
 
+class OffGridError(ValueError):
+    pass
+
+
 @dataclass(frozen=True)
 class Grid:
     """Code c stands for `origin + step * c` units of 10^-decimals. Codes run from 0 to `top`."""
@@ -61,9 +65,11 @@ def as_numbers(values: Any, name: str) -> tuple[Array, Array | None]:
     missing = None
     if isinstance(values, np.ma.MaskedArray):
         values, missing = values.data, np.ma.getmaskarray(values)
-    elif hasattr(values, "is_null") and hasattr(values, "fill_null") and values.dtype.is_integer():
+    elif hasattr(values, "fill_null") and (
+        values.dtype.is_integer() or str(values.dtype) == "Boolean"
+    ):
         # Polars and pandas would hand over integers with nulls as floats, losing digits.
-        values, missing = values.fill_null(0), np.asarray(values.is_null())
+        values, missing = values.fill_null(strategy="zero"), np.asarray(values.is_null())
     elif getattr(values, "hasnans", False) and values.dtype.kind in "iub":
         values, missing = values.fillna(values.dtype.type(0)), np.asarray(values.isna())
     array = as_vector(values, name)
@@ -86,6 +92,10 @@ def _lost_digits(array: Array) -> bool:
 def _from_objects(objects: list[Any], name: str) -> tuple[Array, Array]:
     missing = np.array(list(map(is_missing, objects)), bool)
     known = [0 if absent else value for value, absent in zip(objects, missing, strict=True)]
+    if not missing.all() and all(
+        isinstance(objects[at], bool | np.bool) for at in np.flatnonzero(~missing)
+    ):
+        return np.array(known, bool), missing
     if not all(isinstance(value, int | np.integer) for value in known):
         return np.array(
             [float(v) if isinstance(v, Decimal | Fraction) else v for v in known]
@@ -109,7 +119,7 @@ def encode(
         return Grid(0, 1, 0, 0), np.empty(0, np.uint8)
     parts = [values[chunk] for chunk in chunks(len(values))]
     if values.dtype in (np.float16, np.float32):
-        parts = run_all(_as_printed, parts)
+        parts = run_all(as_printed, parts)
     ends = np.array(run_all(lambda part: (part.min(), part.max()), parts))
     decimals = _decimals(parts, float(np.abs(ends).max()), name, round_to)
 
@@ -128,8 +138,10 @@ def encode(
     codes = np.empty(len(values), np.min_scalar_type(top))
 
     def fill(task: tuple[slice, Array]) -> None:
-        units = above_origin(task[1])
-        codes[task[0]] = units // step if step > 1 else units
+        if origin == 0 and step <= 1 and values.dtype.kind != "f":
+            codes[task[0]] = task[1]
+        else:
+            codes[task[0]] = above_origin(task[1]) // max(step, 1)
 
     run_all(fill, list(zip(chunks(len(values)), parts, strict=True)))
     while decimals and origin % 10 == 0 and step % 10 == 0:  # rounding may have left zeros
@@ -137,11 +149,11 @@ def encode(
     return Grid(origin, max(step, 1), decimals, top), codes
 
 
-def _as_printed(narrow: Array) -> Array:
+def as_printed(narrow: Array, most: int = MAX_DECIMALS) -> Array:
     """Each float as the float64 with the fewest decimals that reads back: 99.9, not 99.900002."""
     wide = narrow.astype(np.float64)
     left = np.flatnonzero(np.rint(wide) != wide)
-    for decimals in range(1, MAX_DECIMALS + 1):
+    for decimals in range(1, most + 1):
         rounded = wide[left].round(decimals)
         same = rounded.astype(narrow.dtype) == narrow[left]
         wide[left[same]], left = rounded[same], left[~same]
@@ -159,7 +171,7 @@ def _decimals(parts: list[Array], largest: float, name: str, round_to: int | Non
     if parts[0].dtype.kind != "f":
         return 0
     if math.isinf(largest):
-        raise ValueError(f"{name} must be finite, but one is infinite")
+        raise OffGridError(f"{name} must be finite, but one is infinite")
     decimals = 0
     for part in parts:
         while decimals != round_to and largest * 10**decimals <= _EXACT_IN_FLOAT:
@@ -167,12 +179,12 @@ def _decimals(parts: list[Array], largest: float, name: str, round_to: int | Non
             if not unlike.any():
                 break
             if decimals == MAX_DECIMALS:
-                raise ValueError(
+                raise OffGridError(
                     f"{name} such as {part[unlike][0]} have too many digits: round them"
                 )
             decimals += 1
     if largest * 10**decimals > _EXACT_IN_FLOAT:
-        raise ValueError(
+        raise OffGridError(
             f"{name} have too many digits to hold exactly: they reach {largest:g} "
             f"and need {decimals} decimals or more; round or rescale them"
         )

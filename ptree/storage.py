@@ -9,7 +9,8 @@ import os
 import struct
 import uuid
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,24 +34,34 @@ def write(path: PathLike, kind: str, facts: Mapping[str, Any], arrays: Mapping[s
     sections: list[Any] = [_PREAMBLE.pack(MAGIC, VERSION, len(header)) + header]
     sections += [np.ascontiguousarray(array).view(np.uint8) for array in arrays.values()]
 
+    with replacing(path) as temporary, open(temporary, "wb") as file:
+        checksum = 0
+        for section in sections:
+            for piece in (section, bytes(-len(section) % CACHE_LINE)):
+                file.write(piece)
+                checksum = zlib.crc32(piece, checksum)
+        file.write(_CHECKSUM.pack(checksum))
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A file for the block to write. If the block ends well, it is synced and becomes `path`."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise ValueError(f"cannot save to {path}, which is a folder, a pipe or a device")
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with open(temporary, "xb") as file:
-            if target.exists():  # a private file stays private
-                os.chmod(temporary, target.stat().st_mode & 0o777)
-            checksum = 0
-            for section in sections:
-                for piece in (section, bytes(-len(section) % CACHE_LINE)):
-                    file.write(piece)
-                    checksum = zlib.crc32(piece, checksum)
-            file.write(_CHECKSUM.pack(checksum))
-            file.flush()
+        temporary.touch(exist_ok=False)
+        mode = (target if target.exists() else temporary).stat().st_mode & 0o777
+        temporary.chmod(mode | 0o600)  # a private file stays private
+        yield temporary
+        with open(temporary, "rb") as file:
             os.fsync(file.fileno())
+        temporary.chmod(mode)
         os.replace(temporary, target)
     except OSError as error:
+        if error.errno is None:
+            raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
@@ -58,8 +69,10 @@ def write(path: PathLike, kind: str, facts: Mapping[str, Any], arrays: Mapping[s
 
 def is_stored(path: PathLike) -> bool:
     """Whether the file starts as a container does."""
+    if not os.path.isfile(path):  # a pipe can be read only once
+        return False
     with open(path, "rb") as file:
-        return file.seekable() and file.read(len(MAGIC)) == MAGIC  # a pipe can be read only once
+        return file.read(len(MAGIC)) == MAGIC
 
 
 def load(path: PathLike, builders: Mapping[str, Builder]) -> Any:
@@ -67,6 +80,7 @@ def load(path: PathLike, builders: Mapping[str, Builder]) -> Any:
 
     What the builder finds wrong with them is reported as damage to the file.
     """
+    os.stat(path)  # for its error, if there is no such file
     if not is_stored(path):
         raise ValueError(f"{path} is not a ptree file")
     with open(path, "rb") as file:

@@ -16,7 +16,7 @@ cdef extern from "ptree_cf/kernels/kernels.h" nogil:
         const double* squares
         int64_t width
 
-    ctypedef struct Block:
+    ctypedef struct PairBlock:
         int64_t rank, first
         const int32_t* partners
         int count
@@ -37,7 +37,7 @@ cdef extern from "ptree_cf/kernels/kernels.h" nogil:
         const float* centers
 
     ctypedef struct FilterKernels:
-        void similarities(const Formula*, const Block*, float*) nogil
+        void similarities(const Formula*, const PairBlock*, float*) nogil
         int64_t choose_largest(int32_t*, int64_t, int64_t, int32_t*) nogil
         void count_larger(int64_t*, int64_t, int64_t*) nogil
         void add_rows(const float**, int64_t, int64_t, double*) nogil

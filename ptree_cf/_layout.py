@@ -1,16 +1,17 @@
 """Work out a rating file's separator, header and columns from its first rows."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from itertools import islice
 from statistics import mode
 from typing import NamedTuple, TypeAlias
 
+from ptree.text.rows import MARKS, NUMBER, Row, filled, split_rows
+
 Column: TypeAlias = str | int | None  # a name, a position from 1, False for none, None to find it
 Options: TypeAlias = Mapping[str, Column]
 
-MARKS = ("::", "\t", ";", ",", "|")  # that separate fields; a tie goes to the earlier
 _SEPARATORS = (*MARKS, " ")
 _USERS = "user|customer|client|member|visitor|reviewer|rater|reader|person|account|cust|u"
 _ITEMS = "item|product|movie|film|book|article|song|track|artist|game|anime|business|i"
@@ -21,14 +22,7 @@ _NAMES = {  # for each role: the best names, then those that serve in their abse
     "time": ("timestamp|datetime|unix(review)?time|ts", "(rating|review|order)?(time|date)"),
 }
 _TITLES = f"({_ITEMS})?(title|name|description)|{_ITEMS}"
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _TIME = re.compile(r"\d{8,}(\.\d*)?$|\d{4}-\d\d-\d\d")
-
-
-class Row(NamedTuple):
-    fields: list[str]
-    line: int
-    start: int  # offset in the text
 
 
 class Layout(NamedTuple):
@@ -37,25 +31,6 @@ class Layout(NamedTuple):
     columns: dict[str, int]  # role -> index of its field
     header: list[str]  # empty if the file has none
     first: Row
-
-
-def split_rows(text: str, separator: str, start: int = 0, line: int = 1) -> Iterator[Row]:
-    """Yield the rows that are not blank. The text ends in a newline.
-
-    The csv module cannot do this: it takes neither `::` nor padding after a closing quote.
-    """
-    pad = " *+" if separator == "\t" else r"[ \t]*+"
-    gap = r"[ \t]+" if separator == " " else pad + re.escape(separator)
-    field = re.compile(rf'{pad}(?:"((?:[^"]|"")*+)"|(.*?))(?:{pad}(\n)|{gap})')
-    fields = []
-    for match in field.finditer(text, start):
-        quoted, plain, newline = match.groups()
-        fields.append((plain if quoted is None else quoted.replace('""', '"')).strip())
-        if newline:
-            if any(fields):
-                yield Row(fields, line, start)
-            line += text.count("\n", start, match.end())
-            fields, start = [], match.end()
 
 
 def match_columns(
@@ -103,22 +78,17 @@ def find_layout(text: str, options: Options) -> Layout:
         raise ValueError("the file has a header but no rows")
     header, first = rows[at].fields, rows[at + 1]
     for row in rows[:at]:
-        if _filled(row.fields) == _filled(header) and all(row.fields[: _filled(header)]):
+        if filled(row.fields) == filled(header) and all(row.fields[: filled(header)]):
             raise ValueError(f"line {row.line} looks like data, but is above the header")
     # Some programs end only the header, or only the rows, with a separator.
     width = len(first.fields)
-    if width < _filled(header) or _filled(first.fields) > len(header):
+    if width < filled(header) or filled(first.fields) > len(header):
         raise ValueError(f"line {first.line} has {width} field(s), not {len(header)}")
     return Layout(separator, width, _by_name(header[:width], options), header, first)
 
 
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _filled(fields: Sequence[str]) -> int:
-    """Count the fields up to the last that is not empty."""
-    return max((index + 1 for index, field in enumerate(fields) if field), default=0)
 
 
 def _candidates(names: Sequence[str], role: str, option: Column = None) -> list[int]:
@@ -136,7 +106,7 @@ def _matching(names: Sequence[str], pattern: str) -> list[int]:
 
 
 def _named_roles(row: Row, options: Options) -> set[str]:
-    names = [field for field in row.fields if not _NUMBER.fullmatch(field)]
+    names = [field for field in row.fields if not NUMBER.fullmatch(field)]
     return {role for role, option in options.items() if _candidates(names, role, option)}
 
 
@@ -145,9 +115,9 @@ def _fit(rows: list[Row], separator: str, options: Options) -> tuple[bool, ...]:
     width = mode(len(row.fields) for row in reversed(rows))
     even = [row for row in rows if len(row.fields) == width > 1]
     others = [each for each in MARKS if each != separator]
-    words = [" ".join(f for f in row.fields if not _NUMBER.fullmatch(f)) for row in even]
+    words = [" ".join(f for f in row.fields if not NUMBER.fullmatch(f)) for row in even]
     clean = sum(not any(each in text for each in others) for text in words)
-    rated = sum(width > 2 and bool(_NUMBER.fullmatch(row.fields[2])) for row in even)
+    rated = sum(width > 2 and bool(NUMBER.fullmatch(row.fields[2])) for row in even)
     return (
         any(_named_roles(row, options) >= {"user", "item"} for row in even),
         *(2 * count > len(rows) for count in (len(even), clean, rated)),
@@ -156,17 +126,17 @@ def _fit(rows: list[Row], separator: str, options: Options) -> tuple[bool, ...]:
 
 
 def _find_header(rows: list[Row], options: Options) -> int | None:
-    width = mode(_filled(row.fields) for row in reversed(rows))
-    wide = [at for at, row in enumerate(rows) if _filled(row.fields) >= width]
+    width = mode(filled(row.fields) for row in reversed(rows))
+    wide = [at for at, row in enumerate(rows) if filled(row.fields) >= width]
     for at in [*wide, *range(len(rows))]:
         if _named_roles(rows[at], options) >= {"user", "item"}:
             return at
     # Otherwise each known name, and each word over a column of numbers, is a sign of a header.
     top, *below = (rows[at] for at in wide)
-    if any(_NUMBER.fullmatch(field) for field in top.fields):
+    if any(NUMBER.fullmatch(field) for field in top.fields):
         return None
     columns = zip(*(row.fields[:width] for row in below), strict=True)
-    numeric = [i for i, column in enumerate(columns) if all(map(_NUMBER.fullmatch, column))]
+    numeric = [i for i, column in enumerate(columns) if all(map(NUMBER.fullmatch, column))]
     signs = len(_named_roles(top, options)) + sum(bool(top.fields[i]) for i in numeric)
     if signs == 1:
         raise ValueError(
@@ -233,16 +203,16 @@ def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
     if width < 2:
         raise ValueError(f"line {first.line} has one field, but a user and an item are needed")
     columns = _chosen([str(index + 1) for index in range(width)], options)
-    filled = max(_filled(row.fields) for row in rows)
-    if filled <= 4:
+    used = max(filled(row.fields) for row in rows)
+    if used <= 4:
         for index, role in enumerate(list(_NAMES)[:width]):
             if options[role] is None and index not in columns.values():
                 columns[role] = index
-    unsure = "rating" not in columns and options["rating"] is None and filled > len(columns)
+    unsure = "rating" not in columns and options["rating"] is None and used > len(columns)
     if unsure or not columns.keys() >= {"user", "item"}:
         raise ValueError(
-            f"there are {filled} fields and no header: give the positions with user=, item= "
-            "and rating= (False if there are no ratings), or use read_baskets"
+            f"there are {used} fields and no header: give the positions with user=, item= "
+            "and rating= (or rating=False if there are none), or use read_baskets"
         )
     for role in ("rating", "time"):
         if role in columns and options[role] is None:

@@ -8,7 +8,7 @@ cimport cython
 from libc.stdlib cimport free, malloc, qsort
 
 from ptree._isa cimport prefetch
-from ptree_cf._atomics cimport (
+from ptree._atomics cimport (
     ACQUIRE, RELAXED, RELEASE, clear, load, store, test_and_set, wait_again,
 )
 from ptree_cf._kernels cimport KEY_SLACK, break_ties, kernels

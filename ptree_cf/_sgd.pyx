@@ -8,7 +8,7 @@ before has left it. So every factor gets its updates in the order that one threa
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
-from ptree_cf._atomics cimport ACQUIRE, RELAXED, RELEASE, fetch_add, load, store, wait_again
+from ptree._atomics cimport ACQUIRE, RELAXED, RELEASE, fetch_add, load, store, wait_again
 from ptree_cf._histories cimport Entry
 from ptree_cf._kernels cimport Sample, Side, Terms, kernels
 from ptree_cf._random cimport next_bits, next_share, shuffle

@@ -8,7 +8,7 @@ from ptree._isa cimport ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, Y
 from ptree.reducer cimport Pairs, Reducer
 from ptree_cf._kernels cimport (
     AGREEMENT, BLOCK_PAIRS, COOCCURRENCE, COSINE, FACTORS, GIVEN, LOG, NO_CORRECTION, PEARSON,
-    SHRINK, Block, Formula, kernels,
+    SHRINK, PairBlock, Formula, kernels,
 )
 from ptree_cf._nearest cimport Nearest, Neighbor
 
@@ -74,7 +74,7 @@ cdef class Measure:
         cdef double given[BLOCK_PAIRS]
         if self.formula.measure == GIVEN:
             self.call(pairs, given)
-        cdef Block block = Block(
+        cdef PairBlock block = PairBlock(
             pairs.rank, pairs.first, pairs.partners, pairs.count, pairs.sums, &given[0],
             pairs.stride
         )

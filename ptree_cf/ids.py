@@ -8,12 +8,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from itertools import pairwise, repeat
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ptree.arrays import Array, as_vector, is_missing, starts_of
+from ptree.arrays import Array, as_vector, is_missing, pack_texts, unpack_texts
 from ptree.tasks import chunks, run_all
 
 if TYPE_CHECKING:
@@ -153,11 +153,8 @@ class Ids:
     def to_stored(self) -> dict[str, Array]:
         if self.type is int:
             return {f"{self.role}_ids": self.values}
-        encoded = [text.encode() for text in self.values]
-        return {
-            f"{self.role}_starts": starts_of(np.array([len(text) for text in encoded])),
-            f"{self.role}_text": np.frombuffer(b"".join(encoded), np.uint8),
-        }
+        starts, text = pack_texts(self.values)
+        return {f"{self.role}_starts": starts, f"{self.role}_text": text}
 
     @classmethod
     def from_stored(cls, arrays: dict[str, Array], role: str) -> Self:
@@ -165,8 +162,7 @@ class Ids:
         if f"{role}_ids" in arrays:
             values = arrays.pop(f"{role}_ids").astype(np.int64, casting="no", copy=False)
         else:
-            text, starts = arrays.pop(f"{role}_text").tobytes(), arrays.pop(f"{role}_starts")
-            values = np.array([text[a:b].decode() for a, b in pairwise(starts.tolist())], object)
+            values = unpack_texts(arrays.pop(f"{role}_starts"), arrays.pop(f"{role}_text"))
         if not (values[1:] > values[:-1]).all():
             raise ValueError(f"the {role} ids are not sorted")
         return cls(values, role)

@@ -7,9 +7,10 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from ptree.storage import PathLike
-from ptree_cf._layout import MARKS, Row, find_column, split_rows
+from ptree.text.rows import MARKS, Row, split_rows, typed_ids
+from ptree.text.source import read_text
+from ptree_cf._layout import find_column
 from ptree_cf.ratings import Ratings
-from ptree_cf.reading import read_text, typed_ids
 
 if TYPE_CHECKING:
     import polars as pl

@@ -132,12 +132,9 @@ def test_numpy_scalars_and_infinity():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: Column([1, np.inf]), ValueError, "infinite"),
-        (lambda: Column([1 / 3]), ValueError, "too many digits"),
-        (lambda: Column([1e300]), ValueError, "too many digits"),
         (lambda: Column([2**70]), ValueError, "64 bits"),
         (lambda: bool(Column([1])), TypeError, "no truth value"),
-        (lambda: Column(["1"]), TypeError, "not text"),
+        (lambda: Column([1, "1"]), TypeError, "not text"),
         (lambda: Column([[1]]), ValueError, "one-dimensional"),
         (lambda: Column([1, 2], [True]), ValueError, "2 values, but present has 1"),
         (lambda: Column([1]) < Column([1, 2]), ValueError, "unequal size"),

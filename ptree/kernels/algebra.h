@@ -3,12 +3,14 @@
 
 enum { LEAF_VECTORS = LEAF_WORDS / LANES64, NODE_VECTORS = NODE_WORDS / LANES64 };
 
+static const uint64_t PURE_LEAVES[2][LEAF_WORDS]
+    __attribute__((aligned(64))) = {{0}, {-1, -1, -1, -1, -1, -1, -1, -1}};
+
 INLINE const uint64_t *leaf_words(const Leaves *leaves, int leaf) {
-    static const uint64_t PURE[2][LEAF_WORDS] = {{0}, {-1, -1, -1, -1, -1, -1, -1, -1}};
     uint64_t bit = 1ull << leaf;
     if (leaves->mixed & bit)
         return leaves->words + LEAF_WORDS * __builtin_popcountll(leaves->mixed & (bit - 1));
-    return PURE[(leaves->full & bit) != 0];
+    return PURE_LEAVES[(leaves->full & bit) != 0];
 }
 
 /* words[-1] must be 0: an edge is a bit that differs from the one before it. */

@@ -5,7 +5,9 @@
 
 #include "adders.h"
 #include "algebra.h"
+#include "blocks.h"
 #include "decode.h"
+#include "distances.h"
 #include "multiply.h"
 #include "scatter.h"
 
@@ -15,6 +17,15 @@ const Kernels NAME_FOR_SET(Kernels) = {
     .count_leaves = count_leaves,
     .keep_listed = keep_listed,
     .keep_set = keep_set,
+    .split = split,
+    .narrow = narrow,
+    .fetch = fetch,
+    .unite = unite,
+    .count_within = count_within,
+    .pack_slice = pack_slice,
+    .count_packed = count_packed,
+    .keep_packed = keep_packed,
+    .measure = measure,
     .list_rows = list_rows,
     .widen_rows = widen_rows,
     .unpack_codes = unpack_codes,

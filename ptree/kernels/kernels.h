@@ -37,7 +37,25 @@ typedef struct {
     int count, edges;
 } Survey;
 
+/* Rows of one node. Only the `live` leaves may have any, and only their words are set. */
+typedef struct {
+    uint64_t words[NODE_WORDS], live, padding[LEAF_WORDS - 1];
+} Block;
+
+/* The rows that may lie in a range of codes, and those of them that agree with its low and its high
+ * end in the slices so far. Only the leaves `tied` have any of those, and only theirs are set. */
+typedef struct {
+    Block *kept;
+    uint64_t *at_low, *at_high;
+    uint64_t tied;
+    int is_first; /* every kept row agrees with both ends, and neither is set */
+} Ties;
+
+enum { STEP_SLICES = 4 };
+
 enum { AND, OR, XOR };
+enum { EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT };
+enum { GROUP_ROWS = 8 }; /* whose distances are found at once */
 
 /* The sums of a pair. A caller asks for the first 1, 4 or 6. */
 enum { N, XX, YY, XY, X, Y, ALL_SUMS, ONLY_COUNT = XX, UP_TO_PRODUCTS = X };
@@ -115,6 +133,19 @@ typedef struct {
     int (*keep_listed)(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
                        uint16_t *out);
     int (*keep_set)(const uint16_t *a, int a_count, const Leaves *b, uint16_t *out);
+
+    void (*split)(const Block *rows, const Leaves *by, Block *zeros, Block *ones);
+    void (*narrow)(Ties *ties, const Leaves *slices, unsigned low, unsigned high);
+    void (*fetch)(const Leaves *of, uint64_t live);
+    void (*unite)(Block *into, const Block *more);
+    int64_t (*count_within)(const Block *rows, const Leaves *of);
+    void (*pack_slice)(const uint32_t *codes, int bit, uint64_t *words);
+    int64_t (*count_packed)(const uint64_t *leaves, const int32_t *places, int64_t count,
+                            const uint64_t *vector);
+    int64_t (*keep_packed)(const uint64_t *leaves, const int32_t *places, int64_t count,
+                           const uint64_t *vector, uint64_t *out, int32_t *out_places);
+    uint64_t (*measure)(const double *word, uint64_t rows, const double *point, int64_t bands,
+                        int metric, double bound, double *out);
 
     int (*list_rows)(const Leaves *leaves, uint32_t first_row, uint32_t *rows);
     void (*widen_rows)(const uint16_t *positions, int count, uint32_t first_row, uint32_t *rows);

@@ -24,3 +24,9 @@ INLINE vec16 interleave_high(vec16 a, vec16 b) {
 }
 
 INLINE unsigned true_lanes(signed32 v) { return _mm256_movemask_ps((__m256)v); }
+
+INLINE unsigned true_pairs(vec64 v) { return _mm256_movemask_pd((__m256d)v); }
+
+INLINE doubles larger(doubles a, doubles b) {
+    return (doubles)_mm256_max_pd((__m256d)a, (__m256d)b);
+}

@@ -24,3 +24,9 @@ INLINE vec16 interleave_high(vec16 a, vec16 b) {
 }
 
 INLINE unsigned true_lanes(signed32 v) { return _mm512_movepi32_mask((__m512i)v); }
+
+INLINE unsigned true_pairs(vec64 v) { return _mm512_movepi64_mask((__m512i)v); }
+
+INLINE doubles larger(doubles a, doubles b) {
+    return (doubles)_mm512_max_pd((__m512d)a, (__m512d)b);
+}

@@ -30,3 +30,9 @@ INLINE vec16 interleave_high(vec16 a, vec16 b) {
 INLINE unsigned true_lanes(signed32 v) {
     return vaddvq_s32((int32x4_t)(v & (signed32){1, 2, 4, 8}));
 }
+
+INLINE unsigned true_pairs(vec64 v) { return (v[0] & 1) | (v[1] & 2); }
+
+INLINE doubles larger(doubles a, doubles b) {
+    return (doubles)vmaxq_f64((float64x2_t)a, (float64x2_t)b);
+}

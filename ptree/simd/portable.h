@@ -24,3 +24,9 @@ INLINE vec16 interleave_high(vec16 a, vec16 b) {
 }
 
 INLINE unsigned true_lanes(signed32 v) { return (v[0] & 1) | (v[1] & 2) | (v[2] & 4) | (v[3] & 8); }
+
+INLINE unsigned true_pairs(vec64 v) { return (v[0] & 1) | (v[1] & 2); }
+
+INLINE doubles larger(doubles a, doubles b) {
+    return (doubles){a[0] > b[0] ? a[0] : b[0], a[1] > b[1] ? a[1] : b[1]};
+}

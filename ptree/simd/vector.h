@@ -8,6 +8,8 @@
  *   multiply_add(sum, a, b)     sum + a[2i] b[2i] + a[2i+1] b[2i+1] in 32-bit lanes, wrapping
  *   interleave_low/high(a, b)   a0 b0 a1 b1 ... from the low or high half of each 128 bits
  *   true_lanes(v)               a bit for each 32-bit lane of a comparison that holds
+ *   true_pairs(v)               the same for each 64-bit lane
+ *   larger(a, b)                the larger of two doubles in each lane
  *   members(a, b)               a bit for each lane of a that is in b; zero lanes end a list
  */
 #pragma once
@@ -22,6 +24,8 @@ typedef VECTOR_OF(uint64_t, VECTOR_BYTES) vec64;
 typedef VECTOR_OF(uint32_t, VECTOR_BYTES) vec32;
 typedef VECTOR_OF(int32_t, VECTOR_BYTES) signed32;
 typedef VECTOR_OF(int16_t, VECTOR_BYTES) vec16;
+typedef VECTOR_OF(float, VECTOR_BYTES) floats;
+typedef VECTOR_OF(double, VECTOR_BYTES) doubles;
 typedef VECTOR_OF(uint16_t, 16) u16x8;
 typedef VECTOR_OF(int32_t, 16) i32x4;
 

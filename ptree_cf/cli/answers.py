@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ptree_cf as cf
+from ptree import terminal
 from ptree_cf.cli import inputs, output
 from ptree_cf.ids import UNKNOWN, Ids, as_ids
 from ptree_cf.model import Model
@@ -18,26 +19,26 @@ from ptree_cf.reading import read_table
 if TYPE_CHECKING:
     import polars as pl
 
-_model = click.argument("path", metavar="MODEL", type=inputs.FILE)
+_model = click.argument("path", metavar="MODEL", type=terminal.FILE)
 _count = click.option(
     "-n", type=click.IntRange(1), default=10, show_default=True, help="The length of a list."
 )
-_showing = inputs.together(
-    click.option("--titles", type=inputs.FILE, help="A file of item ids and titles to show."),
-    inputs.encoding_flag,
-    output.format_flag,
+_showing = terminal.together(
+    click.option("--titles", type=terminal.FILE, help="A file of item ids and titles to show."),
+    terminal.encoding_flag,
+    terminal.format_flag,
 )
 
 
 @click.command()
 @_model
-@click.argument("pairs", type=inputs.FILE)
+@click.argument("pairs", type=terminal.FILE)
 @inputs.column_flags("user", "item")
 @_showing
 def predict(path: str, pairs: str, user: str | None, item: str | None, **showing: Any) -> None:
     """Predict a rating for each user and item in the file PAIRS, in its order."""
     model = _load(path)
-    with output.working("Predicting"):
+    with terminal.working("Predicting"):
         types, encoding = model.ratings.id_types, showing["encoding"]
         asked = read_table(
             pairs, user=user, item=item, rating=False, time=False, id_types=types, encoding=encoding
@@ -82,7 +83,7 @@ def recommend(
     model = _load(path)
     user_ids, item_ids = model.ratings.user_ids, model.ratings.item_ids
     newcomer = _history(history, model.ratings) if history else None
-    with output.working("Recommending"):
+    with terminal.working("Recommending"):
         table = model.recommend(
             _ids(users, user_ids),
             n,
@@ -113,7 +114,7 @@ def similar(path: str, items: tuple[str, ...], everything: bool, n: int, **showi
         raise ValueError(
             f"{type(model).__name__} does not compare items: fit item-knn, svd or ease"
         )
-    with output.working("Comparing"):
+    with terminal.working("Comparing"):
         table = model.similar_items(
             [_id(item, model.ratings.item_ids) for item in items] or None, n
         )

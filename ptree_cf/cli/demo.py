@@ -4,6 +4,7 @@ import click
 import numpy as np
 
 import ptree_cf as cf
+from ptree import terminal
 from ptree_cf.cli import output
 from ptree_cf.cli.answers import with_reasons
 from ptree_cf.cli.models import MODELS
@@ -15,7 +16,7 @@ _USERS, _ITEMS = 20_000, 2_000
 @click.command()
 def demo() -> None:
     """Compare k-NN, Slope One and SVD on generated ratings, and explain a top-10 list."""
-    with output.working("Generating ratings"):
+    with terminal.working("Generating ratings"):
         ratings = cf.Ratings(*cf.datasets.netflix_like(_USERS, _ITEMS))
         train, test = cf.split(ratings)
     i, j = ratings.items[ratings.columns.order[:2]]

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from ptree import terminal
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.models import MODELS, build, model_flags, suited
 from ptree_cf.cli.scoring import compare, describe
@@ -13,7 +14,7 @@ from ptree_cf.splits import Split, folds_of
 
 
 @click.command()
-@click.argument("ratings", type=inputs.FILE)
+@click.argument("ratings", type=terminal.FILE)
 @click.option(
     "--model",
     "names",
@@ -32,7 +33,7 @@ from ptree_cf.splits import Split, folds_of
 )
 @model_flags
 @inputs.reading_flags
-@output.format_flag
+@terminal.format_flag
 def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **flags: Any) -> None:
     """Fit models and report their errors and lists on ratings that they have not seen.
 
@@ -41,7 +42,7 @@ def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **f
     inputs.refuse_together("test", "folds", "holdout")
     inputs.refuse_together("test", "by")
     splits: Iterable[Split]
-    with output.working("Reading"):
+    with terminal.working("Reading"):
         whole = inputs.read(ratings, flags)
         chosen = list(names) or [name for name in ("item-knn", "baseline") if name in suited(whole)]
         chosen = suited(whole) if "all" in names else chosen

@@ -1,39 +1,25 @@
 """The flags that say how to read ratings and which to hold out, and their effect."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
 from click.core import ParameterSource
 
 import ptree_cf as cf
 from ptree import storage
+from ptree.terminal import FILE, Command, encoding_flag, together
 from ptree_cf.splits import By, Split
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 Flags = dict[str, Any]
 
-FILE = click.Path(exists=True, dir_okay=False)
 _ROLES = ("user", "item", "rating", "time")
-
-
-def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
 
 
 def column_flags(*roles: str) -> Callable[[Command], Command]:
     text = "The {} column: a name, or a position from 1."
     return together(*(click.option(f"--{r}", metavar="COLUMN", help=text.format(r)) for r in roles))
 
-
-encoding_flag = click.option(
-    "--encoding", default="utf-8", show_default=True, help="Of text files."
-)
 
 reading_flags = together(
     column_flags(*_ROLES),

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 import ptree_cf as cf
-from ptree_cf.cli.inputs import FILE, Flags, is_given, together
+from ptree.terminal import FILE, together
+from ptree_cf.cli.inputs import Flags, is_given
 from ptree_cf.knn import EFFECTS
 from ptree_cf.model import Model
 from ptree_cf.similarity import CORRECTIONS, SIMILARITIES

@@ -6,7 +6,7 @@ from statistics import fmean
 from time import perf_counter
 from typing import Any
 
-from ptree_cf.cli.output import working
+from ptree.terminal import working
 from ptree_cf.evaluation import USUAL_N, score_lists, score_predictions
 from ptree_cf.model import Model
 from ptree_cf.ratings import Ratings

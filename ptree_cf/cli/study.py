@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
+from ptree import terminal
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.models import seed_and_limits
 from ptree_cf.cli.scoring import describe
 
 
 @click.command()
-@click.argument("ratings", type=inputs.FILE)
+@click.argument("ratings", type=terminal.FILE)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -39,7 +40,7 @@ def study(ratings: str, out: Path, sample: int, **flags: Any) -> None:
 
     inputs.refuse_together("test", "holdout")
     inputs.refuse_together("test", "by")
-    with output.working("Reading"):
+    with terminal.working("Reading"):
         whole = inputs.read(ratings, flags)
         (train, test), how = inputs.hold_out(whole, flags)
     if train.is_purchase_log or test.is_purchase_log:
@@ -49,7 +50,7 @@ def study(ratings: str, out: Path, sample: int, **flags: Any) -> None:
     out.mkdir(parents=True, exist_ok=True)  # fail before the work, not after it
     summary = f"{describe(whole)}. {how}"
     click.echo(f"{summary} {output.machine(flags['threads'])}\n")
-    with output.working("Study"):
+    with terminal.working("Study"):
         limits = {name: flags[name] for name in ("seed", "memory", "threads")}
         results = experiments.run(train, test, sample=sample, **limits)
         try:

@@ -4,7 +4,6 @@
  * fuses a multiply with an add. So all of them learn the same bits. */
 #pragma once
 
-typedef VECTOR_OF(float, VECTOR_BYTES) floats;
 typedef VECTOR_OF(float, 16) f32x4;
 
 enum {

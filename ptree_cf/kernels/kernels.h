@@ -25,7 +25,7 @@ typedef struct {
     int count;
     const double *sums, *given;
     int64_t stride;
-} Block;
+} PairBlock;
 
 /* A rating, with its user's and its item's place in a Side. */
 typedef struct {
@@ -50,7 +50,7 @@ enum { FACTOR_STEP = 16 };
 enum { BLOCK_PAIRS = 4096 /* at most */, KEY_SLACK = 64 };
 
 typedef struct {
-    void (*similarities)(const Formula *formula, const Block *block, float *out);
+    void (*similarities)(const Formula *formula, const PairBlock *block, float *out);
     int64_t (*choose_largest)(int32_t *keys, int64_t count, int64_t k, int32_t *chosen);
     void (*count_larger)(int64_t *keys, int64_t count, int64_t *larger);
     void (*add_rows)(const float *const *rows, int64_t count, int64_t width, double *sums);

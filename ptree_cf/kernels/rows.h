@@ -3,8 +3,6 @@
 
 enum { ROW_VECTORS = 8, ROW_STEP = ROW_VECTORS * LANES64, ROWS_AT_ONCE = 8 };
 
-typedef VECTOR_OF(double, VECTOR_BYTES) doubles;
-
 INLINE doubles widen(const float *narrow) {
     doubles wide;
     for (int lane = 0; lane < LANES64; lane++) wide[lane] = narrow[lane];

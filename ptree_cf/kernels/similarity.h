@@ -11,7 +11,7 @@ INLINE double spread_of(double n, double sum, double squares) {
     return spread > 4 * DBL_EPSILON * n * squares ? spread : 0;
 }
 
-static void similarities(const Formula *formula, const Block *block, float *restrict out) {
+static void similarities(const Formula *formula, const PairBlock *block, float *restrict out) {
     const int count = block->count;
     const int32_t *partners = block->partners;
     const double *n = block->sums + N * block->stride, *xy = block->sums + XY * block->stride;

@@ -1,0 +1,5 @@
+import sys
+
+from ptree.cli import main
+
+sys.exit(main())

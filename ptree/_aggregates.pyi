@@ -1,0 +1,28 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ptree._tree import PTree
+from ptree.arrays import Array
+
+GROUP: np.dtype[Any]
+
+def count_slices(mask: PTree, xs: Sequence[PTree], ys: Sequence[PTree], keys: slice) -> Array: ...
+
+class Selection:
+    def __init__(
+        self, mask: PTree, slices: Sequence[PTree], keys: int, parts: int, place: int
+    ) -> None: ...
+    def work(self) -> None: ...
+    def result(self) -> tuple[int, int]: ...
+
+class Grouper:
+    def __init__(
+        self,
+        mask: PTree,
+        key_slices: Sequence[PTree],
+        value_trees: Sequence[PTree],
+        wants_extremes: bool,
+    ) -> None: ...
+    def groups_of(self, keys: slice) -> Array: ...

@@ -1,0 +1,8 @@
+from collections.abc import Sequence
+
+from ptree._tree import PTree
+from ptree.arrays import Array
+
+def evaluate(
+    trees: Sequence[PTree], ranges: Sequence[tuple[Sequence[PTree], Array, Array]], keys: slice
+) -> object: ...

@@ -1,0 +1,89 @@
+"""`ptree classify`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import ptree
+from ptree import storage, terminal
+from ptree.arrays import Array
+from ptree.cli import sources
+
+_CELLS = {"recall": "{:.1%}"}
+
+
+@click.command()
+@click.argument("paths", metavar="BANDS...", type=terminal.FILE, nargs=-1, required=True)
+@click.option("--labels", type=terminal.FILE, required=True, help="A raster of known classes.")
+@terminal.out_flag("The GeoTIFF to write. The preview and the confusion matrix go beside it.")
+@click.option(
+    "-k", "--k", default=5, show_default=True, help="The neighbours that vote, with ties."
+)
+@click.option(
+    "--metric",
+    type=click.Choice(["euclidean", "manhattan", "chebyshev", "hobbit"]),
+    default="euclidean",
+    show_default=True,
+)
+@click.option(
+    "--unlabeled", type=int, metavar="VALUE", help="A label that means none, beside nodata."
+)
+@click.option("--sample", default=100_000, show_default=True, help="The most pixels to train on.")
+@click.option(
+    "--block", default=64, show_default=True, help="The side of a held-out square, in pixels."
+)
+@click.option("--folds", default=5, show_default=True)
+@click.option("--seed", default=0, show_default=True)
+@click.option("--threads", type=int, help="[default: all CPUs]")
+@terminal.format_flag
+def classify(paths: tuple[str, ...], labels: str, out: Path, form: str, **flags: Any) -> None:
+    """Classify every pixel of a scene by closed k-NN, from the pixels that have labels.
+
+    The accuracy is measured on square blocks of pixels that were held out of training in turn.
+    """
+    from ptree.raster import maps, sampling
+
+    picture, matrix = out.with_suffix(".png"), out.with_name(f"{out.stem}-confusion.csv")
+    if out == picture or not sources.is_raster([str(out)]):
+        raise click.UsageError(f"the map is a GeoTIFF, so name it {out.stem}.tif")
+    for output in out, picture, matrix:
+        terminal.check_output(output, [*paths, labels])
+    if any(Path(path).samefile(labels) for path in paths):
+        raise click.UsageError(f"{labels} is among the bands, which would give the classes away")
+    classifier = ptree.mining.ClosedKNNClassifier(flags["k"], flags["metric"], flags["threads"])
+    with terminal.working("Closed k-NN"):
+        pixels = ptree.raster.labeled_pixels(
+            paths, labels, most=flags["sample"], unlabeled=flags["unlabeled"], seed=flags["seed"]
+        )
+        predicted = sampling.held_out_predictions(
+            classifier, pixels, flags["block"], flags["folds"], flags["seed"]
+        )
+        areas = ptree.raster.classify(classifier.fit(pixels.bands, pixels.classes), paths, out)
+    classes = classifier.classes_
+    maps.preview(out, classes, picture)
+    confusion = _confusion(classes, pixels.classes, predicted)
+    with storage.replacing(matrix) as temporary:
+        confusion.write_csv(temporary)
+    click.echo(
+        f"Accuracy {np.mean(predicted == pixels.classes):.1%} on {len(predicted):,} labelled "
+        f"pixels, with blocks of {flags['block']} by {flags['block']} held out.\n"
+        f"Wrote {out}, {picture} and {matrix}.\n"
+        "A row is a true class, and a column a predicted one.",
+        err=form != "table",
+    )
+    colors = [f"#{bytes(color[:3]).hex()}" for color in maps.colors(len(classes))]
+    shown = confusion.with_columns(mapped=np.array(list(areas.values())), color=np.array(colors))
+    terminal.write(shown, form, _CELLS)
+
+
+def _confusion(classes: Array, actual: Array, predicted: Array) -> Any:
+    import polars as pl
+
+    cells = classes.searchsorted(actual) * len(classes) + classes.searchsorted(predicted)
+    counts = np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1)
+    columns = {str(name): column for name, column in zip(classes, counts.T, strict=True)}
+    return pl.DataFrame(
+        {"class": classes, **columns, "recall": counts.diagonal() / counts.sum(axis=1)}
+    )

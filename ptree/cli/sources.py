@@ -1,0 +1,40 @@
+"""From a command's files to a Table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+import ptree
+from ptree import storage, terminal
+
+_RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".img", ".vrt", ".png")
+
+files = click.argument("paths", metavar="FILE...", type=terminal.FILE, nargs=-1, required=True)
+text_flags = terminal.together(
+    click.option("--header/--no-header", default=None, help="Whether the first row has names."),
+    click.option("--separator", metavar="TEXT", help="Between fields, if it is not found."),
+    terminal.encoding_flag,
+)
+
+
+def is_raster(paths: Sequence[str]) -> bool:
+    return all(Path(path).suffix.lower() in _RASTER_SUFFIXES for path in paths)
+
+
+def read(paths: Sequence[str], **text: Any) -> ptree.Table:
+    """The bands of a scene; or one file of text, of Parquet or of saved trees."""
+    with terminal.working("Reading"):
+        if is_raster(paths):
+            return ptree.raster.read(*paths)
+        if len(paths) > 1:
+            raise click.UsageError("several files must be the bands of one scene")
+        if not storage.is_stored(paths[0]):
+            return ptree.read_table(paths[0], **text)
+        stored = ptree.load(paths[0])
+    if isinstance(stored, ptree.PTree):
+        return ptree.Table({"value": stored.to_bools()})
+    if isinstance(stored, ptree.ColumnSet):
+        raise ValueError(f"{paths[0]} holds a set of sparse columns, not a table")
+    return stored if isinstance(stored, ptree.Table) else ptree.Table({"value": stored})

@@ -1,0 +1,128 @@
+"""Aggregates of a table by group."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ptree import slices
+from ptree._tree import PTree
+from ptree.arrays import Array
+from ptree.codings import Floats
+from ptree.column import Column
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from ptree.table import Table
+
+Name = str | int
+
+
+class GroupBy:
+    """Each aggregate gives a frame of the keys, rising, and a column named after the one asked for.
+
+    A row with a missing key is in no group. Counts, sums, means, minima and maxima take one pass;
+    the others take one for each group.
+    """
+
+    def __init__(self, table: Table, keys: list[str]) -> None:
+        self._table, self._keys = table, {name: table[name] for name in keys}
+        self._slices = [tree for key in reversed(self._keys.values()) for tree in key.slices]
+        if not keys:
+            raise ValueError("group_by needs at least one column")
+        if len(self._slices) > 64:
+            raise ValueError(
+                f"these keys have {len(self._slices)} slices, and a group's at most 64"
+            )
+
+    def count(self, column: Name | None = None, where: PTree | None = None) -> pl.DataFrame:
+        """The rows in each group, or those that have a value in `column`."""
+        if isinstance(column, PTree):
+            column, where = None, column
+        values = [] if column is None else [self._table[column].present]
+        found = slices.groups(self._slices, self._rows(where), values)
+        return self._frame(found, "count", found["count" if values else "rows"].astype(np.int64))
+
+    def sum(self, column: Name, where: PTree | None = None) -> pl.DataFrame:
+        found, totals, units = self._sums(self._table[column], self._rows(where))
+        return self._frame(found, column, _listed(totals if units == 1 else totals / units))
+
+    def mean(self, column: Name, where: PTree | None = None) -> pl.DataFrame:
+        found, totals, units = self._sums(self._table[column], self._rows(where))
+        means = totals / (found["count"].clip(1).astype(totals.dtype) * units)
+        return self._frame(found, column, means.astype(np.float64), found["count"] == 0)
+
+    def min(self, column: Name, where: PTree | None = None) -> pl.DataFrame:
+        return self._extreme(column, where, "min")
+
+    def max(self, column: Name, where: PTree | None = None) -> pl.DataFrame:
+        return self._extreme(column, where, "max")
+
+    def var(self, column: Name, where: PTree | None = None, ddof: int = 0) -> pl.DataFrame:
+        return self._each(column, where, lambda rows: self._table[column].var(rows, ddof))
+
+    def median(self, column: Name, where: PTree | None = None) -> pl.DataFrame:
+        return self.quantile(column, 0.5, where)
+
+    def quantile(self, column: Name, q: float, where: PTree | None = None) -> pl.DataFrame:
+        return self._each(column, where, lambda rows: self._table[column].quantile(q, rows))
+
+    def _rows(self, where: PTree | None) -> PTree:
+        for key in self._keys.values():
+            where = key._rows(where)
+        assert where is not None
+        return where
+
+    def _sums(self, values: Column, rows: PTree) -> tuple[Array, Array, int]:
+        """The groups, their sums, and the units in 1. Sums on a grid are Python's integers."""
+        if isinstance(values.coding, Floats):
+            found, rows = slices.groups(self._slices, rows, [values.present]), values._rows(rows)
+            places = found["code"].searchsorted(slices.to_codes(self._slices, rows))
+            return found, np.bincount(places, values._floats(rows), len(found)).astype(float), 1
+        grid = values.grid
+        found = slices.groups(self._slices, rows, [values.present, *values.slices])
+        count, low, high = (found[name].astype(object) for name in ("count", "low", "high"))
+        return found, grid.origin * count + grid.step * (low + (high << 32)), 10**grid.decimals
+
+    def _extreme(self, column: Name, where: PTree | None, end: str) -> pl.DataFrame:
+        values = self._table[column]
+        trees = [values.present, *values.slices]
+        found = slices.groups(self._slices, self._rows(where), trees, extremes=True)
+        is_empty = found["count"] == 0
+        return self._frame(found, column, values._series(found[end] * ~is_empty), is_empty)
+
+    def _each(self, column: Name, where: PTree | None, of: Callable[[PTree], Any]) -> pl.DataFrame:
+        rows = self._rows(where)
+        found = slices.groups(self._slices, rows)
+        codes = found["code"].tolist()
+        values = [of(slices.within(self._slices, rows, [(code, code)])) for code in codes]
+        plain = [each.item() if isinstance(each, np.generic) else each for each in values]
+        return self._frame(found, column, plain)
+
+    def _frame(
+        self, found: Array, column: Name, values: Any, is_null: Array | None = None
+    ) -> pl.DataFrame:
+        import polars as pl
+
+        table, below = {}, len(self._slices)
+        for name, key in self._keys.items():
+            below -= len(key.slices)
+            table[name] = key._series(found["code"] >> np.uint64(below) & np.uint64(key._last))
+        name = "count" if column == "count" else self._table.name_of(column)
+        series = pl.Series(values, strict=False)
+        if is_null is not None and is_null.any():
+            series = series.scatter(np.flatnonzero(is_null), None)
+        return pl.DataFrame(table | {f"{name}_value" if name in table else name: series})
+
+
+def _listed(totals: Array) -> Any:
+    """Whole numbers in 64 bits if they fit, and else in 128."""
+    import polars as pl
+
+    values = totals.tolist()
+    if totals.dtype != object or any(isinstance(value, float) for value in values[:1]):
+        return totals.astype(np.float64)
+    return pl.Series(values, dtype=pl.Int64 if all(abs(v) < 2**63 for v in values) else pl.Int128)

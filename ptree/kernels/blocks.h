@@ -1,0 +1,160 @@
+/* Rows of one node, narrowed a slice at a time. A leaf with no row left is not visited again. */
+#pragma once
+#include "algebra.h"
+
+INLINE uint64_t has_any(vec64 v) {
+    return true_lanes((signed32)v == 0) != (1ull << LANES32) - 1;
+}
+
+INLINE void split_into(const Block *rows, Leaves by, Block *zeros, Block *ones) {
+    uint64_t live_zeros = 0, live_ones = 0;
+    for (uint64_t left = rows->live; left; left &= left - 1) {
+        const int leaf = __builtin_ctzll(left), at = leaf * LEAF_VECTORS;
+        const vec64 *bits = (const vec64 *)leaf_words(&by, leaf);
+        vec64 any_zero = {0}, any_one = {0};
+        for (int part = 0; part < LEAF_VECTORS; part++) {
+            vec64 both = ((const vec64 *)rows->words)[at + part], one = both & bits[part];
+            if (zeros) any_zero |= ((vec64 *)zeros->words)[at + part] = both ^ one;
+            if (ones) any_one |= ((vec64 *)ones->words)[at + part] = one;
+        }
+        if (zeros) live_zeros |= has_any(any_zero) << leaf;
+        if (ones) live_ones |= has_any(any_one) << leaf;
+    }
+    if (zeros) zeros->live = live_zeros;
+    if (ones) ones->live = live_ones;
+}
+
+/* The rows that `by` does not have, and those that it has. Either may be NULL, or `rows`. */
+static void split(const Block *rows, const Leaves *by, Block *zeros, Block *ones) {
+    if (!zeros)
+        split_into(rows, *by, NULL, ones);
+    else if (!ones)
+        split_into(rows, *by, zeros, NULL);
+    else
+        split_into(rows, *by, zeros, ones);
+}
+
+/* Where the leaf is if it is mixed. */
+INLINE const uint64_t *packed_at(const Leaves *leaves, int leaf, int is_all_mixed) {
+    const int before = is_all_mixed ? leaf : __builtin_popcountll(leaves->mixed & ~(-1ull << leaf));
+    return leaves->words + LEAF_WORDS * before;
+}
+
+/* With no branch, as pure and mixed leaves alternate at random in a high slice. */
+INLINE const uint64_t *leaf_at(const Leaves *leaves, int leaf, int is_all_mixed) {
+    const uintptr_t is_mixed = -(is_all_mixed | (leaves->mixed >> leaf & 1));
+    const uintptr_t pure = (uintptr_t)PURE_LEAVES[leaves->full >> leaf & 1];
+    return (const uint64_t *)(pure ^ ((pure ^ (uintptr_t)packed_at(leaves, leaf, is_all_mixed)) & is_mixed));
+}
+
+INLINE void narrow_with(Ties *ties, const Leaves *slices, unsigned low, unsigned high,
+                        int is_all_mixed) {
+    vec64 lows[STEP_SLICES], highs[STEP_SLICES];
+    for (int s = 0; s < STEP_SLICES; s++) {
+        lows[s] = (vec64){0} - (low >> (STEP_SLICES - 1 - s) & 1);
+        highs[s] = (vec64){0} - (high >> (STEP_SLICES - 1 - s) & 1);
+    }
+    vec64 *kept = (vec64 *)ties->kept->words;
+    vec64 *at_low = (vec64 *)ties->at_low, *at_high = (vec64 *)ties->at_high;
+    const vec64 *was_low = ties->is_first ? kept : at_low, *was_high = ties->is_first ? kept : at_high;
+    uint64_t tied = 0, live = ties->kept->live & ~ties->tied;
+    for (uint64_t left = ties->tied; left; left &= left - 1) {
+        const int leaf = __builtin_ctzll(left);
+        const vec64 *bits[STEP_SLICES];
+        for (int s = 0; s < STEP_SLICES; s++)
+            bits[s] = (const vec64 *)leaf_at(slices + s, leaf, is_all_mixed);
+        for (int s = STEP_SLICES; s < 2 * STEP_SLICES; s++)
+            __builtin_prefetch(packed_at(slices + s, leaf, 0));
+        vec64 any_tied = {0}, any_kept = {0};
+        for (int part = 0, at = leaf * LEAF_VECTORS; part < LEAF_VECTORS; part++, at++) {
+            vec64 a = was_low[at], b = was_high[at], out = {0};
+            for (int s = 0; s < STEP_SLICES; s++) {
+                vec64 off_low = a & (bits[s][part] ^ lows[s]), off_high = b & (bits[s][part] ^ highs[s]);
+                out |= (off_low & ~bits[s][part]) | (off_high & bits[s][part]);
+                a ^= off_low, b ^= off_high;
+            }
+            any_kept |= kept[at] &= ~out;
+            any_tied |= (at_low[at] = a) | (at_high[at] = b);
+        }
+        tied |= has_any(any_tied) << leaf, live |= has_any(any_kept) << leaf;
+    }
+    ties->tied = tied, ties->kept->live = live, ties->is_first = 0;
+}
+
+/* Drops the rows that the next STEP_SLICES slices put outside the range, whose ends have the bits
+ * `low` and `high` there. `slices` run from the top, and go on with as many that come next. */
+static void narrow(Ties *ties, const Leaves *slices, unsigned low, unsigned high) {
+    uint64_t mixed = -1;
+    for (int s = 0; s < STEP_SLICES; s++) mixed &= slices[s].mixed;
+    if (mixed == UINT64_MAX)
+        narrow_with(ties, slices, low, high, 1);
+    else
+        narrow_with(ties, slices, low, high, 0);
+}
+
+static void fetch(const Leaves *of, uint64_t live) {
+    for (live &= of->mixed; live; live &= live - 1) {
+        __builtin_prefetch(leaf_words(of, __builtin_ctzll(live)));
+        __asm__ volatile(""); /* or GCC deletes the loop */
+    }
+}
+
+static void unite(Block *into, const Block *more) {
+    for (uint64_t left = more->live; left; left &= left - 1) {
+        const int leaf = __builtin_ctzll(left), at = leaf * LEAF_VECTORS;
+        const uint64_t kept = -(into->live >> leaf & 1);
+        vec64 *words = (vec64 *)into->words + at;
+        for (int part = 0; part < LEAF_VECTORS; part++)
+            words[part] = (words[part] & kept) | ((const vec64 *)more->words)[at + part];
+    }
+    into->live |= more->live;
+}
+
+static int64_t count_within(const Block *rows, const Leaves *of) {
+    const Leaves by = *of;
+    vec64 ones = {0};
+    for (uint64_t left = rows->live & (by.full | by.mixed); left; left &= left - 1) {
+        const int leaf = __builtin_ctzll(left);
+        const vec64 *words = (const vec64 *)rows->words + leaf * LEAF_VECTORS;
+        for (int part = 0; part < LEAF_VECTORS; part++)
+            ones += popcount_lanes(words[part] & ((const vec64 *)leaf_words(&by, leaf))[part]);
+    }
+    return sum_lanes(ones);
+}
+
+/* One slice of a node's codes. */
+static void pack_slice(const uint32_t *codes, int bit, uint64_t *words) {
+    for (int word = 0; word < NODE_WORDS; word++) {
+        uint64_t bits = 0;
+        for (int lane = 0; lane < 64; lane += LANES32, codes += LANES32)
+            bits |= (uint64_t)true_lanes((signed32)(*(const vec32 *)codes << (31 - bit)) >> 31) << lane;
+        words[word] = bits;
+    }
+}
+
+/* The ones that a plain bit vector shares with `count` packed leaves, which lie at `places` in it. */
+static int64_t count_packed(const uint64_t *leaves, const int32_t *places, int64_t count,
+                            const uint64_t *vector) {
+    vec64 ones = {0};
+    for (int64_t at = 0; at < count; at++, leaves += LEAF_WORDS) {
+        const vec64 *other = (const vec64 *)(vector + (int64_t)places[at] * LEAF_WORDS);
+        for (int part = 0; part < LEAF_VECTORS; part++)
+            ones += popcount_lanes(((const vec64 *)leaves)[part] & other[part]);
+    }
+    return sum_lanes(ones);
+}
+
+/* Writes their AND in the same form, without its empty leaves. Returns how many it has. */
+static int64_t keep_packed(const uint64_t *leaves, const int32_t *places, int64_t count,
+                           const uint64_t *vector, uint64_t *out, int32_t *out_places) {
+    int64_t kept = 0;
+    for (int64_t at = 0; at < count; at++, leaves += LEAF_WORDS) {
+        const vec64 *other = (const vec64 *)(vector + (int64_t)places[at] * LEAF_WORDS);
+        vec64 any = {0}, *into = (vec64 *)(out + kept * LEAF_WORDS);
+        for (int part = 0; part < LEAF_VECTORS; part++)
+            any |= into[part] = ((const vec64 *)leaves)[part] & other[part];
+        out_places[kept] = places[at];
+        kept += has_any(any);
+    }
+    return kept;
+}

@@ -1,0 +1,76 @@
+"""Strings and dates, from any library, as codes."""
+
+import datetime
+import sys
+from typing import Any
+
+import numpy as np
+
+from ptree.arrays import Array, as_vector, is_missing
+from ptree.codings import Categories
+
+MISSING = -1
+
+
+def code_labels(values: Any) -> tuple[Categories, Array] | None:
+    """Their coding and each one's code or MISSING, unless they are not strings or dates."""
+    pl, pd = sys.modules.get("polars"), sys.modules.get("pandas")
+    if pl and isinstance(values, pl.Series):
+        return _from_polars(values)
+    if pd and isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+        declared = pd.Categorical(values)
+        if declared.ordered and all(isinstance(label, str) for label in declared.categories):
+            return Categories(np.array(declared.categories, object)), declared.codes
+    if hasattr(getattr(values, "dtype", None), "tz"):
+        values = values.to_numpy("datetime64[us]")
+    hidden = np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) else None
+    if isinstance(values, list | tuple):  # NumPy would turn [1, "a"] into text
+        return _from_objects(values) if _has_labels(values) else None
+    array = as_vector(values if hidden is None else values.data, "values")
+    if array.dtype.kind == "M":
+        return _sorted(array, np.isnat(array) if hidden is None else hidden | np.isnat(array))
+    if array.dtype.kind in "UT" or (array.dtype == object and _has_labels(array)):
+        return _from_objects(array.tolist() if hidden is None else values.tolist())
+    return None
+
+
+def _has_labels(values: Any) -> bool:
+    first = next((value for value in values if not is_missing(value)), None)
+    return isinstance(first, str | datetime.date | np.datetime64)
+
+
+def _from_polars(series: Any) -> tuple[Categories, Array] | None:
+    import polars as pl
+
+    if series.dtype in (pl.Date, pl.Datetime):
+        return code_labels(series.to_numpy())
+    if series.dtype in (pl.String, pl.Categorical):
+        series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
+    if series.dtype != pl.Enum:
+        return None
+    codes = series.to_physical().cast(pl.Int64).fill_null(MISSING).to_numpy()
+    return Categories(np.array(series.dtype.categories.to_list(), object)), codes
+
+
+def _from_objects(objects: Any) -> tuple[Categories, Array]:
+    try:
+        distinct = dict.fromkeys(objects, MISSING)
+    except TypeError as error:
+        raise TypeError(f"values must be numbers, text or dates: {error}") from None
+    known = [label for label in distinct if not is_missing(label)]
+    if all(isinstance(label, str) for label in known):
+        labels = np.array(list(map(str, known)), object)
+    elif all(isinstance(label, datetime.date | np.datetime64) for label in known):
+        labels = np.array([np.datetime64(label) for label in known])
+    else:
+        names = " and ".join(sorted({type(label).__name__ for label in known}))
+        raise TypeError(f"values must be all numbers, all text or all dates, not {names}")
+    coding, codes = _sorted(labels, np.zeros(len(labels), bool))
+    distinct.update(zip(known, codes.tolist(), strict=True))
+    return coding, np.fromiter(map(distinct.__getitem__, objects), np.int64, len(objects))
+
+
+def _sorted(values: Array, missing: Array) -> tuple[Categories, Array]:
+    codes = np.full(len(values), MISSING)
+    labels, codes[~missing] = np.unique(values[~missing], return_inverse=True)
+    return Categories(labels), codes

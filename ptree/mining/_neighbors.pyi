@@ -1,0 +1,18 @@
+from ptree.arrays import Array
+
+METRICS: dict[str, int]
+
+class Index:
+    order: Array
+    def __init__(self, rows: Array) -> None: ...
+    def neighbors(self, point: Array, k: int, metric: int) -> Array: ...
+    def vote(
+        self,
+        points: Array,
+        k: int,
+        metric: int,
+        labels: Array,
+        classes: int,
+        winners: Array,
+        counts: Array | None,
+    ) -> None: ...

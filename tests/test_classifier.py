@@ -1,0 +1,142 @@
+"""Closed k-NN against brute force."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from ptree.mining import ClosedKNNClassifier
+
+METRICS = "euclidean", "manhattan", "chebyshev", "hobbit"
+
+
+def distances(rows, point, metric):
+    if metric == "hobbit":
+        return np.frexp((rows ^ point).max(axis=1))[1].astype(float)
+    gaps = np.abs(rows.astype(float) - point)
+    return {
+        "euclidean": np.sqrt((gaps**2).sum(1)),
+        "manhattan": gaps.sum(1),
+        "chebyshev": gaps.max(1),
+    }[metric]
+
+
+def brute_force(rows, labels, points, k, metric):
+    """Each point's class, its shares and its neighbourhood."""
+    classes = np.unique(labels)
+    for point in points:
+        found = distances(rows, point, metric)
+        near = found <= np.sort(found)[min(k, len(rows)) - 1]
+        votes = np.array([(near & (labels == each)).sum() for each in classes])
+        sums = [sum(np.sort(found[near & (labels == each)]).tolist()) for each in classes]
+        yield classes[np.lexsort((np.round(sums, 9), -votes))[0]], votes / near.sum(), near
+
+
+def assert_exact(rows, labels, points, k, metric, given=lambda values: values):
+    model = ClosedKNNClassifier(k, metric).fit(given(rows), labels)
+    classes, shares, nears = zip(*brute_force(rows, labels, points, k, metric), strict=True)
+    assert model.predict(given(points)).tolist() == list(classes)
+    found = model.predict_proba(given(points))
+    np.testing.assert_allclose(found, shares, atol=1e-15)
+    assert model.classes_[found.argmax(axis=1)].tolist() == list(classes)
+    for point, near in zip(given(points)[:10], nears, strict=False):
+        assert np.array_equal(model.neighborhood(point).to_bools(), near)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(
+    ("size", "bands", "top", "k"),
+    [
+        (1, 2, 9, 3),
+        (65, 1, 9, 2),
+        (130, 3, 256, 70),
+        (900, 20, 4, 5),
+        (9000, 3, 60_000, 4),
+        (5000, 7, 30, 200),
+    ],
+)
+def test_whole_numbers(isa, metric, size, bands, top, k):
+    rng = np.random.default_rng(0)
+    rows = (top * rng.random((size, bands)) ** 2).astype(np.int64)
+    points = rng.integers(0, top + top // 4, (60, bands))
+    assert_exact(rows, rng.integers(0, 4, size), np.vstack([points, rows[:10]]), k, metric)
+
+
+@pytest.mark.parametrize("metric", METRICS[:3])
+def test_floats_of_any_spread(metric):
+    rng = np.random.default_rng(0)
+    rows, points = (rng.standard_cauchy((size, 4)) * [1e-3, 1, 50, 0] for size in (3000, 100))
+    assert_exact(rows, rng.choice(["a", "b", "c"], 3000), points + 1e-4, 5, metric)
+
+
+@pytest.mark.parametrize("kind", ["f4", "f8"])
+@pytest.mark.parametrize("metric", METRICS[:3])
+def test_decimals_tie_as_they_do_on_paper(metric, kind):
+    rng = np.random.default_rng(0)
+    rows, points = rng.integers(-30, 30, (400, 2)), rng.integers(-30, 30, (100, 2))
+    assert_exact(rows, rng.integers(0, 3, 400), points, 3, metric, lambda n: (n / 10).astype(kind))
+
+
+def test_hobbit_widens_by_powers_of_two():
+    rows = np.arange(90, 120)[:, None]
+    for k, (low, high) in {2: (104, 105), 3: (104, 107), 5: (104, 111), 9: (96, 111)}.items():
+        near = ClosedKNNClassifier(k, "hobbit").fit(rows, rows[:, 0] % 2).neighborhood([105])
+        assert rows[near.to_bools(), 0].tolist() == list(range(low, high + 1))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_row_order_threads_and_pickling_change_nothing(metric):
+    rng = np.random.default_rng(0)
+    rows, labels, points = (
+        rng.integers(0, 12, (3000, 4)),
+        rng.integers(0, 5, 3000),
+        rng.integers(0, 12, (5000, 4)),
+    )
+    model, order = ClosedKNNClassifier(4, metric, 1).fit(rows, labels), rng.permutation(3000)
+    shuffled = pickle.loads(
+        pickle.dumps(ClosedKNNClassifier(4, metric, 3).fit(rows[order], labels[order]))
+    )
+    assert np.array_equal(model.predict_proba(points), shuffled.predict_proba(points))
+
+
+@parametrize_with_checks([ClosedKNNClassifier(), ClosedKNNClassifier(3, "chebyshev")])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_in_a_pipeline_and_a_search():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(400, 2)) * [1, 1000]
+    labels = (rows[:, 0] > 0) ^ (rng.random(400) < 0.2)
+    pipeline = make_pipeline(StandardScaler(), ClosedKNNClassifier())
+    search = GridSearchCV(pipeline, {"closedknnclassifier__k": [1, 25]}, cv=3).fit(rows, labels)
+    assert (search.best_params_, search.best_score_ > 0.7) == ({"closedknnclassifier__k": 25}, True)
+
+
+@pytest.mark.parametrize(
+    ("metric", "accuracy"), [("euclidean", 0.9065), ("manhattan", 0.9075), ("chebyshev", 0.891)]
+)
+def test_statlog(data, metric, accuracy):
+    train, test = (np.loadtxt(data(f"statlog-landsat/sat.{part}"), int) for part in ("trn", "tst"))
+    model = ClosedKNNClassifier(3, metric).fit(train[:, :-1], train[:, -1])
+    assert model.score(test[:, :-1], test[:, -1]) == pytest.approx(accuracy, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "rows", "message"),
+    [
+        ({"k": 0}, [[1]], "k must be at least 1"),
+        ({"metric": "cosine"}, [[1]], "metric must be one of"),
+        ({"metric": "hobbit"}, [[-1]], "whole numbers from 0"),
+        ({"metric": "hobbit"}, [[0.5]], "scale and round"),
+        ({}, [[np.nan]], "NaN"),
+        ({}, [[1e200]], "rescale"),
+    ],
+)
+def test_bad_input(options, rows, message):
+    with pytest.raises(ValueError, match=message):
+        ClosedKNNClassifier(**options).fit(rows, [1])

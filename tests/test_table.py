@@ -1,0 +1,221 @@
+import gzip
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import ptree
+from ptree.cli import main
+
+
+def make_frame(size=80_000):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(
+        {
+            "class": rng.choice(["crop", "forest", "water"], size),
+            "wet": rng.random(size) < 0.3,
+            "red": rng.integers(0, 256, size),
+            "big": rng.integers(-(2**62), 2**62, size),
+            "unit price": rng.integers(-900, 900, size) / 100,
+            "noise": rng.normal(size=size),
+            "day": rng.integers(18_000, 18_020, size).astype("datetime64[D]"),
+        }
+    )
+    gaps = (pl.Series(rng.random(size) < 0.05) for _ in frame.columns)
+    return pl.DataFrame(
+        [column.scatter(gap.arg_true(), None) for column, gap in zip(frame, gaps, strict=True)]
+    )
+
+
+FRAME = make_frame()
+TABLE = ptree.Table(FRAME)
+SMALL = FRAME.head(12)
+
+
+def test_rows_come_back():
+    assert_frame_equal(TABLE.rows(), FRAME)
+    assert_frame_equal(TABLE.rows(TABLE["red"] > 250), FRAME.filter(pl.col("red") > 250))
+    assert (len(TABLE), TABLE.count(TABLE[2] < 0), TABLE.columns) == (len(FRAME), 0, FRAME.columns)
+
+
+@pytest.mark.parametrize("name", ["table", "table.csv", "table.csv.gz", "table.parquet"])
+def test_files(tmp_path, name):
+    path = tmp_path / name
+    if name == "table":
+        TABLE.save(path)
+    elif name.endswith("parquet"):
+        FRAME.write_parquet(path)
+    else:
+        text = FRAME.write_csv().encode()
+        path.write_bytes(gzip.compress(text, 1) if name.endswith("gz") else text)
+    assert_frame_equal((ptree.load if name == "table" else ptree.Table)(path).rows(), FRAME)
+
+
+def test_version_1_opens():
+    assert_frame_equal(ptree.load(Path(__file__).parent / "stored/table-v1.ptree").rows(), SMALL)
+
+
+def test_other_sources():
+    expected = pl.DataFrame({"0": [1, 3], "1": [2, 4]})
+    records = np.array([(1, 2), (3, 4)], [("0", "i1"), ("1", ">u2")])
+    for source in (
+        np.array([[1, 2], [3, 4]]),
+        records,
+        pd.DataFrame([[1, 2], [3, 4]]),
+        {0: [1, 3], 1: ptree.Column([2, 4])},
+    ):
+        assert_frame_equal(ptree.Table(source).rows(), expected)
+
+
+@pytest.mark.parametrize("keys", [["class"], ["wet", "day"], ["unit price"]])
+@pytest.mark.parametrize("column", ["red", "big", "unit price", "noise"])
+@pytest.mark.parametrize("name", ["count", "sum", "mean", "min", "max", "median", "var"])
+def test_group_by_equals_polars(keys, column, name):
+    if column in keys:
+        return
+    frame = FRAME.filter(pl.col("red") < (3 if keys == ["unit price"] else 200)).drop_nulls(keys)
+    values = pl.col(column).cast(pl.Int128) if (column, name) == ("big", "sum") else pl.col(column)
+    aggregate = values.var(ddof=0) if name == "var" else getattr(values, name)()
+    expected = (
+        frame.group_by(keys).agg(aggregate.alias("count" if name == "count" else column)).sort(keys)
+    )
+    where = TABLE["red"] < (3 if keys == ["unit price"] else 200)
+    found = getattr(TABLE.group_by(*keys), name)(column, where=where)
+    assert_frame_equal(found, expected, check_dtypes=False, rel_tol=1e-9, abs_tol=1e-9)
+
+
+def test_groups_of_no_rows():
+    none = TABLE["red"] < 0
+    assert (
+        TABLE.group_by("class").mean("red", none).shape
+        == TABLE.group_by("day").count(none).shape
+        == (0, 2)
+    )
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        (
+            "40 <= red < 60 and class = 'crop'",
+            pl.col("red").is_between(40, 59) & (pl.col("class") == "crop"),
+        ),
+        ("not (red > 9 or wet)", ~((pl.col("red") > 9) | pl.col("wet"))),
+        (
+            'class NOT IN ("crop", "a = b") OR `unit price` < -8.5',
+            ~pl.col("class").is_in(["crop"]) | (pl.col("unit price") < -8.5),
+        ),
+        (
+            "noise is null and day is not None",
+            pl.col("noise").is_null() & pl.col("day").is_not_null(),
+        ),
+        (
+            "day >= '2019-04-20' and noise > `unit price`",
+            (pl.col("day") >= pl.date(2019, 4, 20)) & (pl.col("noise") > pl.col("unit price")),
+        ),
+        ("wet == false and noise > 1e-3", ~pl.col("wet") & (pl.col("noise") > 1e-3)),
+    ],
+)
+def test_conditions(condition, expected):
+    assert (
+        TABLE.where(condition).to_bools().tolist()
+        == FRAME.select(expected.fill_null(False))[:, 0].to_list()
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("Prices\n\nname;cost;\r\ntea;1,5;\r\nNA;NA;\r\n", [("tea", 1.5), ("NA", None)]),
+        ("\ufeffzip\tn\n007\t+1\n12\t\n", [("007", 1), ("12", None)]),
+        ("1 2.5\n3  4\n", [(1, 2.5), (3, 4.0)]),
+        ('a,b\n"x, ""y""",TRUE\n"two\nlines",false\n', [('x, "y"', True), ("two\nlines", False)]),
+        ("city\nNew York\nSan Jose\n", [("New York",), ("San Jose",)]),
+        ("id,n\n18446744073709551615,1\n", [(2**64 - 1, 1)]),
+        ("a,b\n", []),
+    ],
+)
+def test_text_as_people_save_it(tmp_path, text, rows):
+    (tmp_path / "file").write_bytes(text.encode())
+    assert ptree.read_table(tmp_path / "file").rows().rows() == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows"),
+        ("a,b\n1,2\n3,4,5\n1,2\n", "line 3 has 3 field"),
+        ("a,a\n1,2\n", "two columns are named 'a'"),
+        ("tea,1\njam,2\n", "a header\\? Say header=True"),
+        ('a;b\n1;2\n"1,200";3\n', "line 3: the comma in '1,200'"),
+    ],
+)
+def test_bad_text(tmp_path, text, message):
+    (tmp_path / "file").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        ptree.read_table(tmp_path / "file")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: ptree.Table({"a": [1], "b": [1, 2]}), ValueError, "'b' has 2 rows"),
+        (lambda: ptree.Table({"a": [1, "x"]}), TypeError, "column 'a'"),
+        (lambda: ptree.Table([1, 2]), TypeError, "a Table takes"),
+        (lambda: TABLE["blue"], KeyError, "no column 'blue' among class"),
+        (lambda: TABLE["class"].sum(), TypeError, "category"),
+        (lambda: TABLE["class"] == 1, TypeError, "cannot be compared with 1"),
+        (lambda: TABLE["class"] == TABLE["red"], TypeError, "cannot be compared"),
+        (lambda: TABLE["red"].quantile(50), ValueError, "from 0 to 1"),
+        (lambda: TABLE.rows(ptree.PTree.full(3)), ValueError, "unequal size"),
+        (lambda: TABLE.where("red > 1 & red < 3"), ValueError, "cannot read the condition"),
+        (lambda: TABLE.where("class == crop"), ValueError, "no column 'crop'"),
+    ],
+)
+def test_bad_input(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.head(500).write_csv("table.csv")
+    return lambda command: (main(shlex.split(command)), *capsys.readouterr())
+
+
+def test_the_commands(run):
+    frame = FRAME.head(500).filter(pl.col("red") > 100, "wet")
+    assert run("build table.csv -o trees")[:2] == (0, "")
+    info = json.loads(run("info trees --format json")[1])
+    assert [(row["type"], row["slices"]) for row in info[:3]] == [
+        ("category", 2),
+        ("boolean", 1),
+        ("integer", 8),
+    ]
+    query = "query trees --where 'red > 100' --where wet --format json"
+    (found,) = json.loads(run(f"{query} --sum red --quantile red 0.25 --max day")[1])
+    expected = (
+        len(frame),
+        frame["red"].sum(),
+        str(frame["day"].max()),
+        frame["red"].quantile(0.25, "linear"),
+    )
+    assert tuple(found.values()) == expected
+    groups = (
+        frame.drop_nulls("class")
+        .group_by("class")
+        .agg(count=pl.len(), **{"max red": pl.max("red")})
+    )
+    assert (
+        json.loads(run(f"{query} --group-by class --max red")[1]) == groups.sort("class").to_dicts()
+    )
+    assert len(json.loads(run(f"{query} --rows")[1])) == len(frame)
+    assert "compression" in run("info table.csv")[1]
+    status, out, err = run("query trees --mean blue")
+    assert (status, out, err.startswith("Error: no column 'blue'")) == (1, "", True)
