@@ -125,12 +125,12 @@ cdef class PTree:
     def from_bools(bools):
         """A tree with a row for each of `bools`, which are booleans or 0 and 1."""
         bools = as_vector(bools, "bools")
+        size = check_size(len(bools))
         if bools.size and bools.dtype != bool:
             if bools.dtype.kind not in "iu":
                 raise TypeError(f"bools must be booleans, or 0 and 1, not {bools.dtype}")
             if bools.min() < 0 or bools.max() > 1:
                 raise ValueError("bools must be booleans, or 0 and 1; for rows use from_indices")
-        size = check_size(len(bools))
         return from_bytes(np.packbits(bools.astype(bool, copy=False), bitorder="little"), size)
 
     @staticmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
@@ -17,7 +18,9 @@ from ptree.arrays import Array, check_size, check_whole
 from ptree.codings import Categories, Coding, Floats, Numbers, code_numbers
 from ptree.grid import Grid, as_numbers, encode
 from ptree.labels import MISSING, code_labels
+from ptree.memory import check_room
 from ptree.storage import PathLike
+from ptree.tasks import abandonable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,11 +54,16 @@ class Column:
     coding: Coding
 
     def __init__(self, values: ArrayLike, present: ArrayLike | PTree | None = None) -> None:
+        size = check_size(operator.length_hint(values))
+        check_room(2 * size, f"a column of {size:,} rows")
+        abandonable(size, self._build, values, present)
+
+    def _build(self, values: ArrayLike, present: ArrayLike | PTree | None) -> None:
         labeled = code_labels(values)
         array, missing = (
             (labeled[1], labeled[1] == MISSING) if labeled else as_numbers(values, "values")
         )
-        size = check_size(len(array))
+        size = len(array)
         self.present = PTree.full(size) if missing is None else PTree.from_bools(~missing)
         if present is not None:
             given = present if isinstance(present, PTree) else PTree.from_bools(present)

@@ -17,12 +17,14 @@ from ptree._forest import Values
 from ptree.arrays import Array, as_vector, check_whole
 from ptree.column import Column, Sums
 from ptree.columns import ColumnSet
+from ptree.memory import check_room
 from ptree.plan import Method, Planner, Strip
 from ptree.reducer import Reducer, SumTable
 from ptree.tasks import Progress, run_all
 from ptree.walk import Walker
 
 _MAX_VALUE = 2**46
+_CELL_BYTES = 6 * (16 + 16)  # of a table, while it is made
 
 
 class PairSums:
@@ -81,6 +83,8 @@ class PairSums:
         walked, back = np.unique(asked, return_inverse=True)
         slots = np.zeros(len(ranks), np.int32)
         slots[walked] = np.arange(len(walked))
+        cells = max(len(asked), len(walked)) * len(ranks)
+        check_room(_CELL_BYTES * cells, f"the sums of {cells:,} pairs")
         table = SumTable(slots, len(walked))
         self.reduce(table, walked, threads=threads, method=method)
         return Sums(*(sums[np.ix_(back, ranks)] for sums in table.sums()))

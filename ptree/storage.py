@@ -17,11 +17,13 @@ from typing import Any
 import numpy as np
 
 from ptree.arrays import CACHE_LINE, Array
+from ptree.tasks import abandonable, chunks
 
 MAGIC = b"\x89PTREE\r\n"
 VERSION = 1
 _PREAMBLE = struct.Struct("<8sII")  # magic, version, header length
 _CHECKSUM = struct.Struct("<I")
+_PIECE = 1 << 24  # bytes between two chances for Ctrl-C
 
 PathLike = str | os.PathLike[str]
 Builder = Callable[[dict[str, Any], dict[str, Array]], Any]
@@ -37,7 +39,8 @@ def write(path: PathLike, kind: str, facts: Mapping[str, Any], arrays: Mapping[s
     with replacing(path) as temporary, open(temporary, "wb") as file:
         checksum = 0
         for section in sections:
-            for piece in (section, bytes(-len(section) % CACHE_LINE)):
+            pieces = (section[chunk] for chunk in chunks(len(section), _PIECE))
+            for piece in (*pieces, bytes(-len(section) % CACHE_LINE)):
                 file.write(piece)
                 checksum = zlib.crc32(piece, checksum)
         file.write(_CHECKSUM.pack(checksum))
@@ -55,8 +58,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         mode = (target if target.exists() else temporary).stat().st_mode & 0o777
         temporary.chmod(mode | 0o600)  # a private file stays private
         yield temporary
-        with open(temporary, "rb") as file:
-            os.fsync(file.fileno())
+        abandonable(temporary.stat().st_size // 8, _sync, temporary)
         temporary.chmod(mode)
         os.replace(temporary, target)
     except OSError as error:
@@ -65,6 +67,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
 
 
 def is_stored(path: PathLike) -> bool:
@@ -91,7 +98,10 @@ def load(path: PathLike, builders: Mapping[str, Builder]) -> Any:
     if version > VERSION:
         raise ValueError(f"{path} has format version {version}: upgrade ptree-cf to read it")
     body = memoryview(mapped)[: -_CHECKSUM.size]
-    if (zlib.crc32(body),) != _CHECKSUM.unpack_from(mapped, len(body)):
+    checksum = 0
+    for chunk in chunks(len(body), _PIECE):
+        checksum = zlib.crc32(body[chunk], checksum)
+    if (checksum,) != _CHECKSUM.unpack_from(mapped, len(body)):
         raise ValueError(f"{path} is damaged: it is cut short or altered, as its checksum shows")
 
     try:

@@ -5,11 +5,12 @@ them, so Ctrl-C is seen between tasks and a forked child inherits no pool.
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,8 @@ Listener = Callable[[str, float], None]
 CHUNK = 1 << 18  # elements that NumPy can pass over several times while they stay in cache
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_LONG = 1 << 21  # elements, over which some single calls of NumPy take a tenth of a second
 
 
 @contextmanager
@@ -72,13 +75,13 @@ def run(
     """Yield the result of each task, in order. A single task runs inline."""
     workers = min(thread_count(threads), len(tasks)) if len(tasks) > 1 else 1
     if workers == 1:
-        yield from map(work, tasks)
+        yield from _unless_abandoned(map(work, tasks))
         return
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(workers)
     try:
-        yield from pool.map(work, tasks)
+        yield from _unless_abandoned(pool.map(work, tasks))
     except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C need not wait for a slow task
         raise
@@ -89,6 +92,41 @@ def run_all(
     work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None
 ) -> list[Result]:
     return list(run(work, tasks, threads))
+
+
+def abandonable(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
+    """`work(*arguments)`, which changes nothing outside, on data of this `size`.
+
+    Python sees Ctrl-C only between two calls of a library, and one on much data can take seconds.
+    So long work has a thread of its own, which is left to stop at its next task.
+    """
+    if size < _LONG or threading.current_thread() is not threading.main_thread():
+        return work(*arguments)
+    from concurrent.futures import Future
+
+    outcome: Future[Result] = Future()
+    abandoned = threading.Event()
+
+    def settle() -> None:
+        _abandoned.set(abandoned)
+        try:
+            outcome.set_result(work(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[settle], daemon=True).start()
+    try:
+        return outcome.result()
+    finally:
+        abandoned.set()
+
+
+def _unless_abandoned(results: Iterator[Result]) -> Iterator[Result]:
+    abandoned = _abandoned.get()
+    for result in results:
+        if abandoned is not None and abandoned.is_set():
+            raise KeyboardInterrupt
+        yield result
 
 
 def chunks(stop: int, size: int = CHUNK, start: int = 0) -> list[slice]:

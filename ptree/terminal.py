@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
 encoding_flag = click.option(
     "--encoding", default="utf-8", show_default=True, help="Of text files."
 )

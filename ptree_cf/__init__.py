@@ -13,7 +13,7 @@ from ptree_cf.popular import Popular
 from ptree_cf.ratings import Ratings
 from ptree_cf.reading import read_ratings
 from ptree_cf.slope_one import SlopeOne
-from ptree_cf.splits import split
+from ptree_cf.splits import split, split_probe
 from ptree_cf.svd import SVD
 from ptree_cf.titles import read_items
 from ptree_cf.tuning import tune
@@ -37,5 +37,6 @@ __all__ = [
     "read_items",
     "read_ratings",
     "split",
+    "split_probe",
     "tune",
 ]

@@ -16,6 +16,7 @@ from ptree_cf._kernels cimport KEY_SLACK, break_ties, kernels
 import numpy as np
 
 from ptree.arrays import starts_of
+from ptree.memory import check_room
 from ptree.tasks import chunks, run_all
 
 cdef enum:
@@ -54,6 +55,7 @@ cdef void find_places(Neighbor* neighbors, int64_t count, int64_t* places) noexc
 cdef class Nearest:
     def __init__(self, slots, int64_t lists, int64_t n):
         self.slots, self.n, self.room = slots, n, n + n // 2 + 16
+        check_room(12 * lists * (self.room + n), f"the {n:,} nearest of each of {lists:,}")
         cdef int32_t[::1] neighbors = np.empty(3 * lists * self.room, np.int32)
         cdef int32_t[::1] shelves = np.zeros(2 * lists, np.int32)
         cdef int32_t[::1] floors = np.ones(lists, np.int32)

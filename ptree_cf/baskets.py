@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ptree.storage import PathLike
 from ptree.text.baskets import parse_baskets, split_baskets
-from ptree.text.source import blaming, read_text
+from ptree.text.source import reading
 from ptree_cf.ratings import Ratings
 
 
@@ -20,7 +20,6 @@ def read_baskets(
     By default the separator is whichever of tab, semicolon, comma, bar, `::` and spaces most lines
     have between their items.
     """
-    text = read_text(path, encoding)
-    with blaming(path):
-        _, baskets = split_baskets(text, separator)
+    with reading(path, encoding) as text:
+        _, baskets = split_baskets(text.whole(), separator)
         return Ratings(*parse_baskets(baskets, None if like is None else like.id_types[1]))

@@ -17,6 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ptree.memory import check_room
+
 __all__ = ["Generated", "long_tail", "netflix_like"]
 
 _Floats = NDArray[np.float64]
@@ -45,6 +47,7 @@ _USER_BIAS, _ITEM_BIAS, _TASTE, _NOISE = 0.4, 0.4, 0.65, 0.55
 _TASTES = 4
 
 _BLOCK = 1 << 19  # ratings made at a time, which keeps the temporaries small
+_ID_BYTES, _RATING_BYTES = 100, 17
 _MAX_IDS = 1 << 30  # so that a user, an item and the stars pack into one int64
 
 
@@ -109,6 +112,7 @@ def _check_shape(users: int, items: int, seed: int) -> None:
     _check_integer("users", users, 1, _MAX_IDS)
     _check_integer("items", items, 1, _MAX_IDS)
     _check_integer("seed", seed, 0)
+    check_room(_ID_BYTES * (users + items), f"{users:,} users and {items:,} items")
 
 
 def _normal_scores(size: int) -> _Floats:
@@ -161,6 +165,7 @@ def _pairs(
 
 
 def _generate(activity: _Floats, popularity: _Floats, seed: int) -> Generated:
+    check_room(_RATING_BYTES * activity.sum(), f"{activity.sum():,.0f} ratings")
     rng = np.random.default_rng(seed)
     activity, popularity = rng.permutation(activity), rng.permutation(popularity)
     user_bias = rng.normal(0, _USER_BIAS, len(activity))

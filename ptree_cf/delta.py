@@ -57,14 +57,8 @@ class Delta:
         if base.times is not None and added.times is not None:
             is_stored = (users < base.columns.size) & (items < len(base.columns))
             early = np.flatnonzero(is_stored & (added.times < base.times.max()))
-            for item in np.unique(items[early]):
-                mine, (raters, _) = (
-                    early[items[early] == item],
-                    base.columns.codes(slice(item, item + 1)),
-                )
-                at = raters.searchsorted(users[mine]).clip(max=len(raters) - 1)
-                times = base.times[base.columns.starts[item] + at]
-                kept[mine] = (raters[at] != users[mine]) | (times <= added.times[mine])
+            at = base.positions(users[early], items[early])
+            kept[early] = (at == UNKNOWN) | (base.times[at] <= added.times[early])
         return users[kept], items[kept], codes[kept]
 
     def _merge(self, new_owners: Array, new_ranks: Array, new_codes: Array) -> None:

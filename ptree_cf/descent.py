@@ -11,6 +11,7 @@ import numpy as np
 
 from ptree import ColumnSet
 from ptree.arrays import Array
+from ptree.memory import check_room
 from ptree.tasks import Progress, chunks, run_all
 from ptree_cf._sgd import Blocks
 from ptree_cf.effects import PRIOR_COUNT
@@ -111,6 +112,9 @@ class Descent:
     ) -> None:
         self._settings, self._noise = settings, 1.0
         self._count, self._rate = int(columns.starts[-1]), settings.learning_rate or _RATE
+        rows = columns.size + len(columns)
+        needed = 8 * rows * settings.factors + 12 * self._count
+        check_room(needed, f"{settings.factors:,} factors for {rows:,} users and items")
         # RandomState gives the same numbers in every NumPy release.
         self._random = np.random.RandomState(settings.seed)
         histories, self._mean, self._spread = standardized(Histories.of(columns, threads), threads)

@@ -1,12 +1,9 @@
 """Memory budgets."""
 
-import resource
-from pathlib import Path
-
+from ptree.memory import free_bytes
 from ptree_cf._options import check_number
 
-_SHARE = 0.25
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_USUAL_SHARE, _MOST_SHARE = 0.25, 0.8  # of what is free
 
 
 def check_memory(memory: float | None) -> int | None:
@@ -15,20 +12,5 @@ def check_memory(memory: float | None) -> int | None:
 
 def budget(memory: int | None, shares: int = 1) -> int:
     """One of equal `shares` of a model's `memory`, or of the default."""
-    return (_default_budget() if memory is None else memory) // shares
-
-
-def _default_budget() -> int:
-    """A share of what is free, within the limits of the process and of its container."""
-    import psutil
-
-    free = [psutil.virtual_memory().available]
-    used = psutil.Process().memory_info()
-    for kind in resource.RLIMIT_AS, resource.RLIMIT_DATA:
-        limit, _ = resource.getrlimit(kind)
-        if limit != resource.RLIM_INFINITY:
-            free.append(limit - used.vms)
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.exists() and (text := path.read_text().strip()).isdigit():
-            free.append(int(text) - used.rss)
-    return max(0, int(_SHARE * min(free)))
+    free = free_bytes()
+    return int(_USUAL_SHARE * free if memory is None else min(memory, _MOST_SHARE * free)) // shares

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 
 from ptree.arrays import Array, check_whole
+from ptree.memory import check_room
 from ptree.storage import PathLike
 from ptree_cf._choosing import HistoryReader
 from ptree_cf._options import check_choice, check_flag
@@ -17,7 +18,7 @@ from ptree_cf.explanations import Explanation
 from ptree_cf.histories import Histories, Newcomer
 from ptree_cf.ids import UNKNOWN, as_ids, is_one_id
 from ptree_cf.predictions import Estimates, Queries, details_table, paired_ids
-from ptree_cf.ranking import Choices, Request, as_table, denied_ranks
+from ptree_cf.ranking import ROW_BYTES, Choices, Request, as_table, denied_ranks
 from ptree_cf.ratings import Catalog, Ratings, check_ratings
 from ptree_cf.revision import Revision
 
@@ -133,10 +134,13 @@ class Model(ABC):
             user_ids, places = ratings.users, np.arange(len(ratings.users), dtype=np.int32)
         else:
             user_ids, places = ratings.user_ids.distinct(users)
+        length = min(check_whole(n, "n", 1), len(ratings.items))
+        if len(places) > 1:
+            check_room(ROW_BYTES * length * len(places), f"{len(places):,} lists of {length:,}")
         request = Request(
             ratings.columns,
             model._history_reader(),
-            min(check_whole(n, "n", 1), len(ratings.items)),
+            length,
             denied_ranks(ratings, allow, deny),
             check_flag(include_seen, "include_seen"),
             self.threads,

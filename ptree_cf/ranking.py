@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 FEWEST_RATERS = 2
+ROW_BYTES = 80  # of a table of lists, while it is made
 _FEW_USERS, _TASK_USERS = 16, 512
 _BLOCK_SCORES = 1 << 20  # that are held at once
 

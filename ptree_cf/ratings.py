@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, Protocol, Self, get_args
 
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike
 from ptree import Column, ColumnSet, count_all, storage
 from ptree.arrays import Array
 from ptree.grid import as_numbers, encode
+from ptree.memory import check_room
+from ptree.tasks import CHUNK, abandonable, balanced
 from ptree_cf._cells import Duplicates, settle, sort_cells
 from ptree_cf._layout import match_columns
 from ptree_cf._options import check_choice
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 DECIMALS = 6
+_BUILDING_BYTES = 24  # a rating, beside the input
 
 
 class Catalog(Protocol):
@@ -58,6 +62,13 @@ class Ratings:
         duplicates: Duplicates | None = None,
     ) -> None:
         check_choice(duplicates, "duplicates", (None, *get_args(Duplicates)))
+        count = operator.length_hint(users)
+        check_room(_BUILDING_BYTES * count, f"{count:,} ratings")
+        abandonable(count, self._build, users, items, values, times, duplicates)
+
+    def _build(
+        self, users: Any, items: Any, values: Any, times: Any, duplicates: Duplicates | None
+    ) -> None:
         self.user_ids, rows = Ids.encode(users, "user")
         self.item_ids, columns = Ids.encode(items, "item")
         self.is_purchase_log = values is None
@@ -206,16 +217,32 @@ class Ratings:
 
     def cells(self) -> tuple[Array, Array, Array]:
         """For each rating, by item and then user: its places in `users` and `items`, and value."""
-        rows, values = self.columns.entries()
+        rows, values = abandonable(len(self), self.columns.entries)
         items = np.arange(len(self.columns), dtype=np.int32).repeat(self.columns.counts)
         return rows.view(np.int32), items, values
 
     def values_at(self, users: Array, items: Array) -> Array:
         """The ratings at these places, or NaN."""
-        (rows, columns, values), size = self.cells(), np.int64(len(self.users))
-        cells, asked = columns * size + rows, items * size + users
-        at = cells.searchsorted(asked).clip(max=len(cells) - 1)
-        return np.where((cells[at] == asked) & (users != UNKNOWN), values[at], np.nan)
+        at = self.positions(users, items)
+        return np.where(
+            at == UNKNOWN, np.nan, self.columns.grid.values(self.columns.codes()[1][at])
+        )
+
+    def positions(self, users: Array, items: Array) -> Array:
+        """Where the ratings at these places are among `cells`, or UNKNOWN."""
+        columns, size = self.columns, np.int64(len(self.users))
+        asked = np.where(users == UNKNOWN, UNKNOWN, items * size + users)
+        order, found = asked.argsort(), np.full(len(asked), UNKNOWN, np.int64)
+        rising = asked[order]
+        for part in balanced(columns.counts, CHUNK):
+            own = slice(*rising.searchsorted([part.start * size, part.stop * size]))
+            if own.start < own.stop:
+                cells = (np.arange(part.start, part.stop) * size).repeat(columns.counts[part])
+                cells += columns.codes(part)[0]
+                at = cells.searchsorted(rising[own]).clip(max=len(cells) - 1)
+                is_there = cells[at] == rising[own]
+                found[order[own][is_there]] = columns.starts[part.start] + at[is_there]
+        return found
 
     def _divide(self, kept: Array, held: Array) -> tuple[Ratings, Ratings]:
         """The ratings that each mask marks. The masks are in the order of `cells`."""
@@ -230,7 +257,7 @@ class Ratings:
             ratings = None if self.is_purchase_log else values
             return Ratings._at_places(self.user_ids, self.item_ids, users, items, ratings, times)
 
-        return select(kept), select(held)
+        return abandonable(len(self), lambda: (select(kept), select(held)))
 
     def to_frame(self) -> pl.DataFrame:
         """Columns user, item, and rating and time if there are any; sorted by item, then user."""

@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from ptree.arrays import Array
+from ptree.tasks import Progress
 from ptree.text.rows import Dialect, parse, refuse, typed_ids
-from ptree.text.source import blaming, read_text
+from ptree.text.source import Source, Text, blaming, files_in, is_parquet, name_of, reading
+from ptree.text.tables import read_parquet
+from ptree_cf import netflix
 from ptree_cf._cells import Duplicates
-from ptree_cf._layout import Column, Layout, find_layout
+from ptree_cf._layout import Column, Layout, Options, find_layout, match_columns
 from ptree_cf._times import RULE, parse_times
 from ptree_cf.ratings import Ratings
 
 if TYPE_CHECKING:
     import polars as pl
+
+IdTypes = Sequence[type | None]
+
+_FILE_NAMES = "ratings.csv", "ratings.dat", "u.data", "mv_*.txt", "combined_data_*.txt", "*.parquet"
 
 
 def read_ratings(
@@ -37,7 +46,8 @@ def read_ratings(
     table = read_table(
         path, user=user, item=item, rating=rating, time=time, id_types=id_types, encoding=encoding
     )
-    return Ratings.from_frame(table, duplicates=duplicates)
+    with blaming(path):
+        return Ratings.from_frame(table, duplicates=duplicates)
 
 
 def read_table(
@@ -52,6 +62,9 @@ def read_table(
 ) -> pl.DataFrame:
     """Return a file's rows in order: user, item and, where it has them, rating and time.
 
+    `path` is delimited text or the Netflix Prize's, which may be gzipped; Parquet; a folder or a
+    zip archive of MovieLens, the Netflix Prize or Parquet; or "-" for standard input.
+
     Each column option is a header name or a position from 1; `rating=False` and `time=False`
     leave that column out. `id_types`, such as `(int, str)`, forces the user and item id types.
     Rows with an empty rating are left out with a warning; any other bad row is a ValueError.
@@ -59,33 +72,87 @@ def read_table(
 
     if id_types is not None and [kind in (int, str) for kind in id_types] != [True, True]:
         raise TypeError(f"id_types must be a pair of int or str, not {id_types!r}")
-    text = read_text(path, encoding)
+    options = {"user": user, "item": item, "rating": rating, "time": time}
+    types = id_types or (None, None)
+    with files_in(path, _FILE_NAMES) as sources:
+        if is_parquet(sources[0]):
+            return _read_parquet(path, sources, options, types)
+        blocks: list[dict[str, Array]] = []
+        progress = Progress("reading", len(sources))
+        for source in sources:
+            with reading(source, encoding) as text:
+                if len(sources) == 1 and not netflix.is_netflix(text):
+                    return _read_delimited(source, text, options, types)
+                if not netflix.is_netflix(text):
+                    raise ValueError("it does not start with a line MOVIE:")
+                blocks += netflix.parse(text)
+            progress.advance(1)
     with blaming(path):
-        layout = find_layout(text, {"user": user, "item": item, "rating": rating, "time": time})
-        kinds = {
-            index: float if role == "rating" else int for role, index in layout.columns.items()
-        }
-        rows = parse(
-            text, Dialect(layout.separator, layout.width, layout.first, kinds), layout.columns
-        )
-        del text
-        table = _convert(rows, layout, id_types or (None, None))
-    if unrated := len(rows) - len(table):
-        line = rows["line"].filter(rows["rating"].is_null())[0]
-        message = f"left out {unrated:,} of {len(rows):,} rows with an empty rating"
-        warnings.warn(f"{path}: {message}, first at line {line}", stacklevel=2)
-    return table
+        return _from_netflix(netflix.as_frame(blocks), options, types)
 
 
-def _convert(
-    rows: pl.DataFrame, layout: Layout, id_types: tuple[type | None, type | None]
+def _read_delimited(source: Source, text: Text, options: Options, types: IdTypes) -> pl.DataFrame:
+    layout = find_layout(text.head, options)
+    kinds = {index: "f" if role == "rating" else "i" for role, index in layout.columns.items()}
+    if "time" in layout.columns and "-" in layout.first.fields[layout.columns["time"]]:
+        kinds[layout.columns["time"]] = "d"
+    rows = parse(text, Dialect(layout.separator, layout.width, layout.first, kinds), layout.columns)
+    _refuse_summaries(rows, layout)
+    # An empty column is what a separator at the end of each row leaves.
+    for role in ("time",) if layout.header else ("time", "rating"):
+        if role in rows and rows[role].is_null().all():
+            rows = rows.drop(role)
+    return _convert(source, rows, types)
+
+
+def _read_parquet(
+    path: Source, sources: list[Source], options: Options, types: IdTypes
 ) -> pl.DataFrame:
-    """Check the fields and give them their types."""
+    """Its columns keep their types. A "line" is then a row, counted through the files."""
     import polars as pl
 
-    for role in ("user", "item"):
-        refuse(rows, role, rows[role].is_null(), f"the {role} id is missing")
-    # A second header or a row of totals would pass for ids, and turn integer ids into text.
+    frames = [read_parquet(source) for source in sources]
+    with blaming(path):
+        parts = [
+            each.select(
+                **{
+                    role: pl.col(f"^{re.escape(name)}$")
+                    for role, name in match_columns(each.columns, **options).items()
+                }
+            )
+            for each in frames
+        ]
+        if any(part.schema != parts[0].schema for part in parts):
+            raise ValueError("the files do not have the same columns and types")
+        rows = pl.concat(parts).with_row_index("line", 1)
+        rows = rows.with_columns(
+            pl.col(pl.Categorical, pl.Enum).cast(pl.String),
+            pl.col(pl.Float32, pl.Float64).fill_nan(None),
+        )
+        for role in "user", "item":
+            if not rows[role].dtype.is_integer() and rows[role].dtype != pl.String:
+                raise ValueError(f"{role} ids must be integers or strings, not {rows[role].dtype}")
+        declared = (int if rows[role].dtype.is_integer() else str for role in ("user", "item"))
+        return _convert(
+            path, rows, [kind or own for kind, own in zip(types, declared, strict=True)]
+        )
+
+
+def _from_netflix(table: pl.DataFrame, options: Options, types: IdTypes) -> pl.DataFrame:
+    import polars as pl
+
+    for role, option in options.items():
+        if option not in (None, False):
+            raise ValueError(f"this is in the Netflix Prize's format, which takes no {role}=")
+    as_text = (role for role, kind in zip(("user", "item"), types, strict=True) if kind is str)
+    table = table.with_columns(pl.col(role).cast(pl.String) for role in as_text)
+    return table.drop([role for role in ("rating", "time") if options[role] is False], strict=False)
+
+
+def _refuse_summaries(rows: pl.DataFrame, layout: Layout) -> None:
+    """A second header or a row of totals would pass for ids, and turn integer ids into text."""
+    import polars as pl
+
     user, item = rows["user"], rows["item"]
     if layout.header and user.dtype == item.dtype == pl.String:
         names = [layout.header[layout.columns[role]] for role in ("user", "item")]
@@ -94,27 +161,39 @@ def _convert(
         total = re.fullmatch("(?i)(grand )?totals?:?", str(ids[-1]))
         if total and ids.cast(pl.Int64, strict=False).null_count() == 1:
             raise ValueError(f"line {rows['line'][-1]} is a row of totals: remove it")
-    # An empty column is what a separator at the end of each row leaves.
-    for role in ("time",) if layout.header else ("time", "rating"):
-        if role in rows and rows[role].is_null().all():
-            rows = rows.drop(role)
+
+
+def _convert(source: Source, rows: pl.DataFrame, types: IdTypes) -> pl.DataFrame:
+    """Check the fields and give them their types."""
+    for role in ("user", "item"):
+        refuse(rows, role, rows[role].is_null(), f"the {role} id is missing")
+    table = rows
     if "rating" in rows:
         if rows["rating"].has_nulls():
-            rows = rows.drop_nulls("rating")
-        if rows.is_empty():
+            table = rows.drop_nulls("rating")
+        if table.is_empty():
             raise ValueError("every rating is empty: pass rating=False to read a purchase log")
-        rows = rows.with_columns(_ratings(rows))
+        table = table.with_columns(_ratings(table))
     if "time" in rows:
-        rows = rows.with_columns(_times(rows))
-    return rows.with_columns(
-        typed_ids(rows, "user", id_types[0]), typed_ids(rows, "item", id_types[1])
-    ).drop("line")
+        table = table.with_columns(_times(table))
+    table = table.with_columns(
+        typed_ids(table, "user", types[0]), typed_ids(table, "item", types[1])
+    )
+    if unrated := len(rows) - len(table):
+        line = rows["line"].filter(rows["rating"].is_null())[0]
+        message = f"left out {unrated:,} of {len(rows):,} rows with an empty rating"
+        warnings.warn(f"{name_of(source)}: {message}, first at line {line}", stacklevel=4)
+    return table.drop("line")
 
 
 def _ratings(rows: pl.DataFrame) -> pl.Series:
     import polars as pl
 
-    text = rows["rating"]  # or numbers already, which pass straight through
+    text = rows["rating"]  # or numbers already
+    if text.dtype == pl.Float32:
+        text = text.cast(pl.String)  # so that 0.1 stays 0.1
+    if not (text.dtype.is_numeric() or text.dtype in (pl.String, pl.Boolean)):
+        raise ValueError(f"ratings must be numbers, not {text.dtype}")
     values = text.cast(pl.Float64, strict=False)
     if values.has_nulls():
         unclear = text.str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}$")

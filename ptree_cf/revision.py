@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ptree.arrays import Array
+from ptree.tasks import abandonable
 from ptree_cf.ids import UNKNOWN, Ids
 from ptree_cf.ratings import Ratings, check_ratings
 
@@ -44,6 +45,9 @@ class Revision:
     @cached_property
     def ratings(self) -> Ratings:
         """The ratings afterwards."""
+        return abandonable(len(self.base), self._merge)
+
+    def _merge(self) -> Ratings:
         base, added = self.base, self.added
         user_ids, item_ids = base.user_ids, base.item_ids
         if added is not None:

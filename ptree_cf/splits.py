@@ -1,5 +1,6 @@
 """Holding ratings out. Row order plays no part, and nothing of a test part reaches training."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Literal, get_args
 
@@ -7,9 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptree.arrays import Array, check_whole, starts_of
+from ptree.storage import PathLike
+from ptree.tasks import abandonable
 from ptree_cf._cells import sort_cells
 from ptree_cf._options import check_choice, check_number, check_seed
+from ptree_cf.ids import UNKNOWN, as_ids
 from ptree_cf.ratings import Ratings, check_ratings
+from ptree_cf.reading import read_table
 
 By = Literal["random", "user", "time"]
 Split = tuple[Ratings, Ratings]
@@ -24,14 +29,35 @@ def split(ratings: Ratings, test: float = 0.2, by: By = "random", seed: int = 0)
     _check(ratings, by)
     if not 0 < check_number(test, "test") < 1:
         raise ValueError(f"test is the share held out, between 0 and 1, not {test}")
+    held = abandonable(len(ratings), _held, ratings, test, by, seed)
+    return ratings._divide(~held, held)
+
+
+def _held(ratings: Ratings, test: float, by: By, seed: int) -> Array:
     count = round(test * len(ratings))
     if by == "time":
-        held = _periods(ratings, [len(ratings) - count]) == 1
+        is_held = _periods(ratings, [len(ratings) - count]) == 1
     elif by == "user":
         turns, counts = _turns(ratings, seed)
-        held = turns < np.minimum(np.rint(test * counts), counts - 1)
+        is_held = turns < np.minimum(np.rint(test * counts), counts - 1)
     else:
-        held = _deal(_draws(ratings, seed), [min(count, len(ratings) - 1)]) == 0
+        is_held = _deal(_draws(ratings, seed), [min(count, len(ratings) - 1)]) == 0
+    return np.asarray(is_held)
+
+
+def split_probe(ratings: Ratings, path: PathLike, *, encoding: str = "utf-8") -> Split:
+    """The ratings without those of the pairs in a file, such as Netflix's probe.txt; and those."""
+    check_ratings(ratings)
+    pairs = read_table(path, rating=False, time=False, id_types=ratings.id_types, encoding=encoding)
+    users, items = (as_ids(pairs[role], role) for role in ("user", "item"))
+    at = ratings.positions(ratings.user_ids.find(users), ratings.item_ids.find(items))
+    if absent := np.count_nonzero(at == UNKNOWN):
+        message = f"{path}: {absent:,} of its {len(at):,} pairs are not among the ratings"
+        if absent == len(at):
+            raise ValueError(message)
+        warnings.warn(f"{message}, so they are left out", stacklevel=2)
+    held = np.zeros(len(ratings), bool)
+    held[at[at != UNKNOWN]] = True
     return ratings._divide(~held, held)
 
 
@@ -46,15 +72,19 @@ def folds_of(ratings: Ratings, folds: int, seed: int = 0, by: By = "random") -> 
     count = len(ratings)
     if check_whole(folds, "folds", 2) > count:
         raise ValueError(f"{count} ratings are too few for {folds} folds")
+    fold_of = abandonable(count, _folds, ratings, folds, seed, by)
     if by == "time":
-        periods = _periods(ratings, count * np.arange(1, folds + 1) // (folds + 1))
-        return (ratings._divide(periods <= fold, periods == fold + 1) for fold in range(folds))
+        return (ratings._divide(fold_of <= fold, fold_of == fold + 1) for fold in range(folds))
+    return (ratings._divide(fold_of != fold, fold_of == fold) for fold in range(folds))
+
+
+def _folds(ratings: Ratings, folds: int, seed: int, by: By) -> Array:
+    if by == "time":
+        return _periods(ratings, len(ratings) * np.arange(1, folds + 1) // (folds + 1))
     if by == "user":
         turns, counts = _turns(ratings, seed)
-        fold_of = np.where(counts > 1, (turns + ratings.cells()[0]) % folds, folds)
-    else:
-        fold_of = _deal(_draws(ratings, seed), count * np.arange(1, folds) // folds)
-    return (ratings._divide(fold_of != fold, fold_of == fold) for fold in range(folds))
+        return np.where(counts > 1, (turns + ratings.cells()[0]) % folds, folds)
+    return _deal(_draws(ratings, seed), len(ratings) * np.arange(1, folds) // folds)
 
 
 def _check(ratings: Ratings, by: By) -> None:

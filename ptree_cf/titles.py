@@ -7,8 +7,8 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from ptree.storage import PathLike
-from ptree.text.rows import MARKS, Row, split_rows, typed_ids
-from ptree.text.source import read_text
+from ptree.text.rows import MARKS, Row, refuse, split_rows, typed_ids
+from ptree.text.source import files_in, reading
 from ptree_cf._layout import find_column
 from ptree_cf.ratings import Ratings
 
@@ -16,37 +16,34 @@ if TYPE_CHECKING:
     import polars as pl
 
 _SAMPLE_ROWS = 200
+_FILE_NAMES = "movies.csv", "movies.dat", "u.item", "movie_titles.txt", "movie_titles.csv"
+_LATIN_1 = r"(u\.item|movie_titles\.\w+|ml-1m/movies\.dat)(\.gz)?$"  # as they are published
 
 
 def read_items(
-    path: PathLike, *, like: Ratings | None = None, encoding: str = "utf-8"
+    path: PathLike, *, like: Ratings | None = None, encoding: str | None = None
 ) -> pl.DataFrame:
     """The columns item and title, and the file's others. `SVD(item_features=...)` takes the result.
 
-    Without a header, the id is first, then perhaps a year, then the title.
-    With `like`, the ids take its type.
+    `path` may be the folder or the archive of MovieLens or the Netflix Prize. Without a header,
+    the id is first, then perhaps a year, then the title. With `like`, the ids take its type.
     """
+    with files_in(path, _FILE_NAMES) as (source, *_):
+        is_latin = re.search(_LATIN_1, str(source).lower())
+        with reading(source, encoding or ("latin-1" if is_latin else "utf-8")) as text:
+            return _parse(text.whole(), None if like is None else like.id_types[1])
+
+
+def _parse(text: str, id_type: type | None) -> pl.DataFrame:
     import polars as pl
 
-    text = read_text(path, encoding)
-    separator = _separator(text)
-    try:
-        names, rows = _table(list(split_rows(text, separator)), separator)
-        cells = [(row.line, *(field or None for field in row.fields[: len(names)])) for row in rows]
-        table = pl.DataFrame(
-            cells, {"line": pl.Int64, **dict.fromkeys(names, pl.String)}, orient="row"
-        )
-        if table["item"].has_nulls():
-            raise ValueError(
-                f"line {table.filter(pl.col('item').is_null())[0, 0]}: the id is missing"
-            )
-        items = typed_ids(table, "item", None if like is None else like.id_types[1])
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    names, rows = _table(text, _separator(text))
+    cells = [(row.line, *(field or None for field in row.fields[: len(names)])) for row in rows]
+    table = pl.DataFrame(cells, {"line": pl.Int64, **dict.fromkeys(names, pl.String)}, orient="row")
+    refuse(table, "item", table["item"].is_null(), "the id is missing")
     others = (table[name] for name in names if name != "item")
-    return pl.DataFrame(
-        [items, *(each if each.name == "title" else _typed(each) for each in others)]
-    )
+    typed = (each if each.name == "title" else _typed(each) for each in others)
+    return pl.DataFrame([typed_ids(table, "item", id_type), *typed])
 
 
 def _separator(text: str) -> str:
@@ -59,8 +56,9 @@ def _separator(text: str) -> str:
     return max(MARKS, key=fit)
 
 
-def _table(rows: list[Row], separator: str) -> tuple[list[str], list[Row]]:
+def _table(text: str, separator: str) -> tuple[list[str], list[Row]]:
     """The columns' names, and the rows below any header."""
+    rows = list(split_rows(text, separator))
     top = next((at for at, row in enumerate(rows) if sum(map(bool, row.fields)) > 1), None)
     if top is None:
         raise ValueError("expected an id and a title on each line")
@@ -73,7 +71,7 @@ def _table(rows: list[Row], separator: str) -> tuple[list[str], list[Row]]:
         rows = [row for at, row in enumerate(rows) if at >= top or row.fields[0].isdecimal()]
         names = _by_position(rows)
         if names[-1] == "title":  # whose commas may have no quotes, as in Netflix's file
-            rows = [_with_last_joined(row, len(names), separator) for row in rows]
+            rows = [_with_rest_of_line(row, len(names), text, separator) for row in rows]
     while names[-1].startswith("column ") and not any(
         any(r.fields[len(names) - 1 :]) for r in rows
     ):
@@ -105,10 +103,12 @@ def _by_position(rows: list[Row]) -> list[str]:
     return [*names[: 1 + has_years], "title", *names[2 + has_years :]]
 
 
-def _with_last_joined(row: Row, width: int, separator: str) -> Row:
-    glue = ", " if separator == "," else separator
+def _with_rest_of_line(row: Row, width: int, text: str, separator: str) -> Row:
+    if not any(row.fields[width:]):
+        return row
+    line = text[row.start : text.index("\n", row.start)]
     return row._replace(
-        fields=[*row.fields[: width - 1], glue.join(filter(None, row.fields[width - 1 :]))]
+        fields=[*row.fields[: width - 1], line.split(separator, width - 1)[-1].strip()]
     )
 
 

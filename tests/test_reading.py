@@ -6,6 +6,7 @@ from datetime import datetime
 import polars as pl
 import pytest
 
+from ptree.text.rows import parse
 from ptree_cf import reading
 from ptree_cf._layout import match_columns
 from ptree_cf.reading import read_ratings, read_table
@@ -16,10 +17,18 @@ BARE = CLEAN.partition("\n")[2]
 EPOCH = 964982703
 
 
-@pytest.fixture(params=["one block", "a block a line"])
+def parse_in_small_blocks(text, dialect, wanted):
+    start = dialect.first.start
+    lines = iter(re.findall("(?:.*\n){1,2}", text.whole()[start:]))
+    return parse(
+        text._replace(blocks=lines), dialect._replace(first=dialect.first._replace(start=0)), wanted
+    )
+
+
+@pytest.fixture(params=["one block", "blocks of two lines"])
 def read(request, tmp_path, monkeypatch):
-    if request.param == "a block a line":
-        monkeypatch.setattr(reading, "_BLOCK", 0)
+    if request.param == "blocks of two lines":
+        monkeypatch.setattr(reading, "parse", parse_in_small_blocks)
 
     def read(text, **options):
         path = tmp_path / "ratings [1]*.csv"

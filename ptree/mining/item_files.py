@@ -6,7 +6,7 @@ from ptree import storage
 from ptree.files import load
 from ptree.mining.items import Form
 from ptree.text.baskets import is_pairs_header, parse_baskets, split_baskets
-from ptree.text.source import blaming, is_parquet, read_text
+from ptree.text.source import Text, is_parquet, reading
 from ptree.text.tables import parse_frame, read_parquet
 
 
@@ -18,15 +18,14 @@ def read_file(
         return read_parquet(path), form
     if storage.is_stored(path):
         return load(path), form
-    text = read_text(path, encoding)
-    with blaming(path):
+    with reading(path, encoding) as text:
         if form in ("pairs", "columns"):
             return parse_frame(
-                text, None if form == "columns" else _has_header(text), separator
+                text, None if form == "columns" else _has_header(text.head), separator
             ), form
-        separator, baskets = split_baskets(text, separator)
+        separator, baskets = split_baskets(whole := text.whole(), separator)
         if form == "auto" and baskets and is_pairs_header(baskets[0][1]):
-            return parse_frame(text, True, separator), "pairs"
+            return parse_frame(Text(whole, iter([whole])), True, separator), "pairs"
         widths = {len(items) for _, items in baskets}
         if form == "auto" and separator != " " and len(widths) == 1 and len(baskets) > 2:
             raise ValueError(

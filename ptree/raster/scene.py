@@ -12,6 +12,7 @@ import numpy as np
 from ptree._tree import PTree
 from ptree.arrays import Array, check_size, check_whole, starts_of
 from ptree.column import Column
+from ptree.memory import check_room
 from ptree.raster import _peano
 from ptree.raster.bands import Bands, creating, nodata_for
 from ptree.storage import PathLike
@@ -131,7 +132,8 @@ class Raster(Table):
 def read(*paths: Any) -> Raster:
     """The bands of one file or of several on one grid, as b1, b2..., or by their descriptions."""
     with Bands.open(paths) as bands:
-        check_size(bands.shape[0] * bands.shape[1])
+        size = check_size(bands.shape[0] * bands.shape[1])
+        check_room(size * (6 + len(bands.names) / 2), f"a scene of {size:,} pixels")
         columns = {name: _column(bands.read(at), None) for at, name in enumerate(bands.names)}
         return Raster(columns, bands.shape, bands.crs, bands.transform)
 

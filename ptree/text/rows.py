@@ -6,15 +6,18 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
+from ptree.text._plain import parse_plain
+from ptree.text.source import Text
+
 if TYPE_CHECKING:
     import polars as pl
 
 MARKS = ("::", "\t", ";", ",", "|")  # that separate fields; a tie goes to the earlier
 NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
-_BLOCK = 1 << 22  # characters parsed at a time; an irregular row slows only its own block
-_INTEGER = "(?:0|[1-9][0-9]{0,17})"
-_DECIMAL = r"-?[0-9]{1,18}(?:\.[0-9]+)?"
+_MOST_CHECKED_FIELDS = 1000  # past which the pattern of a row is too large to compile
 
 
 class Row(NamedTuple):
@@ -27,7 +30,7 @@ class Dialect(NamedTuple):
     separator: str
     width: int
     first: Row
-    kinds: Mapping[int, type]  # fields that may come back as int or float, if they are plainly so
+    kinds: Mapping[int, str]  # fields that may come back typed, with the kinds of `parse_plain`
 
 
 def split_rows(text: str, separator: str, start: int = 0, line: int = 1) -> Iterator[Row]:
@@ -37,7 +40,7 @@ def split_rows(text: str, separator: str, start: int = 0, line: int = 1) -> Iter
     """
     pad = " *+" if separator == "\t" else r"[ \t]*+"
     gap = r"[ \t]+" if separator == " " else pad + re.escape(separator)
-    field = re.compile(rf'{pad}(?:"((?:[^"]|"")*+)"|(.*?))(?:{pad}(\n)|{gap})')
+    field = re.compile(rf'{pad}(?:"((?:[^"]|"")*+)"|((?:{pad}.)*?))(?:{pad}(\n)|{gap})')
     fields = []
     for match in field.finditer(text, start):
         quoted, plain, newline = match.groups()
@@ -54,7 +57,7 @@ def filled(fields: Sequence[str]) -> int:
     return max((index + 1 for index, field in enumerate(fields) if field), default=0)
 
 
-def parse(text: str, dialect: Dialect, wanted: Mapping[str, int] | None = None) -> pl.DataFrame:
+def parse(text: Text, dialect: Dialect, wanted: Mapping[str, int] | None = None) -> pl.DataFrame:
     """`line`, and the fields from the first row on: all by their index, or those `wanted`."""
     import polars as pl
 
@@ -64,23 +67,43 @@ def parse(text: str, dialect: Dialect, wanted: Mapping[str, int] | None = None) 
     return pl.concat(blocks, how="vertical_relaxed", rechunk=False)
 
 
-def _blocks(text: str, dialect: Dialect) -> Iterator[pl.DataFrame]:
-    """Yield the line number and the fields of each row; an empty field is null."""
+def _blocks(text: Text, dialect: Dialect) -> Iterator[pl.DataFrame]:
+    """Yield the line number and the fields of each row; an empty field is null.
+
+    Each block of text takes the quickest of three parsers that is sure of it.
+    """
     import polars as pl
 
     _, line, start = dialect.first
-    while start < len(text):
-        end = text.find("\n", start + _BLOCK) + 1 or len(text)
-        block = _parse_regular(text[start:end], dialect, line)
-        if block is None:
-            block, end = _parse_irregular(text, dialect, line, start, end)
-            line += text.count("\n", start, end)
-        else:
-            line += len(block)
-        if block[:, 1].has_nulls():
-            block = block.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
-        yield block
-        start = end
+    block = next(text.blocks)[start:]
+    while block or (block := next(text.blocks, "")):
+        rows, rest = _parse_plain(block, dialect, line), ""
+        rows = _parse_regular(block, dialect, line) if rows is None else rows
+        if rows is None:  # its last row may go on in the next block
+            end, both = len(block), block + next(text.blocks, "")
+            rows, end = _parse_irregular(both, dialect, line, end)
+            block, rest = both[:end], both[end:]
+        if rows[:, 1].has_nulls():
+            rows = rows.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
+        yield rows
+        line, block = line + block.count("\n"), rest
+
+
+def _parse_plain(text: str, dialect: Dialect, line: int) -> pl.DataFrame | None:
+    import polars as pl
+
+    kinds = "".join(dialect.kinds.get(index, "-") for index in range(dialect.width))
+    is_spaced = dialect.separator == " " and "-" in kinds  # a run of spaces is no empty field
+    if not dialect.kinds or is_spaced or len(dialect.separator) > 2:
+        return None
+    found = parse_plain(text, dialect.separator.encode(), kinds.encode())
+    if isinstance(found, int):
+        return None
+    columns = [pl.Series("line", found[0] + np.int64(line))]
+    for index, values in zip(sorted(dialect.kinds), found[1], strict=True):
+        column = pl.Series(str(index), values.view(np.float64) if kinds[index] == "f" else values)
+        columns.append(column.cast(pl.Date) if kinds[index] == "d" else column)
+    return pl.DataFrame(columns)
 
 
 def _parse_regular(text: str, dialect: Dialect, line: int) -> pl.DataFrame | None:
@@ -98,33 +121,25 @@ def _parse_regular(text: str, dialect: Dialect, line: int) -> pl.DataFrame | Non
             text = pl.Series([text]).str.replace_all(r"[ \t]+", " ")[0]
             text = text.replace(" \n", "\n").replace("\n ", "\n").removeprefix(" ")
         text, separator = text.replace(separator, "\x1f"), "\x1f"
-    schema: dict[str, pl.DataType] = {str(index): pl.String() for index in range(dialect.width)}
-    fields = [rf'(?:"(?:[^"\n]|"")*"|[^"\n{separator}]*)'] * dialect.width
-    numbers, types = fields.copy(), schema.copy()
-    for index, wanted in dialect.kinds.items():
-        pattern, kind = (_DECIMAL, pl.Float64()) if wanted is float else (_INTEGER, pl.Int64())
-        if re.fullmatch(pattern, dialect.first.fields[index]):
-            numbers[index], types[str(index)] = pattern, kind
-    # Numbers that print back unchanged are parsed at once, which saves making strings of them.
-    for patterns, dtypes in (numbers, types), (fields, schema):
-        row = f"[{separator}]".join(patterns)
-        if pl.Series([text]).str.contains(rf"\A(?:(?:{row})?\n)*\z")[0]:
-            source = f"{separator.join(dtypes)}\n{text}".encode()
-            block = pl.read_csv(source, separator=separator, schema=dtypes)
-            if not text.isascii() or any(each in text for each in ' \t"' if each != separator):
-                block = block.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-            return block.with_row_index("line", line)
-    return None
+    mark = f"\\x{{{ord(separator[0]):x}}}"
+    row = mark.join([rf'(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)'] * dialect.width)
+    is_simple = len(separator.encode()) == 1 and dialect.width <= _MOST_CHECKED_FIELDS
+    if not is_simple or not pl.Series([text]).str.contains(rf"\A(?:(?:{row})?\n)*\z")[0]:
+        return None
+    schema = {str(index): pl.String() for index in range(dialect.width)}
+    source = f"{separator.join(schema)}\n{text}".encode()
+    rows = pl.read_csv(source, separator=separator, schema=schema)
+    if not text.isascii() or any(each in text for each in ' \t"' if each != separator):
+        rows = rows.with_columns(pl.all().str.strip_chars().replace("", None))
+    return rows.with_row_index("line", line)
 
 
-def _parse_irregular(
-    text: str, dialect: Dialect, line: int, start: int, end: int
-) -> tuple[pl.DataFrame, int]:
+def _parse_irregular(text: str, dialect: Dialect, line: int, end: int) -> tuple[pl.DataFrame, int]:
     """Parse the rows that begin before `end`; also return where the next one begins."""
     import polars as pl
 
     rows, stop = [], len(text)
-    for row in split_rows(text, dialect.separator, start, line):
+    for row in split_rows(text, dialect.separator, 0, line):
         if row.start >= end:
             stop = row.start
             break

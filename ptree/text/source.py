@@ -1,4 +1,4 @@
-"""From a file to its text."""
+"""From a file to its text, a block of lines at a time."""
 
 import gzip
 import io
@@ -6,65 +6,138 @@ import os
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from fnmatch import fnmatch
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, NamedTuple
 
 from ptree.storage import PathLike
 
 Source = PathLike | zipfile.Path
+
 STDIN = "-"
+MOST_LINE = 1 << 20  # characters
+_BLOCK = 1 << 22
+_DEEPEST = 2  # folders inside a folder or an archive
 
 
-def read_text(source: Source, encoding: str = "utf-8") -> str:
-    """The whole text, with no byte-order mark and a newline at the end."""
-    with open_text(source, encoding) as file:
-        text = file.read().removeprefix("\ufeff")
-    return text if text.endswith("\n") else text + "\n"
+class Text(NamedTuple):
+    """Each block ends with a newline. `blocks` starts with `head`, and can be read once."""
+
+    head: str
+    blocks: Iterator[str]
+
+    def whole(self) -> str:
+        return "".join(self.blocks)
 
 
 @contextmanager
-def open_text(source: Source, encoding: str) -> Iterator[io.TextIOWrapper]:
-    """A file, one in a zip archive, one whose name ends in .gz, or "-" for standard input."""
-    try:
-        with _open(source) as raw, io.TextIOWrapper(raw, encoding) as file:
-            yield file
-    except UnicodeError as error:
-        raise ValueError(
-            f"{name_of(source)}: not {encoding.upper()} text ({getattr(error, 'reason', error)}); "
-            "name its encoding, as in encoding='latin-1'"
-        ) from None
-    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise ValueError(f"{name_of(source)}: cannot uncompress it: {error}") from None
-    except LookupError as error:
-        if type(error) is LookupError:
-            raise ValueError(f"there is no text encoding {encoding!r}") from None
-        raise
+def reading(source: Source, encoding: str = "utf-8") -> Iterator[Text]:
+    """A file, one in a zip archive, one whose name ends in .gz, or "-" for standard input.
 
-
-def name_of(source: Source) -> str:
-    return "standard input" if source == STDIN else str(source)
+    A ValueError in the block gets the file's name.
+    """
+    with blaming(source), closing(_blocks(source, encoding)) as blocks:
+        head = next(blocks, "\n").removeprefix("\ufeff")
+        yield Text(head, chain([head], blocks))
 
 
 @contextmanager
 def blaming(source: Source) -> Iterator[None]:
-    """A ValueError in the block gets the file's name."""
     try:
         yield
     except ValueError as error:
         raise ValueError(f"{name_of(source)}: {error}") from None
 
 
+def name_of(source: Source) -> str:
+    return "standard input" if source == STDIN else str(source)
+
+
 def is_parquet(source: Source) -> bool:
     return str(source).lower().endswith((".parquet", ".pq"))
 
 
-def _open(source: Source) -> BinaryIO:
-    if isinstance(source, zipfile.Path):
-        return cast(BinaryIO, source.open("rb"))
+@contextmanager
+def open_bytes(source: Source) -> Iterator[Any]:
+    file: Any
     if source == STDIN:
-        return io.BytesIO(sys.stdin.buffer.read())
-    if os.fspath(source).lower().endswith(".gz"):
-        return cast(BinaryIO, gzip.open(source))
-    return Path(source).open("rb")
+        file = nullcontext(sys.stdin.buffer)
+    else:
+        file = (source if isinstance(source, zipfile.Path) else Path(source)).open("rb")
+    try:
+        with file as raw:
+            yield gzip.GzipFile(fileobj=raw) if str(source).lower().endswith(".gz") else raw
+    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"cannot uncompress it: {error}") from None
+
+
+@contextmanager
+def files_in(path: PathLike, patterns: Sequence[str]) -> Iterator[list[Source]]:
+    """`path` itself; or in a folder or a zip archive, the files that one pattern matches.
+
+    An archive of one file needs no pattern.
+    """
+    is_archive = os.fspath(path).lower().endswith(".zip")
+    if not is_archive and not os.path.isdir(path):
+        yield [path]
+        return
+    try:
+        archive = zipfile.ZipFile(path) if is_archive else None
+    except zipfile.BadZipFile as error:
+        raise ValueError(f"{path}: cannot uncompress it: {error}") from None
+    with archive or nullcontext():
+        files = list(_walk(Path(path) if archive is None else zipfile.Path(archive), _DEEPEST))
+        groups: dict[tuple[str, str], list[Any]] = {}
+        for file in files:
+            name = file.name.lower().removesuffix(".gz")
+            for pattern in (pattern for pattern in patterns if fnmatch(name, pattern)):
+                groups.setdefault((str(file.parent), pattern), []).append(file)
+        if len(groups) > 1:
+            firsts = " and ".join(str(group[0]) for group in groups.values())
+            raise ValueError(f"{path} has both {firsts}: name the one to read")
+        if not groups and not (is_archive and len(files) == 1):
+            raise ValueError(f"{path} has none of {', '.join(patterns)}: name the file to read")
+        yield next(iter(groups.values()), files)
+
+
+def _walk(folder: Any, depth: int) -> Iterator[Any]:
+    for each in sorted(folder.iterdir(), key=lambda each: each.name):
+        if each.name.startswith((".", "__MACOSX")):
+            continue
+        if not each.is_dir():
+            yield each
+        elif depth:
+            yield from _walk(each, depth - 1)
+
+
+def _blocks(source: Source, encoding: str) -> Generator[str, None, None]:
+    lines = 0
+    with open_bytes(source) as raw:
+        try:
+            file = io.TextIOWrapper(raw, encoding)
+        except LookupError:
+            raise ValueError(f"there is no text encoding {encoding!r}") from None
+        try:
+            while block := file.read(_BLOCK) + file.readline(MOST_LINE + 1):
+                block = block if block.endswith("\n") else block + "\n"
+                _check_lines(block, lines)
+                yield block
+                lines += block.count("\n")
+        except UnicodeError as error:
+            raise ValueError(
+                f"not {encoding.upper()} text ({getattr(error, 'reason', error)}); if it is text, "
+                "name its encoding, as in encoding='latin-1'"
+            ) from None
+        finally:
+            file.detach()  # or it would close standard input
+
+
+def _check_lines(block: str, lines_before: int) -> None:
+    for at in range(0, len(block), MOST_LINE):
+        start = block.rfind("\n", 0, at) + 1
+        if block.find("\n", at) - start > MOST_LINE:
+            line = lines_before + block.count("\n", 0, start) + 1
+            raise ValueError(f"line {line} is longer than the limit of {MOST_LINE:,} characters")

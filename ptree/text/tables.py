@@ -7,7 +7,7 @@ from statistics import mode
 from typing import TYPE_CHECKING
 
 from ptree.text.rows import MARKS, NUMBER, Dialect, Row, filled, parse, split_rows, typed_ids
-from ptree.text.source import Source, blaming, is_parquet, read_text
+from ptree.text.source import Source, Text, blaming, is_parquet, open_bytes, reading
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,25 +27,24 @@ def read_frame(
     """Each column as integers, floats, booleans or dates if all of it is, and else as text."""
     if is_parquet(source):
         return read_parquet(source)
-    text = read_text(source, encoding)
-    with blaming(source):
+    with reading(source, encoding) as text:
         return parse_frame(text, header, separator)
 
 
 def read_parquet(source: Source) -> pl.DataFrame:
     import polars as pl
 
-    try:
-        with open(source, "rb") as file:  # type: ignore[arg-type]  # Polars would expand a * in a name
+    with blaming(source), open_bytes(source) as file:
+        try:
             return pl.read_parquet(file)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise ValueError(f"{source}: cannot read it as Parquet: {error}") from None
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise ValueError(f"cannot read it as Parquet: {error}") from None
 
 
-def parse_frame(text: str, header: bool | None, separator: str | None) -> pl.DataFrame:
+def parse_frame(text: Text, header: bool | None, separator: str | None) -> pl.DataFrame:
     import polars as pl
 
-    head = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
+    head = text.head[: text.head.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
     separator = separator or max((*MARKS, " "), key=lambda each: _fit(_sample(head, each), each))
     rows = _sample(head, separator)
     if not rows:

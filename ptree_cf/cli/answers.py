@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import warnings
 from fractions import Fraction
@@ -11,6 +12,8 @@ import click
 
 import ptree_cf as cf
 from ptree import terminal
+from ptree.text.source import is_parquet, reading
+from ptree_cf import netflix
 from ptree_cf.cli import inputs, output
 from ptree_cf.ids import UNKNOWN, Ids, as_ids
 from ptree_cf.model import Model
@@ -24,7 +27,9 @@ _count = click.option(
     "-n", type=click.IntRange(1), default=10, show_default=True, help="The length of a list."
 )
 _showing = terminal.together(
-    click.option("--titles", type=terminal.FILE, help="A file of item ids and titles to show."),
+    click.option(
+        "--titles", type=terminal.FILE_OR_FOLDER, help="A file of item ids and titles to show."
+    ),
     terminal.encoding_flag,
     terminal.format_flag,
 )
@@ -36,7 +41,10 @@ _showing = terminal.together(
 @inputs.column_flags("user", "item")
 @_showing
 def predict(path: str, pairs: str, user: str | None, item: str | None, **showing: Any) -> None:
-    """Predict a rating for each user and item in the file PAIRS, in its order."""
+    """Predict a rating for each user and item in the file PAIRS, in its order.
+
+    For the Netflix Prize's qualifying or probe file, the default output is its answer file.
+    """
     model = _load(path)
     with terminal.working("Predicting"):
         types, encoding = model.ratings.id_types, showing["encoding"]
@@ -44,6 +52,11 @@ def predict(path: str, pairs: str, user: str | None, item: str | None, **showing
             pairs, user=user, item=item, rating=False, time=False, id_types=types, encoding=encoding
         )
         table = model.predict(asked["user"], asked["item"], details=True)
+    if os.path.isfile(pairs) and not is_parquet(pairs) and not pairs.lower().endswith(".zip"):
+        with reading(pairs, encoding) as text:
+            if netflix.is_netflix(text) and not (inputs.is_given("form") or showing["titles"]):
+                click.echo(netflix.answers(text.whole(), table["prediction"].to_numpy()), nl=False)
+                return
     _show(table, model, **showing)
 
 
@@ -189,7 +202,9 @@ def _history(entries: tuple[str, ...], known: cf.Ratings) -> dict[Any, float]:
 def _titles(model: Model, path: str | None, encoding: str) -> dict[Any, str]:
     if path is None:
         return {}
-    items = cf.read_items(path, like=model.ratings, encoding=encoding)
+    items = cf.read_items(
+        path, like=model.ratings, encoding=inputs.given_encoding({"encoding": encoding})
+    )
     if "title" not in items:
         raise ValueError(f"{path} has no title column among {items.columns}: name it 'title'")
     titles = dict(items.select("item", "title").drop_nulls().rows())

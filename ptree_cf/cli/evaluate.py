@@ -14,7 +14,7 @@ from ptree_cf.splits import Split, folds_of
 
 
 @click.command()
-@click.argument("ratings", type=terminal.FILE)
+@click.argument("ratings", type=terminal.FILE_OR_FOLDER)
 @click.option(
     "--model",
     "names",
@@ -37,10 +37,11 @@ from ptree_cf.splits import Split, folds_of
 def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **flags: Any) -> None:
     """Fit models and report their errors and lists on ratings that they have not seen.
 
-    RATINGS is a delimited text file, or a saved store. Each model takes the options that it has.
+    RATINGS is a file of text or Parquet, the folder or zip of MovieLens or the Netflix Prize, a
+    saved store, or - for standard input. Each model takes the options that it has.
     """
-    inputs.refuse_together("test", "folds", "holdout")
-    inputs.refuse_together("test", "by")
+    inputs.refuse_together("test", "probe", "folds", "holdout")
+    inputs.refuse_together("test", "probe", "by")
     splits: Iterable[Split]
     with terminal.working("Reading"):
         whole = inputs.read(ratings, flags)

@@ -35,7 +35,12 @@ reading_flags = together(
     encoding_flag,
 )
 
+probe_flag = click.option(
+    "--probe", type=FILE, help="A file of pairs, whose ratings are taken out of training."
+)
+
 split_flags = together(
+    probe_flag,
     click.option("--test", type=FILE, help="Train on all of RATINGS and test on this file."),
     click.option(
         "--holdout",
@@ -83,8 +88,16 @@ def hold_out(whole: cf.Ratings, flags: Flags) -> tuple[Split, str]:
             raise click.UsageError("baskets have no user ids by which to match a --test file")
         test = read(path, flags, like=whole)
         return (whole, test), f"Tested on the {len(test):,} rows of {path}."
+    if path := flags["probe"]:
+        train, test = cf.split_probe(whole, path, encoding=flags["encoding"])
+        return (train, test), f"Tested on the {len(test):,} pairs of {path}, taken out of training."
     train, test = cf.split(whole, flags["holdout"], flags["by"], flags["seed"])
     return (train, test), f"Tested on {len(test):,} held out ({flags['by']} split)."
+
+
+def given_encoding(flags: Flags) -> str | None:
+    """For files of titles, of which some have an encoding of their own."""
+    return flags["encoding"] if is_given("encoding") else None
 
 
 def is_given(name: str) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 import ptree_cf as cf
-from ptree.terminal import FILE, together
-from ptree_cf.cli.inputs import Flags, is_given
+from ptree.terminal import FILE_OR_FOLDER, together
+from ptree_cf.cli.inputs import Flags, given_encoding, is_given
 from ptree_cf.knn import EFFECTS
 from ptree_cf.model import Model
 from ptree_cf.similarity import CORRECTIONS, SIMILARITIES
@@ -64,7 +64,9 @@ model_flags = together(
     _flag("epochs", int),
     _flag("learning_rate", float),
     _flag("regularization", float),
-    click.option("--item-features", type=FILE, help="For svd: a file of items and genres or such."),
+    click.option(
+        "--item-features", type=FILE_OR_FOLDER, help="For svd: a file of items and genres or such."
+    ),
     _flag("users", int, "The users in a support.", "--support-users"),
     _flag("items", int, "The items in a support.", "--support-items"),
     seed_and_limits,
@@ -80,7 +82,7 @@ def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, Mo
     """Each model, with those of the given flags that it has an option for."""
     given = {option for options in _OPTIONS.values() for option in options if is_given(option)}
     if path := flags["item_features"]:
-        items = cf.read_items(path, like=known, encoding=flags["encoding"])
+        items = cf.read_items(path, like=known, encoding=given_encoding(flags))
         flags = flags | {"item_features": items}
     if "regularization" in given and {"svd", "ease"} <= set(names):
         raise click.UsageError(

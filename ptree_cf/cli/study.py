@@ -13,7 +13,7 @@ from ptree_cf.cli.scoring import describe
 
 
 @click.command()
-@click.argument("ratings", type=terminal.FILE)
+@click.argument("ratings", type=terminal.FILE_OR_FOLDER)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -38,8 +38,8 @@ def study(ratings: str, out: Path, sample: int, **flags: Any) -> None:
     """
     from ptree_cf.study import experiments, report
 
-    inputs.refuse_together("test", "holdout")
-    inputs.refuse_together("test", "by")
+    inputs.refuse_together("test", "probe", "holdout")
+    inputs.refuse_together("test", "probe", "by")
     with terminal.working("Reading"):
         whole = inputs.read(ratings, flags)
         (train, test), how = inputs.hold_out(whole, flags)
