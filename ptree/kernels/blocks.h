@@ -2,9 +2,7 @@
 #pragma once
 #include "algebra.h"
 
-INLINE uint64_t has_any(vec64 v) {
-    return true_lanes((signed32)v == 0) != (1ull << LANES32) - 1;
-}
+INLINE uint64_t has_any(vec64 v) { return true_lanes((signed32)v == 0) != (1ull << LANES32) - 1; }
 
 INLINE void split_into(const Block *rows, Leaves by, Block *zeros, Block *ones) {
     uint64_t live_zeros = 0, live_ones = 0;
@@ -26,12 +24,9 @@ INLINE void split_into(const Block *rows, Leaves by, Block *zeros, Block *ones) 
 
 /* The rows that `by` does not have, and those that it has. Either may be NULL, or `rows`. */
 static void split(const Block *rows, const Leaves *by, Block *zeros, Block *ones) {
-    if (!zeros)
-        split_into(rows, *by, NULL, ones);
-    else if (!ones)
-        split_into(rows, *by, zeros, NULL);
-    else
-        split_into(rows, *by, zeros, ones);
+    if (!zeros) split_into(rows, *by, NULL, ones);
+    else if (!ones) split_into(rows, *by, zeros, NULL);
+    else split_into(rows, *by, zeros, ones);
 }
 
 /* Where the leaf is if it is mixed. */
@@ -44,7 +39,8 @@ INLINE const uint64_t *packed_at(const Leaves *leaves, int leaf, int is_all_mixe
 INLINE const uint64_t *leaf_at(const Leaves *leaves, int leaf, int is_all_mixed) {
     const uintptr_t is_mixed = -(is_all_mixed | (leaves->mixed >> leaf & 1));
     const uintptr_t pure = (uintptr_t)PURE_LEAVES[leaves->full >> leaf & 1];
-    return (const uint64_t *)(pure ^ ((pure ^ (uintptr_t)packed_at(leaves, leaf, is_all_mixed)) & is_mixed));
+    return (const uint64_t *)(pure ^ ((pure ^ (uintptr_t)packed_at(leaves, leaf, is_all_mixed)) &
+                                      is_mixed));
 }
 
 INLINE void narrow_with(Ties *ties, const Leaves *slices, unsigned low, unsigned high,
@@ -56,7 +52,8 @@ INLINE void narrow_with(Ties *ties, const Leaves *slices, unsigned low, unsigned
     }
     vec64 *kept = (vec64 *)ties->kept->words;
     vec64 *at_low = (vec64 *)ties->at_low, *at_high = (vec64 *)ties->at_high;
-    const vec64 *was_low = ties->is_first ? kept : at_low, *was_high = ties->is_first ? kept : at_high;
+    const vec64 *was_low = ties->is_first ? kept : at_low,
+                *was_high = ties->is_first ? kept : at_high;
     uint64_t tied = 0, live = ties->kept->live & ~ties->tied;
     for (uint64_t left = ties->tied; left; left &= left - 1) {
         const int leaf = __builtin_ctzll(left);
@@ -69,7 +66,8 @@ INLINE void narrow_with(Ties *ties, const Leaves *slices, unsigned low, unsigned
         for (int part = 0, at = leaf * LEAF_VECTORS; part < LEAF_VECTORS; part++, at++) {
             vec64 a = was_low[at], b = was_high[at], out = {0};
             for (int s = 0; s < STEP_SLICES; s++) {
-                vec64 off_low = a & (bits[s][part] ^ lows[s]), off_high = b & (bits[s][part] ^ highs[s]);
+                vec64 off_low = a & (bits[s][part] ^ lows[s]),
+                      off_high = b & (bits[s][part] ^ highs[s]);
                 out |= (off_low & ~bits[s][part]) | (off_high & bits[s][part]);
                 a ^= off_low, b ^= off_high;
             }
@@ -86,10 +84,8 @@ INLINE void narrow_with(Ties *ties, const Leaves *slices, unsigned low, unsigned
 static void narrow(Ties *ties, const Leaves *slices, unsigned low, unsigned high) {
     uint64_t mixed = -1;
     for (int s = 0; s < STEP_SLICES; s++) mixed &= slices[s].mixed;
-    if (mixed == UINT64_MAX)
-        narrow_with(ties, slices, low, high, 1);
-    else
-        narrow_with(ties, slices, low, high, 0);
+    if (mixed == UINT64_MAX) narrow_with(ties, slices, low, high, 1);
+    else narrow_with(ties, slices, low, high, 0);
 }
 
 static void fetch(const Leaves *of, uint64_t live) {
@@ -127,12 +123,13 @@ static void pack_slice(const uint32_t *codes, int bit, uint64_t *words) {
     for (int word = 0; word < NODE_WORDS; word++) {
         uint64_t bits = 0;
         for (int lane = 0; lane < 64; lane += LANES32, codes += LANES32)
-            bits |= (uint64_t)true_lanes((signed32)(*(const vec32 *)codes << (31 - bit)) >> 31) << lane;
+            bits |= (uint64_t)true_lanes((signed32)(*(const vec32 *)codes << (31 - bit)) >> 31)
+                    << lane;
         words[word] = bits;
     }
 }
 
-/* The ones that a plain bit vector shares with `count` packed leaves, which lie at `places` in it. */
+/* The ones that a plain bit vector shares with `count` packed leaves, at `places` in it. */
 static int64_t count_packed(const uint64_t *leaves, const int32_t *places, int64_t count,
                             const uint64_t *vector) {
     vec64 ones = {0};

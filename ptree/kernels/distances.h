@@ -17,8 +17,9 @@ INLINE unsigned measure_group(const double *group, const double *point, int64_t 
             if (metric == MANHATTAN) total[part] += size;
             if (metric == CHEBYSHEV) total[part] = larger(total[part], size);
             if (metric == HOBBIT) /* adding 2^52 puts a whole number in the low bits */
-                total[part] = (doubles)((vec64)total[part] | ((vec64)(values + 0x1p52) ^
-                                                              (vec64)((doubles){0} + point[band] + 0x1p52)));
+                total[part] =
+                    (doubles)((vec64)total[part] | ((vec64)(values + 0x1p52) ^
+                                                    (vec64)((doubles){0} + point[band] + 0x1p52)));
         }
     unsigned near = 0;
     for (int part = 0; part < GROUP_VECTORS; part++) {
@@ -38,8 +39,9 @@ INLINE uint64_t measure_with(const double *word, uint64_t rows, const double *po
     uint64_t near = 0;
     for (uint64_t left = rows; left;) {
         const int first = __builtin_ctzll(left) & -GROUP_ROWS;
-        near |= (uint64_t)measure_group(word + first * bands, point, bands, metric, bound, out + first)
-                << first;
+        near |=
+            (uint64_t)measure_group(word + first * bands, point, bands, metric, bound, out + first)
+            << first;
         left &= ~(((1ull << GROUP_ROWS) - 1) << first);
     }
     return near & rows;

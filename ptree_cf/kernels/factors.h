@@ -38,7 +38,8 @@ static float factor_product(const float *a, const float *b, int64_t width) {
 INLINE float error_of(const Sample *sample, Side users, Side items, int64_t width) {
     int64_t u = sample->user, i = sample->item;
     float biases = users.terms[u].bias + items.terms[i].bias;
-    return sample->value - biases - dot(users.factors + u * width, items.factors + i * width, width);
+    return sample->value - biases -
+           dot(users.factors + u * width, items.factors + i * width, width);
 }
 
 INLINE void step_bias(Terms *of, float error) {
@@ -82,8 +83,7 @@ INLINE double descend_with(const Sample *samples, int64_t count, Side users, Sid
             squares += errors[s] * errors[s];
         }
         for (int s = 0; s < size && learns; s++) {
-            if (looks_ahead)
-                prefetch_row(items.factors + batch[BATCH + s].item * width, width);
+            if (looks_ahead) prefetch_row(items.factors + batch[BATCH + s].item * width, width);
             step(batch + s, errors[s], users, items, width, has_centers);
         }
     }

@@ -19,7 +19,8 @@ static void add_rows(const float *const *rows, int64_t count, int64_t width, dou
             for (int i = 0; i < ROW_VECTORS; i++) part[i] = into[i];
             for (int row = 0; row < some; row++)
 #pragma GCC unroll 8
-                for (int i = 0; i < ROW_VECTORS; i++) part[i] += widen(rows[row] + at + i * LANES64);
+                for (int i = 0; i < ROW_VECTORS; i++)
+                    part[i] += widen(rows[row] + at + i * LANES64);
             for (int i = 0; i < ROW_VECTORS; i++) into[i] = part[i];
         }
         for (; at < width; at++)
