@@ -1,12 +1,13 @@
 """What a column's codes stand for. Each coding keeps the order of its values.
 
-A coding has `top` and `bits`; `values(codes)` and `scalar(code)`; and `position(value)`, which is
+A coding has `top` and `name`; `values(codes)` and `scalar(code)`; and `position(value)`, which is
 the value's code, or a number between two codes if it has none.
 """
 
 import datetime
 import math
 import numbers
+from bisect import bisect, bisect_left
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -19,7 +20,9 @@ from ptree.arrays import Array, checked_array, pack_texts, unpack_texts
 from ptree.grid import Grid, OffGridError, encode
 
 Position = Fraction | float
+DATES, DURATIONS = datetime.date | np.datetime64, datetime.timedelta | np.timedelta64
 _SAMPLE = 1000  # floats that are tried first, as most that are on no grid show it at once
+_MOST_UNITS = 10**15  # past which two decimals may read as one float
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,12 @@ class Numbers:
         return kind(self.exact(code))
 
     def position(self, value: Any) -> Position:
-        number = _narrowed(_checked_number(value), None if self.kind == "bool" else self.kind)
-        position: Position = (
-            _as_printed(number) * 10**self.grid.decimals - self.grid.origin
-        ) / self.grid.step
-        return position
+        number, side = _checked_number(value), 0
+        if self.kind not in (None, "bool"):
+            number, side = _nearest(number, str(self.kind))
+        units = _as_printed(number) * 10**self.grid.decimals
+        position: Position = (units - self.grid.origin) / self.grid.step
+        return position + Fraction(side, 2) if position % 1 == 0 else position
 
 
 @dataclass(frozen=True)
@@ -91,17 +95,13 @@ class Floats:
         return float(self.values(np.array([code], np.uint64))[0])
 
     def position(self, value: Any) -> Position:
-        number = _narrowed(_checked_number(value), self.kind)
-        number = number.item() if isinstance(number, np.generic) else number
-        with np.errstate(over="ignore"):
-            nearest = np.array([_to_float(number)]).astype(self.kind)
-        side = (number > nearest.item()) - (number < nearest.item())
-        return int(self.codes(nearest)[0]) + Fraction(side, 2)
+        nearest, side = _nearest(_checked_number(value), self.kind)
+        return int(self.codes(np.array([nearest]))[0]) + Fraction(side, 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Categories:
-    """Strings or dates. They are sorted, unless their source declared another order."""
+    """Strings, dates or durations. They are sorted, unless their source declared another order."""
 
     labels: Array
 
@@ -114,11 +114,16 @@ class Categories:
 
     @property
     def name(self) -> str:
-        return "category" if self.labels.dtype == object else "date"
+        return {"M": "date", "m": "duration"}.get(self.labels.dtype.kind, "category")
 
     @cached_property
     def is_sorted(self) -> bool:
         return bool((self.labels[1:] > self.labels[:-1]).all())
+
+    @cached_property
+    def keys(self) -> Any:
+        """The labels in a form that compares rightly with any others of their kind."""
+        return self.labels if self.labels.dtype == object else _nanoseconds(self.labels)
 
     def values(self, codes: Array) -> Array:
         values: Array = self.labels[codes]
@@ -129,15 +134,18 @@ class Categories:
 
     def position(self, value: Any) -> Position:
         """NaN for an unknown label that has no place in a declared order."""
-        if self.labels.dtype != object and isinstance(value, str | datetime.date | np.datetime64):
-            value = np.datetime64(value)
-        elif self.labels.dtype != object or not isinstance(value, str):
+        kinds = {"category": str, "date": str | DATES, "duration": DURATIONS}
+        if not isinstance(value, kinds[self.name]):
             raise TypeError(f"a column of {self.name} values cannot be compared with {value!r}")
+        sought: Any = value
+        if self.labels.dtype != object:
+            if np.isnat(time := as_time(value)):
+                raise ValueError(f"{value!r} is no {self.name}")
+            (sought,) = _nanoseconds(np.array([time]))
         if not self.is_sorted:
-            found = np.flatnonzero(self.labels == value)
+            found = np.flatnonzero(self.keys == sought)
             return Fraction(int(found[0])) if len(found) else math.nan
-        at = int(self.labels.searchsorted(value))
-        return Fraction(at) - Fraction(at == len(self.labels) or bool(self.labels[at] != value), 2)
+        return Fraction(bisect_left(self.keys, sought) + bisect(self.keys, sought) - 1, 2)
 
 
 Coding = Numbers | Floats | Categories
@@ -153,7 +161,8 @@ def code_numbers(values: Array) -> tuple[Numbers | Floats, Array]:
             values
         ]:
             grid, codes = encode(part, "values", from_zero=True)
-            if values.dtype.kind == "f" and grid.bits >= 8 * values.itemsize:
+            is_too_fine = grid.decimals and max(grid.highest, -grid.origin) >= _MOST_UNITS
+            if values.dtype.kind == "f" and (is_too_fine or grid.bits >= 8 * values.itemsize):
                 raise OffGridError
     except OffGridError:
         floats = Floats(values.dtype.name)
@@ -178,7 +187,7 @@ def from_stored(facts: dict[str, Any], arrays: dict[str, Array]) -> Coding:
         return Numbers(Grid.checked(facts["grid"]), facts.get("type"))
     if facts.get("floats") in ("float16", "float32", "float64"):
         return Floats(facts["floats"])
-    if "dates" in facts and arrays["labels"].dtype.kind == "M":
+    if "dates" in facts and arrays["labels"].dtype.kind in "Mm":
         return Categories(arrays["labels"])
     text = checked_array(arrays["labels"], np.uint8, arrays["labels"].shape)
     return Categories(unpack_texts(arrays["label_starts"], text))
@@ -194,11 +203,34 @@ def _checked_number(value: Any) -> Any:
     return value
 
 
-def _narrowed(number: Any, kind: str | None) -> Any:
-    """A Python float as the column's own type of float, as NumPy takes it."""
-    if kind is None or type(number) is not float or abs(number) > float(np.finfo(kind).max):
-        return number
-    return np.dtype(kind).type(number)
+def _nearest(number: Any, kind: str) -> tuple[np.floating, int]:
+    """The nearest float of this kind, and which side of it the number is on.
+
+    A Python float is taken as that float, as NumPy takes it.
+    """
+    with np.errstate(over="ignore"):
+        nearest = np.dtype(kind).type(_to_float(number))
+    if type(number) is float and np.isfinite(nearest):
+        return nearest, 0
+    number = number.item() if isinstance(number, np.generic) else number
+    return nearest, int(number > nearest.item()) - int(number < nearest.item())
+
+
+def _nanoseconds(times: Any) -> Any:
+    """Python's integers, since NumPy's wrap when it compares times of two units."""
+    if np.datetime_data(times.dtype)[0] in ("Y", "M"):
+        times = times.astype("datetime64[D]")
+    tick = np.ones(1, times.dtype.str.replace("M8", "m8")) / np.timedelta64(1, "ns")
+    return times.astype(np.int64).astype(object) * int(tick[0])
+
+
+def as_time(value: Any) -> Any:
+    """NumPy's form of a date or a duration. A zoned time is taken in UTC."""
+    if hasattr(value, "to_numpy"):  # pandas has nanoseconds, which NumPy would not look for
+        return value.to_numpy()
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    return (np.timedelta64 if isinstance(value, DURATIONS) else np.datetime64)(value)
 
 
 def _as_printed(number: Any) -> Position:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from ptree import comparing, slices
 from ptree._tree import PTree
-from ptree.arrays import Array, check_size, check_whole
+from ptree.arrays import Array, as_series, check_size, check_whole
 from ptree.codings import Categories, Coding, Floats, Numbers, code_numbers
 from ptree.grid import Grid, as_numbers, encode
 from ptree.labels import MISSING, code_labels
@@ -61,7 +61,9 @@ class Column:
     def _build(self, values: ArrayLike, present: ArrayLike | PTree | None) -> None:
         labeled = code_labels(values)
         array, missing = (
-            (labeled[1], labeled[1] == MISSING) if labeled else as_numbers(values, "values")
+            (labeled[1], labeled[1] == MISSING)
+            if labeled
+            else as_numbers(values, "values", exact=True)
         )
         size = len(array)
         self.present = PTree.full(size) if missing is None else PTree.from_bools(~missing)
@@ -307,16 +309,8 @@ class Column:
         return self.coding.values(codes)
 
     def _series(self, codes: Array) -> pl.Series:
-        import polars as pl
-
-        values = self._values(codes)
-        if values.dtype == object:
-            return pl.Series(values.tolist(), dtype=pl.String)
-        is_coarse = values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] not in (
-            "D",
-            "ns",
-        )
-        return pl.Series(values.astype("datetime64[us]") if is_coarse else values)
+        series: pl.Series = as_series(self._values(codes))
+        return series
 
     def _floats(self, rows: PTree) -> Array:
         coding = self.coding if isinstance(self.coding, Floats) else self.grid

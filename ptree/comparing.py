@@ -10,7 +10,8 @@ import numpy as np
 
 from ptree import slices
 from ptree._tree import PTree
-from ptree.codings import Categories, Floats, Numbers
+from ptree.arrays import Array
+from ptree.codings import Categories, Coding, Numbers
 from ptree.slices import Slices
 
 if TYPE_CHECKING:
@@ -19,10 +20,26 @@ if TYPE_CHECKING:
 
 def above(x: Column, y: Column, or_equal: bool) -> PTree:
     rows, none = x.present & y.present, PTree.from_indices([], len(x))
+    if not _share_codes(x.coding, y.coding):
+        xs, ys = map(_as_floats, (x, y))
+        return PTree.from_bools(xs >= ys if or_equal else xs > ys) & rows
     found = rows if or_equal else none
-    for p, q in zip_longest(*_on_one_coding(x, y), fillvalue=none):
+    for p, q in zip_longest(*_on_one_coding(x, y), fillvalue=none) if rows.count() else ():
         found ^= (p ^ q) & (p ^ found)  # where the bits differ, the higher one decides
     return found & rows
+
+
+def _share_codes(a: Coding, b: Coding) -> bool:
+    """Floats share no scale with other numbers, and 0.1 as a float32 is not 0.1."""
+    if isinstance(a, Numbers) and isinstance(b, Numbers):
+        return a.kind == b.kind or not (a.grid.decimals and b.grid.decimals)
+    return a == b or isinstance(a, Categories) or isinstance(b, Categories)
+
+
+def _as_floats(column: Column) -> Array:
+    values = column._every_value()
+    is_large = values.dtype.kind in "iu" and np.abs(values, dtype=float).max(initial=0) >= 2**53
+    return values.astype(np.longdouble if is_large else np.float64, copy=False)
 
 
 def _on_one_coding(x: Column, y: Column) -> list[Slices]:
@@ -31,19 +48,16 @@ def _on_one_coding(x: Column, y: Column) -> list[Slices]:
         return [x.slices, y.slices]
     if isinstance(a, Numbers) and isinstance(b, Numbers):
         return _on_one_grid(x, y)
-    if not isinstance(a, Categories) and not isinstance(b, Categories):
-        wide = Floats("float64")
-        codes = [wide.codes(each._every_value().astype(np.float64)) for each in (x, y)]
-        return [slices.from_codes(each, 64) for each in codes]
     if not isinstance(a, Categories) or not isinstance(b, Categories) or a.name != b.name:
         raise TypeError(
             f"a column of {a.name} values cannot be compared with one of {b.name} values"
         )
     if not (a.is_sorted and b.is_sorted):
         raise TypeError("these columns of categories do not have one order")
-    labels = np.union1d(a.labels, b.labels)
-    codes = [labels.searchsorted(each._every_value()).astype(np.uint32) for each in (x, y)]
-    return [slices.from_codes(each, len(labels).bit_length()) for each in codes]
+    # x's labels take the odd codes, and y's fall on or between them.
+    places = (a.keys.searchsorted(b.keys) + a.keys.searchsorted(b.keys, "right")).astype(np.uint32)
+    codes = places[slices.to_codes(y.slices, PTree.full(len(y)))]
+    return [[PTree.full(len(x)), *x.slices], slices.from_codes(codes, len(x.slices) + 2)]
 
 
 def _on_one_grid(x: Column, y: Column) -> list[Slices]:

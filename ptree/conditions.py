@@ -24,7 +24,7 @@ _COMPARISONS: dict[type, tuple[Any, Any]] = {
     ast.GtE: (operator.ge, operator.lt),
 }
 _TOKEN = re.compile(
-    r"""'[^']*'|"[^"]*"|`(?P<quoted>[^`]*)`|(?<![\w.])(?P<word>[^\W\d]\w*)|[<>=!]?="""
+    r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|`(?P<quoted>[^`]*)`|(?<![\w.])(?P<word>[^\W\d]\w*)|[<>=!]?="""
 )
 _WORDS = {"and", "or", "not", "in", "is", "True", "False", "None"}
 _SPELLINGS = {word.lower(): word for word in _WORDS} | {"null": "None", "missing": "None"}

@@ -60,9 +60,16 @@ class Grid:
         return units / 10.0**self.decimals if self.decimals else units
 
 
-def as_numbers(values: Any, name: str) -> tuple[Array, Array | None]:
-    """`values` as booleans, integers or floats, and a mask if any is NaN, null or masked."""
+def as_numbers(values: Any, name: str, exact: bool = False) -> tuple[Array, Array | None]:
+    """`values` as booleans, integers or floats, and a mask if any is NaN, null or masked.
+
+    With `exact`, a Decimal that no float prints as is an error.
+    """
     missing = None
+    if hasattr(values, "fill_null") and (values.dtype.is_decimal() or "128" in str(values.dtype)):
+        values = values.to_list()
+    elif str(getattr(values, "dtype", "")) == "category" and values.isna().any():
+        values = values.astype(object)
     if isinstance(values, np.ma.MaskedArray):
         values, missing = values.data, np.ma.getmaskarray(values)
     elif hasattr(values, "fill_null") and (
@@ -74,7 +81,17 @@ def as_numbers(values: Any, name: str) -> tuple[Array, Array | None]:
         values, missing = values.fillna(values.dtype.type(0)), np.asarray(values.isna())
     array = as_vector(values, name)
     if array.dtype == object or (isinstance(values, list | tuple) and _lost_digits(array)):
-        array, absent = _from_objects(list(values), name)
+        objects = list(values)
+        for value in objects if exact else ():
+            if (
+                isinstance(value, Decimal)
+                and not value.is_nan()
+                and Decimal(repr(float(value))) != value
+            ):
+                raise ValueError(
+                    f"{value} has too many digits: round it, or scale it to an integer"
+                )
+        array, absent = _from_objects(objects, name)
         missing = absent if missing is None else missing | absent
     if array.dtype.kind not in "biuf":
         found = "text" if array.dtype.kind in "UST" else array.dtype

@@ -9,7 +9,7 @@ import numpy as np
 
 from ptree import slices
 from ptree._tree import PTree
-from ptree.arrays import Array
+from ptree.arrays import Array, as_series
 from ptree.codings import Floats
 from ptree.column import Column
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ptree.table import Table
 
 Name = str | int
+_MOST_SLICES = 64
 
 
 class GroupBy:
@@ -30,13 +31,15 @@ class GroupBy:
 
     def __init__(self, table: Table, keys: list[str]) -> None:
         self._table, self._keys = table, {name: table[name] for name in keys}
-        self._slices = [tree for key in reversed(self._keys.values()) for tree in key.slices]
         if not keys:
             raise ValueError("group_by needs at least one column")
-        if len(self._slices) > 64:
-            raise ValueError(
-                f"these keys have {len(self._slices)} slices, and a group's at most 64"
-            )
+        is_wide = sum(len(key.slices) for key in self._keys.values()) > _MOST_SLICES
+        self._ranked = [
+            _ranked(key) if is_wide else (key.slices, None) for key in self._keys.values()
+        ]
+        self._slices = [tree for trees, _ in reversed(self._ranked) for tree in trees]
+        if len(self._slices) > _MOST_SLICES:
+            raise ValueError("these keys have more than 2^64 combinations of values")
 
     def count(self, column: Name | None = None, where: PTree | None = None) -> pl.DataFrame:
         """The rows in each group, or those that have a value in `column`."""
@@ -99,8 +102,7 @@ class GroupBy:
         found = slices.groups(self._slices, rows)
         codes = found["code"].tolist()
         values = [of(slices.within(self._slices, rows, [(code, code)])) for code in codes]
-        plain = [each.item() if isinstance(each, np.generic) else each for each in values]
-        return self._frame(found, column, plain)
+        return self._frame(found, column, as_series(values))
 
     def _frame(
         self, found: Array, column: Name, values: Any, is_null: Array | None = None
@@ -108,14 +110,23 @@ class GroupBy:
         import polars as pl
 
         table, below = {}, len(self._slices)
-        for name, key in self._keys.items():
-            below -= len(key.slices)
-            table[name] = key._series(found["code"] >> np.uint64(below) & np.uint64(key._last))
+        for (name, key), (trees, distinct) in zip(self._keys.items(), self._ranked, strict=True):
+            below -= len(trees)
+            codes = found["code"] >> np.uint64(below) & np.uint64(2 ** len(trees) - 1)
+            table[name] = key._series(codes if distinct is None else distinct[codes])
         name = "count" if column == "count" else self._table.name_of(column)
         series = pl.Series(values, strict=False)
         if is_null is not None and is_null.any():
             series = series.scatter(np.flatnonzero(is_null), None)
         return pl.DataFrame(table | {f"{name}_value" if name in table else name: series})
+
+
+def _ranked(key: Column) -> tuple[slices.Slices, Array | None]:
+    """Fewer slices in the same order: those of each row's place among the distinct codes."""
+    distinct, ranks = np.unique(
+        slices.to_codes(key.slices, PTree.full(len(key))), return_inverse=True
+    )
+    return slices.from_codes(ranks.astype(np.uint32), len(distinct).bit_length()), distinct
 
 
 def _listed(totals: Array) -> Any:

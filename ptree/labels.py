@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ptree.arrays import Array, as_vector, is_missing
-from ptree.codings import Categories
+from ptree.codings import DATES, DURATIONS, Categories, as_time
 
 MISSING = -1
 
@@ -19,15 +19,17 @@ def code_labels(values: Any) -> tuple[Categories, Array] | None:
         return _from_polars(values)
     if pd and isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
         declared = pd.Categorical(values)
-        if declared.ordered and all(isinstance(label, str) for label in declared.categories):
-            return Categories(np.array(declared.categories, object)), declared.codes
+        if (
+            declared.ordered and declared.categories.dtype.kind not in "biufMm"
+        ):  # which may be intervals, as those of `cut` are
+            return Categories(np.array(list(map(str, declared.categories)), object)), declared.codes
     if hasattr(getattr(values, "dtype", None), "tz"):
-        values = values.to_numpy("datetime64[us]")
+        values = values.to_numpy(f"datetime64[{values.dtype.unit}]")
     hidden = np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) else None
     if isinstance(values, list | tuple):  # NumPy would turn [1, "a"] into text
         return _from_objects(values) if _has_labels(values) else None
     array = as_vector(values if hidden is None else values.data, "values")
-    if array.dtype.kind == "M":
+    if array.dtype.kind in "Mm":
         return _sorted(array, np.isnat(array) if hidden is None else hidden | np.isnat(array))
     if array.dtype.kind in "UT" or (array.dtype == object and _has_labels(array)):
         return _from_objects(array.tolist() if hidden is None else values.tolist())
@@ -36,14 +38,23 @@ def code_labels(values: Any) -> tuple[Categories, Array] | None:
 
 def _has_labels(values: Any) -> bool:
     first = next((value for value in values if not is_missing(value)), None)
-    return isinstance(first, str | datetime.date | np.datetime64)
+    return isinstance(first, str | DATES | DURATIONS) or _is_named(first)
+
+
+def _is_named(value: Any) -> bool:
+    """Times of day, and pandas' periods and intervals, are held as their text."""
+    return isinstance(value, datetime.time) or type(value).__name__ in ("Period", "Interval")
 
 
 def _from_polars(series: Any) -> tuple[Categories, Array] | None:
     import polars as pl
 
-    if series.dtype in (pl.Date, pl.Datetime):
+    if series.dtype in (pl.Date, pl.Datetime, pl.Duration):
         return code_labels(series.to_numpy())
+    if series.dtype.is_nested() or series.dtype == pl.Binary:
+        raise TypeError(f"values must be numbers, text or dates, not {series.dtype}")
+    if series.dtype == pl.Time:
+        series = series.dt.to_string("%T%.f")
     if series.dtype in (pl.String, pl.Categorical):
         series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
     if series.dtype != pl.Enum:
@@ -58,10 +69,10 @@ def _from_objects(objects: Any) -> tuple[Categories, Array]:
     except TypeError as error:
         raise TypeError(f"values must be numbers, text or dates: {error}") from None
     known = [label for label in distinct if not is_missing(label)]
-    if all(isinstance(label, str) for label in known):
+    if all(isinstance(label, str) or _is_named(label) for label in known):
         labels = np.array(list(map(str, known)), object)
-    elif all(isinstance(label, datetime.date | np.datetime64) for label in known):
-        labels = np.array([np.datetime64(label) for label in known])
+    elif any(all(isinstance(label, kind) for label in known) for kind in (DATES, DURATIONS)):
+        labels = np.array(list(map(as_time, known)))
     else:
         names = " and ".join(sorted({type(label).__name__ for label in known}))
         raise TypeError(f"values must be all numbers, all text or all dates, not {names}")

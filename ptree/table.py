@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -132,11 +132,20 @@ def read_table(
     header: bool | None = None,
     separator: str | None = None,
     encoding: str = "utf-8",
+    columns: Sequence[str] = (),
+    text: Sequence[str] = (),
 ) -> Table:
-    """From Parquet or delimited text. The header and the separator are found, if not given."""
+    """From Parquet or delimited text. The header and the separator are found, if not given.
+
+    `columns` are the only ones to read. Those in `text` stay text, however they look.
+    """
     from ptree.text.tables import read_frame
 
-    return Table(read_frame(path, header=header, separator=separator, encoding=encoding))
+    return Table(
+        read_frame(
+            path, header=header, separator=separator, encoding=encoding, columns=columns, text=text
+        )
+    )
 
 
 class UnknownColumnError(KeyError, ValueError):

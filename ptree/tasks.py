@@ -6,15 +6,19 @@ them, so Ctrl-C is seen between tasks and a forked child inherits no pool.
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ptree.arrays import Array, check_whole, starts_of
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -81,7 +85,8 @@ def run(
 
     pool = ThreadPoolExecutor(workers)
     try:
-        yield from _unless_abandoned(pool.map(work, tasks))
+        futures = deque(pool.submit(work, task) for task in tasks)
+        yield from _unless_abandoned(_awaited(futures.popleft()) for _ in tasks)
     except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C need not wait for a slow task
         raise
@@ -116,9 +121,17 @@ def abandonable(size: int, work: Callable[..., Result], *arguments: Any) -> Resu
 
     threading.Thread(target=copy_context().run, args=[settle], daemon=True).start()
     try:
-        return outcome.result()
+        return _awaited(outcome)
     finally:
         abandoned.set()
+
+
+def _awaited(future: "Future[Result]") -> Result:
+    """Once Polars has a handler for Ctrl-C, the signal no longer ends a wait that has no limit."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(0.1)
+    return future.result()
 
 
 def _unless_abandoned(results: Iterator[Result]) -> Iterator[Result]:

@@ -5,6 +5,7 @@ Rich and Polars are imported where they are used, so that `--help` is quick.
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
@@ -139,7 +140,9 @@ def write(
 
     table = pl.DataFrame(rows, infer_schema_length=None)
     if form == "json":
-        click.echo(table.write_json())
+        floats = table.select(pl.col(pl.Float32, pl.Float64))
+        is_finite = not any(column.is_infinite().any() for column in floats)  # Polars writes null
+        click.echo(table.write_json() if is_finite else json.dumps(table.to_dicts(), default=str))
         return
     for name, kind in table.schema.items():
         if kind == pl.List:

@@ -7,7 +7,8 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple, TypeAlias
 
-from ptree.text.rows import MARKS, NUMBER, Row, filled, split_rows
+from ptree.text.numbers import NUMBER
+from ptree.text.rows import MARKS, Row, filled, split_rows
 
 Column: TypeAlias = str | int | None  # a name, a position from 1, False for none, None to find it
 Options: TypeAlias = Mapping[str, Column]

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from ptree.arrays import Array
 from ptree.tasks import Progress
-from ptree.text.rows import Dialect, parse, refuse, typed_ids
+from ptree.text.numbers import parse_numbers, refuse_thousands
+from ptree.text.rows import TOTAL, Dialect, parse, refuse, typed_ids
 from ptree.text.source import Source, Text, blaming, files_in, is_parquet, name_of, reading
 from ptree.text.tables import read_parquet
 from ptree_cf import netflix
@@ -158,7 +159,7 @@ def _refuse_summaries(rows: pl.DataFrame, layout: Layout) -> None:
         names = [layout.header[layout.columns[role]] for role in ("user", "item")]
         refuse(rows, "user", (user == names[0]) & (item == names[1]), "the header is repeated")
     for ids in user, item:
-        total = re.fullmatch("(?i)(grand )?totals?:?", str(ids[-1]))
+        total = TOTAL.fullmatch(str(ids[-1]))
         if total and ids.cast(pl.Int64, strict=False).null_count() == 1:
             raise ValueError(f"line {rows['line'][-1]} is a row of totals: remove it")
 
@@ -196,10 +197,8 @@ def _ratings(rows: pl.DataFrame) -> pl.Series:
         raise ValueError(f"ratings must be numbers, not {text.dtype}")
     values = text.cast(pl.Float64, strict=False)
     if values.has_nulls():
-        unclear = text.str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}$")
-        problem = "the comma in the rating {!r} could mark decimals or thousands: use a point"
-        refuse(rows, "rating", unclear, problem)
-        values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        refuse_thousands(rows, ["rating"])
+        values = parse_numbers(text)
     bad = ~values.is_finite().fill_null(False)
     refuse(rows, "rating", bad, "the rating {!r} is not a finite number")
     return values

@@ -68,7 +68,7 @@ def _table(text: str, separator: str) -> tuple[list[str], list[Row]]:
     elif rows[-1].fields[0].isdecimal() and not rows[top].fields[0].isdecimal():
         raise ValueError(f"no item column among {rows[top].fields}: name it 'item'")
     else:
-        rows = [row for at, row in enumerate(rows) if at >= top or row.fields[0].isdecimal()]
+        rows = [r for at, r in enumerate(rows) if at >= top or re.fullmatch(r"\d*", r.fields[0])]
         names = _by_position(rows)
         if names[-1] == "title":  # whose commas may have no quotes, as in Netflix's file
             rows = [_with_rest_of_line(row, len(names), text, separator) for row in rows]

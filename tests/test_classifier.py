@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from ptree import Table
 from ptree.mining import ClosedKNNClassifier
 
 METRICS = "euclidean", "manhattan", "chebyshev", "hobbit"
@@ -140,3 +141,8 @@ def test_statlog(data, metric, accuracy):
 def test_bad_input(options, rows, message):
     with pytest.raises(ValueError, match=message):
         ClosedKNNClassifier(**options).fit(rows, [1])
+
+
+def test_a_table_can_be_classified():
+    table = Table({"a": [0, 1, 9], "b": [0.5, 0.5, 7]})
+    assert ClosedKNNClassifier(1).fit(table, list("xyz")).predict(table).tolist() == list("xyz")

@@ -98,6 +98,8 @@ FLAGS = {item: [item in basket for basket in BASKETS] for item in ("jam", "milk"
         pl.DataFrame(PAIRS, ["when", "what"], orient="row"),
         pd.DataFrame([pair[::-1] for pair in PAIRS], columns=["Product", "Order ID"]),
         pd.DataFrame(FLAGS),
+        dict(enumerate(BASKETS)),
+        "Our shop\nExported,2024\nitem,qty,order\n" + "".join(f"{b},1,{a}\n" for a, b in PAIRS),
         "".join(" ".join(basket) + "\n" for basket in BASKETS),
         "".join(";".join(basket) + "\r\n" for basket in BASKETS),
         "transaction_id,item\n" + "".join(",".join(pair) + "\n" for pair in PAIRS),
@@ -152,6 +154,38 @@ def test_the_values_of_a_table():
     assert as_dict(frequent_itemsets(table, min_count=1, intervals=2)) == by_hand(expected, 1)
 
 
+@pytest.mark.parametrize(
+    ("values", "cuts", "count"),
+    [
+        ([40.71271, 40.71272, 40.71273, 40.71274], 4, 4),
+        ([2**62 + 1, 2**62 + 2, 2**62 + 3], 4, 3),
+        ([-1.7e308, 1.7e308], 2, 2),
+        ([1, 2], [-np.inf, 2, np.inf], 2),
+    ],
+)
+def test_intervals_part_close_values_and_lose_none(values, cuts, count):
+    found = frequent_itemsets({"a": values}, min_count=1, intervals={"a": cuts})
+    assert found["count"].to_list() == [1] * count
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "said"),
+    [
+        ("a,b,c\n1,x,\n2,y,u\n1,x,u\n", "", "may be a table"),
+        ("who,what\nann,a\nann,b\nbob,a\n", "--form pairs", "a header?"),
+        ("who,what\nann,a\nann,b\nbob,a\n", "--form pairs --header", "Found 3 itemsets"),
+        ("1 2 3\n1 2\n1 2\n", "--no-header", "Found 7 itemsets"),
+        ("order,item\n1,a\n,b\n", "", "file: line 3: the basket is missing"),
+        ("\n", "--form pairs", "no rows"),
+        ("a,b\n1,2\n", "--intervals 0", "at least 1"),
+    ],
+)
+def test_a_header_is_never_mined(tmp_path, capsys, text, flags, said):
+    (tmp_path / "file").write_text(text)
+    main(["rules", str(tmp_path / "file"), "--itemsets", *flags.split()])
+    assert said in "".join(capsys.readouterr())
+
+
 def test_too_many_results_stop_with_an_error():
     with pytest.raises(ValueError, match=r"more than 5,000,000 itemsets.*raise min_support"):
         frequent_itemsets([range(200)] * 3)
@@ -170,6 +204,13 @@ def test_too_many_results_stop_with_an_error():
         ((["tea", "milk"],), {}, TypeError, "a basket must be a list"),
         (([[1, "1"]],), {}, TypeError, "all int or all str"),
         (([["a", None]],), {}, ValueError, "missing item"),
+        (({"t1": ["a", "b"], "t2": ["a", "c"]},), {}, ValueError, "choose form="),
+        (
+            (pd.DataFrame({"age": [31, 42], "sex": ["f", "m"]}),),
+            {},
+            ValueError,
+            "'age' comes twice",
+        ),
         (({"a": [1, 2]},), {"intervals": {"a": [3, 1]}}, ValueError, "that rise"),
     ],
 )

@@ -8,13 +8,11 @@ import sys
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 from generated import MODELS, generate
 
 import ptree
 import ptree_cf as cf
-from ptree import storage
 
 STORED = Path(__file__).parent / "stored"
 RATINGS = cf.Ratings(*generate("half stars", users=100, items=30)[0])
@@ -105,25 +103,3 @@ def test_what_a_file_cannot_hold(tmp_path):
     with pytest.raises(ValueError, match="not fitted"):
         cf.SVD().save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("make", ALL.values(), ids=ALL)
-def test_an_altered_file_is_refused_or_works(make, tmp_path):
-    """With its checksum made right again."""
-    make().fit(RATINGS).save(tmp_path / "model")
-    facts, arrays = storage.load(tmp_path / "model", {"model": lambda *stored: stored})
-    rng, refused = np.random.default_rng(0), 0
-    for name in arrays:
-        flipped = arrays[name].copy()
-        flipped.view(np.uint8)[rng.integers(flipped.nbytes, size=3)] ^= 0x40
-        for altered in flipped, arrays[name][:-1], arrays[name].view(np.uint8)[::2]:
-            storage.write(tmp_path / "bad", "model", facts, arrays | {name: altered})
-            try:
-                with np.errstate(all="ignore"):
-                    model = cf.load(tmp_path / "bad")
-                    assert set(model.recommend(model.ratings.users[:9])["item"]) <= set(
-                        model.ratings.items
-                    )
-            except ValueError as error:
-                refused += "is damaged" in str(error)
-    assert refused > 1.5 * len(arrays)

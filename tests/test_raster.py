@@ -97,6 +97,27 @@ def test_nodata_for_each_band_of_an_array():
     assert scene.rows().rows() == [(None, 0, 0), (1, 1, 1), (2, None, 2)]
 
 
+def test_nodata_beside_a_mask_or_by_name(tmp_path):
+    image, mask = np.array([[1, 255, 3]], "u1"), np.array([[True, True, False]])
+    from_file = ptree.raster.read(write(tmp_path / "both.tif", image, 255, mask=mask))
+    assert from_file[0].to_series().to_list() == [1, None, None]
+    assert Raster.from_array({"x": image, "y": image}, {"y": 3}, crs=4326).valid.count() == 2
+
+
+def test_a_fourth_band_is_alpha_only_if_it_is_mostly_opaque(tmp_path):
+    infrared, alpha = BANDS[0] * (CLASSES > 0), np.uint8(255) * (CLASSES > 0)
+    scene = ptree.raster.read(write(tmp_path / "a.tif", np.stack([*BANDS, infrared])))
+    assert (len(scene.columns), scene.valid.count()) == (4, CLASSES.size)
+    scene = ptree.raster.read(write(tmp_path / "b.tif", np.stack([*BANDS, alpha])))
+    assert (len(scene.columns), scene.valid.count()) == (3, np.count_nonzero(CLASSES))
+
+
+def test_a_mask_has_every_pixel_that_was_counted(paths, tmp_path, capsys):
+    main(["query", *map(str, paths), "--where", "b2 >= 0", "--mask", str(tmp_path / "m.tif")])
+    assert str(69 * 90) in capsys.readouterr().out
+    assert ptree.raster.read(tmp_path / "m.tif")[0].sum() == 69 * 90
+
+
 def test_version_1_opens():
     scene = ptree.load(Path(__file__).parent / "stored" / "raster-v1.ptree")
     assert (scene.crs, scene.transform) == (CRS, TRANSFORM)
@@ -115,6 +136,7 @@ def test_one_file_or_a_file_a_band(tmp_path):
     [
         ({"bands": BANDS[0, :69]}, "90 by 69 pixels"),
         ({"transform": rasterio.Affine(30, 0, 600_015, 0, -30, 4_000_000)}, "600015"),
+        ({"transform": TRANSFORM @ rasterio.Affine.rotation(-5)}, "turned by 5 degrees"),
         ({"crs": "EPSG:32613"}, "EPSG:32613"),
     ],
 )

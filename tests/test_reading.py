@@ -201,7 +201,7 @@ def test_unclear_files_are_refused(read, text, options, message):
         ("1,2,good", ": the rating 'good' is not a finite number"),
         ("1,2,NaN", ": the rating 'NaN' is not"),
         ("1,2,-inf", ": the rating '-inf' is not"),
-        ('1,2,"1,234"', ": the comma in the rating '1,234' could mark"),
+        ('1,2,"1,234"', ": the comma in '1,234' could mark"),
         (",2,3", ": the user id is missing"),
         ('1,"",3', ": the item id is missing"),
         ("1, ,", ": the item id is missing"),

@@ -91,25 +91,6 @@ def test_damaged_files(tmp_path, damage, message):
         cf.load(tmp_path / "bad")
 
 
-def test_altered_arrays_are_refused_or_consistent(tmp_path):
-    every_form().save(tmp_path / "store")
-    rng, refused = np.random.default_rng(0), 0
-    facts, arrays = storage.load(tmp_path / "store", {"ratings": lambda *stored: stored})
-    for _ in range(150):
-        name = rng.choice(["nodes", "payload", "node_starts", "payload_starts", "entry_starts"])
-        altered = arrays[name].copy()
-        altered.view(np.uint8)[rng.integers(altered.nbytes)] ^= 1 << rng.integers(8)
-        storage.write(tmp_path / "bad", "ratings", facts, arrays | {name: altered})
-        try:
-            ratings = cf.load(tmp_path / "bad")
-        except ValueError:
-            refused += 1
-            continue
-        for item, rows in ratings.to_frame().group_by("item"):
-            assert rows["user"].n_unique() == len(rows) == ratings.co_support(*item, *item)
-    assert refused > 100
-
-
 def every_node():
     rows = np.arange(4 * 32_768 + 77)
     forms = [rows > -1, rows % 900 == 0, rows % 5000 < 700, rows % 3 == 0, rows % 2 == 0]

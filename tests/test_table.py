@@ -1,6 +1,9 @@
 import gzip
 import json
+import operator
 import shlex
+from datetime import date, time, timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -138,6 +141,9 @@ def test_conditions(condition, expected):
         ("city\nNew York\nSan Jose\n", [("New York",), ("San Jose",)]),
         ("id,n\n18446744073709551615,1\n", [(2**64 - 1, 1)]),
         ("a,b\n", []),
+        ("v,w\n\u22129,NA\n10,NA\n-,NA\n#DIV/0!,NA\n", [(v, None) for v in (-9, 10, None, None)]),
+        ("n;p\n1,200;1,5\n950;2,5\n", [(1.2, 1.5), (950, 2.5)]),
+        ("n,p\n1.200,x\n950,y\n", [(1.2, "x"), (950, "y")]),
     ],
 )
 def test_text_as_people_save_it(tmp_path, text, rows):
@@ -153,6 +159,10 @@ def test_text_as_people_save_it(tmp_path, text, rows):
         ("a,a\n1,2\n", "two columns are named 'a'"),
         ("tea,1\njam,2\n", "a header\\? Say header=True"),
         ('a;b\n1;2\n"1,200";3\n', "line 3: the comma in '1,200'"),
+        ("n;p\n1.200;1,5\n950;2,5\n", "line 2: the point in '1.200'"),
+        ("n,v\n,kg\na,9\nb,10\n", "line 2: 'kg' is among the numbers of 'v'.*text="),
+        ("n,v\na,9\nb,10\nTotal,19\n", "line 4 is a row of totals"),
+        ("p,x\ne,x\np,y\n", "a header\\? Say header=True"),
     ],
 )
 def test_bad_text(tmp_path, text, message):
@@ -180,6 +190,80 @@ def test_bad_text(tmp_path, text, message):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_chosen_columns_and_columns_of_codes(tmp_path):
+    (tmp_path / "file").write_text("n,seats,code\n1,2,7\n2,4,8\n3,more,C9\n")
+    table = ptree.read_table(tmp_path / "file", columns=["seats", "n"], text=["seats"])
+    assert table.rows().rows() == [("2", 1), ("4", 2), ("more", 3)]
+    with pytest.warns(UserWarning, match="'code' is read as text, as line 4 has 'C9'"):
+        assert ptree.read_table(tmp_path / "file", columns=["code"])[0].max() == "C9"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.random.default_rng(0).uniform(0, 9, 3000).round(15), [85493811109994.4, 84284192953462.06]],
+)
+def test_floats_of_sixteen_digits_find_themselves(values):
+    assert ptree.Column(values).isin(values).count() == len(values)
+
+
+@pytest.mark.parametrize("other", [0.2, 1e-20], ids=["on a grid", "off it"])
+@pytest.mark.parametrize("compare", [operator.eq, operator.lt, operator.ge])
+def test_narrow_floats_compare_as_numpys(other, compare):
+    values = np.float32([0.1, other])
+    for value in 0.1, np.float64(0.1), np.float64(values[0]), values[0]:
+        assert compare(ptree.Column(values), value).to_bools().tolist() == list(
+            compare(values, value)
+        )
+    wide = np.array([0.1, 0.5])
+    assert compare(ptree.Column(values), ptree.Column(wide)).to_bools().tolist() == list(
+        compare(values, wide)
+    )
+
+
+def test_large_numbers_lose_no_digit():
+    assert (ptree.Column([2**53 + 1, 0]) > ptree.Column([2.0**53, np.inf])).to_indices() == [0]
+    for source in pd.Categorical([2**62 + 1, None]), pl.Series([2**62 + 1, None], dtype=pl.Int128):
+        assert ptree.Column(source).max() == 2**62 + 1
+    assert ptree.Column(pl.Series([Decimal("0.10"), None, Decimal("0.20")])).sum() == 0.3
+    with pytest.raises(ValueError, match="too many digits"):
+        ptree.Column(pl.Series([Decimal("1234567890123456.78")]))
+
+
+def test_times_of_any_unit():
+    moment = pd.Timestamp("2020-01-01 00:00:00.000000001")
+    table = ptree.Table(
+        {"at": pd.Series([moment, None]), "key": [1, 1], "day": [date(9999, 1, 1)] * 2}
+    )
+    for tree in table["at"] < "9999-12-31", table["at"] == moment, table["at"] < table["day"]:
+        assert tree.to_indices().tolist() == [0]
+    assert table.group_by("key").median("at")["at"].to_numpy()[0] == moment
+    with pytest.raises(ValueError, match="'' is no date"):
+        table["at"].between("", "2021")
+
+
+@pytest.mark.parametrize(
+    ("values", "highest"),
+    [
+        (pd.cut([1, 15, 3], [0, 5, 10, 20]), "(10, 20]"),
+        (pd.period_range("2020-09", periods=3, freq="M"), "2020-11"),
+        (pl.Series([time(9), time(10, 30), None]), "10:30:00"),
+        (pl.Series([timedelta(2), timedelta(10), None]), timedelta(10)),
+        (pd.Series([timedelta(2), timedelta(10), None]), timedelta(10)),
+    ],
+)
+def test_other_kinds_of_category(values, highest, tmp_path):
+    ptree.Column(values).save(tmp_path / "column")
+    column = ptree.load(tmp_path / "column")
+    assert column.to_series(column.top_k(1)).to_list() == [highest]
+    assert (column == highest).count() == 1
+
+
+def test_keys_of_more_than_64_slices():
+    frame = FRAME.head(300).drop_nulls()
+    found = ptree.Table(frame).group_by("class", "noise", "big").sum("red")
+    assert_frame_equal(found, frame.select(found.columns).sort("class", "noise"))
 
 
 @pytest.fixture
@@ -219,3 +303,8 @@ def test_the_commands(run):
     assert "compression" in run("info table.csv")[1]
     status, out, err = run("query trees --mean blue")
     assert (status, out, err.startswith("Error: no column 'blue'")) == (1, "", True)
+
+
+def test_json_tells_infinite_from_missing(run):
+    Path("odd.csv").write_text("a,b\ninf,\n")
+    assert json.loads(run("query odd.csv --rows --format json")[1]) == [{"a": np.inf, "b": None}]

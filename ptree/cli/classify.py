@@ -46,8 +46,9 @@ def classify(paths: tuple[str, ...], labels: str, out: Path, form: str, **flags:
     from ptree.raster import maps, sampling
 
     picture, matrix = out.with_suffix(".png"), out.with_name(f"{out.stem}-confusion.csv")
-    if out == picture or not sources.is_raster([str(out)]):
-        raise click.UsageError(f"the map is a GeoTIFF, so name it {out.stem}.tif")
+    sources.check_geotiff(out)
+    if any(map(storage.is_stored, paths)):
+        raise click.UsageError("classify reads raster files a window at a time: give it the bands")
     for output in out, picture, matrix:
         terminal.check_output(output, [*paths, labels])
     if any(Path(path).samefile(labels) for path in paths):

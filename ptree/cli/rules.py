@@ -7,6 +7,9 @@ import click
 import ptree
 from ptree import terminal
 from ptree.cli import sources
+from ptree.mining.item_files import read_file
+from ptree.mining.items import implied
+from ptree.mining.itemsets import MAX_RESULTS
 
 _SHOWN = 20
 _CELLS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
@@ -20,7 +23,7 @@ _CELLS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
 @click.option("--max-size", type=int, help="The most items in a rule.")
 @click.option("--max-consequent", type=int, help="The most items that a rule predicts.")
 @click.option(
-    "--max-results", type=int, default=5_000_000, show_default=True, help="More are an error."
+    "--max-results", type=int, default=MAX_RESULTS, show_default=True, help="More are an error."
 )
 @click.option(
     "--intervals", type=int, help="That a band or a numeric column is cut into.  [default: 4]"
@@ -53,19 +56,12 @@ def rules(
     **options: Any,
 ) -> None:
     """Find association rules in baskets, in a table, or among the band intervals of a scene."""
-    from ptree.mining.item_files import read_file
-
-    text = {name: options.pop(name) for name in ("header", "separator", "encoding")}
-    layout = "columns" if layout == "auto" and options["intervals"] else layout
-    if (
-        sources.is_raster(paths)
-        or len(paths) > 1
-        or layout == "columns"
-        or text["header"] is not None
-    ):
+    text = {name: options.pop(name) for name in sources.TEXT_OPTIONS}
+    layout = implied(layout, options["intervals"])
+    if sources.is_raster(paths) or len(paths) > 1:
         source = sources.read(paths, **text)
     else:
-        source, layout = read_file(paths[0], layout, text["separator"], text["encoding"])
+        source, layout = read_file(paths[0], layout, **text)
     with terminal.working("Mining"):
         if itemsets:
             del options["min_confidence"], options["max_consequent"]

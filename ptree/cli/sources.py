@@ -16,7 +16,17 @@ text_flags = terminal.together(
     click.option("--header/--no-header", default=None, help="Whether the first row has names."),
     click.option("--separator", metavar="TEXT", help="Between fields, if it is not found."),
     terminal.encoding_flag,
+    click.option("--columns", metavar="NAME", multiple=True, help="Read only these. Repeatable."),
+    click.option(
+        "--text", metavar="NAME", multiple=True, help="Keep a column as text. Repeatable."
+    ),
 )
+TEXT_OPTIONS = "header", "separator", "encoding", "columns", "text"
+
+
+def check_geotiff(path: Path) -> None:
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        raise click.UsageError(f"{path} will be a GeoTIFF, so name it {path.stem}.tif")
 
 
 def is_raster(paths: Sequence[str]) -> bool:

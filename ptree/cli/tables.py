@@ -8,7 +8,9 @@ import click
 
 import ptree
 from ptree import terminal
+from ptree.arrays import as_series
 from ptree.cli import sources
+from ptree.codings import Categories
 
 _AGGREGATES = ("sum", "mean", "var", "min", "max", "median")
 _CELLS = {"compression": "{:.1f}x", "bytes": "{:,}", "missing": "{:,}"}
@@ -84,17 +86,20 @@ def query(
     asked += [("quantile", column, (q,)) for column, q in quantile]
     if rows and (asked or keys):
         raise click.UsageError("--rows cannot be used with aggregates or --group-by")
-    if mask and not sources.is_raster([str(mask)]):
-        raise click.UsageError(f"--mask writes a GeoTIFF, so name it {mask.stem}.tif")
+    if mask:
+        sources.check_geotiff(mask)
     table = sources.read(paths, **flags)
     tree = reduce(ptree.PTree.__and__, map(table.where, where), ptree.PTree.full(len(table)))
+    if not where and isinstance(table, ptree.raster.Raster):
+        tree = reduce(ptree.PTree.__or__, (table[name].present for name in table))
     if mask:
         if not isinstance(table, ptree.raster.Raster):
             raise click.UsageError("--mask is for scenes")
         terminal.check_output(mask, paths)
-        table.write(mask, tree)
-    if not where and isinstance(table, ptree.raster.Raster):
-        tree = reduce(ptree.PTree.__or__, (table[name].present for name in table))
+        table.write(mask, tree, table.valid | tree)
+    for name, column, _ in asked:
+        if name in ("sum", "mean", "var") and isinstance(table[column].coding, Categories):
+            raise ValueError(f"{column!r} is not a column of numbers, so it has no {name}")
     titles = [" ".join([name, *map(str, terms), column]) for name, column, terms in asked]
     if rows:
         terminal.write(table.rows(tree), form)
@@ -109,8 +114,8 @@ def query(
         )
     else:
         found = [getattr(table[column], name)(*terms, where=tree) for name, column, terms in asked]
-        plain = [value.item() if hasattr(value, "item") else value for value in found]
-        terminal.write([{"count": tree.count(), **dict(zip(titles, plain, strict=True))}], form)
+        cells = {title: as_series([value]) for title, value in zip(titles, found, strict=True)}
+        terminal.write(as_series([tree.count()]).to_frame("count").with_columns(**cells), form)
 
 
 def _describe(table: ptree.Table) -> str:

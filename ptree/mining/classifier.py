@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 
 from ptree._tree import PTree
 from ptree.arrays import Array, check_whole
+from ptree.codings import Numbers, code_numbers
 from ptree.extras import needing
-from ptree.grid import OffGridError, as_printed, encode
+from ptree.grid import as_printed
 from ptree.mining._neighbors import METRICS, Index
+from ptree.table import Table
 from ptree.tasks import Progress, chunks, run, thread_count
 
 with needing("mining"):
@@ -37,7 +39,7 @@ class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         self._settings()
-        rows, labels = validate_data(self, X, y, dtype="numeric")
+        rows, labels = validate_data(self, _as_frame(X), y, dtype="numeric")
         check_classification_targets(labels)
         self.classes_, self._labels = np.unique(labels, return_inverse=True)
         self._decimals = 0 if self.metric == "hobbit" else _decimals_of(rows)
@@ -115,7 +117,10 @@ class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _vote(self, X: ArrayLike, with_counts: bool) -> tuple[Array, Array | None]:
         check_is_fitted(self)
-        rows, (k, metric) = validate_data(self, X, dtype="numeric", reset=False), self._settings()
+        rows, (k, metric) = (
+            validate_data(self, _as_frame(X), dtype="numeric", reset=False),
+            self._settings(),
+        )
         terms = min(k, len(self._rows)), metric, self._ordered_labels, len(self.classes_)
         winners = np.empty(len(rows), np.int32)
         counts = np.zeros((len(rows), len(self.classes_))) if with_counts else None
@@ -132,15 +137,14 @@ class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return winners, counts
 
 
+def _as_frame(rows: Any) -> Any:
+    return rows.rows() if isinstance(rows, Table) else rows
+
+
 def _decimals_of(rows: Array) -> int:
     """The fewest decimals that write every value, or 0 if that takes many."""
     if rows.dtype.kind != "f":
         return 0
-    try:
-        for values in rows.ravel()[:1000], rows.ravel():
-            decimals = encode(values, "values", from_zero=True)[0].decimals
-            if decimals > _MOST_DECIMALS:
-                return 0
-    except OffGridError:
-        return 0
-    return decimals
+    coding, _ = code_numbers(rows.ravel())
+    decimals = coding.grid.decimals if isinstance(coding, Numbers) else 0
+    return decimals if decimals <= _MOST_DECIMALS else 0

@@ -1,47 +1,64 @@
 """Which form of items a file holds."""
 
+from itertools import islice
 from typing import Any
 
 from ptree import storage
 from ptree.files import load
 from ptree.mining.items import Form
-from ptree.text.baskets import is_pairs_header, parse_baskets, split_baskets
+from ptree.text.baskets import Basket, has_item_headings, pair_names, parse_baskets, split_baskets
+from ptree.text.rows import refuse, split_rows, typed_ids
 from ptree.text.source import Text, is_parquet, reading
-from ptree.text.tables import parse_frame, read_parquet
+from ptree.text.tables import parse_fields, read_frame
+
+_MOST_TITLES, _SAMPLE_LINES = 8, 200
 
 
-def read_file(
-    path: storage.PathLike, form: Form, separator: str | None = None, encoding: str = "utf-8"
-) -> tuple[Any, Form]:
-    """A table, and its form. Text has a basket a line, unless a header names a basket and item."""
-    if is_parquet(path):
-        return read_parquet(path), form
+def read_file(path: storage.PathLike, form: Form, **options: Any) -> tuple[Any, Form]:
+    """A table, and its form. Text has a basket a line, unless a header names a basket and item.
+
+    The options are those of `read_table`.
+    """
     if storage.is_stored(path):
         return load(path), form
-    with reading(path, encoding) as text:
-        if form in ("pairs", "columns"):
-            return parse_frame(
-                text, None if form == "columns" else _has_header(text.head), separator
-            ), form
-        separator, baskets = split_baskets(whole := text.whole(), separator)
-        if form == "auto" and baskets and is_pairs_header(baskets[0][1]):
-            return parse_frame(Text(whole, iter([whole])), True, separator), "pairs"
-        widths = {len(items) for _, items in baskets}
-        if form == "auto" and separator != " " and len(widths) == 1 and len(baskets) > 2:
+    if form == "columns" or is_parquet(path):
+        return read_frame(path, **options), form
+    header, separator = options.get("header"), options.get("separator")
+    with reading(path, options.get("encoding", "utf-8")) as source:
+        text = source.whole()
+        mark, baskets = split_baskets(text, separator)
+        named = [line for line, fields in baskets[:_MOST_TITLES] if pair_names(fields)]
+        if named and form != "baskets" and header is not False:
+            below_titles = "\n" * (named[0] - 1) + text.split("\n", named[0] - 1)[-1]
+            return _parse_pairs(below_titles, True, mark), "pairs"
+        if form == "pairs":
+            return _parse_pairs(text, header, separator or mark), "pairs"
+        if form == "auto" and (header or _may_be_table(text, mark, baskets)):
             raise ValueError(
-                f"every line has {widths.pop()} fields, so this may be a table: choose with "
-                "form='baskets', 'pairs' (a basket and an item a line) or 'columns'"
+                "this may be a table: choose with form='baskets', 'pairs' (a basket and an item "
+                "a line) or 'columns'"
             )
-        return parse_baskets(baskets), "pairs"
+        return parse_baskets(baskets[1:] if header else baskets), "pairs"
 
 
-def _has_header(text: str) -> bool:
-    first, *rest = (
-        items
-        for _, items in split_baskets(text[: text.find("\n", 1 << 16) + 1 or None], None)[1][:100]
-    )
-    return is_pairs_header(first) or any(
-        not name.isdecimal() and all(map(str.isdecimal, values))
-        for name, *values in zip(first, *rest, strict=False)
-        if values
-    )
+def _may_be_table(text: str, separator: str, baskets: list[Basket]) -> bool:
+    """Baskets that a spreadsheet padded have one width too, but the first is seldom the fullest."""
+    if separator == " " or len(baskets) < 3 or has_item_headings(baskets):
+        return False
+    rows = [row.fields for row in islice(split_rows(text, separator), _SAMPLE_LINES)]
+    rows = rows[next((at for at, row in enumerate(rows) if any(row[1:])), 0) :]
+    fullest = max(sum(map(bool, row)) for row in rows)
+    return len(rows) > 2 and len(set(map(len, rows))) == 1 and sum(map(bool, rows[0])) == fullest
+
+
+def _parse_pairs(text: str, header: bool | None, separator: str) -> Any:
+    import polars as pl
+
+    keys, fields = parse_fields(Text(text, iter([text])), header, separator, is_header_usual=False)
+    names = pair_names(list(keys)) or list(keys)
+    if len(names) != 2:
+        raise ValueError(f"pairs have two columns, a basket and an item, not {', '.join(names)}")
+    rows = fields.select("line", basket=keys[names[0]], item=keys[names[1]])
+    for role in "basket", "item":
+        refuse(rows, role, rows[role].is_null(), f"the {role} is missing")
+    return pl.DataFrame([typed_ids(rows, role, None) for role in ("basket", "item")])

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
+from fractions import Fraction
 from itertools import pairwise
+from operator import length_hint
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from ptree.codings import Categories, Floats
 from ptree.column import Column
 from ptree.mining._eclat import encode_baskets
 from ptree.table import Table
+from ptree.text.baskets import pair_names
 
 if TYPE_CHECKING:
     import polars as pl
@@ -52,23 +55,53 @@ def read_items(
     """`fewest(size)` is the count below which an item of a table needs no tree."""
     if form not in ("auto", "baskets", "pairs", "columns"):
         raise ValueError(f"form must be 'auto', 'baskets', 'pairs' or 'columns', not {form!r}")
-    if intervals is not None and form == "auto":
-        form = "columns"
+    form = implied(form, intervals)
     if isinstance(source, str | os.PathLike):
         from ptree.mining.item_files import read_file
 
         source, form = read_file(source, form)
-    is_table = isinstance(source, Table | Mapping) or hasattr(source, "columns")
-    if not is_table and form in ("auto", "baskets"):
-        return _from_lists(source)
+    if isinstance(source, Mapping) and (
+        form == "baskets" or (form == "auto" and _is_ragged(source))
+    ):
+        return _from_lists(source.values())
+    if not isinstance(source, Table | Mapping) and not hasattr(source, "columns"):
+        if form in ("auto", "baskets"):
+            return _from_lists(source)
+        if isinstance(source, list | tuple):
+            source = dict(enumerate(zip(*source, strict=True)))
     if form == "baskets":
         raise ValueError("a table is not a list of baskets: its form is 'pairs' or 'columns'")
     table = source if isinstance(source, Table) else Table(source)
-    is_flags = all(table[name].coding.name == "boolean" for name in table)
-    is_two = type(table) is Table and len(table.columns) == 2 and not is_flags
-    if form == "pairs" or (form == "auto" and is_two):
+    if form == "pairs" or (form == "auto" and _is_pairs(table, isinstance(source, Mapping))):
         return _from_pairs(table)
     return _from_columns(table, _INTERVALS if intervals is None else intervals, fewest)
+
+
+def implied(form: Form, intervals: Intervals) -> Form:
+    """Only columns have intervals."""
+    return "columns" if form == "auto" and intervals is not None else form
+
+
+def _is_ragged(mapping: Mapping[Any, Any]) -> bool:
+    lengths = {-1 if isinstance(each, Set) else length_hint(each) for each in mapping.values()}
+    return lengths == {-1} or len(lengths) > 1
+
+
+def _is_pairs(table: Table, is_mapping: bool) -> bool:
+    if type(table) is not Table or all(table[name].coding.name == "boolean" for name in table):
+        return False
+    if pair_names(table.columns):
+        return True
+    if is_mapping:
+        raise ValueError(
+            "a mapping can be read in three ways: choose form='baskets', 'pairs' or 'columns'"
+        )
+    if len(table.columns) == 2 and len(table[0].value_counts()) == len(table) > 1:
+        raise ValueError(
+            f"no value of {table.columns[0]!r} comes twice, so it hardly names baskets: "
+            "choose form='columns' or 'pairs'"
+        )
+    return len(table.columns) == 2
 
 
 def _from_lists(baskets: Any) -> Purchases:
@@ -96,13 +129,9 @@ def _from_lists(baskets: Any) -> Purchases:
 
 
 def _from_pairs(table: Table) -> Purchases:
-    from ptree.text.baskets import is_pairs_header
-
-    names = table.columns
+    names = pair_names(table.columns) or table.columns
     if len(names) != 2:
         raise ValueError(f"pairs have two columns, a basket and an item, not {', '.join(names)}")
-    if is_pairs_header(names[::-1]):
-        names = names[::-1]
     for name in names:
         if table[name].count() < len(table):
             raise ValueError(f"row {(~table[name].present).to_indices()[0]} has no {name}")
@@ -149,12 +178,12 @@ def _items_of(
         is_whole = not isinstance(column.coding, Floats) and not column.grid.decimals
         edges = _edges(column, rows, cuts, is_whole)
         for low, high in pairwise(edges):
+            is_last = high == edges[-1]
             if is_whole:
-                low, high = (
-                    math.ceil(low),
-                    math.floor(high) if high == edges[-1] else math.ceil(high) - 1,
-                )
-            if is_whole or high == edges[-1]:
+                low = low if math.isinf(low) else math.ceil(low)
+                if not math.isinf(high):
+                    high = math.floor(high) if is_last else math.ceil(high) - 1
+            if is_whole or is_last:
                 text = f"{low}" if low == high else f"[{low}, {high}]"
                 yield f"{name}={text}", column.between(low, high)
             else:
@@ -175,9 +204,9 @@ def _edges(column: Column, rows: PTree | None, cuts: Any, is_whole: bool) -> lis
         end(finite if rows is None else finite & rows) or 0 for end in (column.min, column.max)
     )
     if is_whole:  # an interval may start at the highest value
-        return [
-            *sorted({low + (high + 1 - low) * at // int(cuts) for at in range(cuts)}),
-            high + 0.5,
-        ]
-    inner = {float(f"{edge:.6g}") for edge in np.linspace(low, high, cuts + 1)[1:-1]}
+        starts = {low + (high + 1 - low) * at // int(cuts) for at in range(cuts)}
+        return [*sorted(starts), high + Fraction(1, 2)]
+    width = (Fraction(high) - Fraction(low)) / int(cuts)
+    decimals = 4 - math.floor(math.log10(width.numerator or 1) - math.log10(width.denominator))
+    inner = {float(round(Fraction(low) + width * at, decimals)) for at in range(1, cuts)}
     return [low, *sorted(edge for edge in inner if low < edge < high), high]

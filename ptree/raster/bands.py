@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ptree.tasks import chunks
 
 WINDOW_PIXELS = 1 << 20
 _CACHE_BYTES = 128 << 20  # GDAL's own default is a twentieth of the machine's memory
+_ALPHA_SAMPLE = 512  # pixels a side
 _SAME_PLACE = 1e-3  # pixels
 
 
@@ -34,6 +35,18 @@ def gdal() -> Iterator[Any]:
             raise OSError(str(error.__cause__ or error)) from None
 
 
+class Band(NamedTuple):
+    file: Any
+    number: int
+    has_mask: bool
+
+    def read(self, window: Any = None) -> Any:
+        """Where a file has a mask too, GDAL would overlook its nodata value."""
+        image = np.ma.asarray(self.file.read(self.number, window=window, masked=self.has_mask))
+        nodata = self.file.nodatavals[self.number - 1]
+        return image if nodata is None else np.ma.masked_where(image.data == nodata, image, False)
+
+
 class Bands:
     """The open files of one scene."""
 
@@ -45,8 +58,8 @@ class Bands:
                     f"these are on different grids: {describe(first)}; and {describe(file)}"
                 )
         self.shape, self.crs, self.transform = first.shape, first.crs, first.transform
-        self._bands = [(file, index) for file in files for index in data_bands(file)]
-        described = [file.descriptions[index - 1] for file, index in self._bands]
+        self._bands = [band for file in files for band in data_bands(file)]
+        described = [band.file.descriptions[band.number - 1] for band in self._bands]
         is_named = all(described) and len(set(described)) == len(described)
         self.names = described if is_named else [f"b{at + 1}" for at in range(len(described))]
 
@@ -62,15 +75,14 @@ class Bands:
 
     def read(self, band: int, window: Any = None) -> Any:
         """A masked image."""
-        file, index = self._bands[band]
-        return file.read(index, window=window, masked=True)
+        return self._bands[band].read(window)
 
     def pixels(self, window: Any) -> tuple[Array, Array]:
         """A row for each pixel of the window that has data in every band, and their mask."""
         images = [self.read(band, window) for band in range(len(self._bands))]
         is_valid = np.ones(images[0].shape, bool)
         for image in images:
-            is_valid &= ~image.mask
+            is_valid &= ~np.ma.getmask(image)
             if image.dtype.kind == "f":
                 is_valid &= np.isfinite(image.data)
         return np.stack([image.data[is_valid] for image in images], axis=1), is_valid
@@ -95,11 +107,16 @@ def listed(paths: Any) -> list[PathLike]:
     return [path for each in paths for path in listed(each)]
 
 
-def data_bands(file: Any) -> list[int]:
+def data_bands(file: Any) -> list[Band]:
     """All but an alpha band that is the others' mask."""
-    is_mask = any(flag.name == "alpha" for flags in file.mask_flag_enums for flag in flags)
-    kinds = zip(file.indexes, file.colorinterp, strict=True)
-    return [index for index, kind in kinds if not (is_mask and kind.name == "alpha")]
+    if not any(flag.name == "alpha" for flags in file.mask_flag_enums for flag in flags):
+        return [Band(file, number, True) for number in file.indexes]
+    # GDAL calls any fourth band of bytes alpha, near infrared too. True alpha is mostly opaque.
+    last = file.read(file.count, out_shape=tuple(min(n, _ALPHA_SAMPLE) for n in file.shape))
+    is_alpha = 2 * np.count_nonzero(last >= np.iinfo(last.dtype).max) >= np.count_nonzero(last)
+    return [
+        Band(file, number, bool(is_alpha)) for number in file.indexes[: -1 if is_alpha else None]
+    ]
 
 
 def is_on_grid(file: Any, other: Any) -> bool:
@@ -115,9 +132,14 @@ def is_on_grid(file: Any, other: Any) -> bool:
 
 def describe(file: Any) -> str:
     left, top = file.transform.c, file.transform.f
+    turn = np.degrees(np.arctan2(file.transform.d, file.transform.a))
     return (
-        f"{file.name} is {file.width} by {file.height} pixels of {file.res[0]:.10g} by "
-        f"{file.res[1]:.10g} from ({left:.10g}, {top:.10g}) in {file.crs or 'no CRS'}"
+        (
+            f"{file.name} is {file.width} by {file.height} pixels of {file.res[0]:.10g} by "
+            f"{file.res[1]:.10g} from ({left:.10g}, {top:.10g}) in {file.crs or 'no CRS'}"
+        )
+        + (f", turned by {turn:.10g} degrees" if turn else "")
+        + (", south up" if not turn and file.transform.e > 0 and file.crs else "")
     )
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array, check_whole
-from ptree.raster.bands import Bands, data_bands, describe, gdal, is_on_grid
+from ptree.arrays import MAX_ROWS, Array, check_whole
+from ptree.raster.bands import Band, Bands, data_bands, describe, gdal, is_on_grid
 from ptree.storage import PathLike
 from ptree.tasks import Progress, quietly
 
@@ -42,7 +42,7 @@ def labeled_pixels(
         windows = bands.windows()
         progress = Progress("sampling", len(windows))
         for window in windows:
-            image = source.read(1, window=window, masked=True)
+            image = Band(source, 1, True).read(window)
             has_label = (
                 ~np.ma.getmaskarray(image) & np.isfinite(image.data) & (image.data != unlabeled)
             )
@@ -106,7 +106,7 @@ def held_out_predictions(
     """
     from sklearn.base import clone
 
-    side = check_whole(block, "block", 1)
+    side = min(check_whole(block, "block", 1), MAX_ROWS)
     squares = pixels.rows // side * (pixels.columns.max() + 1) + pixels.columns // side
     distinct, square_of = np.unique(squares, return_inverse=True)
     if len(distinct) < 2:

@@ -14,7 +14,7 @@ from ptree.arrays import Array, check_size, check_whole, starts_of
 from ptree.column import Column
 from ptree.memory import check_room
 from ptree.raster import _peano
-from ptree.raster.bands import Bands, creating, nodata_for
+from ptree.raster.bands import Bands, creating, nodata_for, placement
 from ptree.storage import PathLike
 from ptree.table import Table
 
@@ -33,9 +33,7 @@ class Raster(Table):
         if height * width != len(self):
             raise ValueError(f"{len(self):,} pixels do not make {height:,} by {width:,}")
         self.shape, self.crs, self.transform = (height, width), crs, transform
-        if isinstance(crs, str) or isinstance(transform, list | tuple):
-            from ptree.raster.bands import placement
-
+        if crs is not None or transform is not None:
             self.crs, self.transform = placement(crs, transform)
 
     @classmethod
@@ -47,8 +45,12 @@ class Raster(Table):
         `nodata` is a value, or one for each band. NaN and masked pixels are nodata too.
         """
         if not isinstance(bands, Mapping):
-            images = [bands] if np.ndim(bands[0]) == 1 else bands
+            images = [bands] if not len(bands) or np.ndim(bands[0]) == 1 else bands
             bands = {f"b{at}": image for at, image in enumerate(images, start=1)}
+        if isinstance(nodata, Mapping):
+            if unknown := nodata.keys() - bands.keys():
+                raise ValueError(f"nodata names {unknown.pop()!r}, which is not a band")
+            nodata = map(nodata.get, bands)
         values = list(nodata) if isinstance(nodata, Iterable) else [nodata] * len(bands)
         shapes = list(dict.fromkeys(map(np.shape, bands.values())))
         if len(shapes) != 1 or len(shapes[0]) != 2 or 0 in shapes[0]:
@@ -113,10 +115,10 @@ class Raster(Table):
         counts[: len(heights), : len(widths)] = inside
         return counts
 
-    def write(self, path: PathLike, tree: PTree) -> None:
-        """A tree as a GeoTIFF of 0 and 1 on this grid, with nodata where any band has it."""
+    def write(self, path: PathLike, tree: PTree, valid: PTree | None = None) -> None:
+        """A tree as a GeoTIFF of 0 and 1. Nodata is where any band has it, or outside `valid`."""
         image, (kind, nodata) = self.to_image(tree).view(np.uint8), nodata_for(np.array([0, 1]))
-        image[~self.to_image(self.valid)] = nodata
+        image[~self.to_image(self.valid if valid is None else valid)] = nodata
         with creating(path, self.shape, self.crs, self.transform, kind, nodata) as out:
             out.write(image, 1)
 

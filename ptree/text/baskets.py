@@ -17,8 +17,13 @@ Basket = tuple[int, list[str]]  # a line's number and its fields
 _QUOTED = re.compile(r'"[^"\n]*"')
 _NUMBERED = re.compile(r"(?i)(item|product)[ _]?\d+")  # a spreadsheet's heading
 _NOT_DATA = re.compile(r"sep=|#|```")
-_BASKET = "(basket|transaction|order|invoice|receipt|cart|session|user|customer|member|t)?"
-_ITEM = "(item|product|article|sku|stock|movie|book)"
+# The likeliest come first: an order is a better basket than its customer.
+_BASKETS = (
+    "basket|transaction|order|invoice|receipt|cart|session|t(?=id)",
+    "user|customer|member",
+    "(?=id$)",
+)
+_ITEMS = ("item|product|article|sku|stock|movie|book",)
 _OF = "(id|no|number|name|code|description)?"
 
 
@@ -41,11 +46,21 @@ def parse_baskets(baskets: list[Basket], kind: type | None = None) -> pl.DataFra
     )
 
 
-def is_pairs_header(names: list[str]) -> bool:
-    """Whether these name a basket, and then an item."""
-    keys = [re.sub(r"[\W_]", "", name.casefold()) for name in names]
-    baskets = [at for at, key in enumerate(keys) if key and re.fullmatch(_BASKET + _OF, key)]
-    return bool(baskets) and any(re.fullmatch(_ITEM + _OF, key) for key in keys[baskets[0] + 1 :])
+def pair_names(names: list[str]) -> list[str]:
+    """The names of a basket's column and an item's, if a header has both; else none."""
+    keys = {re.sub(r"[\W_]", "", name.casefold()): name for name in names}
+    baskets, items = (
+        [keys[key] for word in words for key in keys if key and re.fullmatch(f"({word}){_OF}", key)]
+        for words in (_BASKETS, _ITEMS)
+    )
+    return [baskets[0], items[0]] if baskets and items else []
+
+
+def has_item_headings(baskets: list[Basket]) -> bool:
+    """Whether the first line is a spreadsheet's Item 1, Item 2..."""
+    return all(map(_NUMBERED.fullmatch, baskets[0][1])) and not _NUMBERED.fullmatch(
+        baskets[1][1][0]
+    )
 
 
 def _find_separator(text: str) -> str:
@@ -81,10 +96,9 @@ def _without_header(baskets: list[Basket]) -> list[Basket]:
     """Drops the headings Item 1, Item 2..., and refuses other lines that are not baskets."""
     if len(baskets) < 2:
         return baskets
-    first = baskets[0][1]
-    if is_pairs_header(first) or is_pairs_header(first[::-1]):
+    if pair_names(baskets[0][1]):
         raise ValueError(f"line {baskets[0][0]} is a header of columns: read this without baskets")
-    if all(map(_NUMBERED.fullmatch, first)) and not _NUMBERED.fullmatch(baskets[1][1][0]):
+    if has_item_headings(baskets):
         baskets = baskets[1:]
     wordy = [basket for basket in baskets if not "".join(basket[1]).isdecimal()]
     for line, items in wordy if 2 * len(wordy) < len(baskets) else wordy[:1]:

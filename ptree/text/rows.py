@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 MARKS = ("::", "\t", ";", ",", "|")  # that separate fields; a tie goes to the earlier
-NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+TOTAL = re.compile("(?i)(grand )?totals?:?")
 
 _MOST_CHECKED_FIELDS = 1000  # past which the pattern of a row is too large to compile
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import sys
 import zipfile
 import zlib
@@ -20,7 +21,8 @@ Source = PathLike | zipfile.Path
 STDIN = "-"
 MOST_LINE = 1 << 20  # characters
 _BLOCK = 1 << 22
-_DEEPEST = 2  # folders inside a folder or an archive
+_DEEPEST = 3  # folders inside a folder or an archive
+_PARTITION = re.compile(r"(/[^/=]+=[^/]*)+$")  # such as year=2024, of one table
 
 
 class Text(NamedTuple):
@@ -94,7 +96,8 @@ def files_in(path: PathLike, patterns: Sequence[str]) -> Iterator[list[Source]]:
         for file in files:
             name = file.name.lower().removesuffix(".gz")
             for pattern in (pattern for pattern in patterns if fnmatch(name, pattern)):
-                groups.setdefault((str(file.parent), pattern), []).append(file)
+                folder = _PARTITION.sub("", str(file.parent).rstrip("/"))
+                groups.setdefault((folder, pattern), []).append(file)
         if len(groups) > 1:
             firsts = " and ".join(str(group[0]) for group in groups.values())
             raise ValueError(f"{path} has both {firsts}: name the one to read")
