@@ -8,6 +8,8 @@ import click
 BENCHMARKS = (
     "neighbors",
     "build",
+    "reading",
+    "netflix",
     "predict",
     "slope_one",
     "svd",

@@ -7,7 +7,6 @@ Our clock covers ``fit`` and ``similar_items``, on a store loaded afresh for eac
 from collections.abc import Iterator
 from pathlib import Path
 
-import click
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -26,6 +25,11 @@ WORKLOADS = tuple(TARGETS)
 MEMORY_WORKLOAD, MOST_GB = "100M", 2.5
 N = 100
 TOLERANCE = 1e-4  # an offset half-way between two units may round either way
+IN_A_FRESH_PROCESS = f"""
+import ptree_cf as cf
+store, name, answer = sys.argv[1:]
+cf.ItemKNN(similarity=name).fit(cf.load(store)).similar_items(n={N}).write_parquet(answer)
+"""
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
@@ -47,11 +51,9 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
 
             if workload != MEMORY_WORKLOAD:
                 continue
-            if not peak_memory.available():
-                click.echo(f"Skipped the peak memory of {name}: it needs Linux.", err=True)
-                continue
-            peak, again = peak_memory.measure(store, name, N, settings.threads)
-            require(again.equals(table), f"{name}: a fresh process found other neighbours")
+            answer = store.with_name("answer.parquet")
+            _, peak, _ = peak_memory.of_code(IN_A_FRESH_PROCESS, store, name, answer)
+            require(pl.read_parquet(answer).equals(table), f"{name}: it found other neighbours")
             goal = verdict(f"at most {MOST_GB} GB", peak <= MOST_GB * 1e9) if name in PLAIN else ""
             yield Row(f"{work}: process peak", label, f"{peak / 1e9:.2f} GB", target=goal)
 

@@ -1,38 +1,26 @@
-"""The peak memory of a fresh process that loads a store and finds every item's neighbours."""
+"""The time and the peak memory of a fresh process. It needs Linux."""
 
 import subprocess
 import sys
-from pathlib import Path
+import time
 
-import polars as pl
-
-import ptree_cf as cf
-
-# Not getrusage: on Linux its peak is inherited from the parent, which holds the whole workload.
-STATUS = Path("/proc/self/status")
+# Not getrusage: its peak is inherited from the parent, which holds the whole workload.
+_REPORT = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
-def available() -> bool:
-    return STATUS.exists()
-
-
-def measure(store: Path, similarity: str, n: int, threads: int) -> tuple[int, pl.DataFrame]:
-    """The peak resident bytes, and the table the process found."""
-    answer = store.with_name("answer.parquet")
-    arguments = map(str, (store, similarity, n, threads, answer))
-    child = subprocess.run(
-        [sys.executable, "-m", __name__, *arguments], stdout=subprocess.PIPE, check=True
+def of_code(code: str, *arguments: object) -> tuple[float, int, str]:
+    """The seconds, the peak resident bytes, and what the code printed."""
+    command = [sys.executable, "-c", f"import sys\n{code}\n{_REPORT}", *map(str, arguments)]
+    start = time.perf_counter()
+    child = subprocess.run(command, capture_output=True, text=True, check=False)
+    seconds, (printed, _, peak) = (
+        time.perf_counter() - start,
+        child.stdout.rstrip().rpartition("\n"),
     )
-    return int(child.stdout), pl.read_parquet(answer)
+    if child.returncode:
+        raise RuntimeError(child.stderr)
+    return seconds, 1024 * int(peak), printed
 
 
-def _child(store: str, similarity: str, n: str, threads: str, answer: str) -> None:
-    model = cf.ItemKNN(similarity=similarity, threads=int(threads)).fit(cf.load(store))
-    table = model.similar_items(n=int(n))
-    fields = dict(entry.split(":", 1) for entry in STATUS.read_text().splitlines())
-    print(int(fields["VmHWM"].split()[0]) * 1024)
-    table.write_parquet(answer)
-
-
-if __name__ == "__main__":
-    _child(*sys.argv[1:])
+def of_command(arguments: list[str]) -> tuple[float, int, str]:
+    return of_code("from ptree_cf.cli import main; assert not main(sys.argv[1:])", *arguments)

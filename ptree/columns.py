@@ -24,7 +24,24 @@ _TASK_ENTRIES = 1 << 20
 _MOST_KEY_TASKS = 16  # each has to find its first node in every column
 
 
-class ColumnSet:
+class Ranked:
+    """Columns that know how many values each has."""
+
+    @cached_property
+    def counts(self) -> Array:
+        raise NotImplementedError
+
+    @cached_property
+    def order(self) -> Array:
+        """The columns from fullest to emptiest. A column's place in this list is its *rank*."""
+        return np.argsort(-self.counts, kind="stable").astype(np.int32)
+
+    @cached_property
+    def ranks(self) -> Array:
+        return np.argsort(self.order).astype(np.int32)
+
+
+class ColumnSet(Ranked):
     """Columns of `size` rows on one grid, given as in a CSC matrix.
 
     Column c has `values[starts[c]:starts[c + 1]]` at `rows[starts[c]:starts[c + 1]]`, which must
@@ -167,15 +184,6 @@ class ColumnSet:
         """The values in each column."""
         return np.diff(self.starts)
 
-    @cached_property
-    def order(self) -> Array:
-        """The columns from fullest to emptiest. A column's place in this list is its *rank*."""
-        return np.argsort(-self.counts, kind="stable").astype(np.int32)
-
-    @cached_property
-    def ranks(self) -> Array:
-        return np.argsort(self.order).astype(np.int32)
-
     def count_with(self, values: float) -> int:
         """How many columns have at least this many values. They are the first ranks."""
         return bisect.bisect_right(self._negated_counts, -values)
@@ -202,7 +210,7 @@ class ColumnSet:
 
     def column_sums(self, row_weights: Array | None = None, threads: int | None = None) -> Array:
         """For each column, the sum of its values in grid units, or of its rows' weights."""
-        weights, unit = _fixed_point(row_weights, self.size)
+        weights, unit = fixed_point(row_weights, self.size)
         if weights is not None and hasattr(self, "_by_row"):  # which saves decoding the trees
             return self._by_row.sum_by_label(weights, len(self), threads)[self.ranks] * unit
         totals = np.zeros(len(self), np.int64)
@@ -215,7 +223,7 @@ class ColumnSet:
 
     def row_sums(self, column_weights: Array | None = None, threads: int | None = None) -> Array:
         """For each row, the sum of its values in grid units, or of its columns' weights."""
-        weights, unit = _fixed_point(column_weights, len(self))
+        weights, unit = fixed_point(column_weights, len(self))
         if weights is None:
             return self._in_units(self.row_code_sums(threads), self.row_counts(threads))
         if hasattr(self, "_by_row"):
@@ -349,11 +357,13 @@ def _exceeds(slices: Array, grid: Grid) -> bool:
     return bool(above.any())
 
 
-def _fixed_point(weights: Array | None, count: int) -> tuple[Array | None, float]:
+def fixed_point(weights: Array | None, count: int) -> tuple[Array | None, float]:
     """`count` weights as integers that cannot overflow, so the order of adding is immaterial."""
     if weights is None:
-        return None, 1.0
+        return None, 1
     if weights.shape != (count,) or not np.isfinite(weights).all():
         raise ValueError(f"expected {count} finite weights")
+    if weights.dtype == np.int64 and int(np.abs(weights).max(initial=0)) * count < 2**63:
+        return np.ascontiguousarray(weights), 1
     unit = 2.0 ** (math.frexp(np.abs(weights).max(initial=1e-100))[1] + count.bit_length() - 62)
     return np.rint(weights / unit).astype(np.int64), unit

@@ -19,7 +19,7 @@ from ptree.column import Column, Sums
 from ptree.columns import ColumnSet
 from ptree.memory import check_room
 from ptree.plan import Method, Planner, Strip
-from ptree.reducer import Reducer, SumTable
+from ptree.reducer import SUMS, Reducer, SumTable
 from ptree.tasks import Progress, run_all
 from ptree.walk import Walker
 
@@ -85,9 +85,11 @@ class PairSums:
         slots[walked] = np.arange(len(walked))
         cells = max(len(asked), len(walked)) * len(ranks)
         check_room(_CELL_BYTES * cells, f"the sums of {cells:,} pairs")
-        table = SumTable(slots, len(walked))
+        is_wide = self._values.bound**2 * int(self.columns.counts.max()) >= 2**63
+        table = SumTable(len(walked), len(ranks), SUMS, is_wide)
+        table.aim(slots, self.columns.order)
         self.reduce(table, walked, threads=threads, method=method)
-        return Sums(*(sums[np.ix_(back, ranks)] for sums in table.sums()))
+        return Sums(*(sums[back] for sums in table.sums()))
 
     def reduce(
         self,

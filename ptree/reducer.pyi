@@ -1,12 +1,16 @@
 from ptree.arrays import Array
 
+SUMS: int
+
 class Reducer:
     wanted: int
     min_count: int
     emptiest_first: bool
 
 class SumTable(Reducer):
-    def __init__(self, slots: Array, rows: int, wanted: int = ...) -> None: ...
+    def __init__(self, rows: int, columns: int, wanted: int, is_wide: bool) -> None: ...
+    def aim(self, row_of: Array, column_of: Array) -> None: ...
+    def feed(self, reducer: Reducer, ranks: Array) -> None: ...
     def sums(self) -> list[Array]: ...
 
 class Both(Reducer):

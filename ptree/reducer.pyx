@@ -1,10 +1,16 @@
 """Reducers take blocks of pair sums from the driver, on several threads at once."""
 
+cimport cython
 from libc.stdint cimport uint64_t
 
 from ptree._isa cimport ALL_SUMS, N, X, XX, XY, Y, YY
 
 import numpy as np
+
+cdef enum:
+    FED = 512  # pairs at a time
+
+SUMS = ALL_SUMS
 
 
 cdef class Reducer:
@@ -16,36 +22,76 @@ cdef class Reducer:
             raise NotImplementedError()
 
 
+cdef inline double nearest(int128 total) noexcept nogil:
+    """The wide conversion is a slow call."""
+    return <double><int64_t>total if total == <int64_t>total else <double>total
+
+
+@cython.final
 cdef class SumTable(Reducer):
-    """Keeps the sums of the column of rank r in row `slots[r]`, by rank, as 128-bit integers."""
+    """Adds up the first `wanted` sums of each pair, in 64 bits or if `is_wide` in 128."""
 
-    cdef const int32_t[::1] slots
-    cdef uint64_t[:, :, ::1] low
-    cdef int64_t[:, :, ::1] high
+    cdef const int32_t[::1] row_of, column_of
+    cdef int64_t[:, :, ::1] low, high
+    cdef bint is_wide
 
-    def __init__(self, slots, rows, wanted=ALL_SUMS):
-        self.wanted, self.min_count, self.slots = wanted, 1, slots
-        self.low = np.zeros((ALL_SUMS, rows, len(slots)), np.uint64)
-        self.high = np.zeros((ALL_SUMS, rows, len(slots)), np.int64)
+    def __init__(self, rows, columns, wanted, is_wide):
+        self.wanted, self.min_count, self.is_wide = wanted, 1, is_wide
+        self.low = np.zeros((rows, columns, wanted), np.int64)
+        self.high = np.zeros((rows if is_wide else 0, columns, wanted), np.int64)
+
+    def aim(self, row_of, column_of):
+        """From now on, the ranks r and q go to the cell at `row_of[r]` and `column_of[q]`."""
+        self.row_of, self.column_of = row_of, column_of
 
     cdef int take(self, const Pairs* pairs) except -1 nogil:
-        cdef int64_t s, j, at, partner, slot = self.slots[pairs.rank]
+        cdef int64_t s, j, at, column, row = self.row_of[pairs.rank]
         cdef int128 total
-        for s in range(self.wanted):
-            for j in range(pairs.count):
-                at, partner = s * pairs.stride + j, pairs.first + pairs.partners[j]
+        for j in range(pairs.count):
+            column = self.column_of[pairs.first + pairs.partners[j]]
+            for s in range(self.wanted):
+                at = s * pairs.stride + j
                 total = pairs.exact[at] if pairs.exact else <int128><int64_t>pairs.sums[at]
-                self.low[s, slot, partner] = <uint64_t>total
-                self.high[s, slot, partner] = <int64_t>(total >> 64)
+                total += self.total(row, column, s)
+                self.low[row, column, s] = <int64_t>total
+                if self.is_wide:
+                    self.high[row, column, s] = <int64_t>(total >> 64)
         return 0
+
+    cdef inline int128 total(self, int64_t row, int64_t column, int64_t s) noexcept nogil:
+        if not self.is_wide:
+            return self.low[row, column, s]
+        cdef int128 high = self.high[row, column, s]
+        return high * (<int128>1 << 64) + <uint64_t>self.low[row, column, s]
+
+    def feed(self, Reducer reducer, const int32_t[::1] ranks):
+        """Pass on the pairs that share a row. Row i is of `ranks[i]`, and a column is its rank."""
+        cdef int32_t partners[FED]
+        cdef double sums[ALL_SUMS * FED]
+        cdef int128 exact[ALL_SUMS * FED]
+        cdef Pairs pairs = Pairs(0, 0, &partners[0], 0, &sums[0], &exact[0], FED)
+        cdef int64_t row, column, s, at, columns = self.low.shape[1]
+        with nogil:
+            for row in range(ranks.shape[0]):
+                pairs.rank = ranks[row]
+                for column in range(columns):
+                    if self.low[row, column, N]:
+                        for s in range(self.wanted):
+                            at = s * FED + pairs.count
+                            exact[at] = self.total(row, column, s)
+                            sums[at] = nearest(exact[at])
+                        partners[pairs.count] = column
+                        pairs.count += 1
+                    if pairs.count == FED or (pairs.count and column == columns - 1):
+                        reducer.take(&pairs)
+                        pairs.count = 0
 
     def sums(self):
         """n, x, y, xx, yy and xy: as int64 if they all fit, else as Python integers."""
-        low, high = np.asarray(self.low), np.asarray(self.high)
-        table = low.view(np.int64)
-        if (high != table >> 63).any():
-            table = high.astype(object) * 2**64 + low.astype(object)
-        return [table[s] for s in (N, X, Y, XX, YY, XY)]
+        table, high = np.asarray(self.low), np.asarray(self.high)
+        if self.is_wide and (high != table >> 63).any():
+            table = high.astype(object) * 2**64 + table.view(np.uint64).astype(object)
+        return [table[:, :, s] for s in (N, X, Y, XX, YY, XY)]
 
 
 cdef class Both(Reducer):

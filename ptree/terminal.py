@@ -29,6 +29,9 @@ FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
 encoding_flag = click.option(
     "--encoding", default="utf-8", show_default=True, help="Of text files."
 )
+scheduler_flag = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler."
+)
 format_flag = click.option(
     "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table"
 )

@@ -12,6 +12,7 @@ from ptree_cf.local_svd import LocalSVD
 from ptree_cf.popular import Popular
 from ptree_cf.ratings import Ratings
 from ptree_cf.reading import read_ratings
+from ptree_cf.sharded import ShardedRatings, shard_ratings
 from ptree_cf.slope_one import SlopeOne
 from ptree_cf.splits import split, split_probe
 from ptree_cf.svd import SVD
@@ -27,6 +28,7 @@ __all__ = [
     "LocalSVD",
     "Popular",
     "Ratings",
+    "ShardedRatings",
     "SlopeOne",
     "UserKNN",
     "cross_validate",
@@ -36,6 +38,7 @@ __all__ = [
     "read_baskets",
     "read_items",
     "read_ratings",
+    "shard_ratings",
     "split",
     "split_probe",
     "tune",

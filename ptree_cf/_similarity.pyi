@@ -6,6 +6,7 @@ from ptree_cf._nearest import Nearest
 from ptree_cf.pair_tables import Table
 
 class Measure:
+    wanted: int
     def __init__(
         self,
         measure: str | Callable[[Array], Array],

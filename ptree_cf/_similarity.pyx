@@ -34,7 +34,7 @@ cdef class Measure:
     cdef object function
     cdef const double[::1] counts, offsets, logs, squares
     cdef const float[:, ::1] factors
-    cdef int wanted, min_count
+    cdef readonly int wanted, min_count
 
     def __init__(self, measure, correction, counts, offsets, spread, factors=None):
         self.function = measure if callable(measure) else None

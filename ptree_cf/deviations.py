@@ -1,17 +1,27 @@
 """How much higher each item is rated than each other, by the users who rated both."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree import ColumnSet, PairSums
+from ptree import ColumnSet
 from ptree.arrays import Array
+from ptree.memory import check_room
+from ptree.shards import pair_sums
 from ptree_cf._amendment import sum_amended_terms
 from ptree_cf._choosing import HistoryReader
 from ptree_cf._deviations import NARROW_LIMIT, WIDE_WORDS, DeviationKeeper, sum_terms
 from ptree_cf.delta import Delta
 from ptree_cf.histories import Histories
+from ptree_cf.ids import Ids
 from ptree_cf.pair_tables import PairTables, Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+LISTED_BYTES = 100  # of a pair, while a table is made
 
 
 class Deviations(PairTables):
@@ -23,7 +33,7 @@ class Deviations(PairTables):
         self, columns: ColumnSet, memory: int, threads: int | None, learned: dict[str, Any] | None
     ) -> None:
         self.columns, grid = columns, columns.grid
-        self._sums = PairSums(columns, column_offsets=np.full(len(columns), grid.origin))
+        self._sums = _sums_from_lowest(columns)
         is_wide = columns.counts[columns.order] >= NARROW_LIMIT / max(grid.top, 1)
         self._shape = len(columns), int(is_wide.sum())
         super().__init__(columns, np.where(is_wide, WIDE_WORDS, 1), True, memory, threads, learned)
@@ -66,3 +76,33 @@ class Deviations(PairTables):
         weights, codes, deviations, terms = sums.T
         totals = lowest * weights + step * codes + self.columns.grid.line[1] * deviations
         return np.array([totals, weights, terms])
+
+
+def deviation_table(
+    columns: ColumnSet, ids: Ids, items: Array, threads: int | None
+) -> pl.DataFrame:
+    """item, other, deviation and support, for `items` and all that share a rater with them."""
+    import polars as pl
+
+    count, (_, step) = len(columns), columns.grid.line
+    check_room(LISTED_BYTES * count * len(items), f"the deviations of {len(items):,} items")
+    ranks, starts = columns.ranks[items], np.zeros(count, np.int64)
+    starts[ranks] = WIDE_WORDS * count * np.arange(len(items))
+    table = Table(np.zeros(WIDE_WORDS * count * len(items), np.int32), starts)
+    keeper = DeviationKeeper(table, count, columns.grid.step)
+    _sums_from_lowest(columns).reduce(keeper, np.sort(ranks), threads=threads)
+    cells = table.cells.view(np.complex128).reshape(len(items), count).take(columns.ranks, axis=1)
+    rows, others = np.nonzero(cells.real)
+    supports, differences = cells[rows, others].view(np.float64).reshape(-1, 2).T
+    return pl.DataFrame(
+        {
+            "item": ids.series(items[rows]),
+            "other": ids.series(others),
+            "deviation": step * differences / supports,
+            "support": supports.astype(np.int32),
+        }
+    )
+
+
+def _sums_from_lowest(columns: ColumnSet) -> Any:
+    return pair_sums(columns, column_offsets=np.full(len(columns), columns.grid.origin))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ptree.arrays import Array, check_whole
+from ptree.cluster import distribute
 from ptree_cf.ids import UNKNOWN
 from ptree_cf.model import Model, check_model
 from ptree_cf.ratings import Ratings, check_ratings
-from ptree_cf.splits import By, folds_of
+from ptree_cf.splits import By, Folds
 
 if TYPE_CHECKING:
     import polars as pl
@@ -79,12 +80,20 @@ def cross_validate(
     seed: int = 0,
     by: By = "random",
     n: int | None = None,
+    *,
+    client: Any = None,
 ) -> pl.DataFrame:
-    """A row for each fold, with the scores of `evaluate`. `model` itself is left as it is."""
+    """A row for each fold, with the scores of `evaluate`. `model` itself is left as it is.
+
+    With a Dask `client`, each fold is a task.
+    """
     import polars as pl
 
-    check_model(model)
-    return pl.DataFrame(
-        {"fold": fold, **evaluate(model.with_options().fit(train), test, n)}
-        for fold, (train, test) in enumerate(folds_of(ratings, folds, seed, by), start=1)
-    )
+    shared = check_model(model).with_options(), Folds(ratings, folds, seed, by), n
+    return pl.DataFrame(distribute(client, _score_fold, shared, range(folds), "folds"))
+
+
+def _score_fold(shared: tuple[Model, Folds, int | None], fold: int) -> dict[str, float]:
+    model, folds, n = shared
+    train, test = folds[fold]
+    return {"fold": fold + 1, **evaluate(model.with_options().fit(train), test, n)}

@@ -64,19 +64,24 @@ class _KNN(Model):
     def _columns_of(self, ratings: Ratings) -> ColumnSet:
         """A column for each of those that can be neighbours."""
 
-    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+    def _measure(self, is_purchase_log: bool) -> tuple[str | Function, str | None]:
+        """The similarity and the correction, with "auto" settled."""
         name, correction = self.similarity_option, self.correction
         if name == "auto":
-            name = "cooccurrence" if ratings.is_purchase_log else "baseline"
+            name = "cooccurrence" if is_purchase_log else "baseline"
         if correction == "auto":
             correction = None if name == "cooccurrence" else "shrink"
-        if ratings.is_purchase_log:
+        if is_purchase_log:
             for option in name, correction:
                 if isinstance(option, str) and option not in ("cooccurrence", "log", "shrink"):
                     raise ValueError(
                         f"{option!r} needs ratings, and this is a purchase log: "
                         "use the default, similarity='cooccurrence' with no correction"
                     )
+        return name, correction
+
+    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+        name, correction = self._measure(ratings.is_purchase_log)
         columns = self._columns_of(ratings)
         counted = None
         if self.similarity_option == "auto" and (name, correction) != ("cooccurrence", None):

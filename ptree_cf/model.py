@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -10,8 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 
 from ptree.arrays import Array, check_whole
+from ptree.cluster import capacity, distribute
 from ptree.memory import check_room
 from ptree.storage import PathLike
+from ptree.tasks import chunks
 from ptree_cf._choosing import HistoryReader
 from ptree_cf._options import check_choice, check_flag
 from ptree_cf.explanations import Explanation
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Learned = dict[str, Any]  # arrays, numbers and models, in dictionaries and lists
+_TASK_USERS = 50_000
 
 
 class Model(ABC):
@@ -114,12 +118,14 @@ class Model(ABC):
         deny: Iterable[int | str] | None = None,
         include_seen: bool = False,
         rank_by: Literal["auto", "rating"] = "auto",
+        client: Any = None,
     ) -> pl.DataFrame:
         """The `n` best items for one user, several or all: user, rank, item, score, fallback.
 
         history: instead of users, someone new: a mapping from item to rating, or liked items.
         allow, deny: only these items, and never these. Both apply before the list is cut.
         rank_by: "rating" orders every item by its unclipped predicted rating.
+        client: a Dask client, whose workers then share the users.
 
         An unknown user, and the rest of a short list, get the most rated items. Their fallback
         is "popular"; that of the others is null.
@@ -137,16 +143,15 @@ class Model(ABC):
         length = min(check_whole(n, "n", 1), len(ratings.items))
         if len(places) > 1:
             check_room(ROW_BYTES * length * len(places), f"{len(places):,} lists of {length:,}")
-        request = Request(
-            ratings.columns,
-            model._history_reader(),
-            length,
-            denied_ranks(ratings, allow, deny),
-            check_flag(include_seen, "include_seen"),
-            self.threads,
-        )
-        rank = model._rank if rank_by == "auto" else model._rank_by_rating
-        return as_table(ratings, user_ids, places, rank(request, places))
+        denied = denied_ranks(ratings, allow, deny)
+        asked = model, length, denied, check_flag(include_seen, "include_seen"), rank_by
+        if client is None or len(places) < 2:
+            return as_table(ratings, user_ids, places, _choose(asked, places))
+        size = min(_TASK_USERS, math.ceil(len(places) / (4 * capacity(client).slots)))
+        tasks = [places[part] for part in chunks(len(places), size)]
+        found = distribute(client, _choose, asked, tasks, "recommending")
+        choices = Choices(*map(np.concatenate, zip(*found, strict=True)))
+        return as_table(ratings, user_ids, places, choices)
 
     def explain(
         self,
@@ -289,6 +294,13 @@ class Model(ABC):
         defaults = inspect.signature(type(self)).parameters
         changed = {k: v for k, v in self.options().items() if v != defaults[k].default}
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in changed.items())})"
+
+
+def _choose(asked: tuple[Model, int, Array | None, bool, str], users: Array) -> Choices:
+    model, n, denied, include_seen, rank_by = asked
+    histories = model._history_reader()
+    request = Request(model.ratings.columns, histories, n, denied, include_seen, model.threads)
+    return (model._rank if rank_by == "auto" else model._rank_by_rating)(request, users)
 
 
 def check_model(model: Any) -> Model:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree import ColumnSet, PairSums
+from ptree import ColumnSet
 from ptree.arrays import Array
 from ptree.grid import Grid
+from ptree.shards import pair_sums
 from ptree_cf._similarity import Measure
 from ptree_cf.effects import Averages
 from ptree_cf.factors import Factors
@@ -47,7 +48,7 @@ class Similarity:
         self.columns, self._averages, self._factors = columns, averages, factors
         self._name, self._correction, self.is_symmetric = name, correction, not callable(name)
         self._centering = scale, by_user, by_item = _centering(name, columns, averages)
-        self.sums = PairSums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)
+        self.sums = pair_sums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)
         if correction == "agreement" and (callable(name) or name == "cosine"):
             _check_differences(columns)
         self._counts, self._offsets = columns.counts[columns.order], by_item[columns.order]

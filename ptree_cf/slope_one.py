@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ptree import ColumnSet
 from ptree.arrays import Array
 from ptree_cf._options import check_choice
 from ptree_cf.delta import AmendedColumns, Delta
-from ptree_cf.deviations import Deviations
+from ptree_cf.deviations import Deviations, deviation_table
 from ptree_cf.effects import Averages, Effects
 from ptree_cf.explanations import Explanation, Neighbors
 from ptree_cf.histories import Histories, Newcomer, one_history
@@ -20,6 +20,9 @@ from ptree_cf.model import Learned, Model
 from ptree_cf.predictions import Estimates, Queries
 from ptree_cf.ratings import Catalog, Ratings
 from ptree_cf.revision import Revision
+
+if TYPE_CHECKING:
+    import polars as pl
 
 SCHEMES = ("basic", "weighted", "bipolar")
 _FEW_PAIRS = 1 << 20  # that a delta may always change; otherwise, one for each stored rating
@@ -48,6 +51,14 @@ class SlopeOne(Model):
     @property
     def ratings(self) -> Ratings:
         return super().ratings if self._amended is None else self._amended.delta.revision.ratings
+
+    def deviations(self, items: Any = None) -> "pl.DataFrame":
+        """For one item, several or all: item, other, deviation, support. It is item less other."""
+        if self.scheme == "bipolar":
+            raise ValueError("the bi-polar scheme has two tables: use scheme='weighted'")
+        ids = self.ratings.item_ids
+        places = np.arange(len(ids)) if items is None else np.unique(ids.places(items))
+        return deviation_table(self.ratings.columns, ids, places, self.threads)
 
     def update(self, add: Ratings | None = None, remove_users: Any = None) -> Self:
         if self.scheme != "weighted":

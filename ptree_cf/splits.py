@@ -1,8 +1,8 @@
 """Holding ratings out. Row order plays no part, and nothing of a test part reaches training."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Literal, get_args
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,21 +61,30 @@ def split_probe(ratings: Ratings, path: PathLike, *, encoding: str = "utf-8") ->
     return ratings._divide(~held, held)
 
 
-def folds_of(ratings: Ratings, folds: int, seed: int = 0, by: By = "random") -> Iterator[Split]:
-    """Training and test ratings for each fold.
+class Folds(Sequence[Split]):
+    """Training and test ratings for each fold, made when they are asked for.
 
     "random" tests every rating once. So does "user", which deals each user's evenly, but never
     tests a user's only rating. "time" cuts `folds` + 1 periods, and tests each after the first
     on a model of those before it.
     """
-    _check(ratings, by)
-    count = len(ratings)
-    if check_whole(folds, "folds", 2) > count:
-        raise ValueError(f"{count} ratings are too few for {folds} folds")
-    fold_of = abandonable(count, _folds, ratings, folds, seed, by)
-    if by == "time":
-        return (ratings._divide(fold_of <= fold, fold_of == fold + 1) for fold in range(folds))
-    return (ratings._divide(fold_of != fold, fold_of == fold) for fold in range(folds))
+
+    def __init__(self, ratings: Ratings, folds: int, seed: int = 0, by: By = "random") -> None:
+        _check(ratings, by)
+        if check_whole(folds, "folds", 2) > len(ratings):
+            raise ValueError(f"{len(ratings)} ratings are too few for {folds} folds")
+        self._ratings, self._count, self._by = ratings, folds, by
+        fold_of = abandonable(len(ratings), _folds, ratings, folds, seed, by)
+        self._fold_of = fold_of.astype(np.min_scalar_type(folds))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        fold, fold_of = range(self._count)[index], self._fold_of
+        if self._by == "time":
+            return self._ratings._divide(fold_of <= fold, fold_of == fold + 1)
+        return self._ratings._divide(fold_of != fold, fold_of == fold)
 
 
 def _folds(ratings: Ratings, folds: int, seed: int, by: By) -> Array:

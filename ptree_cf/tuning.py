@@ -15,7 +15,7 @@ from ptree_cf.descent import DivergedError
 from ptree_cf.evaluation import evaluate
 from ptree_cf.model import Model, check_model
 from ptree_cf.ratings import Ratings
-from ptree_cf.splits import By, folds_of
+from ptree_cf.splits import By, Folds
 
 if TYPE_CHECKING:
     import polars as pl
@@ -40,7 +40,7 @@ def tune(
 
     choices = _combinations(check_model(model), grid)
     models = [model.with_options(**choice) for choice in choices]
-    splits, progress = folds_of(ratings, folds, seed, by), Progress("tuning", folds * len(models))
+    splits, progress = Folds(ratings, folds, seed, by), Progress("tuning", folds * len(models))
     scores: list[list[dict[str, float]]] = [[] for _ in models]
     failures: dict[int, DivergedError] = {}
     with quietly():

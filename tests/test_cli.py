@@ -77,7 +77,7 @@ def test_models_side_by_side(run):
     assert "no effect without --model svd" in run("evaluate ratings.csv --epochs 3")[2]
 
 
-def test_folds_of_a_saved_store(run):
+def test_Folds_a_saved_store(run):
     RATINGS.save("store")
     _, out, _ = run("evaluate store --model baseline --folds 3 --format csv")
     (row,) = csv.DictReader(io.StringIO(out))

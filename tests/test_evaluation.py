@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
-from ptree_cf.splits import folds_of
+from ptree_cf.splits import Folds
 
 ROWS = cf.datasets.netflix_like(200, 60)
 TIMES = np.random.default_rng(0).integers(0, 100, len(ROWS.values))
@@ -38,14 +38,14 @@ def test_kinds_of_split():
 
 
 def test_every_rating_is_tested_once():
-    folds = list(folds_of(RATINGS, 4, seed=0))
+    folds = list(Folds(RATINGS, 4, seed=0))
     assert rows(*(test for _, test in folds)) == rows(RATINGS)
     assert all(rows(train, test) == rows(RATINGS) for train, test in folds)
     assert np.ptp([len(test) for _, test in folds]) <= 1
 
 
 def test_folds_by_user_share_out_each_users_ratings():
-    folds = list(folds_of(RATINGS, 3, by="user"))
+    folds = list(Folds(RATINGS, 3, by="user"))
     counts = np.bincount(ROWS.users)
     tested = np.array([np.bincount(test.to_frame()["user"], minlength=200) for _, test in folds])
     assert np.array_equal(tested.sum(axis=0), np.where(counts > 1, counts, 0))
@@ -55,7 +55,7 @@ def test_folds_by_user_share_out_each_users_ratings():
 
 
 def test_folds_by_time_train_only_on_the_past():
-    folds = list(folds_of(RATINGS, 3, by="time"))
+    folds = list(Folds(RATINGS, 3, by="time"))
     assert all(train.times.max() < test.times.min() for train, test in folds)
     assert rows(*folds[0]) == rows(folds[1][0])
     assert rows(*folds[-1]) == rows(RATINGS)
@@ -144,7 +144,7 @@ def test_cross_validation_equals_its_folds():
     model = cf.ItemKNN(k=3, similarity="pearson")
     expected = [
         {"fold": fold, **cf.evaluate(cf.ItemKNN(k=3, similarity="pearson").fit(train), test)}
-        for fold, (train, test) in enumerate(folds_of(RATINGS, 3, seed=4), 1)
+        for fold, (train, test) in enumerate(Folds(RATINGS, 3, seed=4), 1)
     ]
     assert cf.cross_validate(model, RATINGS, folds=3, seed=4).equals(pl.DataFrame(expected))
     with pytest.raises(ValueError, match="not fitted"):

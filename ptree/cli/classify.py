@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 import ptree
-from ptree import storage, terminal
+from ptree import cluster, storage, terminal
 from ptree.arrays import Array
 from ptree.cli import sources
 
@@ -37,6 +37,7 @@ _CELLS = {"recall": "{:.1%}"}
 @click.option("--folds", default=5, show_default=True)
 @click.option("--seed", default=0, show_default=True)
 @click.option("--threads", type=int, help="[default: all CPUs]")
+@terminal.scheduler_flag
 @terminal.format_flag
 def classify(paths: tuple[str, ...], labels: str, out: Path, form: str, **flags: Any) -> None:
     """Classify every pixel of a scene by closed k-NN, from the pixels that have labels.
@@ -54,14 +55,16 @@ def classify(paths: tuple[str, ...], labels: str, out: Path, form: str, **flags:
     if any(Path(path).samefile(labels) for path in paths):
         raise click.UsageError(f"{labels} is among the bands, which would give the classes away")
     classifier = ptree.mining.ClosedKNNClassifier(flags["k"], flags["metric"], flags["threads"])
-    with terminal.working("Closed k-NN"):
+    with cluster.connected(flags["scheduler"]) as client, terminal.working("Closed k-NN"):
         pixels = ptree.raster.labeled_pixels(
             paths, labels, most=flags["sample"], unlabeled=flags["unlabeled"], seed=flags["seed"]
         )
         predicted = sampling.held_out_predictions(
             classifier, pixels, flags["block"], flags["folds"], flags["seed"]
         )
-        areas = ptree.raster.classify(classifier.fit(pixels.bands, pixels.classes), paths, out)
+        areas = ptree.raster.classify(
+            classifier.fit(pixels.bands, pixels.classes), paths, out, client=client
+        )
     classes = classifier.classes_
     maps.preview(out, classes, picture)
     confusion = _confusion(classes, pixels.classes, predicted)

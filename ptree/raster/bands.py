@@ -57,6 +57,7 @@ class Bands:
                 raise ValueError(
                     f"these are on different grids: {describe(first)}; and {describe(file)}"
                 )
+        self.paths = [os.path.abspath(f.name) if os.path.exists(f.name) else f.name for f in files]
         self.shape, self.crs, self.transform = first.shape, first.crs, first.transform
         self._bands = [band for file in files for band in data_bands(file)]
         described = [band.file.descriptions[band.number - 1] for band in self._bands]

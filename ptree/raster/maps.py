@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ptree.arrays import Array, check_whole
+from ptree.cluster import distribute
 from ptree.raster.bands import WINDOW_PIXELS, Bands, creating, gdal, listed, nodata_for
 from ptree.storage import PathLike, replacing
-from ptree.tasks import Progress, quietly
 
 _PREVIEW_SIDE = 1024
 # Paul Tol's muted scheme, which readers with colour blindness can tell apart.
@@ -17,13 +17,19 @@ _COLORS = "DDCC77", "CC6677", "117733", "332288", "88CCEE", "882255", "44AA99", 
 
 
 def classify(
-    classifier: Any, paths: Any, out_path: PathLike, *, window: int = WINDOW_PIXELS
+    classifier: Any,
+    paths: Any,
+    out_path: PathLike,
+    *,
+    window: int = WINDOW_PIXELS,
+    client: Any = None,
 ) -> dict[Any, int]:
     """Write each pixel's class as a GeoTIFF, `window` pixels at a time. Returns their counts.
 
     `classifier` is any of scikit-learn's kind, fitted to the bands in their order. A pixel that
     lacks a band is nodata. Classes that are not whole numbers are written as their places in
-    `classes_`, and named in the tags CLASS_0, CLASS_1...
+    `classes_`, and named in the tags CLASS_0, CLASS_1... With a Dask `client`, whose workers must
+    see the files, each window is a task.
     """
     if not hasattr(classifier, "classes_"):
         raise ValueError("the classifier is not fitted: call fit(pixels, classes) first")
@@ -39,7 +45,8 @@ def classify(
         if (fitted := getattr(classifier, "n_features_in_", None)) not in (None, len(bands.names)):
             raise ValueError(f"the classifier was fitted to {fitted} bands, not {len(bands.names)}")
         windows = bands.windows(check_whole(window, "window", 1))
-        progress = Progress("classifying", len(windows))
+        work, source = (_places, bands) if client is None else (_places_in_files, bands.paths)
+        found = distribute(client, work, (classifier, source), windows, "classifying")
         with creating(out_path, bands.shape, bands.crs, bands.transform, kind, nodata) as out:
             if not is_whole:
                 out.update_tags(**{f"CLASS_{at}": str(name) for at, name in enumerate(classes)})
@@ -47,29 +54,31 @@ def classify(
                 out.write_colormap(
                     1, dict(zip(codes.tolist(), colors(len(codes)).tolist(), strict=True))
                 )
-            for part in windows:
-                pixels, is_valid = bands.pixels(part)
+            for part, (places, is_valid) in zip(windows, found, strict=True):
                 image = np.full(is_valid.shape, nodata, kind)
-                if len(pixels):
-                    places = _predict(classifier, pixels)
-                    image[is_valid] = codes[places]
-                    counts += np.bincount(places, minlength=len(counts))
+                image[is_valid] = codes[places]
+                counts += np.bincount(places, minlength=len(counts))
                 out.write(image, 1, window=part)
-                progress.advance(1)
     return dict(zip(classes.tolist(), counts.tolist(), strict=True))
 
 
-def _predict(classifier: Any, pixels: Any) -> Array:
-    """Places in its classes."""
+def _places(shared: tuple[Any, Any], window: Any) -> tuple[Array, Array]:
+    """For the pixels that have every band, their places in `classes_`; and their mask."""
+    classifier, bands = shared
+    (pixels, is_valid), classes = bands.pixels(window), np.asarray(classifier.classes_)
+    order = classes.argsort().astype(np.min_scalar_type(len(classes)))
+    if not len(pixels):
+        return order[:0], is_valid
     if hasattr(classifier, "feature_names_in_"):  # it was fitted to a frame, and expects one
         import polars as pl
 
         pixels = pl.DataFrame(pixels, list(classifier.feature_names_in_), orient="row")
-    classes = np.asarray(classifier.classes_)
-    order = classes.argsort()
-    with quietly():
-        places: Array = order[classes.searchsorted(classifier.predict(pixels), sorter=order)]
-    return places
+    return order[np.sort(classes).searchsorted(classifier.predict(pixels))], is_valid
+
+
+def _places_in_files(shared: tuple[Any, Any], window: Any) -> tuple[Array, Array]:
+    with Bands.open(shared[1]) as bands:
+        return _places((shared[0], bands), window)
 
 
 def colors(count: int) -> Array:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from statistics import mode
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ptree.text.numbers import NUMBER, parse_numbers, refuse_thousands
 from ptree.text.rows import MARKS, TOTAL, Dialect, Row, filled, parse, refuse, split_rows, typed_ids
@@ -51,9 +52,24 @@ def read_frame(
 def read_parquet(source: Source) -> pl.DataFrame:
     import polars as pl
 
+    with _opening_parquet(source) as file:
+        return pl.read_parquet(file)
+
+
+def count_parquet_rows(source: Source) -> int:
+    import polars as pl
+
+    with _opening_parquet(source) as file:
+        return int(pl.scan_parquet(file).select(pl.len()).collect().item())
+
+
+@contextmanager
+def _opening_parquet(source: Source) -> Iterator[Any]:
+    import polars as pl
+
     with blaming(source), open_bytes(source) as file:
         try:
-            return pl.read_parquet(file)
+            yield file
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             raise ValueError(f"cannot read it as Parquet: {error}") from None
 

@@ -7,11 +7,23 @@ from ptree_cf.cli.answers import predict, recommend, similar
 from ptree_cf.cli.demo import demo
 from ptree_cf.cli.evaluate import evaluate
 from ptree_cf.cli.fit import fit
+from ptree_cf.cli.sharded import deviations, neighbors, shard
 from ptree_cf.cli.study import study
 
 
 @click.group(
-    commands=[demo, evaluate, fit, predict, recommend, similar, study],
+    commands=[
+        demo,
+        deviations,
+        evaluate,
+        fit,
+        neighbors,
+        predict,
+        recommend,
+        shard,
+        similar,
+        study,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ptree-cf")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ptree_cf as cf
-from ptree import terminal
+from ptree import cluster, terminal
 from ptree.text.source import is_parquet, reading
 from ptree_cf import netflix
 from ptree_cf.cli import inputs, output
@@ -76,6 +76,7 @@ def predict(path: str, pairs: str, user: str | None, item: str | None, **showing
 @click.option("--include-seen", is_flag=True, help="Also the user's own items.")
 @click.option("--rank-by", type=click.Choice(["auto", "rating"]), default="auto", show_default=True)
 @click.option("--explain", is_flag=True, help="Name the three largest parts of each score.")
+@terminal.scheduler_flag
 @_showing
 def recommend(
     path: str,
@@ -88,6 +89,7 @@ def recommend(
     include_seen: bool,
     rank_by: Any,
     explain: bool,
+    scheduler: str | None,
     **showing: Any,
 ) -> None:
     """List the best items for each USER."""
@@ -96,7 +98,7 @@ def recommend(
     model = _load(path)
     user_ids, item_ids = model.ratings.user_ids, model.ratings.item_ids
     newcomer = _history(history, model.ratings) if history else None
-    with terminal.working("Recommending"):
+    with cluster.connected(scheduler) as client, terminal.working("Recommending"):
         table = model.recommend(
             _ids(users, user_ids),
             n,
@@ -105,6 +107,7 @@ def recommend(
             deny=_ids(deny, item_ids),
             include_seen=include_seen,
             rank_by=rank_by,
+            client=client,
         )
     titles = _titles(model, showing["titles"], showing["encoding"])
     if explain:

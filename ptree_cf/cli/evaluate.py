@@ -1,16 +1,16 @@
 """`ptree-cf evaluate`"""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from ptree import terminal
+from ptree import cluster, terminal
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.models import MODELS, build, model_flags, suited
 from ptree_cf.cli.scoring import compare, describe
 from ptree_cf.evaluation import USUAL_N
-from ptree_cf.splits import Split, folds_of
+from ptree_cf.splits import Folds, Split
 
 
 @click.command()
@@ -33,6 +33,7 @@ from ptree_cf.splits import Split, folds_of
 )
 @model_flags
 @inputs.reading_flags
+@terminal.scheduler_flag
 @terminal.format_flag
 def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **flags: Any) -> None:
     """Fit models and report their errors and lists on ratings that they have not seen.
@@ -42,7 +43,7 @@ def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **f
     """
     inputs.refuse_together("test", "probe", "folds", "holdout")
     inputs.refuse_together("test", "probe", "by")
-    splits: Iterable[Split]
+    splits: Sequence[Split]
     with terminal.working("Reading"):
         whole = inputs.read(ratings, flags)
         chosen = list(names) or [name for name in ("item-knn", "baseline") if name in suited(whole)]
@@ -51,11 +52,12 @@ def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **f
             n = n or USUAL_N
         models = build([*chosen, *["popular"] * bool(n)], flags, whole)
         if folds := flags["folds"]:
-            splits = folds_of(whole, folds, flags["seed"], flags["by"])
+            splits = Folds(whole, folds, flags["seed"], flags["by"])
             how = f"Means of {folds} folds ({flags['by']} split)."
         else:
             split, how = inputs.hold_out(whole, flags)
             splits = [split]
     how += f" Lists of {n}." if n else ""
     click.echo(f"{describe(whole)}.\n{how} {output.machine(flags['threads'])}", err=form != "table")
-    output.write(compare(models, splits, n), form)
+    with cluster.connected(flags["scheduler"]) as client:
+        output.write(compare(models, splits, n, client), form)

@@ -21,7 +21,7 @@ def column_flags(*roles: str) -> Callable[[Command], Command]:
     return together(*(click.option(f"--{r}", metavar="COLUMN", help=text.format(r)) for r in roles))
 
 
-reading_flags = together(
+frame_flags = together(
     column_flags(*_ROLES),
     click.option("--no-rating", is_flag=True, help="Read it as a purchase log."),
     click.option("--no-time", is_flag=True, help="Leave the time column out."),
@@ -30,6 +30,9 @@ reading_flags = together(
         type=click.Choice(["first", "last", "mean"]),
         help="For a pair with different ratings that times do not settle.",
     ),
+)
+reading_flags = together(
+    frame_flags,
     click.option("--baskets", is_flag=True, help="The file has a customer's items on each line."),
     click.option("--separator", metavar="TEXT", help="Between the items of a basket."),
     encoding_flag,
@@ -59,12 +62,17 @@ split_flags = together(
 )
 
 
-def read(path: str, flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
+def frame_options(flags: Flags) -> Flags:
     options = {name: flags[name] for name in (*_ROLES, "duplicates")}
     for role in "rating", "time":
         if flags[f"no_{role}"]:
             refuse_together(role, f"no_{role}")
             options[role] = False
+    return options
+
+
+def read(path: str, flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
+    options = frame_options(flags)
     is_stored = storage.is_stored(path)
     if not is_stored and not flags["baskets"]:
         return cf.read_ratings(path, like=like, encoding=flags["encoding"], **options)

@@ -50,10 +50,13 @@ seed_and_limits = together(
     click.option("--threads", type=int, help="[default: all CPUs]"),
 )
 
+similarity_flags = together(
+    _flag("similarity", ("auto", *SIMILARITIES)), _flag("correction", ("auto", *CORRECTIONS))
+)
+
 model_flags = together(
     _flag("k", int, "The neighbours that vote."),
-    _flag("similarity", ("auto", *SIMILARITIES)),
-    _flag("correction", ("auto", *CORRECTIONS)),
+    similarity_flags,
     _flag("effects", EFFECTS),
     _flag("damping", float, "Added to the sum of the similarities."),
     click.option(

@@ -1,26 +1,29 @@
 """Fitting, timing and scoring models side by side."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from time import perf_counter
 from typing import Any
 
+from ptree.cluster import distribute
 from ptree.terminal import working
 from ptree_cf.evaluation import USUAL_N, score_lists, score_predictions
 from ptree_cf.model import Model
 from ptree_cf.ratings import Ratings
+from ptree_cf.splits import Split
 
 
 def compare(
-    models: Mapping[str, Model], splits: Iterable[tuple[Ratings, Ratings]], n: int | None = None
+    models: Mapping[str, Model], splits: Sequence[Split], n: int | None = None, client: Any = None
 ) -> list[dict[str, Any]]:
     """A row for each model, of means over the splits."""
-    scores = defaultdict(list)
-    for train, test in splits:
-        for name, unfitted in models.items():
-            with working(name):
-                scores[name].append(_score(unfitted.with_options(), train, test, n))
+    shared, numbers = (models, splits, n), range(len(splits))
+    if client is None:
+        found = [_score_split(shared, number) for number in numbers]
+    else:
+        with working("On the cluster"):
+            found = list(distribute(client, _score_split, shared, numbers, "folds"))
+    scores = {name: [each[name] for each in found] for name in models}
     keys = max((runs[0] for runs in scores.values()), key=len)  # some models only make lists
     return [
         {
@@ -29,6 +32,15 @@ def compare(
         }
         for name, runs in scores.items()
     ]
+
+
+def _score_split(shared: Any, number: int) -> dict[str, dict[str, float]]:
+    models, splits, n = shared
+    (train, test), scores = splits[number], {}
+    for name, unfitted in models.items():
+        with working(name):
+            scores[name] = _score(unfitted.with_options(), train, test, n)
+    return scores
 
 
 def _score(model: Model, train: Ratings, test: Ratings, n: int | None) -> dict[str, float]:

@@ -1,0 +1,68 @@
+"""One command, from text in the Netflix Prize's format to the RMSE of a probe file.
+
+The peer is similaripy's time for the 100 nearest alone, from a matrix that is already in memory.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+import ptree_cf as cf
+from benchmarks import peak_memory, peers, workloads
+from benchmarks.measure import Settings, require_close, rmse, time_peer
+from benchmarks.report import Row, duration, race, verdict
+from ptree_cf.cli.models import MODELS
+from ptree_cf.datasets import Generated
+
+WORKLOADS = ("10M", "100M")
+PROBE_SHARE, FILES = 0.014, 4
+TARGET, MOST_GB = 2, 4
+
+
+def run(workload: str, settings: Settings) -> Iterator[Row]:
+    data, label = workloads.load(workload), workloads.label(workload)
+    cut = round(PROBE_SHARE * len(data.values))
+    train, probe = workloads.rows(data, slice(cut, None)), workloads.rows(data, slice(cut))
+    by_item = sparse.csr_array((train.values.astype(np.float32), (train.items, train.users)))
+    theirs, _ = time_peer(1, peers.similaripy_cosine, by_item, 100, settings.threads)
+    del by_item
+    with workloads.scratch_file("netflix") as folder:
+        write_files(folder, data, probe)
+        for name in "item-knn", "slope-one", "svd":
+            command = f"evaluate --model {name} --format json --threads {settings.threads}".split()
+            command += [str(folder), "--probe", str(folder / "probe.txt")]
+            has_target = (name, workload) == ("item-knn", "100M")
+            repeats = range(settings.repeats if has_target else 1)
+            seconds, peak, printed = min(peak_memory.of_command(command) for _ in repeats)
+            (scores,) = json.loads(printed)
+            predicted = MODELS[name]().fit(cf.Ratings(*train)).predict(*probe[:2])
+            require_close(scores["rmse"], rmse(predicted, probe.values), 1e-9, f"{name}'s RMSE")
+            work, target = f"text to RMSE, {name}", TARGET if has_target else None
+            yield race(work, label, seconds, "similaripy cosine", theirs, target)
+            fit, predict = (duration(scores[f"{step}_seconds"]) for step in ("fit", "predict"))
+            parts = f"{peak / 1e9:.2f} GB; fit {fit}, predict {predict}; RMSE {scores['rmse']:.4f}"
+            goal = verdict(f"at most {MOST_GB} GB", peak <= MOST_GB * 1e9) if has_target else ""
+            yield Row(f"{work}: process peak", label, parts, target=goal)
+
+
+def write_files(folder: Path, data: Generated, probe: Generated) -> None:
+    """Within a movie the users stay shuffled, as they are in the published files."""
+    folder.mkdir()
+    for part in range(FILES):
+        rows = workloads.rows(
+            data, data.items.astype(int) * FILES // (data.items.max() + 1) == part
+        )
+        days = pl.Series(11_000 + (rows.users * 7 + rows.items) % 2_000).cast(pl.Date)
+        _write_blocks(folder / f"combined_data_{part + 1}.txt", rows, stars=rows.values, day=days)
+    _write_blocks(folder / "probe.txt", probe)
+
+
+def _write_blocks(path: Path, rows: Generated, **more: object) -> None:
+    frame = pl.DataFrame({"movie": rows.items, "user": rows.users, **more})
+    with path.open("wb") as file:
+        for (movie,), lines in frame.sort("movie").group_by("movie", maintain_order=True):
+            file.write(f"{movie}:\n{lines.drop('movie').write_csv(include_header=False)}".encode())

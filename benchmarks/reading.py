@@ -1,0 +1,43 @@
+"""``read_ratings`` on a CSV file, beside pandas' reader, ``factorize`` and SciPy's CSC."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+from scipy import sparse
+
+import ptree_cf as cf
+from benchmarks import workloads
+from benchmarks.measure import Settings, require, time_peer
+from benchmarks.report import Row, race
+
+WORKLOADS = ("10M",)
+
+
+def run(workload: str, settings: Settings) -> Iterator[Row]:
+    users, items, values = workloads.load(workload)
+    plain = pl.DataFrame({"userId": users, "movieId": items, "rating": values})
+    forms = {
+        "integer ids": plain,
+        "half stars and times": plain.with_columns(
+            rating=pl.col("rating") - pl.col("userId") % 2 / 2, timestamp=10**9 + pl.row_index()
+        ),
+        "string ids": plain.with_columns(
+            userId=pl.format("u{}", "userId"), movieId=pl.format("tt{}", "movieId")
+        ),
+    }
+    for name, frame in forms.items():
+        with workloads.scratch_file("ratings.csv") as path:
+            frame.write_csv(path)
+            ours, ratings = time_peer(settings.repeats, cf.read_ratings, path)
+            theirs, matrix = time_peer(settings.repeats, _by_pandas, path)
+        found = len(ratings.users), len(ratings.items), ratings.cells()[2].sum()
+        require(found == (*matrix.shape, matrix.sum()), "other ratings than pandas read")
+        yield race(f"read CSV, {name}", workloads.label(workload), ours, "pandas", theirs, 1)
+
+
+def _by_pandas(path: Path) -> sparse.csc_array:
+    frame = pd.read_csv(path)
+    users, items = (pd.factorize(frame[name])[0] for name in ("userId", "movieId"))
+    return sparse.coo_array((frame["rating"].to_numpy(), (users, items))).tocsc()
