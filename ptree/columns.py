@@ -15,7 +15,7 @@ from ptree._forest import LIST_SLACK, SLICE_SLACK, Forest, Values, write_trees
 from ptree._tree import PTree, count_all
 from ptree.arrays import Array, aligned_empty, as_vector, check_size, starts_of
 from ptree.column import Column
-from ptree.grid import Grid, as_numbers, encode
+from ptree.grid import Grid, as_numbers, coarsest, encode
 from ptree.row_lists import RowLists
 from ptree.tasks import CHUNK, balanced, chunks, run_all
 
@@ -123,6 +123,35 @@ class ColumnSet(Ranked):
         counts, rows, codes = map(np.concatenate, zip(*parts, strict=True))
         blank = ColumnSet.__new__(ColumnSet)
         return blank._store(starts_of(counts), rows, codes, self.size, self.grid, threads)
+
+    def compacted(self, chosen: Array) -> tuple["ColumnSet", Array, Array]:
+        """The entries that a mask marks, as a set of their own; and the rows and columns it has."""
+        parts = balanced(self.counts, CHUNK)
+        masks = [chosen[self.starts[part.start] : self.starts[part.stop]] for part in parts]
+        ends = starts_of(np.array(list(map(np.count_nonzero, masks))))
+        rows, codes = (
+            np.empty(ends[-1], np.uint32),
+            np.empty(ends[-1], np.min_scalar_type(self.grid.top)),
+        )
+        counts, is_used = np.empty(len(self), np.int64), np.zeros(self.size, bool)
+
+        def select(at: int) -> None:
+            kept, own = np.flatnonzero(masks[at]), slice(ends[at], ends[at + 1])
+            rows[own], codes[own] = (each.take(kept) for each in self.codes(parts[at]))
+            counts[parts[at]] = np.diff(kept.searchsorted(starts_of(self.counts[parts[at]])))
+            is_used.put(rows[own], True)
+
+        run_all(select, range(len(parts)))
+        if not is_used.all():
+            places = (is_used.cumsum() - 1).astype(np.uint32)
+            run_all(
+                lambda chunk: np.copyto(rows[chunk], places.take(rows[chunk])), chunks(len(rows))
+            )
+        of_codes, codes = encode(codes, "codes", from_zero=False)
+        grid = coarsest(self.grid.values(of_codes.landmarks))
+        blank, columns = ColumnSet.__new__(ColumnSet), np.flatnonzero(counts)
+        blank._store(starts_of(counts[columns]), rows, codes, int(is_used.sum()), grid)
+        return blank, np.flatnonzero(is_used), columns
 
     def save(self, path: storage.PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""

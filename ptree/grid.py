@@ -51,6 +51,11 @@ class Grid:
         """The value of code 0, and what each further code adds."""
         return self.origin / 10**self.decimals, self.step / 10**self.decimals
 
+    @property
+    def landmarks(self) -> Array:
+        """The few values that are enough to need this grid."""
+        return self.values(np.array([0, min(self.top, 1), self.top], np.uint64))
+
     def values(self, codes: Array) -> Array:
         """What `codes` stand for: integers if the grid has no decimals."""
         units: Array = codes.astype(np.uint64)  # wraps, so that the whole of int64 fits
@@ -164,6 +169,10 @@ def encode(
     while decimals and origin % 10 == 0 and step % 10 == 0:  # rounding may have left zeros
         origin, step, decimals = origin // 10, step // 10, decimals - 1
     return Grid(origin, max(step, 1), decimals, top), codes
+
+
+def coarsest(values: Array) -> Grid:
+    return encode(values, "values", from_zero=False)[0]
 
 
 def as_printed(narrow: Array, most: int = MAX_DECIMALS) -> Array:

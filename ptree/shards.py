@@ -14,7 +14,7 @@ import numpy as np
 from ptree import cluster
 from ptree.arrays import Array, starts_of
 from ptree.columns import ColumnSet, Ranked, fixed_point
-from ptree.grid import Grid, encode
+from ptree.grid import Grid, coarsest
 from ptree.pairs import PairSums
 from ptree.reducer import Reducer, SumTable
 
@@ -38,7 +38,8 @@ class ShardedColumns(Ranked):
         for shard in shards:
             self.counts[shard.places] += shard.counts
         self._row_starts = starts_of(np.array([len(shard.row_counts) for shard in shards]))
-        self.size, self.grid = int(self._row_starts[-1]), _joint([each.grid for each in shards])
+        self.size = int(self._row_starts[-1])
+        self.grid = coarsest(np.concatenate([shard.grid.landmarks for shard in shards]))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"client": None}  # a task starts no tasks of its own
@@ -139,11 +140,3 @@ def _sum(sums: Any, weights: Array | None, task: tuple[Callable[[], ColumnSet], 
     load, part = task
     totals: Array = sums(load(), None if weights is None else weights[part], 1)
     return totals
-
-
-def _joint(grids: Sequence[Grid]) -> Grid:
-    """The grid that the values of all these would have together."""
-    values = np.concatenate(
-        [grid.values(np.array([0, min(grid.top, 1), grid.top])) for grid in grids]
-    )
-    return encode(values, "values", from_zero=False)[0]

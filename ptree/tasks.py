@@ -7,10 +7,10 @@ them, so Ctrl-C is seen between tasks and a forked child inherits no pool.
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -74,19 +74,30 @@ def thread_count(threads: int | None) -> int:
 
 
 def run(
-    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None
+    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int | None = None
 ) -> Iterator[Result]:
-    """Yield the result of each task, in order. A single task runs inline."""
-    workers = min(thread_count(threads), len(tasks)) if len(tasks) > 1 else 1
+    """Yield the result of each task, in order. A single task runs inline.
+
+    Tasks from an iterator are taken only a few ahead of the results.
+    """
+    coming = iter(tasks)
+    first = list(tasks if isinstance(tasks, Sized) else islice(coming, 2 * thread_count(threads)))
+    rest = iter(()) if isinstance(tasks, Sized) else coming
+    workers = min(thread_count(threads), len(first)) if len(first) > 1 else 1
     if workers == 1:
-        yield from _unless_abandoned(map(work, tasks))
+        yield from _unless_abandoned(map(work, chain(first, rest)))
         return
     from concurrent.futures import ThreadPoolExecutor
 
+    def results() -> Iterator[Result]:
+        futures = deque(pool.submit(work, task) for task in first)
+        while futures:
+            futures.extend(pool.submit(work, task) for task in islice(rest, 1))
+            yield _awaited(futures.popleft())
+
     pool = ThreadPoolExecutor(workers)
     try:
-        futures = deque(pool.submit(work, task) for task in tasks)
-        yield from _unless_abandoned(_awaited(futures.popleft()) for _ in tasks)
+        yield from _unless_abandoned(results())
     except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C need not wait for a slow task
         raise

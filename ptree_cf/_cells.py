@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ptree.arrays import Array
-from ptree.tasks import chunks, run_all, thread_count
+from ptree.tasks import CHUNK, chunks, run_all, thread_count
 
 Duplicates = Literal["first", "last", "mean"]
 
@@ -18,6 +18,31 @@ def sort_cells(major: Array, minor: Array, *carried: Array) -> list[Array]:
 
     Both keys are int32 and not negative.
     """
+    if len(major) > _WORTH_THREADS and _rises(major):
+        return _sort_within_groups(major, minor, *carried)
+    return _sort_whole(major, minor, *carried)
+
+
+def _rises(keys: Array) -> bool:
+    parts = (keys[chunk.start : chunk.stop + 1] for chunk in chunks(len(keys)))
+    return all((part[:-1] <= part[1:]).all() for part in parts)
+
+
+def _sort_within_groups(major: Array, *others: Array) -> list[Array]:
+    """Rows that come grouped are sorted a few groups at a time, in cache and with no large keys."""
+    out = [np.empty(len(major), array.dtype) for array in others]
+
+    def sort(part: slice) -> None:
+        _, *found = _sort_whole(major[part], *(array[part] for array in others))
+        for whole, own in zip(out, found, strict=True):
+            whole[part] = own
+
+    cuts = np.unique(major.searchsorted(major[:: CHUNK // 2])).tolist()
+    run_all(sort, list(map(slice, cuts, [*cuts[1:], len(major)])))
+    return [major, *out]
+
+
+def _sort_whole(major: Array, minor: Array, *carried: Array) -> list[Array]:
     count = len(major)
     row_bits, minor_bits = count.bit_length(), int(minor.max(initial=0)).bit_length()
     if row_bits + minor_bits + int(major.max(initial=0)).bit_length() > 63:

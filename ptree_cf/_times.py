@@ -86,3 +86,14 @@ def _from_objects(objects: list[Any]) -> Array:
         row = times.is_null().arg_true()[0]
         raise ValueError(f"cannot read the time {objects[row]!r} in row {row}: {RULE}")
     return times.to_numpy()
+
+
+def as_days(times: Any) -> Array | None:
+    """Polars' dates as they are, which is in half the bytes of `as_times`."""
+    is_dates = str(getattr(times, "dtype", "")) == "Date" and not times.has_nulls()
+    return times.to_physical().to_numpy() if is_dates else None
+
+
+def from_days(days: Array) -> Array:
+    times: Array = np.multiply(days, 86_400_000_000, dtype=np.int64).view("datetime64[us]")
+    return times

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ptree.arrays import Array
-from ptree.text._plain import parse_plain
+from ptree.tasks import run
+from ptree.text._plain import count_lines, parse_plain
 from ptree.text.source import Text
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _START = re.compile(r"\s*\d+:[ \t]*\n")
 _FIRST_ROW = re.compile(r"^[ \t]*\d[^:\n]*$", re.MULTILINE)
+_PADDING = re.compile(r"(?<![\d-])[ \t]++|[ \t]++(?![\d-])")
 # By a line's commas: the probe file, the qualifying file, and the training files.
 _LAYOUTS = [(b"i", ("user",)), (b"id", ("user", "time")), (b"ifd", ("user", "rating", "time"))]
 _FORMS = {"user": "user", "rating": "rating", "time": "YYYY-MM-DD"}
@@ -26,45 +28,67 @@ def is_netflix(text: Text) -> bool:
     return bool(_START.match(text.head))
 
 
-def parse(text: Text) -> Iterator[dict[str, Array]]:
-    """For each block of text: user, item and, where the file has them, rating and time."""
-    first = _FIRST_ROW.search(text.head)
-    if first is None and len(text.head.split()) == text.head.count(":"):
-        return  # movies with no lines
-    kinds, roles = _LAYOUTS[min(first[0].count(",") if first else 2, 2)]
-    movie, lines = -1, 0
-    for block in text.blocks:
-        found = parse_plain(block, b",", kinds, True)
-        if isinstance(found, int):
-            found = parse_plain(
-                re.sub(r"(?<![\d-])[ \t]++|[ \t]++(?![\d-])", "", block), b",", kinds, True
+class Rows:
+    """The rows of one file or more: user, item and, where the files have them, rating and time.
+
+    Each field is one block of memory that grows in place, in the narrowest type that holds it.
+    """
+
+    def __init__(self) -> None:
+        self._fields: dict[str, Array] = {}
+        self._count = 0
+
+    def read(self, text: Text) -> None:
+        first = _FIRST_ROW.search(text.head)
+        if first is None and len(text.head.split()) == text.head.count(":"):
+            return  # movies with no lines
+        kinds, roles = _LAYOUTS[min(first[0].count(",") if first else 2, 2)]
+        movie, lines = -1, 0
+        for block, fields in run(partial(_parse, kinds, roles), text.blocks):
+            if isinstance(fields, int):
+                form = ",".join(_FORMS[role] for role in roles)
+                content = block.split("\n", fields + 1)[fields][:60]
+                raise ValueError(
+                    f"line {lines + fields + 1}, {content!r}, is neither MOVIE: nor {form}"
+                )
+            items = fields["item"] = fields["item"].astype(
+                np.result_type(fields["item"], _narrow(movie))
             )
-        if isinstance(found, int):
-            form = ",".join(_FORMS[role] for role in roles)
-            content = block.split("\n", found + 1)[found][:60]
-            raise ValueError(f"line {lines + found + 1}, {content!r}, is neither MOVIE: nor {form}")
-        *values, movies = found[1]
-        movies[movies < 0] = movie
-        if (colon := block.rfind(":")) >= 0:
-            movie = int(block[block.rfind("\n", 0, colon) + 1 : colon])
-        lines += block.count("\n")
-        fields = dict(zip(roles, values, strict=True)) | {"item": movies}
-        yield {role: _compact(role, fields[role]) for role in ("user", "item", *roles[1:])}
+            items[items < 0] = movie  # the lines before the block's first heading
+            if (colon := block.rfind(":")) >= 0:
+                movie = int(block[block.rfind("\n", 0, colon) + 1 : colon])
+            lines += count_lines(block)
+            self._extend(fields)
+
+    def as_frame(self) -> pl.DataFrame:
+        import polars as pl
+
+        if not self._count:
+            raise ValueError("there are movies, but no lines under them")
+        columns = (pl.Series(role, held[: self._count]) for role, held in self._fields.items())
+        return pl.DataFrame(each.cast(pl.Date) if each.name == "time" else each for each in columns)
+
+    def _extend(self, fields: dict[str, Array]) -> None:
+        if self._fields and self._fields.keys() != fields.keys():
+            raise ValueError("the files do not have the same fields")
+        start, self._count = self._count, self._count + len(fields["user"])
+        for role, values in fields.items():
+            held = self._fields.get(role, np.empty(0, values.dtype))
+            held = self._fields[role] = held.astype(np.result_type(held, values), copy=False)
+            if len(held) < self._count:
+                held.resize(self._count + self._count // 32, refcheck=False)
+            held[start : self._count] = values
 
 
-def as_frame(blocks: list[dict[str, Array]]) -> pl.DataFrame:
-    """Empties `blocks`, to hold a hundred million rows only once."""
-    import polars as pl
-
-    if not blocks:
-        raise ValueError("there are movies, but no lines under them")
-    if len({tuple(block) for block in blocks}) > 1:
-        raise ValueError("the files do not have the same fields")
-    columns = [
-        pl.Series(role, np.concatenate([block.pop(role) for block in blocks]))
-        for role in list(blocks[0])
-    ]
-    return pl.DataFrame(each.cast(pl.Date) if each.name == "time" else each for each in columns)
+def _parse(kinds: bytes, roles: tuple[str, ...], block: str) -> tuple[str, dict[str, Array] | int]:
+    """The block, and its fields or its first bad line."""
+    found = parse_plain(block, b",", kinds, True)
+    if isinstance(found, int):
+        found = parse_plain(_PADDING.sub("", block), b",", kinds, True)
+    if isinstance(found, int):
+        return block, found
+    fields = dict(zip((*roles, "item"), found[1], strict=True))
+    return block, {role: _compact(role, fields[role]) for role in ("user", "item", *roles[1:])}
 
 
 def answers(text: str, predictions: Array) -> str:
@@ -83,4 +107,8 @@ def _compact(role: str, values: Array) -> Array:
         ratings = values.view(np.float64)
         stars = ratings.clip(0, 100).astype(np.int8)
         return stars if (stars == ratings).all() else ratings.copy()
-    return values.astype(np.int32 if values.max(initial=0) < 2**31 else np.int64)
+    return values.astype(np.int32 if role == "time" else _narrow(values.max(initial=0)))
+
+
+def _narrow(highest: int) -> type:
+    return np.int16 if highest < 2**15 else np.int32 if highest < 2**31 else np.int64

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, Protocol, Self, get_args
@@ -13,11 +14,11 @@ from ptree import Column, ColumnSet, count_all, storage
 from ptree.arrays import Array
 from ptree.grid import as_numbers, encode
 from ptree.memory import check_room
-from ptree.tasks import CHUNK, abandonable, balanced
+from ptree.tasks import CHUNK, abandonable, balanced, run_all
 from ptree_cf._cells import Duplicates, settle, sort_cells
 from ptree_cf._layout import match_columns
 from ptree_cf._options import check_choice
-from ptree_cf._times import as_times
+from ptree_cf._times import as_days, as_times, from_days
 from ptree_cf.ids import UNKNOWN, Ids
 
 if TYPE_CHECKING:
@@ -73,7 +74,8 @@ class Ratings:
         self.item_ids, columns = Ids.encode(items, "item")
         self.is_purchase_log = values is None
         ratings = np.ones(len(rows), np.uint8) if values is None else as_ratings(values)
-        when = [] if times is None else [as_times(times)]
+        days = as_days(times)
+        when = [] if times is None else [as_times(times) if days is None else days]
         _check_lengths(rows, columns, ratings, *when)
 
         columns, rows, ratings, *when = sort_cells(columns, rows, ratings, *when)
@@ -94,6 +96,9 @@ class Ratings:
         self.columns = ColumnSet(
             starts, rows.view(np.uint32), ratings, len(self.user_ids), DECIMALS
         )
+        if days is not None and self.times is not None:
+            del columns, rows, ratings, repeats
+            self.times = from_days(self.times)
 
     @classmethod
     def from_frame(
@@ -234,7 +239,8 @@ class Ratings:
         asked = np.where(users == UNKNOWN, UNKNOWN, items * size + users)
         order, found = asked.argsort(), np.full(len(asked), UNKNOWN, np.int64)
         rising = asked[order]
-        for part in balanced(columns.counts, CHUNK):
+
+        def search(part: slice) -> None:
             own = slice(*rising.searchsorted([part.start * size, part.stop * size]))
             if own.start < own.stop:
                 cells = (np.arange(part.start, part.stop) * size).repeat(columns.counts[part])
@@ -242,6 +248,8 @@ class Ratings:
                 at = cells.searchsorted(rising[own]).clip(max=len(cells) - 1)
                 is_there = cells[at] == rising[own]
                 found[order[own][is_there]] = columns.starts[part.start] + at[is_there]
+
+        run_all(search, balanced(columns.counts, CHUNK))
         return found
 
     def _divide(self, kept: Array, held: Array) -> tuple[Ratings, Ratings]:
@@ -249,13 +257,13 @@ class Ratings:
         if not kept.any() or not held.any():
             side = "test on" if kept.any() else "train on"
             raise ValueError(f"this split of {len(self):,} ratings leaves none to {side}")
-        cells = self.cells()
 
         def select(chosen: Array) -> Ratings:
-            users, items, values = (column[chosen] for column in cells)
-            times = None if self.times is None else self.times[chosen]
-            ratings = None if self.is_purchase_log else values
-            return Ratings._at_places(self.user_ids, self.item_ids, users, items, ratings, times)
+            part = copy.copy(self)
+            part.columns, users, items = self.columns.compacted(chosen)
+            part.user_ids, part.item_ids = self.user_ids.subset(users), self.item_ids.subset(items)
+            part.times = None if self.times is None else self.times[chosen]
+            return part
 
         return abandonable(len(self), lambda: (select(kept), select(held)))
 

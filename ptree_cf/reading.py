@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from ptree.arrays import Array
 from ptree.tasks import Progress
 from ptree.text.numbers import parse_numbers, refuse_thousands
 from ptree.text.rows import TOTAL, Dialect, parse, refuse, typed_ids
@@ -78,18 +77,17 @@ def read_table(
     with files_in(path, _FILE_NAMES) as sources:
         if is_parquet(sources[0]):
             return _read_parquet(path, sources, options, types)
-        blocks: list[dict[str, Array]] = []
-        progress = Progress("reading", len(sources))
+        rows, progress = netflix.Rows(), Progress("reading", len(sources))
         for source in sources:
             with reading(source, encoding) as text:
                 if len(sources) == 1 and not netflix.is_netflix(text):
                     return _read_delimited(source, text, options, types)
                 if not netflix.is_netflix(text):
                     raise ValueError("it does not start with a line MOVIE:")
-                blocks += netflix.parse(text)
+                rows.read(text)
             progress.advance(1)
     with blaming(path):
-        return _from_netflix(netflix.as_frame(blocks), options, types)
+        return _from_netflix(rows.as_frame(), options, types)
 
 
 def _read_delimited(source: Source, text: Text, options: Options, types: IdTypes) -> pl.DataFrame:

@@ -11,6 +11,21 @@ cdef int DAYS_BEFORE[13]
 DAYS_BEFORE[:] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365]
 
 
+def count_lines(str text):
+    """Several times quicker than `str.count`, and other threads can run meanwhile."""
+    cdef Py_ssize_t size
+    cdef const char* at = PyUnicode_AsUTF8AndSize(text, &size)
+    cdef int64_t start, i, total = 0
+    cdef unsigned char few
+    with nogil:
+        for start in range(0, size, 240):  # in bytes, which the compiler can put in vectors
+            few = 0
+            for i in range(start, min(start + 240, size)):
+                few += at[i] == b"\n"
+            total += few
+    return total
+
+
 def parse_plain(str text, bytes separator, bytes kinds, bint has_headings=False):
     """The lines' numbers from 0, and a row of 64-bit values for each field; or the first bad line.
 
@@ -25,7 +40,7 @@ def parse_plain(str text, bytes separator, bytes kinds, bint has_headings=False)
     cdef const char* gap = separator
     cdef const char* after
     cdef int64_t field, slot, line = -1, rows = 0, width = len(kinds), gap_size = len(separator)
-    cdef int64_t number, heading = -1, room = text.count("\n")
+    cdef int64_t number, heading = -1, room = count_lines(text)
     lines = np.empty(room, np.int32)
     fields = np.empty((width - kinds.count(b"-") + has_headings, room), np.int64)
     cdef int32_t[::1] line_of = lines

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ptree.text._plain import parse_plain
+from ptree.text._plain import count_lines, parse_plain
 from ptree.text.source import Text
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def _blocks(text: Text, dialect: Dialect) -> Iterator[pl.DataFrame]:
         if rows[:, 1].has_nulls():
             rows = rows.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
         yield rows
-        line, block = line + block.count("\n"), rest
+        line, block = line + count_lines(block), rest
 
 
 def _parse_plain(text: str, dialect: Dialect, line: int) -> pl.DataFrame | None:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ptree.storage import PathLike
+from ptree.text._plain import count_lines
 
 Source = PathLike | zipfile.Path
 
@@ -128,7 +129,7 @@ def _blocks(source: Source, encoding: str) -> Generator[str, None, None]:
                 block = block if block.endswith("\n") else block + "\n"
                 _check_lines(block, lines)
                 yield block
-                lines += block.count("\n")
+                lines += count_lines(block)
         except UnicodeError as error:
             raise ValueError(
                 f"not {encoding.upper()} text ({getattr(error, 'reason', error)}); if it is text, "

@@ -59,5 +59,6 @@ def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **f
             splits = [split]
     how += f" Lists of {n}." if n else ""
     click.echo(f"{describe(whole)}.\n{how} {output.machine(flags['threads'])}", err=form != "table")
+    del whole  # of which the splits have what they need
     with cluster.connected(flags["scheduler"]) as client:
         output.write(compare(models, splits, n, client), form)
