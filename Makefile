@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find ptree ptree_cf -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
-.PHONY: build demo test lint bench clean
+.PHONY: build demo test lint tools sanitize test-neon test-avx512 test-no-avx2 test-wheel dist bench clean
 
 build: .venv/built
 
@@ -18,11 +18,27 @@ lint: build .venv/with-lint
 	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(NATIVE))
 	$(BIN)/mypy
 
+# Each script says what it does and needs. ARGS go to pytest.
+sanitize: build .venv/with-test .venv/build-tools
+	bash checks/sanitize.sh $(ARGS)
+
+test-neon test-avx512 test-no-avx2: test-%: build .venv/with-test .venv/build-tools
+	bash checks/$*.sh $(ARGS)
+
+dist: .venv/build-tools
+	PYTHON=$(PYTHON) bash checks/dist.sh dist
+
+# The same with little optimisation, which is quicker and no good for a release.
+test-wheel: .venv/build-tools
+	PYTHON=$(PYTHON) PTREE_MODULE_FLAGS=-O0 PTREE_KERNEL_FLAGS=-O1 bash checks/dist.sh build/wheel
+
+tools: build .venv/with-test .venv/with-lint .venv/build-tools
+
 bench: build .venv/with-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf .venv build *.egg-info
+	rm -rf .venv build dist *.egg-info
 	find ptree ptree_cf -name '*.so' -delete
 
 # Dependency groups need pip 25.1.
@@ -38,4 +54,9 @@ clean:
 
 .venv/with-%: pyproject.toml | .venv/built
 	$(BIN)/python -m pip install -qq --group $*
+	touch $@
+
+# What pip would fetch for a build, for the checks that run setup.py themselves.
+.venv/build-tools: pyproject.toml | .venv/created
+	$(BIN)/python -m pip install -qq build 'setuptools>=77' 'Cython>=3.1'
 	touch $@

@@ -13,11 +13,17 @@ FLAGS = ["-O3", "-g0", "-fno-wrapv", "-ffp-contract=off", "-fno-math-errno", "-f
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vpopcntdq", "vnni"))]
 
+# Unlike CFLAGS, these come last, so they override the flags above. The scripts in checks/ use them.
+LAST_FOR_MODULES = os.environ.get("PTREE_MODULE_FLAGS", "").split()
+LAST_FOR_KERNELS = os.environ.get("PTREE_KERNEL_FLAGS", "").split()
+
 # The bytes in a vector, and the compiler's flags. ptree/simd/sets.h lists the same sets.
 KERNEL_SETS = {"portable": (16, [])}
-if platform.machine() in ("x86_64", "amd64"):
+# A cross build names its target as setuptools expects, such as linux-aarch64.
+MACHINE = os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).split("-")[-1]
+if MACHINE in ("x86_64", "amd64"):
     KERNEL_SETS |= {"avx2": (32, AVX2), "avx512": (64, AVX512)}
-elif platform.machine() in ("aarch64", "arm64"):
+elif MACHINE in ("aarch64", "arm64"):
     KERNEL_SETS |= {"neon": (16, [])}
 
 KERNELS = {
@@ -39,19 +45,20 @@ class BuildWithKernels(build_ext):
             output_dir=os.path.join(self.build_temp, name),
             macros=[("KERNEL_SET", name), ("VECTOR_BYTES", str(vector_bytes))],
             include_dirs=["."],
-            extra_postargs=[*FLAGS, *flags],
+            extra_postargs=[*FLAGS, *flags, *LAST_FOR_KERNELS],
         )
         return built
 
 
 def find(pattern: str) -> list[str]:
-    return sorted(str(path) for path in Path().glob(f"ptree*/**/{pattern}"))
+    return sorted(str(path) for top in ("ptree", "ptree_cf") for path in Path(top).rglob(pattern))
 
 
 def extension(source: str) -> Extension:
     name = ".".join(Path(source).with_suffix("").parts)
     headers = find("*.[ch]" if name in KERNELS else "kernels.h")
-    return Extension(name, [source], include_dirs=["."], depends=headers, extra_compile_args=FLAGS)
+    flags = [*FLAGS, *LAST_FOR_MODULES]
+    return Extension(name, [source], include_dirs=["."], depends=headers, extra_compile_args=flags)
 
 
 setup(

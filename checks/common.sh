@@ -1,0 +1,43 @@
+# What the checks share. They run from the root of the checkout, after `make build`.
+set -euo pipefail
+python=$PWD/.venv/bin/python
+
+# needs COMMAND PACKAGE
+needs() {
+  command -v "$1" >/dev/null || { echo "This needs $1: apt-get install $2" >&2; exit 1; }
+}
+
+# Builds both packages into build/NAME/lib, with the compiler and flags in the environment, and
+# makes Python import those. The generated C is shared with the ordinary build.
+build_variant() {
+  local folder=$PWD/build/$1
+  # setuptools notices neither new flags nor deleted sources.
+  local recipe="${CC:-} ${PTREE_MODULE_FLAGS:-} ${PTREE_KERNEL_FLAGS:-}
+    $(cksum setup.py checks/*.h; find ptree ptree_cf -name '*.pyx' | sort)"
+  [ "$recipe" = "$(cat "$folder/recipe" 2>/dev/null)" ] || rm -rf "$folder"
+  mkdir -p "$folder/lib"
+  echo "$recipe" >"$folder/recipe"
+  find "$folder/lib" -name '*.py' -delete
+
+  echo "Building $folder"
+  "$python" setup.py build --build-base "$folder" --build-lib "$folder/lib" >"$folder/log" 2>&1 ||
+    { tail -n 40 "$folder/log" >&2; exit 1; }
+  # Without PYTHONSAFEPATH, the packages in the current folder would come first.
+  export PYTHONPATH=$folder/lib PYTHONSAFEPATH=1
+  "$python" - "$folder" <<'PY'
+import importlib.util, sys
+for name in "ptree", "ptree_cf":
+    assert importlib.util.find_spec(name).origin.startswith(sys.argv[1]), name
+PY
+}
+
+# expect_isa NAME PYTHON...
+expect_isa() {
+  "${@:2}" -c "import ptree; assert ptree.isa() == '$1', ptree.isa(); print('Kernels: $1')"
+}
+
+# Prints the requirements of the package, without the extras.
+requirements() {
+  "$python" -c 'import tomllib
+print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")'
+}

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Installs a wheel, an sdist or a git+ address without extras, and runs it outside the checkout.
+#   PYTHON=python3.13 bash checks/install.sh "git+file://$PWD"
+set -euo pipefail
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+"${PYTHON:-python3}" -m venv "$work/venv"
+"$work/venv/bin/python" -m pip install -qq --no-compile "$1"
+cd "$work"
+unset PYTHONPATH
+
+venv/bin/ptree-cf demo
+venv/bin/ptree --help >/dev/null
+
+# A missing extra is one line that says how to install it.
+printf 'II*\0' >scene.tif
+if said=$(venv/bin/ptree info scene.tif 2>&1) ||
+  [[ $said != *"pip install 'ptree-cf[raster]'"* || $said == *$'\n'* ]]; then
+  echo "Without the raster extra, ptree said: $said" >&2
+  exit 1
+fi
+echo "$1 works on $(venv/bin/python --version)"

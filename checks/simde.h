@@ -1,0 +1,31 @@
+/* Included before every file in `make test-avx512`, so that the AVX-512 kernels run without
+ * AVX-512: the compiler splits their vectors, and SIMDe stands in for their intrinsics. */
+#pragma once
+#pragma GCC system_header
+
+#define __builtin_cpu_supports(feature) \
+    (__builtin_strncmp(feature, "avx512", 6) == 0 || __builtin_cpu_supports(feature))
+
+#if defined(VECTOR_BYTES) && VECTOR_BYTES == 64
+#include <immintrin.h>
+#include <simde/x86/avx512/dpwssd.h>
+#include <simde/x86/avx512/max.h>
+#include <simde/x86/avx512/mov_mask.h>
+#include <simde/x86/avx512/popcnt.h>
+#include <simde/x86/avx512/ternarylogic.h>
+#include <simde/x86/avx512/unpackhi.h>
+#include <simde/x86/avx512/unpacklo.h>
+
+/* An intrinsic that is missing here fails to compile. */
+#undef _mm512_ternarylogic_epi64
+#define __m512d simde__m512d
+#define __m512i simde__m512i
+#define _mm512_dpwssd_epi32 simde_mm512_dpwssd_epi32
+#define _mm512_max_pd simde_mm512_max_pd
+#define _mm512_movepi32_mask simde_mm512_movepi32_mask
+#define _mm512_movepi64_mask simde_mm512_movepi64_mask
+#define _mm512_popcnt_epi64 simde_mm512_popcnt_epi64
+#define _mm512_ternarylogic_epi64 simde_mm512_ternarylogic_epi64
+#define _mm512_unpackhi_epi16 simde_mm512_unpackhi_epi16
+#define _mm512_unpacklo_epi16 simde_mm512_unpacklo_epi16
+#endif
