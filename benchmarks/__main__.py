@@ -20,6 +20,9 @@ BENCHMARKS = (
     "queries",
     "classify",
     "itemsets",
+    "shapes",
+    "calls",
+    "tables",
     "accuracy",
 )
 

@@ -2,6 +2,7 @@
 
 import gc
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -48,6 +49,13 @@ def time_peer(repeats: int, work: Callable[..., T], *arguments: object) -> tuple
         for _ in range(repeats - 1):
             best = min(best, timed(work, *arguments)[0])
     return best, result
+
+
+def time_short(repeats: int, work: Callable[..., T], *arguments: object) -> tuple[float, T]:
+    """The same for work that is often called in a loop: the mean of about 20 ms of calls."""
+    calls = max(1, int(0.02 / timed(work, *arguments)[0]))
+    seconds, result = time_peer(repeats, lambda: deque((work(*arguments) for _ in range(calls)), 1))
+    return seconds / calls, result[0]
 
 
 def rmse(predicted: ArrayLike, actual: ArrayLike) -> float:

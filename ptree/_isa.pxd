@@ -89,6 +89,7 @@ cdef extern from "ptree/kernels/kernels.h" nogil:
         void unite(Block*, const Block*) nogil
         int64_t count_within(const Block*, const Leaves*) nogil
         void pack_slice(const uint32_t*, int, uint64_t*) nogil
+        void turn(const Leaves*, int, uint64_t, void*) nogil
         int64_t count_packed(const uint64_t*, const int32_t*, int64_t, const uint64_t*) nogil
         int64_t keep_packed(
             const uint64_t*, const int32_t*, int64_t, const uint64_t*, uint64_t*, int32_t*

@@ -56,6 +56,9 @@ class Numbers:
         return kind(self.exact(code))
 
     def position(self, value: Any) -> Position:
+        if type(value) is int and not self.kind:  # which is common, and needs no fractions
+            code, rest = divmod(value * 10**self.grid.decimals - self.grid.origin, self.grid.step)
+            return Fraction(2 * code + 1, 2) if rest else code
         number, side = _checked_number(value), 0
         if self.kind not in (None, "bool"):
             number, side = _nearest(number, str(self.kind))
@@ -84,8 +87,10 @@ class Floats:
     def values(self, codes: Array) -> Array:
         bits = codes.astype(np.min_scalar_type(self.top), copy=False)
         sign = bits.dtype.type(self.top // 2 + 1)
-        values: Array = np.where(bits >= sign, bits ^ sign, ~bits).view(self.kind)
-        return values
+        flips: Array = (bits >> 8 * bits.itemsize - 1) - bits.dtype.type(1)
+        flips |= sign
+        flips ^= bits
+        return flips.view(self.kind)
 
     def exact(self, code: int) -> Position:
         value = self.scalar(code)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree import comparing, slices
+from ptree import comparing, group_passes, slices
 from ptree._tree import PTree
 from ptree.arrays import Array, as_series, check_size, check_whole
 from ptree.codings import Categories, Coding, Floats, Numbers, code_numbers
@@ -191,9 +191,11 @@ class Column:
     def isin(self, values: Iterable[Any]) -> PTree:
         if isinstance(values, str):
             raise TypeError(f"isin takes a list of values, such as [{values!r}]")
-        positions = (self.coding.position(value) for value in values)
-        codes = {int(at) for at in positions if 0 <= at <= self.coding.top and at % 1 == 0}
-        return self._within(*((code, code) for code in sorted(codes)))
+        is_whole = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
+        positions = map(self.coding.position, np.asarray(values).tolist() if is_whole else values)
+        top = self.coding.top
+        codes = {int(at) for at in positions if 0 <= at <= top and at % 1 == 0}
+        return slices.among(self.slices, self.present, sorted(codes))
 
     def count(self, where: PTree | None = None) -> int:
         """The rows that have a value."""
@@ -231,15 +233,12 @@ class Column:
         rows, coding = self._rows(where), self.coding
         if isinstance(q, Iterable) and not isinstance(q, str):
             return np.array([self.quantile(each, rows) for each in q])
-        if not isinstance(q, numbers.Real) or not 0 <= float(q) <= 1:
-            raise ValueError(f"q must be a number from 0 to 1, not {q!r}")
+        place, part = divmod(as_share(q) * (rows.count() - 1), 1)
         if not rows.count():
             return None
-        place, part = divmod(Fraction(str(q + 0)) * (rows.count() - 1), 1)
-        code, later = slices.code_at(self.slices, rows, place)
-        if later or not part or isinstance(coding, Categories):
+        code, upper = slices.codes_at(self.slices, rows, place, place + (part > 0))
+        if code == upper or isinstance(coding, Categories):
             return coding.scalar(code)
-        upper, _ = slices.code_at(self.slices, rows, place + 1)
         value = (1 - part) * coding.exact(code) + part * coding.exact(upper)
         return self._plain(value) if value % 1 == 0 else float(value)
 
@@ -253,7 +252,7 @@ class Column:
 
     def value_counts(self, where: PTree | None = None) -> pl.DataFrame:
         """A row for each value, rising: value, count."""
-        found = slices.groups(self.slices, self._rows(where))
+        found = group_passes.groups(self.slices, self._rows(where))
         values = self._series(found["code"]).to_frame("value")
         return values.with_columns(count=found["rows"].astype(np.int64))
 
@@ -321,11 +320,14 @@ class Column:
 
     def _sum(self, rows: PTree) -> Fraction | float:
         if isinstance(self.coding, Floats):
-            with np.errstate(all="ignore"):
-                return float(self._floats(rows).sum())
+            return float(sum(slices.map_codes(self._sum_floats, self.slices, rows)))
         grid = self.grid
         units = grid.origin * rows.count() + grid.step * slices.sum_of(self.slices, rows)
         return Fraction(units, 10**grid.decimals)
+
+    def _sum_floats(self, codes: Array) -> float:
+        with np.errstate(all="ignore"):
+            return float(self.coding.values(codes).sum(dtype=np.float64))
 
     def _sums_with(self, other: Column, rows: PTree) -> tuple[Fraction, Fraction, Fraction]:
         """Σx, Σy and Σxy, exactly."""
@@ -338,6 +340,12 @@ class Column:
             Fraction(y + b.origin * n, 10**b.decimals),
             Fraction(xy, 10 ** (a.decimals + b.decimals)),
         )
+
+
+def as_share(q: Any) -> Fraction:
+    if not isinstance(q, numbers.Real) or not 0 <= float(q) <= 1:
+        raise ValueError(f"q must be a number from 0 to 1, not {q!r}")
+    return Fraction(str(q + 0))
 
 
 def _checked(other: Any) -> Column:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,14 +18,14 @@ if TYPE_CHECKING:
 
 
 def above(x: Column, y: Column, or_equal: bool) -> PTree:
-    rows, none = x.present & y.present, PTree.from_indices([], len(x))
+    rows = x.present & y.present
     if not _share_codes(x.coding, y.coding):
         xs, ys = map(_as_floats, (x, y))
         return PTree.from_bools(xs >= ys if or_equal else xs > ys) & rows
-    found = rows if or_equal else none
-    for p, q in zip_longest(*_on_one_coding(x, y), fillvalue=none) if rows.count() else ():
-        found ^= (p ^ q) & (p ^ found)  # where the bits differ, the higher one decides
-    return found & rows
+    if not rows.count():
+        return rows
+    x_slices, y_slices = _on_one_coding(x, y)
+    return slices.above(x_slices, y_slices, rows, or_equal)
 
 
 def _share_codes(a: Coding, b: Coding) -> bool:

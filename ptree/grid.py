@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,11 @@ class Grid:
         """The units that the top code stands for."""
         return self.origin + self.step * self.top
 
-    @property
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        return self.origin / 10**self.decimals, self.highest / 10**self.decimals
+
+    @cached_property
     def line(self) -> tuple[float, float]:
         """The value of code 0, and what each further code adds."""
         return self.origin / 10**self.decimals, self.step / 10**self.decimals

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ptree import slices
 from ptree._tree import PTree
-from ptree.arrays import Array, as_series
-from ptree.codings import Floats
-from ptree.column import Column
+from ptree.arrays import Array, as_series, check_whole
+from ptree.codings import Categories, Floats
+from ptree.column import Column, as_share
+from ptree.group_passes import codes_at, groups, numbered
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,8 +25,7 @@ _MOST_SLICES = 64
 class GroupBy:
     """Each aggregate gives a frame of the keys, rising, and a column named after the one asked for.
 
-    A row with a missing key is in no group. Counts, sums, means, minima and maxima take one pass;
-    the others take one for each group.
+    A row with a missing key is in no group.
     """
 
     def __init__(self, table: Table, keys: list[str]) -> None:
@@ -46,7 +45,7 @@ class GroupBy:
         if isinstance(column, PTree):
             column, where = None, column
         values = [] if column is None else [self._table[column].present]
-        found = slices.groups(self._slices, self._rows(where), values)
+        found = groups(self._slices, self._rows(where), values)
         return self._frame(found, "count", found["count" if values else "rows"].astype(np.int64))
 
     def sum(self, column: Name, where: PTree | None = None) -> pl.DataFrame:
@@ -65,13 +64,30 @@ class GroupBy:
         return self._extreme(column, where, "max")
 
     def var(self, column: Name, where: PTree | None = None, ddof: int = 0) -> pl.DataFrame:
-        return self._each(column, where, lambda rows: self._table[column].var(rows, ddof))
+        values, rows = self._table[column], self._rows(where)
+        found, places = self._places(values, rows)
+        floats, counts = values._floats(values._rows(rows)), found["count"].astype(np.int64)
+        with np.errstate(all="ignore"):
+            floats -= (np.bincount(places, floats, len(found)) / counts)[places]
+            spreads = np.bincount(places, floats**2, len(found)) / (
+                counts - check_whole(ddof, "ddof", 0)
+            )
+        return self._frame(found, column, spreads, counts <= ddof)
 
     def median(self, column: Name, where: PTree | None = None) -> pl.DataFrame:
         return self.quantile(column, 0.5, where)
 
     def quantile(self, column: Name, q: float, where: PTree | None = None) -> pl.DataFrame:
-        return self._each(column, where, lambda rows: self._table[column].quantile(q, rows))
+        values, rows, share = self._table[column], self._rows(where), as_share(q)
+        found = groups(self._slices, rows, [values.present])
+        filled = found[found["count"] > 0]
+        steps = (filled["count"].astype(object) - 1) * share.numerator
+        lower, parts = steps // share.denominator, steps % share.denominator
+        places = np.array([lower, lower + (parts > 0)], np.int64)
+        ends = codes_at(self._slices, values.slices, values._rows(rows), filled, places)
+        series = _interpolated(values, ends, parts, share.denominator)
+        at = as_series(np.cumsum(found["count"] > 0) - 1).set(as_series(found["count"] == 0), None)
+        return self._frame(found, column, series.gather(at))
 
     def _rows(self, where: PTree | None) -> PTree:
         for key in self._keys.values():
@@ -82,27 +98,26 @@ class GroupBy:
     def _sums(self, values: Column, rows: PTree) -> tuple[Array, Array, int]:
         """The groups, their sums, and the units in 1. Sums on a grid are Python's integers."""
         if isinstance(values.coding, Floats):
-            found, rows = slices.groups(self._slices, rows, [values.present]), values._rows(rows)
-            places = found["code"].searchsorted(slices.to_codes(self._slices, rows))
-            return found, np.bincount(places, values._floats(rows), len(found)).astype(float), 1
+            found, places = self._places(values, rows)
+            totals = np.bincount(places, values._floats(values._rows(rows)), len(found))
+            return found, totals.astype(float), 1
         grid = values.grid
-        found = slices.groups(self._slices, rows, [values.present, *values.slices])
+        found = groups(self._slices, rows, [values.present, *values.slices])
         count, low, high = (found[name].astype(object) for name in ("count", "low", "high"))
         return found, grid.origin * count + grid.step * (low + (high << 32)), 10**grid.decimals
 
     def _extreme(self, column: Name, where: PTree | None, end: str) -> pl.DataFrame:
         values = self._table[column]
         trees = [values.present, *values.slices]
-        found = slices.groups(self._slices, self._rows(where), trees, extremes=True)
+        found = groups(self._slices, self._rows(where), trees, extremes=True)
         is_empty = found["count"] == 0
         return self._frame(found, column, values._series(found[end] * ~is_empty), is_empty)
 
-    def _each(self, column: Name, where: PTree | None, of: Callable[[PTree], Any]) -> pl.DataFrame:
-        rows = self._rows(where)
-        found = slices.groups(self._slices, rows)
-        codes = found["code"].tolist()
-        values = [of(slices.within(self._slices, rows, [(code, code)])) for code in codes]
-        return self._frame(found, column, as_series(values))
+    def _places(self, values: Column, rows: PTree) -> tuple[Array, Array]:
+        """The groups, and the place among them of each row that has a value."""
+        found = groups(self._slices, rows, [values.present])
+        distinct, places = numbered(self._slices, values._rows(rows))
+        return found, found["code"].searchsorted(distinct)[places]
 
     def _frame(
         self, found: Array, column: Name, values: Any, is_null: Array | None = None
@@ -127,6 +142,22 @@ def _ranked(key: Column) -> tuple[slices.Slices, Array | None]:
         slices.to_codes(key.slices, PTree.full(len(key))), return_inverse=True
     )
     return slices.from_codes(ranks.astype(np.uint32), len(distinct).bit_length()), distinct
+
+
+def _interpolated(column: Column, ends: Array, parts: Array, whole: int) -> Any:
+    """For each pair of codes, the value that lies `part / whole` of the way between them."""
+    if isinstance(column.coding, Categories) or (ends[0] == ends[1]).all():
+        return column._series(ends[0])
+    if isinstance(column.coding, Floats):
+        (low, high), shares = (
+            column.coding.values(ends).astype(float),
+            (parts / whole).astype(float),
+        )
+        with np.errstate(all="ignore"):
+            return as_series(np.where(low == high, low, (1 - shares) * low + shares * high))
+    grid, (low, high) = column.grid, ends.astype(object)
+    units = grid.origin * whole + grid.step * (low * whole + (high - low) * parts)
+    return as_series((units / (whole * 10**grid.decimals)).astype(float))
 
 
 def _listed(totals: Array) -> Any:

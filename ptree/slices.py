@@ -1,8 +1,8 @@
 """Whole-number codes as bit slices, lowest first. Long columns are shared among threads by node."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,8 +12,11 @@ from ptree.arrays import Array
 from ptree.tasks import chunks, run_all, thread_count
 
 Slices = Sequence[PTree]
+Result = TypeVar("Result")
 
 _FEWEST_NODES, _MOST_NODES = 1024, 1 << 15  # of slices, that one task reads
+_PIECE_NODES = 8
+_MOST_SOUGHT, _LARGEST_TABLE = 64, 1 << 22
 
 
 class Ranges(NamedTuple):
@@ -25,9 +28,9 @@ class Ranges(NamedTuple):
 
 
 def from_codes(codes: Array, bits: int) -> tuple[PTree, ...]:
-    tasks = _tasks(len(codes), 8 * bits)
-    parts = run_all(lambda keys: _slicing.pack(codes, bits, keys), tasks)
-    return tuple(joined(len(codes), [part[bit] for part in parts]) for bit in range(bits))
+    parts = tasks(len(codes), 8 * bits)
+    packed = run_all(lambda keys: _slicing.pack(codes, bits, keys), parts)
+    return tuple(joined(len(codes), [each[bit] for each in packed]) for bit in range(bits))
 
 
 def to_codes(slices: Slices, rows: PTree) -> Array:
@@ -38,8 +41,38 @@ def to_codes(slices: Slices, rows: PTree) -> Array:
     def unpack(part: slice) -> int:
         return _slicing.unpack(rows, slices, part, codes[counts[keys < part.start].sum() :])
 
-    run_all(unpack, _tasks(len(rows), 8 * len(slices)))
+    run_all(unpack, tasks(len(rows), 8 * len(slices)))
     return codes
+
+
+def map_codes(work: Callable[[Array], Result], slices: Slices, rows: PTree) -> list[Result]:
+    """`work` on the codes of `rows`, in pieces that fit the cache, whatever the threads."""
+
+    def on_piece(keys: slice) -> Result:
+        codes = np.empty(_PIECE_NODES * ROWS_A_NODE, np.min_scalar_type(2 ** len(slices) - 1))
+        return work(codes[: _slicing.unpack(rows, slices, keys, codes)])
+
+    return run_all(on_piece, chunks(math.ceil(len(rows) / ROWS_A_NODE), _PIECE_NODES))
+
+
+def among(slices: Slices, rows: PTree, codes: Sequence[int]) -> PTree:
+    """Those of `rows` that have one of these rising codes. Very many are quicker in a table."""
+    if len(codes) <= _MOST_SOUGHT or 2 ** len(slices) > _LARGEST_TABLE:
+        return within(slices, rows, [(code, code) for code in codes])
+    table = np.zeros(2 ** len(slices), bool)
+    table[codes] = True
+    found = map_codes(table.take, slices, PTree.full(len(rows)))
+    return PTree.from_bools(np.concatenate([table[:0], *found])) & rows
+
+
+def above(xs: Slices, ys: Slices, rows: PTree, or_equal: bool) -> PTree:
+    """Those of `rows` whose code in `xs` is above that in `ys`."""
+    none = [PTree.from_indices([], len(rows))]
+    pairs = [*xs, *none * (len(ys) - len(xs)), *ys, *none * (len(xs) - len(ys))]
+    parts = tasks(len(rows), 2 * len(pairs))
+    return joined(
+        len(rows), run_all(lambda keys: _predicates.above(rows, pairs, or_equal, keys), parts)
+    )
 
 
 def within(slices: Slices, rows: PTree, ranges: Sequence[tuple[int, int]]) -> PTree:
@@ -63,8 +96,8 @@ def within(slices: Slices, rows: PTree, ranges: Sequence[tuple[int, int]]) -> PT
 def _evaluate(size: int, terms: Sequence[PTree | Ranges]) -> PTree:
     trees = list({id(term): term for term in terms if isinstance(term, PTree)}.values())
     ranges = [term for term in terms if isinstance(term, Ranges)]
-    tasks = _tasks(size, sum(len(each.slices) for each in ranges))
-    return joined(size, run_all(lambda keys: _predicates.evaluate(trees, ranges, keys), tasks))
+    parts = tasks(size, sum(len(each.slices) for each in ranges))
+    return joined(size, run_all(lambda keys: _predicates.evaluate(trees, ranges, keys), parts))
 
 
 def sum_of(xs: Slices, rows: PTree) -> int:
@@ -81,14 +114,20 @@ def sums_of_pair(xs: Slices, ys: Slices, rows: PTree) -> tuple[int, int, int]:
 
 
 def _counts(rows: PTree, xs: Slices, ys: Slices) -> Array:
-    tasks = _tasks(len(rows), len(xs) * (1 + len(ys)))
-    parts = run_all(lambda keys: _aggregates.count_slices(rows, xs, ys, keys), tasks)
-    counts: Array = np.sum(parts, axis=0).astype(object)  # so that no product overflows
+    parts = tasks(len(rows), len(xs) * (1 + len(ys)))
+    found = run_all(lambda keys: _aggregates.count_slices(rows, xs, ys, keys), parts)
+    counts: Array = np.sum(found, axis=0).astype(object)  # so that no product overflows
     return counts
 
 
 def _weights(slices: Slices) -> Array:
     return np.array([0, *(1 << bit for bit in range(len(slices)))], object)
+
+
+def codes_at(slices: Slices, rows: PTree, place: int, next_place: int) -> tuple[int, int]:
+    """The codes at a place among the sorted `rows`, and at the same or the next."""
+    code, later = code_at(slices, rows, place)
+    return code, code if later or next_place == place else code_at(slices, rows, next_place)[0]
 
 
 def code_at(slices: Slices, rows: PTree, place: int) -> tuple[int, int]:
@@ -100,32 +139,7 @@ def code_at(slices: Slices, rows: PTree, place: int) -> tuple[int, int]:
     return selection.result()
 
 
-def groups(keys: Slices, rows: PTree, values: Slices = (), extremes: bool = False) -> Array:
-    """A record for each code of `keys` among `rows`, rising: its code, and its number of rows.
-
-    `values` are a presence tree and its slices. A record then has the count of those present, and
-    either their least and greatest codes, or their sum as `low + high * 2^32`.
-    """
-
-    def work(part: slice) -> Array:
-        return _merged(_aggregates.Grouper(rows, keys, values, extremes).groups_of(part))
-
-    cost = 2 ** min(len(keys), 8) * (1 + len(values))
-    return _merged(np.concatenate(run_all(work, _tasks(len(rows), cost))))
-
-
-def _merged(found: Array) -> Array:
-    found = found[np.argsort(found["code"], kind="stable")]
-    firsts = np.flatnonzero(np.append(True, found["code"][1:] != found["code"][:-1]))[: len(found)]
-    found["min"][found["count"] == 0] = 2**64 - 1
-    merged: Array = found[firsts]
-    reducers: dict[str, Any] = {"min": np.minimum, "max": np.maximum}
-    for name in ("rows", "count", "low", "high", "min", "max") if len(found) else ():
-        merged[name] = reducers.get(name, np.add).reduceat(found[name], firsts)
-    return merged
-
-
-def _tasks(size: int, nodes_a_key: int) -> list[slice]:
+def tasks(size: int, nodes_a_key: int) -> list[slice]:
     keys = math.ceil(size / ROWS_A_NODE)
     nodes = min(max(keys * nodes_a_key // (2 * thread_count(None)), _FEWEST_NODES), _MOST_NODES)
     return chunks(keys, 1 + nodes // max(nodes_a_key, 1)) or [slice(0, 0)]

@@ -1,7 +1,7 @@
 """Threads and progress.
 
 Work is cut into tasks that release the GIL and write to disjoint outputs. Python threads run
-them, so Ctrl-C is seen between tasks and a forked child inherits no pool.
+them, so Ctrl-C is seen between tasks. Each call has a pool to itself, so calls may nest.
 """
 
 import os
@@ -28,6 +28,8 @@ CHUNK = 1 << 18  # elements that NumPy can pass over several times while they st
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_idle_pools: dict[int, list[Any]] = {}  # starting threads takes as long as a short query
+os.register_at_fork(after_in_child=_idle_pools.clear)
 _LONG = 1 << 21  # elements, over which some single calls of NumPy take a tenth of a second
 
 
@@ -95,13 +97,17 @@ def run(
             futures.extend(pool.submit(work, task) for task in islice(rest, 1))
             yield _awaited(futures.popleft())
 
-    pool = ThreadPoolExecutor(workers)
+    idle = _idle_pools.setdefault(thread_count(threads), [])
+    try:
+        pool = idle.pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(thread_count(threads))
     try:
         yield from _unless_abandoned(results())
     except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C need not wait for a slow task
         raise
-    pool.shutdown()
+    idle.append(pool)
 
 
 def run_all(

@@ -63,6 +63,14 @@ cdef class Products(Scorer):
         self.users, self.items, self.lengths, self.spread = users, items, lengths, spread
         self.by_user, self.by_rank = by_user, by_rank
 
+    def of(self, int64_t user, int64_t rank):
+        return self.by_user[user] + self.by_rank[rank] + self.tastes(user, rank)
+
+    cdef inline double tastes(self, int64_t user, int64_t rank) noexcept nogil:
+        return self.spread * kernels().factor_product(
+            &self.users[user, 0], &self.items[rank, 0], self.users.shape[1]
+        )
+
     cdef void score(self, Chooser chooser) noexcept nogil:
         cdef int64_t rank, width = self.users.shape[1]
         cdef const float* own = &self.users[chooser.user, 0]
@@ -71,7 +79,7 @@ cdef class Products(Scorer):
         for rank in range(chooser.limit):
             score = self.by_user[chooser.user] + self.by_rank[rank]
             if score + reach * self.lengths[rank] >= chooser.floor:
-                score += self.spread * kernels().factor_product(own, &self.items[rank, 0], width)
+                score += self.tastes(chooser.user, rank)
                 if score >= chooser.floor:
                     chooser.offer(rank, score)
 

@@ -30,6 +30,10 @@ class Baseline(Model):
     def _estimate(self, queries: Queries) -> Estimates:
         return Estimates(self._effects.expected(queries.users, queries.items))
 
+    def _estimate_one(self, user: int, item: int) -> float:
+        mean, by_user, by_item = self._effects
+        return float(mean + by_user.item(user) + by_item.item(item))
+
     @cached_property
     def _scorer(self) -> Ordered:
         mean, by_user, by_item = self._effects

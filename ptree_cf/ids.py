@@ -6,6 +6,7 @@ Looking ids up avoids Polars, whose thread pool hangs in a forked process.
 from __future__ import annotations
 
 import sys
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
 from itertools import repeat
@@ -100,16 +101,26 @@ class Ids:
         if self.type is str:
             return np.fromiter(map(self._by_text.get, raw, repeat(UNKNOWN)), np.int32, len(raw))
         if len(raw) == 1:
-            at = int(self.values.searchsorted(one := raw.item()))
-            places[0] = at if at < len(self.values) and self.values.item(at) == one else UNKNOWN
+            places[0] = self.find_one(raw.item())
             return places
         span = int(self.values[-1]) - int(self.values[0])
         search = self._by_table() if span <= _TABLE_ROOM * len(raw) else self._by_bisection
         run_all(lambda chunk: search(raw[chunk], places[chunk]), chunks(len(raw)))
         return places
 
+    def find_one(self, one_id: Any) -> int:
+        """The place of a plain int or str. Anything else is UNKNOWN."""
+        if type(one_id) is str and self.type is str:
+            return self._by_text.get(one_id, UNKNOWN)
+        if type(one_id) is not int or self.type is not int:
+            return UNKNOWN
+        at = bisect_left(numbers := self._numbers, one_id)
+        return at if at < len(numbers) and numbers[at] == one_id else UNKNOWN
+
     def places(self, ids: Any) -> Array:
         """The places of ids that must all be known."""
+        if (place := self.find_one(ids)) != UNKNOWN:
+            return np.array([place], np.int32)
         raw = as_ids(ids, self.role)
         places = self.find(raw)
         if (places == UNKNOWN).any():
@@ -118,6 +129,10 @@ class Ids:
 
     def place(self, one_id: Any) -> int:
         return int(self.places([one_id])[0])
+
+    @cached_property
+    def _numbers(self) -> Any:
+        return np.require(self.values, np.int64, ["C", "A"]).data
 
     @cached_property
     def _null(self) -> pl.Series:

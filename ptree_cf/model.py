@@ -58,6 +58,10 @@ class Model(ABC):
         """Unclipped predictions."""
         raise NotImplementedError
 
+    def _estimate_one(self, user: int, item: int) -> float:
+        """The same for one known pair, for a model whose work is less than making arrays."""
+        return float(self._predict_places(*np.array([[user], [item]], np.int32))[0])
+
     def _rank(self, request: Request, users: Array) -> Choices:
         """The lists of `users`, who may be UNKNOWN."""
         return request.by_prediction(self._predict_places, users, request.well_rated)
@@ -97,6 +101,10 @@ class Model(ABC):
         fallback, which is null or the reason why the model could not do its full work.
         """
         ratings = self._check_predicts()
+        user, item = ratings.user_ids.find_one(users), ratings.item_ids.find_one(items)
+        if user != UNKNOWN and item != UNKNOWN and not details:
+            value, (lowest, highest) = self._estimate_one(user, item), ratings.scale
+            return min(max(value, lowest), highest) if clip else value
         user_ids, item_ids = paired_ids(users, items)
         queries = Queries(
             ratings.user_ids.find(user_ids), ratings.item_ids.find(item_ids), item_ids
@@ -231,7 +239,7 @@ class Model(ABC):
 
     @property
     def _catalog(self) -> Catalog:
-        return self.ratings
+        return self._check_fitted()
 
     def _check_predicts(self) -> Catalog:
         if not self.predicts_ratings:
@@ -239,9 +247,9 @@ class Model(ABC):
                 f"{type(self).__name__} ranks items and predicts no ratings: "
                 "call recommend, or use ItemKNN"
             )
-        if self._catalog.is_purchase_log:
+        if (catalog := self._catalog).is_purchase_log:
             raise ValueError("a purchase log has no ratings to predict: use recommend")
-        return self._catalog
+        return catalog
 
     @property
     def _histories(self) -> Histories:

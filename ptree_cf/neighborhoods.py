@@ -43,6 +43,10 @@ class Lists(NamedTuple):
 
     def select(self, lists: Array, n: int) -> Lists:
         """The first `n` of each of `lists`."""
+        if len(lists) == 1:
+            start, stop = self.starts[lists.item() :][:2].tolist()
+            own = slice(start, min(stop, start + n))
+            return Lists(np.array([0, own.stop - start]), *(each[own] for each in self[1:]))
         counts = np.minimum(self.starts[lists + 1] - self.starts[lists], n)
         starts = starts_of(counts)
         places = np.arange(starts[-1]) + np.repeat(self.starts[lists] - starts[:-1], counts)
@@ -51,13 +55,13 @@ class Lists(NamedTuple):
     def table(self, ids: Ids, owners: Array) -> pl.DataFrame:
         import polars as pl
 
-        return pl.DataFrame(
-            {
-                ids.role: ids.series(owners.repeat(np.diff(self.starts))),
-                "neighbor": ids.series(self.items),
-                "similarity": self.similarities,
-                "support": self.supports,
-            }
+        if len(owners) == 1:  # Polars is slow to make a small series, and slower to make a frame
+            first = ids.repeated(ids.values, owners.item(), len(self.items))
+        else:
+            first = ids.series(owners.repeat(np.diff(self.starts)), ids.role)
+        numbers = pl.Series("similarity", self.similarities), pl.Series("support", self.supports)
+        return first.to_frame().hstack(
+            [ids.series(self.items, "neighbor"), *numbers], in_place=True
         )
 
 

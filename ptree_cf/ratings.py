@@ -195,8 +195,7 @@ class Ratings:
     @property
     def scale(self) -> tuple[float, float]:
         """The lowest and the highest rating."""
-        grid = self.columns.grid
-        return grid.origin / 10**grid.decimals, grid.highest / 10**grid.decimals
+        return self.columns.grid.ends
 
     @property
     def has_dates(self) -> bool | None:

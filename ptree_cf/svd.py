@@ -202,6 +202,9 @@ class SVD(Model):
         run_all(add_tastes, chunks(len(known), 1 << 16), self.threads)
         return Estimates(values)
 
+    def _estimate_one(self, user: int, item: int) -> float:
+        return self._scorer.of(user, self._check_fitted().columns.ranks.item(item))
+
     def _rank(self, request: Request, users: Array) -> Choices:
         return request.choose(self._scorer, users, request.well_rated)
 

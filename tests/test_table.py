@@ -260,6 +260,16 @@ def test_other_kinds_of_category(values, highest, tmp_path):
     assert (column == highest).count() == 1
 
 
+def test_many_sought_values_and_many_quantiles():
+    sought = np.arange(-5, 300, 2)
+    assert TABLE["red"].isin(sought).count() == FRAME["red"].is_in(sought.tolist()).sum()
+    found = TABLE.group_by("red").quantile("unit price", 0.3)
+    expected = (
+        FRAME.drop_nulls("red").group_by("red").agg(pl.col("unit price").quantile(0.3, "linear"))
+    )
+    assert_frame_equal(found, expected.sort("red"))
+
+
 def test_keys_of_more_than_64_slices():
     frame = FRAME.head(300).drop_nulls()
     found = ptree.Table(frame).group_by("class", "noise", "big").sum("red")

@@ -129,6 +129,42 @@ static void pack_slice(const uint32_t *codes, int bit, uint64_t *words) {
     }
 }
 
+/* A transposition of bits: `width` slices become, in a lane of v[j], the code of its j-th row. */
+INLINE void turn_leaf(const Leaves *slices, int width, int leaf, char *codes) {
+    const vec64 *bits[64];
+    for (int s = 0; s < width; s++) bits[s] = (const vec64 *)leaf_at(slices + s, leaf, 0);
+    for (int part = 0; part < LEAF_VECTORS; part++) {
+        vec64 v[64];
+        for (int s = 0; s < width; s++) v[s] = bits[s][part];
+#pragma GCC unroll 6
+        for (int gap = 1; gap < width; gap *= 2) {
+            const uint64_t lower = UINT64_MAX / ((1ull << gap) + 1);
+#pragma GCC unroll 8
+            for (int pair = 0; pair < width / 2; pair++) {
+                const int s = pair / gap * 2 * gap + pair % gap;
+                const vec64 swapped = ((v[s] >> gap) ^ v[s + gap]) & lower;
+                v[s + gap] ^= swapped, v[s] ^= swapped << gap;
+            }
+        }
+        for (int lane = 0; lane < VECTOR_BYTES; lane += width / 8)
+#pragma GCC unroll 8
+            for (int j = 0; j < width; j++, codes += width / 8)
+                memcpy(codes, (const char *)(v + j) + lane, width / 8);
+    }
+}
+
+/* A node's codes under the `live` leaves, each of 8, 16, 32 or 64 bits, from as many slices. */
+static void turn(const Leaves *slices, int width, uint64_t live, void *codes) {
+    for (; live; live &= live - 1) {
+        const int leaf = __builtin_ctzll(live);
+        char *out = (char *)codes + leaf * LEAF_ROWS / 8 * width;
+        if (width == 8) turn_leaf(slices, 8, leaf, out);
+        else if (width == 16) turn_leaf(slices, 16, leaf, out);
+        else if (width == 32) turn_leaf(slices, 32, leaf, out);
+        else turn_leaf(slices, 64, leaf, out);
+    }
+}
+
 /* The ones that a plain bit vector shares with `count` packed leaves, at `places` in it. */
 static int64_t count_packed(const uint64_t *leaves, const int32_t *places, int64_t count,
                             const uint64_t *vector) {

@@ -23,6 +23,7 @@ const Kernels NAME_FOR_SET(Kernels) = {
     .unite = unite,
     .count_within = count_within,
     .pack_slice = pack_slice,
+    .turn = turn,
     .count_packed = count_packed,
     .keep_packed = keep_packed,
     .measure = measure,

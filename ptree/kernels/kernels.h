@@ -140,6 +140,7 @@ typedef struct {
     void (*unite)(Block *into, const Block *more);
     int64_t (*count_within)(const Block *rows, const Leaves *of);
     void (*pack_slice)(const uint32_t *codes, int bit, uint64_t *words);
+    void (*turn)(const Leaves *slices, int width, uint64_t live, void *codes);
     int64_t (*count_packed)(const uint64_t *leaves, const int32_t *places, int64_t count,
                             const uint64_t *vector);
     int64_t (*keep_packed)(const uint64_t *leaves, const int32_t *places, int64_t count,
