@@ -26,7 +26,8 @@ sanitized() {
 measures_memory="needs_no_table or before_it_allocates or keeps_a_delta"
 # These take long here, on paths that quicker tests take too.
 slow="each_pair_once or depend_only_on or scikit_learns or test_defaults_ or far_outliers
-  or svd_similarity and not shrink or nearest_items and not cosine or every_similarity and not stars"
+  or svd_similarity and not shrink or nearest_items and not cosine or every_similarity and not stars
+  or similarity1-1 or similarity1-4 or similarity0-4 or training and Blend or many_small_svd"
 
 if [ $# -gt 0 ]; then
   PYTHONMALLOC=malloc sanitized "$@"
