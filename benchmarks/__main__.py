@@ -1,6 +1,7 @@
 """The command line. Heavy modules are imported late, once the process's threads are settled."""
 
 import os
+from collections import defaultdict
 from importlib import import_module
 
 import click
@@ -23,6 +24,7 @@ BENCHMARKS = (
     "shapes",
     "calls",
     "tables",
+    "cluster",
     "accuracy",
 )
 
@@ -52,14 +54,15 @@ def _confine(threads: int | None) -> int:
 def main(names: tuple[str, ...], only: tuple[str, ...], threads: int | None, repeats: int) -> None:
     """Run the named benchmarks (default: all) beside their peers, and print a Markdown table.
 
-    study and accuracy read real ratings from the folders in PTREE_DATA. For each of predict and
-    slope_one on 10M, Surprise needs about ten minutes and up to 16 GB to fit.
+    The table and its plot are also written to build/benchmarks. Real ratings and scenes come from
+    the folders in PTREE_DATA. For each of predict and slope_one on 10M, Surprise needs about ten
+    minutes and up to 16 GB to fit.
     """
     threads = _confine(threads)
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)  # these would hold a peer to slower kernels
 
-    from benchmarks import report
+    from benchmarks import plot, report, workloads
     from benchmarks.measure import Settings, WrongAnswer
 
     modules = [import_module(f"benchmarks.{name}") for name in dict.fromkeys(names or BENCHMARKS)]
@@ -71,16 +74,22 @@ def main(names: tuple[str, ...], only: tuple[str, ...], threads: int | None, rep
             )
 
     settings = Settings(threads, repeats)
-    click.echo(report.heading(settings))
+    lines, rows = [report.heading(settings)], defaultdict(list)
+    click.echo(lines[0])
     for module in modules:
         for workload in module.WORKLOADS:
             if only and workload not in only:
                 continue
             try:
                 for row in module.run(workload, settings):
-                    click.echo(report.line(row))
+                    rows[module.__name__.removeprefix("benchmarks.")].append(row)
+                    lines.append(report.line(row))
+                    click.echo(lines[-1])
             except WrongAnswer as error:
                 raise click.ClickException(f"wrong answer on {workload}: {error}") from error
+    workloads.FOLDER.mkdir(parents=True, exist_ok=True)
+    (workloads.FOLDER / "results.md").write_text("\n".join([*lines, ""]), encoding="utf-8")
+    plot.draw(rows, workloads.FOLDER / "results.png")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 cdef extern from * nogil:
     enum: ACQUIRE "__ATOMIC_ACQUIRE"
@@ -8,6 +8,7 @@ cdef extern from * nogil:
     void clear "__atomic_clear"(void*, int)
     int32_t load "__atomic_load_n"(int32_t*, int)
     void store "__atomic_store_n"(int32_t*, int32_t, int)
+    void store_wide "__atomic_store_n"(int64_t*, int64_t, int)
     int32_t fetch_add "__atomic_fetch_add"(int32_t*, int32_t, int)
 
 cdef extern from "<sched.h>" nogil:

@@ -15,7 +15,7 @@ from ptree._isa cimport (
     CELL_TILE_COLUMNS, LABEL_STEP, N, NODE_ROWS, ONLY_COUNT, SLACK, WORD_BYTES, X, XX, XY, Y, YY,
     AdderStep, Batch, BitSums, BitTile, CellSums, CellTile, ListTile, Totals, kernels, prefetch,
 )
-from ptree.reducer cimport Pairs, Reducer, int128
+from ptree.reducer cimport Pairs, Reducer, int128, to_double
 
 import numpy as np
 
@@ -324,69 +324,96 @@ cdef class Lists(Tile):
         return 0
 
 
-cdef struct WideSums:
+# The pairs met so far form a chain by `next`; its head is in the place before the first.
+cdef struct LongSums:
+    int64_t xx, yy, xy, x, y
+    int32_t n, next
+
+cdef struct LongerSums:
     int128 xx, yy, xy, x, y
-    int64_t n
-    int32_t next  # the pairs met so far form a chain; its head is in the place before the first
+    int32_t n, next
+
+ctypedef fused WideSums:
+    LongSums
+    LongerSums
 
 
 @cython.final
 cdef class WideLists(Tile):
-    """The scatter in 128-bit sums, for values too large for the kernels' lanes."""
+    """The scatter in 64-bit or 128-bit sums, for values too large for the kernels' lanes."""
 
     cdef const int64_t[::1] starts, entries
+    cdef bint fits_64
 
     def __init__(self, forest, values, order, first, width, wanted, lists):
         super().__init__(forest, values, order, first, width, wanted)
         self.starts, self.entries = lists.starts, lists.entries
-        self.sums_bytes = (width + 1) * sizeof(WideSums)
+        self.fits_64 = values.bound**2 * self.forest.count_at(self.order[0]) < 2**63
+        self.sums_bytes = (width + 1) * (sizeof(LongSums) if self.fits_64 else sizeof(LongerSums))
         self.scratch_bytes = width * (ALL_SUMS * (sizeof(int128) + 8) + 4)
 
     cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
-        cdef const uint32_t* rows = scan.batch.rows
-        cdef WideSums* head = <WideSums*>walk.sums
-        cdef WideSums* sums
-        cdef int64_t i, at, column, x, y
         scan.read_wide_values(self.values)
-        for i in range(scan.batch.count):
-            if i + 4 < scan.batch.count:
-                prefetch(&self.entries[self.starts[rows[i + 4]]])
-            x = scan.wide[i]
-            for at in range(self.starts[rows[i]], self.starts[rows[i] + 1]):
-                column, y = (self.entries[at] & 0xffff) // LABEL_STEP, self.entries[at] >> 16
-                if column >= walk.partners:
-                    break
-                sums = head + 1 + column
-                if sums.n == 0:
-                    sums.next, head.next = head.next, 1 + column
-                sums.n += 1
-                sums.x += x
-                sums.y += y
-                sums.xx += <int128>x * x
-                sums.yy += <int128>y * y
-                sums.xy += <int128>x * y
+        if self.fits_64:
+            add_wide(self, scan, walk.partners, <LongSums*>walk.sums)
+        else:
+            add_wide(self, scan, walk.partners, <LongerSums*>walk.sums)
         return 0
 
     cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
-        cdef int64_t s, j = 0, stride = self.width
-        cdef int128* exact = <int128*>walk.scratch
-        cdef Totals totals = Totals(<double*>(exact + ALL_SUMS * stride), stride, self.wanted)
-        cdef int32_t* partners = <int32_t*>(totals.at + ALL_SUMS * stride)
-        cdef WideSums* head = <WideSums*>walk.sums
-        cdef WideSums* sums
-        while head.next:
+        if self.fits_64:
+            return finish_wide(self, walk, reducer, <LongSums*>walk.sums)
+        return finish_wide(self, walk, reducer, <LongerSums*>walk.sums)
+
+
+cdef void add_wide(WideLists tile, Scan scan, int64_t partners, WideSums* head) noexcept nogil:
+    cdef const uint32_t* rows = scan.batch.rows
+    cdef const int64_t* entries = &tile.entries[0]
+    cdef WideSums* sums
+    cdef WideSums own
+    cdef int64_t i, at, column, y
+    cdef int32_t last = head.next
+    for i in range(scan.batch.count):
+        if i + 4 < scan.batch.count:
+            prefetch(entries + tile.starts[rows[i + 4]])
+        own.x = scan.wide[i]
+        own.xx = own.x * own.x
+        for at in range(tile.starts[rows[i]], tile.starts[rows[i] + 1]):
+            column, y = (entries[at] & 0xffff) // LABEL_STEP, entries[at] >> 16
+            if column >= partners:
+                break
+            sums, own.y = head + 1 + column, y
+            if sums.n == 0:
+                sums.next, last = last, 1 + column
+            sums.n += 1
+            sums.x += own.x
+            sums.y += y
+            sums.xx += own.xx
+            sums.yy += own.y * y
+            sums.xy += own.x * y
+    head.next = last
+
+
+cdef int finish_wide(
+    WideLists tile, const Walk* walk, Reducer reducer, WideSums* head
+) except -1 nogil:
+    """A few pairs at a time, so that their sums are still in cache for the reducer."""
+    cdef int64_t s, j, stride = min(tile.width, reducer.most_pairs)
+    cdef int128* exact = <int128*>walk.scratch
+    cdef Totals totals = Totals(<double*>(exact + ALL_SUMS * stride), stride, tile.wanted)
+    cdef int32_t* partners = <int32_t*>(totals.at + ALL_SUMS * stride)
+    cdef WideSums* sums
+    while head.next:
+        j = 0
+        while head.next and j < stride:
             sums = head + head.next
             partners[j], head.next = head.next - 1, sums.next
             exact[N * stride + j], exact[XY * stride + j] = sums.n, sums.xy
             exact[X * stride + j], exact[XX * stride + j] = sums.x, sums.xx
             exact[Y * stride + j], exact[YY * stride + j] = sums.y, sums.yy
             memset(sums, 0, sizeof(WideSums))
-            for s in range(self.wanted):
+            for s in range(tile.wanted):
                 totals.at[s * stride + j] = to_double(exact[s * stride + j])
             j += 1
-        return self.deliver(reducer, walk.rank, partners, j, &totals, exact)
-
-
-cdef inline double to_double(int128 value) noexcept nogil:
-    """The 128-bit conversion is a slow library call, and rarely needed."""
-    return <double><int64_t>value if value == <int64_t>value else <double>value
+        tile.deliver(reducer, walk.rank, partners, j, &totals, exact)
+    return 0

@@ -24,3 +24,8 @@ cdef class Reducer:
     cdef public bint emptiest_first  # asks for the pairs of emptier columns sooner
 
     cdef int take(self, const Pairs* pairs) except -1 nogil
+
+
+cdef inline double to_double(int128 value) noexcept nogil:
+    """The 128-bit conversion is a slow library call, and rarely needed."""
+    return <double><int64_t>value if value == <int64_t>value else <double>value

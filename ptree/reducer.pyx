@@ -22,11 +22,6 @@ cdef class Reducer:
             raise NotImplementedError()
 
 
-cdef inline double nearest(int128 total) noexcept nogil:
-    """The wide conversion is a slow call."""
-    return <double><int64_t>total if total == <int64_t>total else <double>total
-
-
 @cython.final
 cdef class SumTable(Reducer):
     """Adds up the first `wanted` sums of each pair, in 64 bits or if `is_wide` in 128."""
@@ -79,7 +74,7 @@ cdef class SumTable(Reducer):
                         for s in range(self.wanted):
                             at = s * FED + pairs.count
                             exact[at] = self.total(row, column, s)
-                            sums[at] = nearest(exact[at])
+                            sums[at] = to_double(exact[at])
                         partners[pairs.count] = column
                         pairs.count += 1
                     if pairs.count == FED or (pairs.count and column == columns - 1):
@@ -91,7 +86,7 @@ cdef class SumTable(Reducer):
         table, high = np.asarray(self.low), np.asarray(self.high)
         if self.is_wide and (high != table >> 63).any():
             table = high.astype(object) * 2**64 + table.view(np.uint64).astype(object)
-        return [table[:, :, s] for s in (N, X, Y, XX, YY, XY)]
+        return [table[:, :, s] if s < self.wanted else None for s in (N, X, Y, XX, YY, XY)]
 
 
 cdef class Both(Reducer):

@@ -18,7 +18,12 @@ cdef class Nearest:
     cdef Neighbor* neighbors
     cdef Shelf* shelves
     cdef int32_t* floors  # by list: the least key that could still enter it
+    cdef int64_t* bars  # the same as a precedence, which also keeps out the ties that would lose
 
     cdef void expect(self, int64_t slot) noexcept nogil
     cdef int add(self, int64_t slot, const Neighbor* found, int count) except -1 nogil
     cdef int prune(self, int64_t slot) except -1 nogil
+
+
+cdef inline int64_t precedence(const Neighbor* neighbor) noexcept nogil:
+    return (<int64_t>neighbor.key << 32) - neighbor.item

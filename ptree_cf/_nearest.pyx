@@ -9,7 +9,7 @@ from libc.stdlib cimport free, malloc, qsort
 
 from ptree._isa cimport prefetch
 from ptree._atomics cimport (
-    ACQUIRE, RELAXED, RELEASE, clear, load, store, test_and_set, wait_again,
+    ACQUIRE, RELAXED, RELEASE, clear, load, store, store_wide, test_and_set, wait_again,
 )
 from ptree_cf._kernels cimport KEY_SLACK, break_ties, kernels
 
@@ -27,10 +27,6 @@ cdef inline void lock(Shelf* shelf) noexcept nogil:
     cdef int tries = 0
     while test_and_set(&shelf.locked, ACQUIRE):
         wait_again(&tries)
-
-
-cdef inline int64_t precedence(const Neighbor* neighbor) noexcept nogil:
-    return (<int64_t>neighbor.key << 32) - neighbor.item
 
 
 cdef int compare(const void* a, const void* b) noexcept nogil:
@@ -59,7 +55,8 @@ cdef class Nearest:
         cdef int32_t[::1] neighbors = np.empty(3 * lists * self.room, np.int32)
         cdef int32_t[::1] shelves = np.zeros(2 * lists, np.int32)
         cdef int32_t[::1] floors = np.ones(lists, np.int32)
-        self.memory = neighbors, shelves, floors
+        cdef int64_t[::1] bars = np.zeros(lists, np.int64)
+        self.memory, self.bars = (neighbors, shelves, floors, bars), &bars[0]
         self.neighbors = <Neighbor*>&neighbors[0]
         self.shelves = <Shelf*>&shelves[0]
         self.floors = &floors[0]
@@ -104,7 +101,11 @@ cdef class Nearest:
         if count > self.n:
             for i in range(break_ties(keys, items, count, self.n, chosen)):
                 held[i] = held[chosen[i]]
+        cdef int64_t bar = precedence(held)
+        for i in range(self.n):
+            bar = min(bar, precedence(held + i))
         self.shelves[slot].count = self.n
+        store_wide(&self.bars[slot], bar, RELAXED)
         store(&self.floors[slot], floor, RELAXED)  # read without the lock
         free(keys)
         return 0

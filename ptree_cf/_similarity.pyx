@@ -10,7 +10,7 @@ from ptree_cf._kernels cimport (
     AGREEMENT, BLOCK_PAIRS, COOCCURRENCE, COSINE, FACTORS, GIVEN, LOG, NO_CORRECTION, PEARSON,
     SHRINK, PairBlock, Formula, kernels,
 )
-from ptree_cf._nearest cimport Nearest, Neighbor
+from ptree_cf._nearest cimport Nearest, Neighbor, precedence
 
 import numpy as np
 
@@ -142,22 +142,29 @@ cdef class Keeper(Reducer):
         cdef const double* support = pairs.sums + N * pairs.stride
         cdef int64_t slot = self.nearest.slots[pairs.rank]
         cdef int32_t floor = self.nearest.floors[slot]
-        cdef int i, j, count = 0
+        cdef const int64_t* bars = self.nearest.bars
+        cdef int i, j, count = 0, n = 0
         memcpy(keys, similarities, 4 * pairs.count)
         for j in range(pairs.count):
             passing[count] = j
             count += keys[j] >= floor
         for i in range(count):
             j = passing[i]
-            found[i] = Neighbor(keys[j], self.order[pairs.first + partners[j]], <int32_t>support[j])
-        if count:
-            self.nearest.add(slot, found, count)
+            found[n] = Neighbor(keys[j], self.order[pairs.first + partners[j]], <int32_t>support[j])
+            n += precedence(&found[n]) > bars[slot]
+        if n:
+            self.nearest.add(slot, found, n)
         if not self.both_ways:
             return 0
         count = 0
         for j in range(pairs.count):
             passing[count] = j
             count += keys[j] >= floors[partners[j]]
+        n, count, found[0].item = count, 0, self.order[pairs.rank]
+        for i in range(n):
+            j = passing[count] = passing[i]
+            found[0].key = keys[j]
+            count += precedence(found) > bars[pairs.first + partners[j]]
         for i in range(count):
             self.nearest.expect(pairs.first + partners[passing[i]])
         for i in range(count):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -40,6 +42,14 @@ class Lists(NamedTuple):
         ):
             raise ValueError("the lists of neighbours are malformed")
         return self
+
+    @classmethod
+    def of_row(cls, similarities: Array, n: int, supports: Callable[[Array], Array]) -> Lists:
+        """One list, from the similarities to every item."""
+        least = np.partition(similarities, -n)[-n] if n < len(similarities) else 0
+        near = np.flatnonzero(similarities >= least if least > 0 else similarities > 0)
+        near = near[np.argsort(-similarities[near], kind="stable")[:n]].astype(np.int32)
+        return cls(np.array([0, len(near)]), near, similarities[near], supports(near))
 
     def select(self, lists: Array, n: int) -> Lists:
         """The first `n` of each of `lists`."""
@@ -131,6 +141,8 @@ class Neighborhoods(PairTables):
             return self._nearest.select(self._ranks if items is None else items, n)
         if items is None:
             return self._find_all_nearest(n)
+        if len(items) == 1 and (row := self.similarity.without_sums(items.item())) is not None:
+            return Lists.of_row(row, n, partial(self.supports, items.item()))
         ranks, back = np.unique(self._columns.ranks[items], return_inverse=True)
         slots = np.zeros(len(self._ranks), np.int32)
         slots[ranks] = np.arange(len(ranks))

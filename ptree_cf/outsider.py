@@ -39,7 +39,4 @@ class Outsider:
         return supports
 
     def nearest(self, items: Array | None, n: int) -> Lists:
-        similarities, supports = (by_rank[self._ranks] for by_rank in self._by_rank)
-        near = np.flatnonzero(similarities > 0).astype(np.int32)
-        near = near[np.argsort(-similarities[near], kind="stable")[:n]]
-        return Lists(np.array([0, len(near)]), near, similarities[near], supports[near])
+        return Lists.of_row(self._by_rank[0][self._ranks], n, partial(self.supports, 0))

@@ -78,6 +78,15 @@ class Similarity:
         ranks, sums = self.columns.ranks, np.array(self.sums.of(i, j), float)
         return float(self.measure.of(sums[:, None], ranks[i], ranks[[j]])[0])
 
+    def without_sums(self, item: int) -> Array | None:
+        """An item's similarity to each of the others, if factors alone give it."""
+        if self._name != "svd" or self._correction is not None:
+            return None
+        ranks = self.columns.ranks
+        row: Array = self.measure.of(1, ranks[item], ranks)
+        row[item] = 0
+        return row
+
     def to_outsider(self, users: Array, ratings: Array, threads: int | None) -> tuple[Array, Array]:
         """By rank: the similarity and co-support of a new item that `users` gave `ratings`."""
         columns, count, (scale, by_user, _) = self.columns, len(self.columns), self._centering

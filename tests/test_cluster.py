@@ -30,7 +30,7 @@ WORKER_BYTES = 650_000_000
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "8s"}),  # to a worker that was killed
         LocalCluster(

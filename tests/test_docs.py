@@ -1,14 +1,67 @@
 import re
+import shlex
+from glob import glob
 from pathlib import Path
 
+import polars as pl
 import pytest
+from test_formats import blocks
+from test_formats import write as write_texts
+from test_raster import BANDS, CLASSES, write
 
-PAGES = "recommending", "models", "comparing", "engine"
+import ptree.cli
+import ptree_cf as cf
+import ptree_cf.cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = {"ptree": ptree.cli.main, "ptree-cf": ptree_cf.cli.main}
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
-def test_the_examples_run(page):
-    text = (Path(__file__).parent.parent / page).read_text(encoding="utf-8")
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """Generated stand-ins for the files that the examples name."""
+    monkeypatch.chdir(tmp_path)
+    frame = cf.Ratings(*cf.datasets.netflix_like(120, 40)).to_frame()
+    frame = frame.with_columns(pl.col("item").replace({0: 260, 1: 1196, 2: 571}))
+    for name in "ratings", "train", "test", "pairs":
+        frame.write_csv(f"{name}.csv")
+    frame.select(who="user", what="item", a=0, b=0, c="rating").write_csv("export.txt")
+    frame.with_columns(part=pl.col("user") % 2).write_parquet("parquet", partition_by="part")
+    rows = frame.cast(pl.Int64).rows()
+    texts = {
+        "movies.csv": "movieId,title\n260,A\n",
+        "retail.dat": "1 2 3\n2 3\n1 4\n" * 9,
+        "fields.csv": "cover,red,wet\n" + "crop,50,true\ngrass,45,false\nwater,9,true\n" * 3,
+        "download/combined_data_1.txt": "".join(blocks(rows).values()),
+        "download/probe.txt": "".join(blocks(rows[::9], "{0}").values()),
+        "download/qualifying.txt": "571:\n7,2005-01-01\n",
+        "download/movie_titles.csv": "571,1999,A\n",
+    }
+    write_texts(texts)
+    for number in range(1, 8):
+        write(f"scene_B{number}.TIF", BANDS[number % 3])
+    write("labels.tif", CLASSES.astype("u1"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, files):
+    names = {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines() if language == "sh" else ():
+            program, *words = shlex.split(line.partition(" > ")[0], comments=True)
+            if Path(program).name in COMMANDS and "--scheduler" not in words:
+                arguments = [each for word in words for each in sorted(glob(word)) or [word]]
+                assert COMMANDS[Path(program).name](arguments) == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

@@ -92,7 +92,8 @@ def test_each_pair_once_and_fewer_sums(isa, method, wanted):
     columns, values, present = generate(400, 2300, [1, 2, 3, 4, 5])
     if wanted == 1 and method in ("multiply", "wide"):
         method = None
-    table = SumTable(np.arange(2300, dtype=np.int32), 2300, wanted)
+    table = SumTable(2300, 2300, wanted, is_wide=False)
+    table.aim(*[np.arange(2300, dtype=np.int32)] * 2)
     PairSums(columns).reduce(table, method=method, threads=3)
     found, by_rank = (
         Sums(*table.sums()),

@@ -209,3 +209,9 @@ def test_a_numeric_feature_on_a_large_scale(fans):
 def test_bad_options(fans, options, error, message):
     with pytest.raises(error, match=message):
         cf.SVD(**options).fit(fans)
+
+
+def test_one_items_nearest_equal_its_part_of_everyones():
+    model = cf.SVD(8).fit(cf.Ratings(*cf.datasets.netflix_like(300, 80)))
+    for n in 1, 5, 500:
+        assert model.similar_items(7, n).equals(model.similar_items(n=n).filter(item=7))

@@ -1,0 +1,54 @@
+"""Shards on a cluster of worker processes on this machine, and the sizes of their tasks."""
+
+from collections.abc import Iterator
+from statistics import median
+
+import polars as pl
+from distributed import Client, LocalCluster, get_task_stream
+
+import ptree_cf as cf
+from benchmarks import workloads
+from benchmarks.measure import Settings, require, timed
+from benchmarks.report import Row, duration
+
+WORKLOADS = ("10M", "100M")
+FILES, WORKER_BYTES, N = 20, 3 * 10**9, 100
+
+
+def run(workload: str, settings: Settings) -> Iterator[Row]:
+    data, label = workloads.load(workload), workloads.label(workload)
+    frame = pl.DataFrame(dict(zip(("user", "item", "rating"), data, strict=True)))
+    build, ratings = timed(cf.Ratings, *data)
+    fit, expected = timed(lambda: cf.ItemKNN().fit(ratings).similar_items(n=N))
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        workloads.scratch_file("parquet") as source,
+        LocalCluster(n_workers=settings.threads, memory_limit=WORKER_BYTES, **options) as local,
+        Client(local) as client,
+    ):
+        source.mkdir()
+        for at, part in enumerate(frame.iter_slices(1 + len(frame) // FILES)):
+            part.write_parquet(source / f"{at:02}.parquet")
+
+        def step(name, work, alone=None):
+            with get_task_stream(client) as stream:
+                seconds, result = timed(work)
+            spans = [s["stop"] - s["start"] for task in stream.data for s in task["startstops"]]
+            long = [span for span in spans if span > max(spans) / 4]
+            tasks = f"{duration(seconds)}; {len(long)} long tasks of {duration(median(long))}"
+            peer = "" if alone is None else f"one process {duration(alone)}"
+            return Row(name, label, tasks, peer), result
+
+        shards, out = source.with_name("shards"), source.with_name("deviations")
+        row, store = step("shards", lambda: cf.shard_ratings(source, shards, client=client), build)
+        yield row._replace(work=f"{len(store.paths)} shards from {FILES} Parquet files")
+        row, found = step(f"{N} nearest", lambda: store.similar_items(n=N), fit)
+        require(found.equals(expected), "the cluster found other neighbours")
+        yield row
+        row, _ = step("deviations", lambda: store.write_deviations(out))
+        written, item = pl.scan_parquet(out), ratings.items[0].item()
+        own = cf.SlopeOne(memory=0).fit(ratings).deviations(item)
+        require(written.filter(item=item).collect().equals(own), "it wrote other deviations")
+        size = sum(file.stat().st_size for file in out.iterdir())
+        pairs = written.select(pl.len()).collect().item()
+        yield row._replace(work=f"{pairs:,} deviations, {size / 1e9:.2f} GB")

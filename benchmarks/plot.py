@@ -1,0 +1,37 @@
+"""Every ratio of a run in one picture."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks.report import Row
+
+
+def draw(rows: Mapping[str, Sequence[Row]], path: Path) -> None:
+    """A line for each benchmark, with a dot for each of its rows."""
+    ratios = {name: [row for row in rows[name] if row.ratio.endswith("x")] for name in rows}
+    ratios = {name: found for name, found in ratios.items() if found}
+    figure = Figure((8, 1.4 + 0.32 * len(ratios)), layout="constrained")
+    axes = figure.subplots()
+    for is_missed, style in enumerate(
+        [
+            {"color": "#0072b2", "label": "target met, or none"},
+            {"color": "#d55e00", "marker": "x", "label": "target missed"},
+        ]
+    ):
+        dots = [
+            (float(row.ratio[:-1].replace(",", "")), line)
+            for line, found in enumerate(ratios.values())
+            for row in found
+            if ("missed" in row.target) == is_missed
+        ]
+        axes.scatter([x for x, _ in dots], [y for _, y in dots], 24, alpha=0.7, **style)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xscale="log", xlabel="The peer's time over ours (right of the line is faster)")
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_yticks(range(len(ratios)), list(ratios))
+    axes.invert_yaxis()
+    axes.grid(alpha=0.25)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    figure.savefig(path, dpi=110)
