@@ -1,9 +1,13 @@
 from collections.abc import Sequence
+from typing import Any
 
 from ptree._tree import PTree
 from ptree.arrays import Array
 
 def evaluate(
-    trees: Sequence[PTree], ranges: Sequence[tuple[Sequence[PTree], Array, Array]], keys: slice
-) -> object: ...
+    trees: Sequence[PTree],
+    ranges: Sequence[tuple[Sequence[PTree], Array, Array]],
+    counted: Sequence[PTree] | None,
+    keys: slice,
+) -> Any: ...
 def above(mask: PTree, slices: Sequence[PTree], or_equal: bool, keys: slice) -> object: ...

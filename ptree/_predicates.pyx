@@ -95,10 +95,11 @@ cdef void keep_range(Reader reader, const Term* term, Block* rows) noexcept nogi
         kernels().narrow(&ties, slices, low >> top, high >> top)
 
 
-def evaluate(trees, ranges, slice keys):
+def evaluate(trees, ranges, counted, slice keys):
     """A Writer of the rows under `keys` that are in all `trees` and `ranges`.
 
     Each of `ranges` has a column's slices, and its lows and highs, which rise and do not touch.
+    If `counted` is not None, it gives instead their number, and how many each of those trees has.
     """
     cdef int64_t i, t, plain = len(trees), count = len(ranges)
     cdef const uint64_t[::1] lows, highs
@@ -109,9 +110,15 @@ def evaluate(trees, ranges, slice keys):
     for t, (slices, lows, highs) in enumerate(ranges):
         terms[t], sizes[t] = Term(len(trees), len(slices), &lows[0], &highs[0]), lows.shape[0]
         trees += slices
+    cdef bint is_counting = counted is not None
+    cdef int64_t first_counted = len(trees)
+    trees += counted or ()
+    cdef int64_t[::1] ones = np.zeros(1 + len(trees) - first_counted, np.int64)
     cdef Reader reader = Reader(trees, 3 + max([len(each[0]) for each in ranges]))
     cdef Block* rows = reader.blocks + 1
     cdef Block* chosen = reader.blocks
+    cdef Leaves everything = Leaves(~(<uint64_t>0), 0, NULL)
+    cdef const Leaves* by
     cdef Writer writer = Writer(ALLOWANCE)
     cdef int64_t key, first = keys.start, stop = keys.stop
     with nogil:
@@ -130,9 +137,14 @@ def evaluate(trees, ranges, slice keys):
                 kernels().unite(rows, chosen)
                 chosen.live = 0
                 select(reader, &terms[t], rows, terms[t].bits - 1, 0, 0, sizes[t], chosen)
-            if chosen.live:
+            if chosen.live and not is_counting:
                 writer.put_block(key, chosen)
-    return writer
+            for i in range(ones.shape[0] if chosen.live and is_counting else 0):
+                if i + 1 < ones.shape[0]:
+                    reader.expect(first_counted + i, chosen.live)
+                by = reader.at(first_counted + i - 1) if i else &everything
+                ones[i] += kernels().count_within(chosen, by)
+    return np.asarray(ones) if is_counting else writer
 
 
 def above(mask, slices, bint or_equal, slice keys):

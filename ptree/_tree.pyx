@@ -48,18 +48,26 @@ def joined(size, writers):
 
 
 def deferred(size, terms, evaluate):
-    """The tree `evaluate(size, terms)`. Until it is used, an AND with it only adds to its terms."""
+    """The tree `evaluate(size, terms)`. Until it is used, an AND with it only adds to its terms.
+
+    `evaluate(size, terms, trees)` gives its root count, and that of its AND with each of `trees`.
+    """
     cdef PTree self = PTree.__new__(PTree)
     self.size, self.terms, self.evaluate = size, terms, evaluate
     return self
 
 
-cdef tuple terms_of(PTree self):
-    """A tree that is ANDed a second time is worked out, so that it need not be each time."""
+cpdef tuple terms_of(PTree self):
+    """A tree that is used a second time is worked out, so that it need not be each time."""
     if self.is_reused:
         self.ready()
     self.is_reused = True
     return (self,) if self.terms is None else self.terms
+
+
+def built(PTree tree not None):
+    """The tree, worked out now because it will be used more than once."""
+    return tree.ready()
 
 
 cdef PTree from_bytes(const uint8_t[::1] packed, int64_t size):
@@ -187,7 +195,10 @@ cdef class PTree:
 
     def count(self):
         """The root count: the number of ones."""
-        return self.ready().ones
+        evaluate = self.evaluate
+        if evaluate is None or (terms := terms_of(self))[0] is self:
+            return self.ones
+        return int(evaluate(self.size, terms, ())[0])
 
     @property
     def nodes(self):
@@ -207,7 +218,7 @@ cdef class PTree:
 
     def to_indices(self):
         """The rows that are ones, rising."""
-        indices = np.empty(self.count() + SLACK, np.uint32)
+        indices = np.empty(self.ready().ones + SLACK, np.uint32)
         cdef uint32_t[::1] rows = indices
         cdef Tree tree = self.tree
         cdef int64_t held = 0
@@ -246,7 +257,7 @@ cdef class PTree:
     def __eq__(self, other):
         if not isinstance(other, PTree):
             return NotImplemented
-        return len(other) == self.size and other.count() == self.count() == count_all(self, other)
+        return len(other) == self.size and count_all(self, other) == self.count() == other.count()
 
     def __hash__(self):
         return hash((self.size, self.count()))

@@ -32,14 +32,15 @@ def _aligned(allocate: Callable[[int, DTypeLike], Array], count: int, dtype: DTy
 
 
 def as_vector(values: Any, name: str) -> Array:
-    """`values` as a one-dimensional array in native byte order, with nothing masked."""
+    """`values` as a one-dimensional array that is aligned and in native order, with nothing masked."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries")
     array = np.asarray(values)
     if array.ndim != 1:
         found = f"shape {array.shape}" if array.ndim else type(values).__name__
         raise ValueError(f"{name} must be a one-dimensional sequence, not {found}")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    is_plain = array.dtype.isnative and array.flags.aligned
+    return array if is_plain else array.astype(array.dtype.newbyteorder("="))
 
 
 def is_missing(value: Any) -> bool:

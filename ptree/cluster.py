@@ -8,14 +8,14 @@ import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from ptree.extras import needing
 from ptree.memory import free_bytes
-from ptree.tasks import Progress, quietly
+from ptree.tasks import Progress, awaited, quietly
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -42,7 +42,7 @@ def connected(address: str | None) -> Iterator[Any]:
         return
     with needing("dask"):
         from distributed import Client
-    with Client(address, set_as_default=False) as client:
+    with Client(address, timeout=10, set_as_default=False) as client:
         yield client
 
 
@@ -82,7 +82,10 @@ def distribute(
 
 def _remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
     room = _AHEAD * capacity(client).slots
+    from concurrent.futures import CancelledError
+
     from cloudpickle import dumps
+    from distributed import KilledWorker
 
     # As a task and not as scattered data, which would be lost with the workers that hold it.
     with warnings.catch_warnings():
@@ -93,13 +96,20 @@ def _remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> Iter
     try:
         waiting.extend(islice(futures, room))
         while waiting:
-            while not waiting[0].done():
-                with suppress(TimeoutError):
-                    waiting[0].exception(0.2)  # with a limit, so that Ctrl-C is seen
+            result = awaited(waiting[0])
+            waiting.popleft()
             waiting.extend(islice(futures, 1))
-            yield waiting.popleft().result()
+            yield result
+    except KilledWorker:
+        raise MemoryError(
+            "a task killed each worker that took it, most likely by its memory limit: raise that, "
+            "or use smaller files and more shards"
+        ) from None
+    except CancelledError:
+        raise ConnectionError("the cluster was closed, or cancelled the work") from None
     finally:
-        client.cancel([held, *waiting])
+        if client.status == "running":
+            client.cancel([held, *waiting])
 
 
 def _call(work: Any, task: Any, shared: Any) -> Any:
@@ -107,6 +117,6 @@ def _call(work: Any, task: Any, shared: Any) -> Any:
 
 
 def _checked(client: Any) -> Any:
-    if client is not None and not hasattr(client, "scheduler_info"):
+    if client is not None and not hasattr(client, "submit"):
         raise TypeError(f"client must be a dask.distributed Client, not {client!r}")
     return client

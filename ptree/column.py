@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptree import comparing, group_passes, slices
-from ptree._tree import PTree
+from ptree._tree import PTree, built
 from ptree.arrays import Array, as_series, check_size, check_whole
 from ptree.codings import Categories, Coding, Floats, Numbers, code_numbers
 from ptree.grid import Grid, as_numbers, encode
@@ -71,7 +71,7 @@ class Column:
             given = present if isinstance(present, PTree) else PTree.from_bools(present)
             if len(given) != size:
                 raise ValueError(f"{size} values, but present has {len(given)} rows")
-            self.present &= given
+            self.present = built(self.present & given)
         rows = None if self.count() == size else self.present.to_bools()
         known = array if rows is None else array[rows]
         self.coding, codes = (
@@ -199,15 +199,14 @@ class Column:
 
     def count(self, where: PTree | None = None) -> int:
         """The rows that have a value."""
-        return self._rows(where).count()
+        return self._unbuilt_rows(where).count()
 
     def sum(self, where: PTree | None = None) -> int | float:
-        return self._plain(self._sum(self._rows(where)))
+        return self._plain(self._count_and_sum(where)[1])
 
     def mean(self, where: PTree | None = None) -> float | None:
-        rows = self._rows(where)
-        total = self._sum(rows)
-        return float(total / rows.count()) if rows.count() else None
+        count, total = self._count_and_sum(where)
+        return float(total / count) if count else None
 
     def var(self, where: PTree | None = None, ddof: int = 0) -> float | None:
         """The variance: the squared deviations, over the count less `ddof`."""
@@ -293,6 +292,9 @@ class Column:
         return where
 
     def _rows(self, where: PTree | None) -> PTree:
+        return built(self._unbuilt_rows(where))
+
+    def _unbuilt_rows(self, where: PTree | None) -> PTree:
         if where is None:
             return self.present
         where = self._checked_mask(where)
@@ -318,12 +320,15 @@ class Column:
     def _plain(self, total: Fraction | float) -> int | float:
         return float(total) if isinstance(self.coding, Floats) or self.grid.decimals else int(total)
 
-    def _sum(self, rows: PTree) -> Fraction | float:
+    def _count_and_sum(self, where: PTree | None) -> tuple[int, Fraction | float]:
         if isinstance(self.coding, Floats):
-            return float(sum(slices.map_codes(self._sum_floats, self.slices, rows)))
-        grid = self.grid
-        units = grid.origin * rows.count() + grid.step * slices.sum_of(self.slices, rows)
-        return Fraction(units, 10**grid.decimals)
+            rows = self._rows(where)
+            return rows.count(), float(sum(slices.map_codes(self._sum_floats, self.slices, rows)))
+        grid, (count, codes) = (
+            self.grid,
+            slices.count_and_sum(self.slices, self._unbuilt_rows(where)),
+        )
+        return count, Fraction(grid.origin * count + grid.step * codes, 10**grid.decimals)
 
     def _sum_floats(self, codes: Array) -> float:
         with np.errstate(all="ignore"):

@@ -66,10 +66,15 @@ class GroupBy:
     def var(self, column: Name, where: PTree | None = None, ddof: int = 0) -> pl.DataFrame:
         values, rows = self._table[column], self._rows(where)
         found, places = self._places(values, rows)
-        floats, counts = values._floats(values._rows(rows)), found["count"].astype(np.int64)
+        known, counts = values._rows(rows), found["count"].astype(np.int64)
+        if isinstance(values.coding, Floats):
+            gaps = values._floats(known)
+        else:  # from each group's least, as floats would lose the low digits of large numbers
+            least = groups(self._slices, rows, [values.present, *values.slices], True)["min"]
+            gaps = (slices.to_codes(values.slices, known) - least[places]) * values.grid.line[1]
         with np.errstate(all="ignore"):
-            floats -= (np.bincount(places, floats, len(found)) / counts)[places]
-            spreads = np.bincount(places, floats**2, len(found)) / (
+            gaps -= (np.bincount(places, gaps, len(found)) / counts)[places]
+            spreads = np.bincount(places, gaps**2, len(found)) / (
                 counts - check_whole(ddof, "ddof", 0)
             )
         return self._frame(found, column, spreads, counts <= ddof)

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ptree import _aggregates, _predicates, _slicing
-from ptree._tree import ROWS_A_NODE, PTree, deferred, joined
+from ptree._tree import ROWS_A_NODE, PTree, built, deferred, joined, terms_of
 from ptree.arrays import Array
 from ptree.tasks import chunks, run_all, thread_count
 
@@ -35,7 +35,7 @@ def from_codes(codes: Array, bits: int) -> tuple[PTree, ...]:
 
 def to_codes(slices: Slices, rows: PTree) -> Array:
     """The codes of `rows`, in their order."""
-    codes = np.empty(rows.count(), np.min_scalar_type(2 ** len(slices) - 1))
+    codes = np.empty(built(rows).count(), np.min_scalar_type(2 ** len(slices) - 1))
     keys, counts = rows.nodes.view(np.uint16).reshape(-1, 4)[:, :2].T
 
     def unpack(part: slice) -> int:
@@ -52,7 +52,7 @@ def map_codes(work: Callable[[Array], Result], slices: Slices, rows: PTree) -> l
         codes = np.empty(_PIECE_NODES * ROWS_A_NODE, np.min_scalar_type(2 ** len(slices) - 1))
         return work(codes[: _slicing.unpack(rows, slices, keys, codes)])
 
-    return run_all(on_piece, chunks(math.ceil(len(rows) / ROWS_A_NODE), _PIECE_NODES))
+    return run_all(on_piece, chunks(math.ceil(len(built(rows)) / ROWS_A_NODE), _PIECE_NODES))
 
 
 def among(slices: Slices, rows: PTree, codes: Sequence[int]) -> PTree:
@@ -69,7 +69,7 @@ def above(xs: Slices, ys: Slices, rows: PTree, or_equal: bool) -> PTree:
     """Those of `rows` whose code in `xs` is above that in `ys`."""
     none = [PTree.from_indices([], len(rows))]
     pairs = [*xs, *none * (len(ys) - len(xs)), *ys, *none * (len(xs) - len(ys))]
-    parts = tasks(len(rows), 2 * len(pairs))
+    parts = tasks(len(built(rows)), 2 * len(pairs))
     return joined(
         len(rows), run_all(lambda keys: _predicates.above(rows, pairs, or_equal, keys), parts)
     )
@@ -93,15 +93,19 @@ def within(slices: Slices, rows: PTree, ranges: Sequence[tuple[int, int]]) -> PT
     return deferred(len(rows), (rows, Ranges(slices, lows, highs)), _evaluate)
 
 
-def _evaluate(size: int, terms: Sequence[PTree | Ranges]) -> PTree:
+def _evaluate(size: int, terms: Sequence[PTree | Ranges], counted: Slices | None = None) -> Any:
     trees = list({id(term): term for term in terms if isinstance(term, PTree)}.values())
     ranges = [term for term in terms if isinstance(term, Ranges)]
-    parts = tasks(size, sum(len(each.slices) for each in ranges))
-    return joined(size, run_all(lambda keys: _predicates.evaluate(trees, ranges, keys), parts))
+    parts = tasks(size, sum(len(each.slices) for each in ranges) + len(counted or ()))
+    found = run_all(lambda keys: _predicates.evaluate(trees, ranges, counted, keys), parts)
+    return joined(size, found) if counted is None else np.sum(found, axis=0).astype(object)
 
 
-def sum_of(xs: Slices, rows: PTree) -> int:
-    return int(_weights(xs)[1:] @ _counts(rows, xs, ())[1:, 0])
+def count_and_sum(xs: Slices, rows: PTree) -> tuple[int, int]:
+    """A tree that is not worked out yet is summed as it is found, and never built."""
+    terms = terms_of(rows)
+    counts = _counts(rows, xs, ())[:, 0] if terms[0] is rows else _evaluate(len(rows), terms, xs)
+    return int(counts[0]), int(_weights(xs) @ counts)
 
 
 def sums_of_pair(xs: Slices, ys: Slices, rows: PTree) -> tuple[int, int, int]:
@@ -114,7 +118,7 @@ def sums_of_pair(xs: Slices, ys: Slices, rows: PTree) -> tuple[int, int, int]:
 
 
 def _counts(rows: PTree, xs: Slices, ys: Slices) -> Array:
-    parts = tasks(len(rows), len(xs) * (1 + len(ys)))
+    parts = tasks(len(built(rows)), len(xs) * (1 + len(ys)))
     found = run_all(lambda keys: _aggregates.count_slices(rows, xs, ys, keys), parts)
     counts: Array = np.sum(found, axis=0).astype(object)  # so that no product overflows
     return counts

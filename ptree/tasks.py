@@ -95,7 +95,7 @@ def run(
         futures = deque(pool.submit(work, task) for task in first)
         while futures:
             futures.extend(pool.submit(work, task) for task in islice(rest, 1))
-            yield _awaited(futures.popleft())
+            yield awaited(futures.popleft())
 
     idle = _idle_pools.setdefault(thread_count(threads), [])
     try:
@@ -138,12 +138,12 @@ def abandonable(size: int, work: Callable[..., Result], *arguments: Any) -> Resu
 
     threading.Thread(target=copy_context().run, args=[settle], daemon=True).start()
     try:
-        return _awaited(outcome)
+        return awaited(outcome)
     finally:
         abandoned.set()
 
 
-def _awaited(future: "Future[Result]") -> Result:
+def awaited(future: "Future[Result]") -> Result:
     """Once Polars has a handler for Ctrl-C, the signal no longer ends a wait that has no limit."""
     while not future.done():
         with suppress(TimeoutError):

@@ -12,7 +12,7 @@ from ptree.tasks import Progress, balanced, chunks, run, thread_count
 _WINDOW_BYTES = 9 << 20  # of a tile, that a last-level cache can be trusted to hold
 _BAND_BYTES = 64 << 20  # of unfinished sums
 _TASKS_A_THREAD = 8
-_SHORTEST_TASK, _LONGEST_TASK = 2e6, 2e8  # CPU cycles
+_SHORTEST_TASK, _LONGEST_TASK = 2e6, 8e7  # CPU cycles; a reducer may take as many again
 
 
 class Walker:

@@ -7,6 +7,7 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple, TypeAlias
 
+from ptree.text.dates import DATE
 from ptree.text.numbers import NUMBER
 from ptree.text.rows import MARKS, Row, filled, split_rows
 
@@ -14,7 +15,9 @@ Column: TypeAlias = str | int | None  # a name, a position from 1, False for non
 Options: TypeAlias = Mapping[str, Column]
 
 _SEPARATORS = (*MARKS, " ")
-_USERS = "user|customer|client|member|visitor|reviewer|rater|reader|person|account|cust|u"
+_USERS = (
+    "user|customer|client|buyer|shopper|member|visitor|reviewer|rater|reader|person|account|cust|u"
+)
 _ITEMS = "item|product|movie|film|book|article|song|track|artist|game|anime|business|i"
 _NAMES = {  # for each role: the best names, then those that serve in their absence
     "user": (f"({_USERS})id", f"({_USERS})(name|no|number)?"),
@@ -23,7 +26,7 @@ _NAMES = {  # for each role: the best names, then those that serve in their abse
     "time": ("timestamp|datetime|unix(review)?time|ts", "(rating|review|order)?(time|date)"),
 }
 _TITLES = f"({_ITEMS})?(title|name|description)|{_ITEMS}"
-_TIME = re.compile(r"\d{8,}(\.\d*)?$|\d{4}-\d\d-\d\d")
+_TIME = re.compile(rf"\d{{8,}}(\.\d*)?$|{DATE.pattern}")
 
 
 class Layout(NamedTuple):
@@ -131,6 +134,7 @@ def _find_header(rows: list[Row], options: Options) -> int | None:
     wide = [at for at, row in enumerate(rows) if filled(row.fields) >= width]
     for at in [*wide, *range(len(rows))]:
         if _named_roles(rows[at], options) >= {"user", "item"}:
+            _check_not_rated(rows[at], options)
             return at
     # Otherwise each known name, and each word over a column of numbers, is a sign of a header.
     top, *below = (rows[at] for at in wide)
@@ -145,6 +149,20 @@ def _find_header(rows: list[Row], options: Options) -> int | None:
             "item=; if not, add a header"
         )
     return wide[0] if signs else None
+
+
+def _check_not_rated(header: Row, options: Options) -> None:
+    """The first row of a file with no header may be a user called "user" who rated "book"."""
+    is_rated = filled(header.fields) > 2 and NUMBER.fullmatch(header.fields[2])
+    if (
+        is_rated
+        and options["rating"] is not False
+        and "rating" not in _named_roles(header, options)
+    ):
+        raise ValueError(
+            f"is line {header.line}, {header.fields}, a header? If not, add one; if so, name its "
+            "rating column in words, or pass rating=False"
+        )
 
 
 def _chosen(names: Sequence[str], options: Options) -> dict[str, int]:

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ptree.arrays import Array, as_vector, is_missing
+from ptree.text.dates import DATE, parse_dates
 
 if TYPE_CHECKING:
     import polars as pl
 
 RULE = "times must be all epochs, or all dates of one form whose day and month are clear"
-_CLOCKS = ("", " %T%.f", " %T%.f%#z", " %R", " %R%#z", " %I:%M:%S %p", " %I:%M %p")
-# What a date starts like, and its readings.
-_CALENDARS = {
-    r"\d{4}-": ["%F"],
-    r"\d{4}/": ["%Y/%m/%d"],
-    r"\d\d?\.\d\d?\.\d{4}": ["%d.%m.%Y"],
-    r"\d\d?/\d\d?/\d{4}": ["%d/%m/%Y", "%m/%d/%Y"],
-}
 
 
 def parse_times(text: pl.Series) -> pl.Series:
@@ -31,33 +23,14 @@ def parse_times(text: pl.Series) -> pl.Series:
         return text.cast(pl.Datetime("us"))
     if text.dtype != pl.String:
         return text
-    for start, calendars in _CALENDARS.items():
-        if re.match(start, text[0]):
-            best, *others = sorted(
-                (_parse_dates(text, start, each) for each in calendars), key=pl.Series.null_count
-            )
-            for other in others:
-                if other.null_count() == best.null_count():
-                    best = best.set(best.ne_missing(other), None)
-            return best
+    if DATE.match(text[0]):
+        return parse_dates(text)
     times = text.cast(pl.Int64, strict=False)
     if times.has_nulls():
         times = text.str.replace(r"[.,]0{1,2}$", "").cast(pl.Int64, strict=False)
     if times.has_nulls() and text.str.contains(r"^\d{9,}(\.\d+)?$").all():
         return text.cast(pl.Float64)
     return times
-
-
-def _parse_dates(text: pl.Series, start: str, calendar: str) -> pl.Series:
-    import polars as pl
-
-    text = text.str.replace(r"(\d)T", "$1 ")
-    times = pl.Series(text.name, dtype=pl.Datetime("us")).extend_constant(None, len(text))
-    for clock in _CLOCKS:
-        if times.has_nulls():
-            dates = text.str.to_datetime(calendar + clock, time_unit="us", strict=False)
-            times = times.fill_null(dates.dt.replace_time_zone(None))
-    return times.set(~text.str.contains(f"^{start}"), None)
 
 
 def as_times(times: Any) -> Array:

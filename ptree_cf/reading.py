@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Sequence
 from os import PathLike
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from ptree.tasks import Progress
 from ptree.text.numbers import parse_numbers, refuse_thousands
+from ptree.text.parquet import read_parquet
 from ptree.text.rows import TOTAL, Dialect, parse, refuse, typed_ids
 from ptree.text.source import Source, Text, blaming, files_in, is_parquet, name_of, reading
-from ptree.text.tables import read_parquet
 from ptree_cf import netflix
 from ptree_cf._cells import Duplicates
 from ptree_cf._layout import Column, Layout, Options, find_layout, match_columns
@@ -110,20 +109,23 @@ def _read_parquet(
     """Its columns keep their types. A "line" is then a row, counted through the files."""
     import polars as pl
 
-    frames = [read_parquet(source) for source in sources]
+    parts: list[pl.DataFrame] = []
+    for source in sources:
+        if len(frame := read_parquet(source)):
+            with blaming(source):
+                roles = match_columns(frame.columns, **options)
+                parts.append(pl.DataFrame({role: frame[name] for role, name in roles.items()}))
+                if parts[-1].columns != parts[0].columns:
+                    raise ValueError(
+                        f"it has {parts[-1].columns}, but others have {parts[0].columns}"
+                    )
     with blaming(path):
-        parts = [
-            each.select(
-                **{
-                    role: pl.col(f"^{re.escape(name)}$")
-                    for role, name in match_columns(each.columns, **options).items()
-                }
-            )
-            for each in frames
-        ]
-        if any(part.schema != parts[0].schema for part in parts):
-            raise ValueError("the files do not have the same columns and types")
-        rows = pl.concat(parts).with_row_index("line", 1)
+        if not parts:
+            raise ValueError("there are no rows")
+        try:
+            rows = pl.concat(parts, how="vertical_relaxed").with_row_index("line", 1)
+        except pl.exceptions.PolarsError as error:
+            raise ValueError(f"the files' types do not agree: {error}") from None
         rows = rows.with_columns(
             pl.col(pl.Categorical, pl.Enum).cast(pl.String),
             pl.col(pl.Float32, pl.Float64).fill_nan(None),
@@ -178,11 +180,26 @@ def _convert(source: Source, rows: pl.DataFrame, types: IdTypes) -> pl.DataFrame
     table = table.with_columns(
         typed_ids(table, "user", types[0]), typed_ids(table, "item", types[1])
     )
+    for role in "user", "item":
+        _warn_of_floats(source, table[role])
     if unrated := len(rows) - len(table):
         line = rows["line"].filter(rows["rating"].is_null())[0]
         message = f"left out {unrated:,} of {len(rows):,} rows with an empty rating"
         warnings.warn(f"{name_of(source)}: {message}, first at line {line}", stacklevel=4)
     return table.drop("line")
+
+
+def _warn_of_floats(source: Source, ids: pl.Series) -> None:
+    """Ids that went through floats match no integer id, and a spreadsheet's may have merged."""
+    if not ids.dtype.is_integer():
+        sample = ids.gather_every(1 + len(ids) // 10_000)
+        is_rounded = sample.str.contains(r"^\d[.,]\d+E\+\d+$")
+        if is_rounded.any() or sample.str.contains(r"^\d+\.0$").all():
+            example = sample[is_rounded.arg_max() or 0]
+            message = (
+                f"{ids.name} ids such as {example!r} were saved as floats, and are read as text"
+            )
+            warnings.warn(f"{name_of(source)}: {message}", stacklevel=5)
 
 
 def _ratings(rows: pl.DataFrame) -> pl.Series:

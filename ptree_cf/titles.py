@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from ptree.storage import PathLike
+from ptree.text.numbers import parse_numbers
 from ptree.text.rows import MARKS, Row, refuse, split_rows, typed_ids
 from ptree.text.source import files_in, reading
 from ptree_cf._layout import find_column
@@ -114,5 +115,5 @@ def _with_rest_of_line(row: Row, width: int, text: str, separator: str) -> Row:
 
 def _typed(column: pl.Series) -> pl.Series:
     """Numbers, if all of them are. A comma before three digits could be either kind."""
-    numbers = column.str.replace(r",(\d{1,2}|\d{4,})$", ".$1").cast(float, strict=False)
+    numbers = parse_numbers(column.set(column.str.contains(r",\d{3}$").fill_null(False), None))
     return numbers if numbers.null_count() == column.null_count() else column

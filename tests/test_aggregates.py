@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import itertools
 import operator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -210,3 +211,22 @@ def test_booleans_and_dates_with_nulls():
     for given_dates in dates, pl.Series(dates):
         assert Column(given_dates).to_series().to_list() == dates
         assert (Column(given_dates) > "2000-01-01").to_indices().tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    "uses", list(itertools.product(["count", "sum", "median", "rows"], repeat=2))
+)
+def test_a_tree_gives_the_same_answers_before_and_after_it_is_built(uses):
+    values = np.random.default_rng(0).integers(-50, 900, (2, 100_000))
+    x, y = map(Column, values)
+    tree, mask = (
+        (x > 3) & y.between(7, 500),
+        (values[0] > 3) & (values[1] >= 7) & (values[1] <= 500),
+    )
+    checks = {
+        "count": lambda: tree.count() == mask.sum(),
+        "sum": lambda: y.sum(tree) == values[1, mask].sum(),
+        "median": lambda: x.median(tree) == np.median(values[0, mask]),
+        "rows": lambda: np.array_equal(tree.to_bools(), mask),
+    }
+    assert [checks[use]() for use in (*uses, "count", "sum")] == [True] * 4

@@ -26,15 +26,15 @@ from ptree_cf.cli import main
 from ptree_cf.similarity import CORRECTIONS, SIMILARITIES
 
 WORKER_BYTES = 650_000_000
+OPTIONS = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "8s"}),  # to a worker that was killed
         LocalCluster(
-            n_workers=2, threads_per_worker=1, memory_limit=WORKER_BYTES, **options
+            n_workers=2, threads_per_worker=1, memory_limit=WORKER_BYTES, **OPTIONS
         ) as local,
         Client(local, set_as_default=False) as client,
     ):
@@ -162,6 +162,16 @@ def test_workers_with_less_memory_than_one_process_needs(client, tmp_path):
     found = cf.shard_ratings(source, tmp_path / "out", client=client).similar_items()
     assert found.equals(pl.read_parquet(tmp_path / "local"))
     assert client.run(os.getpid) == workers  # none went over its limit and was restarted
+
+
+def test_a_task_that_kills_its_workers_is_a_clear_error():
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, **OPTIONS) as local,
+        Client(local) as own,
+        pytest.raises(MemoryError, match="killed each worker"),
+    ):
+        list(cluster.distribute(own, lambda code, _: os._exit(code), 1, [0]))
 
 
 def test_the_commands(client, tmp_path, capsys, monkeypatch):

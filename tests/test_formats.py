@@ -126,6 +126,19 @@ def test_parquet_keeps_its_types():
         assert sorted(rows_of(cf.read_ratings(path))) == expected
 
 
+@pytest.mark.parametrize("kind", [pl.Int16, pl.Int32, pl.UInt32, pl.UInt64])
+def test_columns_that_only_folder_names_hold(kind):
+    """The later month wins, though 10 is before 9 as text."""
+    for month, stars, name in (9, 2, "a.parquet"), (10, 4.5, "b.pq"):
+        folder = Path(f"d/a=1/b=1/month={month}/rating={stars}/item=x%20y")
+        folder.mkdir(parents=True)
+        pl.DataFrame({"user": [7, month]}).cast(kind).write_parquet(folder / name)
+    write({"d/_temporary/c.parquet": "unfinished"})
+    expected = [(7, "x y", 4.5), (9, "x y", 2), (10, "x y", 4.5)]
+    assert rows_of(cf.read_ratings("d", duplicates="last")) == expected
+    assert rows_of(cf.load(*cf.shard_ratings("d", "shards", duplicates="last").paths)) == expected
+
+
 @pytest.mark.parametrize(
     ("written", "expected"),
     [

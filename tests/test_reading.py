@@ -106,6 +106,12 @@ def test_one_late_id_makes_the_column_text(read):
     assert read("1,7,3\n" * 150 + "1,007,3\n")["item"][-2:].to_list() == ["7", "007"]
 
 
+@pytest.mark.parametrize("item", ["7.0", "9.78E+12"])
+def test_ids_that_went_through_floats(read, item):
+    with pytest.warns(UserWarning, match="item ids such as .* were saved as floats"):
+        assert read(f"1,{item},3\n")["item"][0] == item
+
+
 def test_forced_id_types(read):
     assert read(CLEAN, id_types=(int, str)).row(0) == (1, "10", 4.5)
     with pytest.raises(ValueError, match="line 5: the item ids must be plain integers, but '007'"):
@@ -123,6 +129,8 @@ def test_forced_id_types(read):
         ("2024-02-01", datetime(2024, 2, 1)),
         ("2024-02-01 10:30", datetime(2024, 2, 1, 10, 30)),
         ("2024-02-01T10:30:05.25", datetime(2024, 2, 1, 10, 30, 5, 250000)),
+        ("2024-02-01 10:30:05 UTC", datetime(2024, 2, 1, 10, 30, 5)),
+        ("13/2/2024", datetime(2024, 2, 13)),
         ("2024-02-01T10:30:05Z", datetime(2024, 2, 1, 10, 30, 5)),
         ("2024-02-01T10:30:05+02:00", datetime(2024, 2, 1, 8, 30, 5)),
     ],
@@ -164,6 +172,9 @@ def test_choice_of_columns(read, text, options, expected):
         ("user,item,rating\n", {}, "a header but no rows"),
         ("user,item,rating\n1,2\n" + BARE, {}, "line 2 has 2 field(s), not 3"),
         ("user,item,rating\n1,2,3,5\n1,3,4,5\n", {}, "line 2 has 4 field(s), not 3"),
+        ('user,item,rating\n1,"Heat,4\n2,Up,5\n3,12",3\n', {}, "line 2 opens a quote"),
+        ("user,book,5\nann,film,3\n", {}, "a header? If not, add one"),
+        ("user;item;rating\n1;1;1.200\n1;2;3\n1;3;3,5\n", {}, "line 2: the point in '1.200'"),
         ("1\n2\n", {}, "line 1 has one field"),
         ("user,item,rting\n1,2,3\n", {}, "Pass rating='rting'"),
         ("user,item,Rating (1-5)\n1,2,3\n", {}, "Pass rating='Rating (1-5)'"),

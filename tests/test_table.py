@@ -141,6 +141,12 @@ def test_conditions(condition, expected):
         ("city\nNew York\nSan Jose\n", [("New York",), ("San Jose",)]),
         ("id,n\n18446744073709551615,1\n", [(2**64 - 1, 1)]),
         ("a,b\n", []),
+        ("NA,2\n1,3\n", [(None, 2), (1, 3)]),
+        (
+            'day,cost\n31/01/2024,$9.00\n01/02/2024,"$1,000.50"\n',
+            [(date(2024, 1, 31), 9), (date(2024, 2, 1), 1000.5)],
+        ),
+        ("a;b\n2.025,20 €;2 025,5\n7,5 €;1\n", [(2025.2, 2025.5), (7.5, 1)]),
         ("v,w\n\u22129,NA\n10,NA\n-,NA\n#DIV/0!,NA\n", [(v, None) for v in (-9, 10, None, None)]),
         ("n;p\n1,200;1,5\n950;2,5\n", [(1.2, 1.5), (950, 2.5)]),
         ("n,p\n1.200,x\n950,y\n", [(1.2, "x"), (950, "y")]),
@@ -160,7 +166,9 @@ def test_text_as_people_save_it(tmp_path, text, rows):
         ("tea,1\njam,2\n", "a header\\? Say header=True"),
         ('a;b\n1;2\n"1,200";3\n', "line 3: the comma in '1,200'"),
         ("n;p\n1.200;1,5\n950;2,5\n", "line 2: the point in '1.200'"),
-        ("n,v\n,kg\na,9\nb,10\n", "line 2: 'kg' is among the numbers of 'v'.*text="),
+        ("n,v\n,kg\na,9\nb,10\n", "line 2: 'kg', under 'v', is not a number.*text="),
+        ("n,day\na,01/02/2024\n", "line 2: '01/02/2024', under 'day', is not a clear date"),
+        ('n,cost\na,$1.5\nb,"$1,200"\n', "line 3: the comma"),
         ("n,v\na,9\nb,10\nTotal,19\n", "line 4 is a row of totals"),
         ("p,x\ne,x\np,y\n", "a header\\? Say header=True"),
     ],
@@ -229,6 +237,13 @@ def test_large_numbers_lose_no_digit():
     assert ptree.Column(pl.Series([Decimal("0.10"), None, Decimal("0.20")])).sum() == 0.3
     with pytest.raises(ValueError, match="too many digits"):
         ptree.Column(pl.Series([Decimal("1234567890123456.78")]))
+
+
+def test_the_variance_of_large_numbers_by_group():
+    assert ptree.Table({"k": [0, 0], "v": [2**60, 2**60 + 2]}).group_by("k").var("v").row(0) == (
+        0,
+        1,
+    )
 
 
 def test_times_of_any_unit():

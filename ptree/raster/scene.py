@@ -84,7 +84,9 @@ class Raster(Table):
             image = self.to_image(pixels._every_value())
             is_whole = pixels.count() == len(self)
             return image if is_whole else np.ma.MaskedArray(image, ~self.to_image(pixels.present))
-        line = pixels.to_bools() if isinstance(pixels, PTree) else np.ascontiguousarray(pixels)
+        line = (
+            pixels.to_bools() if isinstance(pixels, PTree) else np.require(pixels, None, ["C", "A"])
+        )
         image = np.empty(self.shape, line.dtype)
         _peano.to_image(_bits(line), _bits(image))
         return image
@@ -152,7 +154,7 @@ def _column(image: Any, nodata: Any) -> Column:
 
 def _to_line(image: Any) -> Array:
     line = np.empty(image.size, image.dtype)
-    _peano.to_line(_bits(np.ascontiguousarray(image)), _bits(line))
+    _peano.to_line(_bits(np.require(image, None, ["C", "A"])), _bits(line))
     return line
 
 

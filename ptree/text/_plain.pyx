@@ -108,6 +108,8 @@ cdef inline const char* read_decimal(const char* at, double* out) noexcept nogil
     if point != NULL and point[0] == b".":
         after = read_digits(point + 1, &digits, 15 - (point - at - is_negative))
         decimals = after - point - 1 if after != NULL else 0
+    if decimals == 3 and digits >= 1000:  # 1.200 is a thousand and more, beside decimal commas
+        return NULL
     out[0] = (-digits if is_negative else digits) / TENS[decimals]
     return after
 

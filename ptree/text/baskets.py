@@ -85,6 +85,8 @@ def _split(text: str, separator: str) -> list[Basket]:
         text = re.sub(r"(?m)[;,|]+$", "", text)  # a spreadsheet's padding
     if '"' in text:
         rows = [(row.line, row.fields) for row in split_rows(text, separator)]
+        for line in (line for line, items in rows if "\n" in "".join(items)):
+            raise ValueError(f"line {line} opens a quote that it does not close")
     else:
         by = None if separator == " " else separator
         rows = [(at, line.split(by)) for at, line in enumerate(text.split("\n"), start=1)]

@@ -46,10 +46,24 @@ def split_rows(text: str, separator: str, start: int = 0, line: int = 1) -> Iter
         quoted, plain, newline = match.groups()
         fields.append((plain if quoted is None else quoted.replace('""', '"')).strip())
         if newline:
+            lines = text.count("\n", start, match.end())
+            if lines > 1:
+                _check_quote(text[start : match.end()], separator, len(fields), line)
             if any(fields):
                 yield Row(fields, line, start)
-            line += text.count("\n", start, match.end())
+            line += lines
             fields, start = [], match.end()
+
+
+def _check_quote(row: str, separator: str, width: int, line: int) -> None:
+    """A field in quotes may have many lines, but not if each would be a row by itself."""
+    lines = [each for each in row.split("\n") if each.strip()]
+    by = None if separator == " " else separator
+    if width > 1 and len(lines) > 1 and all(len(each.split(by)) == width for each in lines):
+        raise ValueError(
+            f"line {line} opens a quote that would take in the next {len(lines) - 1} row(s): "
+            "close it or remove it"
+        )
 
 
 def filled(fields: Sequence[str]) -> int:
@@ -163,7 +177,7 @@ def typed_ids(rows: pl.DataFrame, role: str, kind: type | None) -> pl.Series:
 
     if kind is str:
         return rows[role].cast(pl.String)
-    if rows[role].dtype == pl.Int64:
+    if rows[role].dtype.is_integer():
         return rows[role]
     number = pl.col(role).cast(pl.Int64, strict=False)
     changed = number.cast(pl.String).ne_missing(pl.col(role))

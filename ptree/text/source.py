@@ -95,10 +95,12 @@ def files_in(path: PathLike, patterns: Sequence[str]) -> Iterator[list[Source]]:
         files = list(_walk(Path(path) if archive is None else zipfile.Path(archive), _DEEPEST))
         groups: dict[tuple[str, str], list[Any]] = {}
         for file in files:
-            name = file.name.lower().removesuffix(".gz")
+            name = re.sub(r"\.pq$", ".parquet", file.name.lower().removesuffix(".gz"))
             for pattern in (pattern for pattern in patterns if fnmatch(name, pattern)):
                 folder = _PARTITION.sub("", str(file.parent).rstrip("/"))
-                groups.setdefault((folder, pattern), []).append(file)
+                groups.setdefault((folder, pattern if "*" in pattern else file.name), []).append(
+                    file
+                )
         if len(groups) > 1:
             firsts = " and ".join(str(group[0]) for group in groups.values())
             raise ValueError(f"{path} has both {firsts}: name the one to read")
@@ -108,13 +110,22 @@ def files_in(path: PathLike, patterns: Sequence[str]) -> Iterator[list[Source]]:
 
 
 def _walk(folder: Any, depth: int) -> Iterator[Any]:
-    for each in sorted(folder.iterdir(), key=lambda each: each.name):
-        if each.name.startswith((".", "__MACOSX")):
+    for each in sorted(folder.iterdir(), key=_in_counting_order):
+        if each.name.startswith((".", "_")) and "=" not in each.name:
             continue
         if not each.is_dir():
             yield each
-        elif depth:
-            yield from _walk(each, depth - 1)
+        elif depth or "=" in each.name:
+            yield from _walk(each, depth - ("=" not in each.name))
+
+
+def _in_counting_order(path: Any) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+
+
+def partitions_of(source: Source) -> dict[str, str]:
+    found = _PARTITION.search(f"/{os.path.dirname(str(source))}")
+    return dict(part.split("=", 1) for part in found[0].split("/")[1:]) if found else {}
 
 
 def _blocks(source: Source, encoding: str) -> Generator[str, None, None]:

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import islice
 from statistics import mode
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ptree.text.dates import DATE, parse_dates
 from ptree.text.numbers import NUMBER, parse_numbers, refuse_thousands
+from ptree.text.parquet import read_parquet
 from ptree.text.rows import MARKS, TOTAL, Dialect, Row, filled, parse, refuse, split_rows, typed_ids
-from ptree.text.source import Source, Text, blaming, is_parquet, open_bytes, reading
+from ptree.text.source import Source, Text, blaming, is_parquet, reading
 
 if TYPE_CHECKING:
     import polars as pl
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 1 << 20
 _NO_VALUE = r"(?i)^(n/?a|nan|null|none|#n/a|#[a-z/0]+[!?]|[?.\u2013\u2014]|--?)$"
-_DATE_FORMATS = ("%F", "%F %T%.f", "%FT%T%.f", "%F %R", "%F %T%.f%#z", "%FT%T%.f%#z")
 
 
 def read_frame(
@@ -47,31 +47,6 @@ def read_frame(
         }
         refuse_thousands(fields, [keys[name] for name in typed if typed[name].dtype.is_float()])
         return pl.DataFrame(typed)
-
-
-def read_parquet(source: Source) -> pl.DataFrame:
-    import polars as pl
-
-    with _opening_parquet(source) as file:
-        return pl.read_parquet(file)
-
-
-def count_parquet_rows(source: Source) -> int:
-    import polars as pl
-
-    with _opening_parquet(source) as file:
-        return int(pl.scan_parquet(file).select(pl.len()).collect().item())
-
-
-@contextmanager
-def _opening_parquet(source: Source) -> Iterator[Any]:
-    import polars as pl
-
-    with blaming(source), open_bytes(source) as file:
-        try:
-            yield file
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise ValueError(f"cannot read it as Parquet: {error}") from None
 
 
 def parse_fields(
@@ -147,7 +122,11 @@ def _is_header(first: Row, below: list[Row], is_usual: bool) -> bool:
     """A word above numbers settles it. Otherwise the first row must look as it usually does."""
     cells = zip(first.fields, *(row.fields for row in below), strict=False)
     columns = [(name, list(filter(None, values))) for name, *values in cells if name]
-    worded = [values for name, values in columns if not NUMBER.fullmatch(name)]
+    worded = [
+        values
+        for name, values in columns
+        if not (NUMBER.fullmatch(name) or re.match(_NO_VALUE, name))
+    ]
     if not worded or any(values and all(map(NUMBER.fullmatch, values)) for values in worded):
         return bool(worded)
     is_like_data = len(worded) < len(columns) or any(name in values for name, values in columns)
@@ -175,11 +154,20 @@ def _typed(fields: pl.DataFrame, key: str, name: str) -> pl.Series:
         return numbers
     if known.str.contains("(?i)^(true|false)$").all():
         return known.str.to_lowercase() == "true"
-    for form in _DATE_FORMATS if known.str.contains(r"^\d{4}-\d\d-\d\d").all() else ():
-        times = known.str.to_datetime(form, time_unit="us", strict=False)
-        if times.null_count() == known.null_count():
-            return times.dt.date() if form == "%F" else times.dt.replace_time_zone(None)
+    if (
+        DATE.match(known.drop_nulls()[0])
+        and 2 * known.str.contains(f"^({DATE.pattern})").sum() > known.count()
+    ):
+        dates = parse_dates(known)
+        _refuse_odd(fields, key, name, dates.is_null() & known.is_not_null(), "a clear date")
+        return dates if known.str.contains(":").any() else dates.dt.date()
     return text
+
+
+def _refuse_odd(fields: pl.DataFrame, key: str, name: str, is_odd: pl.Series, kind: str) -> None:
+    escaped = re.sub("[{}]", r"\g<0>\g<0>", repr(name))
+    problem = f"{{!r}}, under {escaped}, is not {kind}: correct it, or name the column in text="
+    refuse(fields, key, is_odd, problem)
 
 
 def _as_numbers(
@@ -193,9 +181,7 @@ def _as_numbers(
         line, code = fields.filter(codes).select("line", key).row(0)
         warnings.warn(f"{name!r} is read as text, as line {line} has {code!r}", stacklevel=2)
         return fields[key]
-    escaped = re.sub("[{}]", r"\g<0>\g<0>", repr(name))
-    problem = f"{{!r}} is among the numbers of {escaped}: correct it, or name the column in text="
-    refuse(fields, key, is_odd, problem)
+    _refuse_odd(fields, key, name, is_odd, "a number")
     if not known.str.contains(r"^[-+\u2212]?\d+$").all():
         return numbers
     for kind in pl.Int64, pl.UInt64:  # so that whole numbers lose no digit

@@ -13,8 +13,8 @@ import numpy as np
 
 from ptree import cluster, storage
 from ptree.arrays import Array, check_whole, starts_of
+from ptree.text.parquet import count_rows
 from ptree.text.source import blaming, files_in, is_parquet
-from ptree.text.tables import count_parquet_rows
 from ptree_cf._cells import Duplicates
 from ptree_cf._layout import Column
 from ptree_cf.ids import Ids
@@ -53,11 +53,12 @@ def shard_ratings(
     Every worker of `client` must see both folders. By default, there are as few shards as the
     workers' memory and threads allow. The other options are those of `read_ratings`.
     """
+    Path(source).stat()  # for its error, if there is no such path
     with files_in(source, ["*.parquet"]) as found:
         if not all(is_parquet(file) and Path(str(file)).is_file() for file in found):
             raise ValueError(f"{source} is not Parquet, or a folder of it")
         files = [Path(str(file)).resolve() for file in found]
-    sizes = list(map(count_parquet_rows, files))
+    sizes = list(map(count_rows, files))
     files, rows = [file for file, size in zip(files, sizes, strict=True) if size], sum(sizes)
     if not rows:
         raise ValueError(f"{source} has no rows")
