@@ -32,7 +32,7 @@ def _aligned(allocate: Callable[[int, DTypeLike], Array], count: int, dtype: DTy
 
 
 def as_vector(values: Any, name: str) -> Array:
-    """`values` as a one-dimensional array that is aligned and in native order, with nothing masked."""
+    """`values` as an aligned one-dimensional array in native order, with nothing masked."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries")
     array = np.asarray(values)
