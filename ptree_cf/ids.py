@@ -231,8 +231,9 @@ def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
             return distinct.to_list(), ids.cast(pl.Enum(distinct)).to_physical().to_numpy()
     elif pd and isinstance(ids, pd.Series) and ids.dtype.kind == "O":
         places, distinct = ids.factorize()
-        if (places >= 0).all() and all(isinstance(text, str) for text in distinct):
-            return list(distinct), places
+        texts = distinct.tolist()
+        if (places >= 0).all() and set(map(type, texts)) == {str}:
+            return texts, places
     return None
 
 

@@ -279,7 +279,7 @@ class Ratings:
             table["rating"] = values.astype(np.float64, copy=False)
         if self.times is not None:
             table["time"] = self.times
-        return pl.DataFrame(table)
+        return abandonable(len(self), pl.DataFrame, table)
 
     def save(self, path: storage.PathLike) -> None:
         """Write one file, which `ptree_cf.load` maps into memory."""
