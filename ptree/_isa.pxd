@@ -85,6 +85,7 @@ cdef extern from "ptree/kernels/kernels.h" nogil:
 
         void split(const Block*, const Leaves*, Block*, Block*) nogil
         void narrow(Ties*, const Leaves*, unsigned, unsigned) nogil
+        void keep_above(Block*, const Leaves*, const Leaves*, int, uint64_t) nogil
         void fetch(const Leaves*, uint64_t) nogil
         void unite(Block*, const Block*) nogil
         int64_t count_within(const Block*, const Leaves*) nogil

@@ -149,27 +149,20 @@ def evaluate(trees, ranges, counted, slice keys):
 
 def above(mask, slices, bint or_equal, slice keys):
     """A Writer of the mask's rows in which the code of the first half of `slices` is the higher."""
-    cdef Reader reader = Reader([mask, *slices], 4)
-    cdef Block* chosen = reader.blocks
-    cdef Block* tied = reader.blocks + 1
-    cdef Block* ones = reader.blocks + 2
-    cdef Block* higher = reader.blocks + 3
+    cdef Reader reader = Reader([mask, *slices], 1)
+    cdef Block* rows = reader.blocks
+    cdef const Leaves* xs = reader.leaves + 1
     cdef Writer writer = Writer(ALLOWANCE)
-    cdef int64_t key, bit, bits = len(slices) // 2, first = keys.start, stop = keys.stop
+    cdef int64_t key, i, bits = len(slices) // 2, first = keys.start, stop = keys.stop
     with nogil:
         reader.rewind(first)
         for key in range(first, stop):
-            reader.key, chosen.live, bit = key, 0, bits
-            reader.load(0, tied)
-            while tied.live and bit:
-                kernels().split(tied, reader.at(bit), tied, ones)
-                kernels().split(tied, reader.at(bits + bit), tied, NULL)
-                kernels().split(ones, reader.at(bits + bit), higher, ones)
-                kernels().unite(chosen, higher)
-                kernels().unite(tied, ones)
-                bit -= 1
-            if or_equal:
-                kernels().unite(chosen, tied)
-            if chosen.live:
-                writer.put_block(key, chosen)
+            reader.key = key
+            if not reader.load(0, rows):
+                continue
+            for i in range(2 * bits):
+                reader.at(1 + i)
+            kernels().keep_above(rows, xs, xs + bits, bits, -<uint64_t>or_equal)
+            if rows.live:
+                writer.put_block(key, rows)
     return writer

@@ -88,6 +88,31 @@ static void narrow(Ties *ties, const Leaves *slices, unsigned low, unsigned high
     else narrow_with(ties, slices, low, high, 0);
 }
 
+/* Keeps the rows whose code in `xs` is above that in `ys`, or equal if `ties` has all bits set. */
+static void keep_above(Block *rows, const Leaves *xs, const Leaves *ys, int bits, uint64_t ties) {
+    for (uint64_t left = rows->live; left; left &= left - 1) {
+        const int leaf = __builtin_ctzll(left);
+        vec64 *kept = (vec64 *)rows->words + leaf * LEAF_VECTORS, any = {0};
+        vec64 tied[LEAF_VECTORS], higher[LEAF_VECTORS] = {0};
+        for (int part = 0; part < LEAF_VECTORS; part++) tied[part] = kept[part];
+        for (int bit = bits - 1, is_tied = 1; bit >= 0 && is_tied; bit--) {
+            const vec64 *x = (const vec64 *)leaf_at(xs + bit, leaf, 0),
+                        *y = (const vec64 *)leaf_at(ys + bit, leaf, 0);
+            __builtin_prefetch(x + 2 * LEAF_VECTORS), __builtin_prefetch(y + 2 * LEAF_VECTORS);
+            vec64 any_tied = {0};
+            for (int part = 0; part < LEAF_VECTORS; part++) {
+                const vec64 differ = tied[part] & (x[part] ^ y[part]);
+                higher[part] |= differ & x[part];
+                any_tied |= tied[part] ^= differ;
+            }
+            is_tied = bit % STEP_SLICES || has_any(any_tied);
+        }
+        for (int part = 0; part < LEAF_VECTORS; part++)
+            any |= kept[part] = higher[part] | (tied[part] & ties);
+        rows->live ^= (1 - has_any(any)) << leaf;
+    }
+}
+
 static void fetch(const Leaves *of, uint64_t live) {
     for (live &= of->mixed; live; live &= live - 1) {
         __builtin_prefetch(leaf_words(of, __builtin_ctzll(live)));
@@ -129,23 +154,40 @@ static void pack_slice(const uint32_t *codes, int bit, uint64_t *words) {
     }
 }
 
+/* Transposes `count` x `count` fields of `field` bits, from vectors that lie `field` apart. */
+INLINE void turn_fields(vec64 *vectors, int count, int field) {
+    vec64 v[8];
+#pragma GCC unroll 8
+    for (int s = 0; s < count; s++) v[s] = vectors[s * field];
+#pragma GCC unroll 3
+    for (int gap = 1; gap < count; gap *= 2) {
+        const int shift = gap * field;
+#pragma GCC unroll 8
+        for (int s = 0; s < count; s++) {
+            if (s & gap) continue;
+            vec64 differ = ((v[s] >> shift) ^ v[s + gap]) & UINT64_MAX / ((1ull << shift) + 1);
+            v[s + gap] ^= differ, v[s] ^= differ << shift;
+        }
+    }
+#pragma GCC unroll 8
+    for (int s = 0; s < count; s++) vectors[s * field] = v[s];
+}
+
 /* A transposition of bits: `width` slices become, in a lane of v[j], the code of its j-th row. */
 INLINE void turn_leaf(const Leaves *slices, int width, int leaf, char *codes) {
     const vec64 *bits[64];
-    for (int s = 0; s < width; s++) bits[s] = (const vec64 *)leaf_at(slices + s, leaf, 0);
+    for (int s = 0; s < width; s++) {
+        bits[s] = (const vec64 *)leaf_at(slices + s, leaf, 0);
+        __builtin_prefetch(bits[s] + 2 * LEAF_VECTORS); /* too many streams for the CPU to follow */
+    }
     for (int part = 0; part < LEAF_VECTORS; part++) {
         vec64 v[64];
-        for (int s = 0; s < width; s++) v[s] = bits[s][part];
-#pragma GCC unroll 6
-        for (int gap = 1; gap < width; gap *= 2) {
-            const uint64_t lower = UINT64_MAX / ((1ull << gap) + 1);
+        for (int byte = 0; byte < width; byte += 8) {
 #pragma GCC unroll 8
-            for (int pair = 0; pair < width / 2; pair++) {
-                const int s = pair / gap * 2 * gap + pair % gap;
-                const vec64 swapped = ((v[s] >> gap) ^ v[s + gap]) & lower;
-                v[s + gap] ^= swapped, v[s] ^= swapped << gap;
-            }
+            for (int s = byte; s < byte + 8; s++) v[s] = bits[s][part];
+            turn_fields(v + byte, 8, 1);
         }
+        for (int bit = 0; bit < 8; bit++) turn_fields(v + bit, width / 8, 8);
         for (int lane = 0; lane < VECTOR_BYTES; lane += width / 8)
 #pragma GCC unroll 8
             for (int j = 0; j < width; j++, codes += width / 8)

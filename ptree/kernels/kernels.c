@@ -19,6 +19,7 @@ const Kernels NAME_FOR_SET(Kernels) = {
     .keep_set = keep_set,
     .split = split,
     .narrow = narrow,
+    .keep_above = keep_above,
     .fetch = fetch,
     .unite = unite,
     .count_within = count_within,

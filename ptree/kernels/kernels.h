@@ -136,6 +136,7 @@ typedef struct {
 
     void (*split)(const Block *rows, const Leaves *by, Block *zeros, Block *ones);
     void (*narrow)(Ties *ties, const Leaves *slices, unsigned low, unsigned high);
+    void (*keep_above)(Block *rows, const Leaves *xs, const Leaves *ys, int bits, uint64_t ties);
     void (*fetch)(const Leaves *of, uint64_t live);
     void (*unite)(Block *into, const Block *more);
     int64_t (*count_within)(const Block *rows, const Leaves *of);
