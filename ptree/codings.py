@@ -8,6 +8,7 @@ import datetime
 import math
 import numbers
 from bisect import bisect, bisect_left
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -22,6 +23,7 @@ from ptree.grid import Grid, OffGridError, encode
 Position = Fraction | float
 DATES, DURATIONS = datetime.date | np.datetime64, datetime.timedelta | np.timedelta64
 _SAMPLE = 1000  # floats that are tried first, as most that are on no grid show it at once
+_FEW = 20  # values, that are placed one by one sooner than as an array
 _MOST_UNITS = 10**15  # past which two decimals may read as one float
 
 
@@ -173,6 +175,21 @@ def code_numbers(values: Array) -> tuple[Numbers | Floats, Array]:
         floats = Floats(values.dtype.name)
         return floats, floats.codes(values)
     return Numbers(grid, kind), codes
+
+
+def codes_of(coding: Coding, values: Iterable[Any]) -> Array:
+    """The codes of those of `values` that have one. They rise, and may repeat."""
+    is_whole = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
+    listed = np.asarray(values).tolist() if is_whole else list(values)
+    if isinstance(coding, Numbers) and len(listed) > _FEW and set(map(type, listed)) == {int}:
+        grid, whole = coding.grid, np.array(listed)
+        if not (coding.kind or grid.decimals) and whole.dtype.kind in "iu":
+            inside = np.sort(whole[(whole >= grid.origin) & (whole <= grid.highest)])
+            units = inside.astype(np.uint64) - np.uint64(grid.origin % 2**64)  # wraps, as it must
+            codes, rests = np.divmod(units, np.uint64(grid.step))
+            return np.asarray(codes[rests == 0])
+    positions, top = map(coding.position, listed), coding.top
+    return np.array(sorted({int(at) for at in positions if 0 <= at <= top and at % 1 == 0}), "u8")
 
 
 def to_stored(coding: Coding) -> tuple[dict[str, Any], dict[str, Array]]:

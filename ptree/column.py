@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from ptree import comparing, group_passes, slices
 from ptree._tree import PTree, built
 from ptree.arrays import Array, as_series, check_size, check_whole
-from ptree.codings import Categories, Coding, Floats, Numbers, code_numbers
+from ptree.codings import Categories, Coding, Floats, Numbers, code_numbers, codes_of
 from ptree.grid import Grid, as_numbers, encode
 from ptree.labels import MISSING, code_labels
 from ptree.memory import check_room
@@ -191,11 +191,7 @@ class Column:
     def isin(self, values: Iterable[Any]) -> PTree:
         if isinstance(values, str):
             raise TypeError(f"isin takes a list of values, such as [{values!r}]")
-        is_whole = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
-        positions = map(self.coding.position, np.asarray(values).tolist() if is_whole else values)
-        top = self.coding.top
-        codes = {int(at) for at in positions if 0 <= at <= top and at % 1 == 0}
-        return slices.among(self.slices, self.present, sorted(codes))
+        return slices.among(self.slices, self.present, codes_of(self.coding, values))
 
     def count(self, where: PTree | None = None) -> int:
         """The rows that have a value."""

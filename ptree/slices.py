@@ -16,7 +16,9 @@ Result = TypeVar("Result")
 
 _FEWEST_NODES, _MOST_NODES = 1024, 1 << 15  # of slices, that one task reads
 _PIECE_NODES = 8
-_MOST_SOUGHT, _LARGEST_TABLE = 64, 1 << 22
+_MOST_SOUGHT = 24  # codes for each byte of them, past which decoding is quicker than the slices
+_TABLE_BITS = 22
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
 class Ranges(NamedTuple):
@@ -55,14 +57,36 @@ def map_codes(work: Callable[[Array], Result], slices: Slices, rows: PTree) -> l
     return run_all(on_piece, chunks(math.ceil(len(built(rows)) / ROWS_A_NODE), _PIECE_NODES))
 
 
-def among(slices: Slices, rows: PTree, codes: Sequence[int]) -> PTree:
+def among(slices: Slices, rows: PTree, codes: Array) -> PTree:
     """Those of `rows` that have one of these rising codes. Very many are quicker in a table."""
-    if len(codes) <= _MOST_SOUGHT or 2 ** len(slices) > _LARGEST_TABLE:
-        return within(slices, rows, [(code, code) for code in codes])
-    table = np.zeros(2 ** len(slices), bool)
-    table[codes] = True
-    found = map_codes(table.take, slices, PTree.full(len(rows)))
-    return PTree.from_bools(np.concatenate([table[:0], *found])) & rows
+    if len(codes) <= _MOST_SOUGHT * (1 + len(slices) // 8):
+        return within(slices, rows, [(code, code) for code in codes.tolist()])
+    found = map_codes(_membership(codes, len(slices)), slices, PTree.full(len(rows)))
+    return PTree.from_bools(np.concatenate([np.zeros(0, bool), *found])) & rows
+
+
+def _membership(sought: Array, bits: int) -> Callable[[Array], Array]:
+    """Codes too wide for a table are hashed into one, and only its hits are looked up."""
+    if bits <= _TABLE_BITS:
+        table = np.zeros(1 << bits, bool)
+        table[sought] = True
+        return table.take
+    width = min(len(sought).bit_length() + 7, _TABLE_BITS + 2)
+
+    def hashes(codes: Array) -> Array:
+        mixed: Array = codes * _MIXER
+        mixed >>= 64 - width
+        return mixed.view(np.int64)
+
+    def contains(codes: Array) -> Array:
+        found = table.take(hashes(codes))
+        hits = codes[found]
+        found[found] = sought[sought[:-1].searchsorted(hits)] == hits
+        return found
+
+    table = np.zeros(1 << width, bool)
+    table[hashes(sought)] = True
+    return contains
 
 
 def above(xs: Slices, ys: Slices, rows: PTree, or_equal: bool) -> PTree:

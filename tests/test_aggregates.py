@@ -52,6 +52,30 @@ def test_predicates(values, present, data):
     assert_rows(column.isin(others), present & np.any([values == each for each in others], axis=0))
 
 
+@pytest.mark.parametrize(
+    ("kind", "low", "high", "step"),
+    [
+        ("u2", 0, 2**16, 1),
+        ("i4", -(2**31), 2**31, 1),
+        ("i8", -(2**63), 2**63, 1),
+        ("u8", 2**63, 2**64, 1),
+        ("i8", -(10**9), 10**9, 1000),
+        ("f8", -(10**9), 10**9, 1),
+        ("f8", -(10**9), 10**9, 0.25),
+        ("f8", -(10**9), 10**9, np.pi),
+    ],
+)
+def test_very_many_sought_values(kind, low, high, step):
+    rng = np.random.default_rng(0)
+    values = rng.integers(low, high, 40_000, "i8" if kind == "f8" else kind) * step
+    present = rng.random(len(values)) < 0.9
+    column, listed = Column(values.astype(kind), present), values.tolist()
+    for strays in [], [0, 2**63 - 1], [-1, 2**64 - 1], [2**70], [0.5]:
+        sought = [*listed[:900], *listed[:9], *(each - 1 for each in listed[900:3000]), *strays]
+        wanted = set(sought)
+        assert_rows(column.isin(sought), present & [each in wanted for each in listed])
+
+
 @given(numbers, numbers)
 def test_columns_of_any_two_types_compare(xs, ys):
     if (
@@ -118,6 +142,11 @@ def test_long_columns_of_every_form_of_node(isa, kind):
     other = rng.integers(0, 5, size)
     x, y = Column(values, present), Column(other)
     np.testing.assert_array_equal(x.to_numpy()[present], values[present])
+    nearly = np.where(rng.random(size) < 0.5, values, np.roll(values, 700))
+    for compare in operator.gt, operator.le:
+        assert np.array_equal(
+            compare(x, Column(nearly)).to_bools(), present & compare(values, nearly)
+        )
     for low, high in (0, 255), (17, 130), (128, 128), (254, 300):
         mask, rows = (
             x.between(low, high) & y.isin([0, 2, 3]),
