@@ -82,37 +82,22 @@ cdef class Baskets:
         cdef int64_t[::1] ends = item_starts.copy()
         self.ranks = np.empty(codes.shape[0] + 1, np.int32)
         self.spans = np.empty((item_starts[len(counts)] + 1, 2), np.int64)
-        cdef int32_t* ranks = &self.ranks[0]
-        cdef int64_t basket, at, first, stop = 0, last
-        with nogil:
+        cdef int64_t[::1] filled = np.array(starts)
+        cdef int64_t[::1] last_basket = np.full(len(counts), -1, np.int64)
+        cdef int64_t basket, at, rank
+        with nogil:  # to items and back, which sorts each basket with no comparisons
             for basket in range(starts.shape[0] - 1):
-                first = last = stop
                 for at in range(starts[basket], starts[basket + 1]):
-                    ranks[last] = rank_at[codes[at]]
-                    last += ranks[last] >= 0
-                sort(ranks + first, last - first)
-                for at in range(first, last):
-                    if stop == first or ranks[at] != ranks[stop - 1]:
-                        ranks[stop] = ranks[at]
-                        self.spans[ends[ranks[stop]], 0] = first
-                        self.spans[ends[ranks[stop]], 1] = stop
-                        ends[ranks[stop]] += 1
-                        stop += 1
-
-
-cdef void sort(int32_t* values, int64_t count) noexcept nogil:
-    """Shell's sort, which is an insertion sort for the few items that most baskets have."""
-    cdef int64_t i, j, gap = 1
-    cdef int32_t value
-    while gap < count // 9:
-        gap = 3 * gap + 1
-    while gap:
-        for i in range(gap, count):
-            value, j = values[i], i
-            while j >= gap and values[j - gap] > value:
-                values[j], j = values[j - gap], j - gap
-            values[j] = value
-        gap //= 3
+                    rank = rank_at[codes[at]]
+                    if rank >= 0 and last_basket[rank] != basket:
+                        self.spans[ends[rank], 0] = last_basket[rank] = basket
+                        ends[rank] += 1
+            for rank in range(last_basket.shape[0]):
+                for at in range(self.item_starts[rank], ends[rank]):
+                    basket = self.spans[at, 0]
+                    self.spans[at, 0], self.spans[at, 1] = starts[basket], filled[basket]
+                    self.ranks[filled[basket]] = rank
+                    filled[basket] += 1
 
 
 class TooMany(Exception):
