@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ptree.tasks import run
 from ptree.text._plain import count_lines, parse_plain
 from ptree.text.source import Text
 
@@ -89,21 +91,26 @@ def _blocks(text: Text, dialect: Dialect) -> Iterator[pl.DataFrame]:
     import polars as pl
 
     _, line, start = dialect.first
-    block = next(text.blocks)[start:]
-    while block or (block := next(text.blocks, "")):
-        rows, rest = _parse_plain(block, dialect, line), ""
-        rows = _parse_regular(block, dialect, line) if rows is None else rows
-        if rows is None:  # its last row may go on in the next block
-            end, both = len(block), block + next(text.blocks, "")
-            rows, end = _parse_irregular(both, dialect, line, end)
-            block, rest = both[:end], both[end:]
-        if rows[:, 1].has_nulls():
-            rows = rows.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
-        yield rows
-        line, block = line + count_lines(block), rest
+    blocks = chain([next(text.blocks)[start:]], text.blocks)
+    ahead = run(lambda block: (block, _parse_plain(block, dialect)), blocks)
+    for block, plain in ahead:
+        while block:
+            if plain is not None:
+                plain.replace_column(0, plain["line"] + line)
+            rows, rest = _parse_regular(block, dialect, line) if plain is None else plain, ""
+            if rows is None:  # its last row may go on in the next block
+                end, both = len(block), block + next(ahead, ("", None))[0]
+                rows, end = _parse_irregular(both, dialect, line, end)
+                block, rest = both[:end], both[end:]
+            if rows[:, 1].has_nulls():
+                rows = rows.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
+            yield rows
+            line, block = line + count_lines(block), rest
+            plain = _parse_plain(rest, dialect) if rest else None
 
 
-def _parse_plain(text: str, dialect: Dialect, line: int) -> pl.DataFrame | None:
+def _parse_plain(text: str, dialect: Dialect) -> pl.DataFrame | None:
+    """Its lines count from 0, so that it can run ahead, on other threads."""
     import polars as pl
 
     kinds = "".join(dialect.kinds.get(index, "-") for index in range(dialect.width))
@@ -113,7 +120,7 @@ def _parse_plain(text: str, dialect: Dialect, line: int) -> pl.DataFrame | None:
     found = parse_plain(text, dialect.separator.encode(), kinds.encode())
     if isinstance(found, int):
         return None
-    columns = [pl.Series("line", found[0] + np.int64(line))]
+    columns = [pl.Series("line", found[0].astype(np.int64))]
     for index, values in zip(sorted(dialect.kinds), found[1], strict=True):
         column = pl.Series(str(index), values.view(np.float64) if kinds[index] == "f" else values)
         columns.append(column.cast(pl.Date) if kinds[index] == "d" else column)
