@@ -228,7 +228,8 @@ def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
         if not ids.has_nulls():
             rows = ids.to_frame().lazy()  # streaming is several times quicker than Series.unique
             distinct = rows.unique().collect(engine="streaming").to_series().cast(pl.String)
-            return distinct.to_list(), ids.cast(pl.Enum(distinct)).to_physical().to_numpy()
+            places = rows.select(pl.first().cast(pl.Enum(distinct)).to_physical())
+            return distinct.to_list(), places.collect(engine="streaming").to_series().to_numpy()
     elif pd and isinstance(ids, pd.Series) and ids.dtype.kind == "O":
         places, distinct = ids.factorize()
         texts = distinct.tolist()

@@ -90,6 +90,20 @@ def test_a_netflix_file_as_people_save_it(change, block, monkeypatch):
     assert (rows_of(ratings), ratings.to_frame()["time"][0]) == (ROWS, datetime(2005, 9, 6))
 
 
+@pytest.mark.parametrize("block", [60, 97, 300])
+def test_blocks_that_take_different_parsers_keep_their_rows_and_lines(block, monkeypatch):
+    monkeypatch.setattr(source, "_BLOCK", block)
+    forms = ["{},7,4,x\n"] * 40 + ['"{}",7,4,x\n'] * 40 + ['{},7,4,"two\nlines"\n'] * 20
+    lines = ["user,item,rating,note\n", *(form.format(at) for at, form in enumerate(forms * 2))]
+    write({"file": "".join(lines)})
+    assert rows_of(cf.read_ratings("file")) == [(at, 7, 4) for at in range(200)]
+    for at in 30, 70, 95, 130, 170, 200:
+        before = "".join(lines[:at])
+        write({"file": before + "1,8,good,x\n" + "".join(lines[at:])})
+        with pytest.raises(ValueError, match=f"line {len(before.splitlines()) + 1}: .*good"):
+            cf.read_ratings("file")
+
+
 def test_the_probe_is_taken_out_of_training(run):
     write(LAYOUTS["mv"] | {"probe.txt": "".join(blocks(PROBE, "{0}").values())})
     train, test = cf.split_probe(cf.read_ratings("d"), "probe.txt")

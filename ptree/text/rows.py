@@ -92,25 +92,30 @@ def _blocks(text: Text, dialect: Dialect) -> Iterator[pl.DataFrame]:
 
     _, line, start = dialect.first
     blocks = chain([next(text.blocks)[start:]], text.blocks)
-    ahead = run(lambda block: (block, _parse_plain(block, dialect)), blocks)
-    for block, plain in ahead:
+    ahead = run(lambda block: (block, _parse_alone(block, dialect)), blocks)
+    for block, rows in ahead:
         while block:
-            if plain is not None:
-                plain.replace_column(0, plain["line"] + line)
-            rows, rest = _parse_regular(block, dialect, line) if plain is None else plain, ""
+            rest = ""
             if rows is None:  # its last row may go on in the next block
                 end, both = len(block), block + next(ahead, ("", None))[0]
                 rows, end = _parse_irregular(both, dialect, line, end)
                 block, rest = both[:end], both[end:]
+            else:
+                rows.replace_column(0, rows["line"].cast(pl.Int64) + line)
             if rows[:, 1].has_nulls():
                 rows = rows.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
             yield rows
             line, block = line + count_lines(block), rest
-            plain = _parse_plain(rest, dialect) if rest else None
+            rows = _parse_alone(rest, dialect) if rest else None
+
+
+def _parse_alone(text: str, dialect: Dialect) -> pl.DataFrame | None:
+    """A block that needs no other, and so can have a thread. Its lines count from 0."""
+    rows = _parse_plain(text, dialect)
+    return _parse_regular(text, dialect) if rows is None else rows
 
 
 def _parse_plain(text: str, dialect: Dialect) -> pl.DataFrame | None:
-    """Its lines count from 0, so that it can run ahead, on other threads."""
     import polars as pl
 
     kinds = "".join(dialect.kinds.get(index, "-") for index in range(dialect.width))
@@ -120,14 +125,14 @@ def _parse_plain(text: str, dialect: Dialect) -> pl.DataFrame | None:
     found = parse_plain(text, dialect.separator.encode(), kinds.encode())
     if isinstance(found, int):
         return None
-    columns = [pl.Series("line", found[0].astype(np.int64))]
+    columns = [pl.Series("line", found[0])]
     for index, values in zip(sorted(dialect.kinds), found[1], strict=True):
         column = pl.Series(str(index), values.view(np.float64) if kinds[index] == "f" else values)
         columns.append(column.cast(pl.Date) if kinds[index] == "d" else column)
     return pl.DataFrame(columns)
 
 
-def _parse_regular(text: str, dialect: Dialect, line: int) -> pl.DataFrame | None:
+def _parse_regular(text: str, dialect: Dialect) -> pl.DataFrame | None:
     """Parse strict CSV with one row a line, or return None.
 
     Polars pads short rows and leaves stray quotes undefined, so it sees only checked text.
@@ -152,7 +157,7 @@ def _parse_regular(text: str, dialect: Dialect, line: int) -> pl.DataFrame | Non
     rows = pl.read_csv(source, separator=separator, schema=schema)
     if not text.isascii() or any(each in text for each in ' \t"' if each != separator):
         rows = rows.with_columns(pl.all().str.strip_chars().replace("", None))
-    return rows.with_row_index("line", line)
+    return rows.with_row_index("line")
 
 
 def _parse_irregular(text: str, dialect: Dialect, line: int, end: int) -> tuple[pl.DataFrame, int]:
@@ -184,7 +189,8 @@ def typed_ids(rows: pl.DataFrame, role: str, kind: type | None) -> pl.Series:
 
     if kind is str:
         return rows[role].cast(pl.String)
-    if rows[role].dtype.is_integer():
+    first = rows[role].head(1).drop_nulls().cast(pl.Int64, strict=False)
+    if rows[role].dtype.is_integer() or (kind is None and first.has_nulls()):
         return rows[role]
     number = pl.col(role).cast(pl.Int64, strict=False)
     changed = number.cast(pl.String).ne_missing(pl.col(role))
