@@ -33,7 +33,7 @@ class Deviations(PairTables):
         self, columns: ColumnSet, memory: int, threads: int | None, learned: dict[str, Any] | None
     ) -> None:
         self.columns, grid = columns, columns.grid
-        self._sums = _sums_from_lowest(columns)
+        self._sums = sums_from_lowest(columns)
         is_wide = columns.counts[columns.order] >= NARROW_LIMIT / max(grid.top, 1)
         self._shape = len(columns), int(is_wide.sum())
         super().__init__(columns, np.where(is_wide, WIDE_WORDS, 1), True, memory, threads, learned)
@@ -90,7 +90,7 @@ def deviation_table(
     starts[ranks] = WIDE_WORDS * count * np.arange(len(items))
     table = Table(np.zeros(WIDE_WORDS * count * len(items), np.int32), starts)
     keeper = DeviationKeeper(table, count, columns.grid.step)
-    _sums_from_lowest(columns).reduce(keeper, np.sort(ranks), threads=threads)
+    sums_from_lowest(columns).reduce(keeper, np.sort(ranks), threads=threads)
     cells = table.cells.view(np.complex128).reshape(len(items), count).take(columns.ranks, axis=1)
     rows, others = np.nonzero(cells.real)
     supports, differences = cells[rows, others].view(np.float64).reshape(-1, 2).T
@@ -104,5 +104,5 @@ def deviation_table(
     )
 
 
-def _sums_from_lowest(columns: ColumnSet) -> Any:
+def sums_from_lowest(columns: ColumnSet) -> Any:
     return pair_sums(columns, column_offsets=np.full(len(columns), columns.grid.origin))

@@ -5,7 +5,7 @@ from typing import Any
 
 from ptree import storage
 from ptree.files import load
-from ptree.mining.items import Form
+from ptree.mining.items import Form, basket_and_item
 from ptree.text.baskets import Basket, has_item_headings, pair_names, parse_baskets, split_baskets
 from ptree.text.rows import refuse, split_rows, typed_ids
 from ptree.text.source import Text, is_parquet, reading
@@ -55,9 +55,7 @@ def _parse_pairs(text: str, header: bool | None, separator: str) -> Any:
     import polars as pl
 
     keys, fields = parse_fields(Text(text, iter([text])), header, separator, is_header_usual=False)
-    names = pair_names(list(keys)) or list(keys)
-    if len(names) != 2:
-        raise ValueError(f"pairs have two columns, a basket and an item, not {', '.join(names)}")
+    names = basket_and_item(list(keys))
     rows = fields.select("line", basket=keys[names[0]], item=keys[names[1]])
     for role in "basket", "item":
         refuse(rows, role, rows[role].is_null(), f"the {role} is missing")

@@ -128,10 +128,16 @@ def _from_lists(baskets: Any) -> Purchases:
     return Purchases(distinct.gather(order), places[codes], starts)
 
 
-def _from_pairs(table: Table) -> Purchases:
-    names = pair_names(table.columns) or table.columns
+def basket_and_item(columns: list[str]) -> list[str]:
+    """The two columns of a table of pairs, by their names or else in order."""
+    names = pair_names(columns) or columns
     if len(names) != 2:
         raise ValueError(f"pairs have two columns, a basket and an item, not {', '.join(names)}")
+    return names
+
+
+def _from_pairs(table: Table) -> Purchases:
+    names = basket_and_item(table.columns)
     for name in names:
         if table[name].count() < len(table):
             raise ValueError(f"row {(~table[name].present).to_indices()[0]} has no {name}")

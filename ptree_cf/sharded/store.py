@@ -12,8 +12,8 @@ import numpy as np
 from ptree import ColumnSet, cluster, storage
 from ptree.arrays import Array, check_whole
 from ptree.reducer import SUMS
-from ptree.shards import Shard, ShardedColumns, ShardedSums
-from ptree_cf.deviations import LISTED_BYTES, deviation_table
+from ptree.shards import Shard, ShardedColumns
+from ptree_cf.deviations import LISTED_BYTES, deviation_table, sums_from_lowest
 from ptree_cf.effects import Averages
 from ptree_cf.ids import Ids
 from ptree_cf.knn import ItemKNN
@@ -83,8 +83,8 @@ class ShardedRatings:
         """Write what `SlopeOne().fit(ratings).deviations()` gives, as a new folder of Parquet."""
         if self.is_purchase_log:
             raise ValueError("a purchase log has no ratings, and so no deviations")
-        columns = self.columns
-        sums = ShardedSums(columns, column_offsets=np.full(len(columns), columns.grid.origin))
+        columns: Any = self.columns
+        sums = sums_from_lowest(columns)
         blocks = self._blocks(sums.row_bytes(SUMS) + LISTED_BYTES * len(columns))
         with storage.new_folder(out) as folder:
             shared, tasks = (columns, self.item_ids, folder), list(enumerate(blocks))
