@@ -36,6 +36,16 @@ def code_labels(values: Any) -> tuple[Categories, Array] | None:
     return None
 
 
+def as_enum(text: Any) -> Any:
+    """A Polars series of text, as an Enum of its sorted values."""
+    import polars as pl
+
+    rows = text.to_frame().lazy()  # streaming is several times quicker than a Series' methods
+    distinct = rows.unique().collect(engine="streaming").to_series().drop_nulls().cast(pl.String)
+    coded = rows.select(pl.first().cast(pl.Enum(distinct.sort())))
+    return coded.collect(engine="streaming").to_series()
+
+
 def _has_labels(values: Any) -> bool:
     first = next((value for value in values if not is_missing(value)), None)
     return isinstance(first, str | DATES | DURATIONS) or _is_named(first)
@@ -56,7 +66,7 @@ def _from_polars(series: Any) -> tuple[Categories, Array] | None:
     if series.dtype == pl.Time:
         series = series.dt.to_string("%T%.f")
     if series.dtype in (pl.String, pl.Categorical):
-        series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
+        series = as_enum(series)
     if series.dtype != pl.Enum:
         return None
     codes = series.to_physical().cast(pl.Int64).fill_null(MISSING).to_numpy()

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ptree.arrays import Array, as_vector, is_missing, pack_texts, unpack_texts
+from ptree.labels import as_enum
 from ptree.tasks import chunks, run_all
 
 if TYPE_CHECKING:
@@ -226,10 +227,8 @@ def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
     pl, pd = sys.modules.get("polars"), sys.modules.get("pandas")
     if pl and isinstance(ids, pl.Series) and ids.dtype in (pl.String, pl.Categorical):
         if not ids.has_nulls():
-            rows = ids.to_frame().lazy()  # streaming is several times quicker than Series.unique
-            distinct = rows.unique().collect(engine="streaming").to_series().cast(pl.String)
-            places = rows.select(pl.first().cast(pl.Enum(distinct)).to_physical())
-            return distinct.to_list(), places.collect(engine="streaming").to_series().to_numpy()
+            coded = as_enum(ids)
+            return coded.dtype.categories.to_list(), coded.to_physical().to_numpy()
     elif pd and isinstance(ids, pd.Series) and ids.dtype.kind == "O":
         places, distinct = ids.factorize()
         texts = distinct.tolist()
