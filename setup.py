@@ -17,7 +17,7 @@ AVX512 = [*AVX2, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vpopcn
 LAST_FOR_MODULES = os.environ.get("PTREE_MODULE_FLAGS", "").split()
 LAST_FOR_KERNELS = os.environ.get("PTREE_KERNEL_FLAGS", "").split()
 
-# The bytes in a vector, and the compiler's flags. ptree/simd/sets.h lists the same sets.
+# The bytes in a vector, and the compiler's flags. ptree/native/simd/sets.h lists the same sets.
 KERNEL_SETS = {"portable": (16, [])}
 # A cross build names its target as setuptools expects, such as linux-aarch64.
 MACHINE = os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).split("-")[-1]
@@ -27,8 +27,8 @@ elif MACHINE in ("aarch64", "arm64"):
     KERNEL_SETS |= {"neon": (16, [])}
 
 KERNELS = {
-    "ptree._isa": "ptree/kernels/kernels.c",
-    "ptree_cf._kernels": "ptree_cf/kernels/kernels.c",
+    "ptree.native._dispatch": "ptree/native/kernels/kernels.c",
+    "ptree_cf.native._dispatch": "ptree_cf/native/kernels/kernels.c",
 }
 
 

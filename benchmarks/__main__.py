@@ -62,8 +62,8 @@ def main(names: tuple[str, ...], only: tuple[str, ...], threads: int | None, rep
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)  # these would hold a peer to slower kernels
 
-    from benchmarks import plot, report, workloads
-    from benchmarks.measure import Settings, WrongAnswer
+    from benchmarks.harness import plot, report, workloads
+    from benchmarks.harness.measure import Settings, WrongAnswer
 
     modules = [import_module(f"benchmarks.{name}") for name in dict.fromkeys(names or BENCHMARKS)]
     known = dict.fromkeys(workload for module in modules for workload in module.WORKLOADS)

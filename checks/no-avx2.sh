@@ -13,6 +13,6 @@ export PYTHONPATH=$PWD/build/no-avx2/polars-$version
 emulated=(qemu-x86_64 -cpu Nehalem "$python")
 expect_isa portable "${emulated[@]}"
 "${emulated[@]}" -m ptree_cf demo
-"${emulated[@]}" -m pytest -q -p no:cacheprovider tests/test_slope_one.py \
-  tests/test_model_files.py::test_version_1_opens tests/test_table.py::test_files \
-  tests/test_tree.py::test_every_pair_of_forms "$@"
+"${emulated[@]}" -m pytest -q -p no:cacheprovider tests/cf/models/test_slope_one.py \
+  tests/cf/contract/test_model_files.py::test_version_1_opens tests/engine/test_table.py::test_files \
+  tests/engine/test_tree.py::test_every_pair_of_forms "$@"

@@ -35,11 +35,11 @@ else
   sanitized -k "not ($measures_memory or ${slow//$'\n'/})" \
     tests/test_{aggregates,classifier,column,formats,itemsets,knn,list_scores,local_svd}.py \
     tests/test_{pairs,raster,reading,slope_one,storage,svd,table,tree,update}.py \
-    tests/test_lists.py::test_allow_and_deny_apply_before_the_cut \
-    tests/test_lists.py::test_contributions_add_up_to_a_{prediction,recommendation} \
-    tests/test_faults.py::test_{odd_arrays,limits,lopsided_ratings_give_defined_answers}
+    tests/cf/contract/test_recommend.py::test_allow_and_deny_apply_before_the_cut \
+    tests/cf/contract/test_recommend.py::test_contributions_add_up_to_a_{prediction,recommendation} \
+    tests/system/test_robustness.py::test_{odd_arrays,limits,lopsided_ratings_give_defined_answers}
   # Red zones around small Python objects too, such as short texts. That slows all Python code.
-  PYTHONMALLOC=malloc sanitized tests/test_mutations.py tests/test_tree.py::test_count_all
+  PYTHONMALLOC=malloc sanitized tests/system/test_fuzz.py tests/engine/test_tree.py::test_count_all
 fi
 
 if grep -qsE 'ERROR|runtime error' "$reports".*; then

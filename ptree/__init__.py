@@ -7,20 +7,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 try:
-    from ptree._isa import available_isas, isa, use_isa
+    from ptree.native._dispatch import available_isas, isa, use_isa
 except ModuleNotFoundError as error:
     raise ImportError(
         "ptree's native code is not built. In this checkout, run `make` and use .venv/bin/python, "
         "or run `pip install -e .`. After `pip install .`, import it from another folder."
     ) from error
 
-from ptree._tree import PTree, count_all
-from ptree.column import Column, Sums
-from ptree.columns import ColumnSet
-from ptree.files import load
-from ptree.pairs import PairSums
-from ptree.table import Table, read_table
-from ptree.tasks import watch_progress
+from ptree.pairwise.pair_sums import PairSums
+from ptree.parallel.threads import watch_progress
+from ptree.sparse.column_set import ColumnSet
+from ptree.storage.objects import load
+from ptree.table.column import Column, Sums
+from ptree.table.table import Table, read_table
+from ptree.tree._ptree import PTree, count_all
 
 if TYPE_CHECKING:
     from ptree import mining, raster

@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from ptree._isa cimport ALL_SUMS, N, X, XX, XY, Y, YY
+from ptree.native._dispatch cimport ALL_SUMS, N, X, XX, XY, Y, YY
 
 import numpy as np
 

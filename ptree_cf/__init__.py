@@ -1,23 +1,23 @@
 """Exact neighbourhood recommenders on P-trees."""
 
 from ptree_cf import datasets
-from ptree_cf.baseline import Baseline
-from ptree_cf.baskets import read_baskets
-from ptree_cf.blend import Blend
-from ptree_cf.ease import EASE
-from ptree_cf.evaluation import cross_validate, evaluate
-from ptree_cf.files import load
-from ptree_cf.knn import ItemKNN, UserKNN
-from ptree_cf.local_svd import LocalSVD
-from ptree_cf.popular import Popular
-from ptree_cf.ratings import Ratings
-from ptree_cf.reading import read_ratings
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.evaluation.metrics import cross_validate, evaluate
+from ptree_cf.evaluation.splits import split, split_probe
+from ptree_cf.evaluation.tuning import tune
+from ptree_cf.models.baseline import Baseline
+from ptree_cf.models.blend import Blend
+from ptree_cf.models.ease.model import EASE
+from ptree_cf.models.knn.models import ItemKNN, UserKNN
+from ptree_cf.models.persistence import load
+from ptree_cf.models.popular import Popular
+from ptree_cf.models.slope_one.model import SlopeOne
+from ptree_cf.models.svd.local import LocalSVD
+from ptree_cf.models.svd.model import SVD
+from ptree_cf.reading.baskets import read_baskets
+from ptree_cf.reading.items import read_items
+from ptree_cf.reading.ratings import read_ratings
 from ptree_cf.sharded import ShardedRatings, shard_ratings
-from ptree_cf.slope_one import SlopeOne
-from ptree_cf.splits import split, split_probe
-from ptree_cf.svd import SVD
-from ptree_cf.titles import read_items
-from ptree_cf.tuning import tune
 
 __all__ = [
     "EASE",

@@ -7,7 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ptree.arrays import check_whole
+from ptree._util.arrays import check_whole
+from ptree._util.memory import free_bytes
+
+_USUAL_SHARE, _MOST_SHARE = 0.25, 0.8  # of what is free
 
 T = TypeVar("T")
 
@@ -44,3 +47,13 @@ def check_seed(seed: Any) -> int:
     if check_whole(seed, "seed", 0) >= 2**32:
         raise ValueError(f"seed must be below 2^32, not {seed}")
     return int(seed)
+
+
+def check_memory(memory: float | None) -> int | None:
+    return None if memory is None else int(check_number(memory, "memory"))
+
+
+def budget(memory: int | None, shares: int = 1) -> int:
+    """One of equal `shares` of a model's `memory`, or of the default."""
+    free = free_bytes()
+    return int(_USUAL_SHARE * free if memory is None else min(memory, _MOST_SHARE * free)) // shares

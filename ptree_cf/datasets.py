@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ptree.memory import check_room
+from ptree._util.memory import check_room
 
 __all__ = ["Generated", "long_tail", "netflix_like"]
 

@@ -10,11 +10,11 @@ from implicit.nearest_neighbours import CosineRecommender
 from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks import peers, workloads
-from benchmarks.measure import Settings, require, rmse
-from benchmarks.reference import ndcg
-from benchmarks.report import Row, verdict
-from benchmarks.workloads import Cells
+from benchmarks.harness import peers, workloads
+from benchmarks.harness.measure import Settings, require, rmse
+from benchmarks.harness.reference import ndcg
+from benchmarks.harness.report import Row, verdict
+from benchmarks.harness.workloads import Cells
 
 WORKLOADS = tuple(workloads.REAL)
 # For each workload. ItemKNN's are those of its formulas in dense NumPy, with a margin of 0.0005.

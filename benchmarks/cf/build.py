@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks import workloads
-from benchmarks.measure import Settings, require, require_close, time_peer, timed
-from benchmarks.reference import spread_of_items
-from benchmarks.report import Row, race, verdict
+from benchmarks.harness import workloads
+from benchmarks.harness.measure import Settings, require, require_close, time_peer, timed
+from benchmarks.harness.reference import spread_of_items
+from benchmarks.harness.report import Row, race, verdict
 from ptree_cf.datasets import Generated
 
 WORKLOADS = ("10M", "100M")

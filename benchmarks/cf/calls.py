@@ -14,9 +14,9 @@ from implicit.nearest_neighbours import CosineRecommender
 from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks import peers, workloads
-from benchmarks.measure import Settings, require_close, time_peer
-from benchmarks.report import Row, race
+from benchmarks.harness import peers, workloads
+from benchmarks.harness.measure import Settings, require_close, time_peer
+from benchmarks.harness.report import Row, race
 
 WORKLOADS = ("ml-100k", "start-up")
 CALLS = 1000

@@ -7,9 +7,9 @@ import polars as pl
 from distributed import Client, LocalCluster, get_task_stream
 
 import ptree_cf as cf
-from benchmarks import workloads
-from benchmarks.measure import Settings, require, timed
-from benchmarks.report import Row, duration
+from benchmarks.harness import workloads
+from benchmarks.harness.measure import Settings, require, timed
+from benchmarks.harness.report import Row, duration
 
 WORKLOADS = ("10M", "100M")
 FILES, WORKER_BYTES, N = 20, 3 * 10**9, 100

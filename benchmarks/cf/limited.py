@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import ptree_cf as cf
-from benchmarks import workloads
-from benchmarks.measure import Settings, require
-from benchmarks.report import Row, duration, verdict
+from benchmarks.harness import workloads
+from benchmarks.harness.measure import Settings, require
+from benchmarks.harness.report import Row, duration, verdict
 
 WORKLOADS = ("long-tail",)
 MODELS = ("ItemKNN", "UserKNN", "SlopeOne")

@@ -12,10 +12,10 @@ from implicit.nearest_neighbours import CosineRecommender
 from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks import workloads
-from benchmarks.measure import Settings, require, require_close, time_peer, timed
-from benchmarks.reference import Reference
-from benchmarks.report import Row, race, rates
+from benchmarks.harness import workloads
+from benchmarks.harness.measure import Settings, require, require_close, time_peer, timed
+from benchmarks.harness.reference import Reference
+from benchmarks.harness.report import Row, race, rates
 
 WORKLOADS = ("1M", "10M")
 ALL_TARGET, ONE_TARGET = 3, 1

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks import peak_memory, peers, workloads
-from benchmarks.measure import Settings, require, require_close, time_peer, timed
-from benchmarks.reference import Reference, spread_of_items
-from benchmarks.report import Row, race, verdict
+from benchmarks.harness import peak_memory, peers, workloads
+from benchmarks.harness.measure import Settings, require, require_close, time_peer, timed
+from benchmarks.harness.reference import Reference, spread_of_items
+from benchmarks.harness.report import Row, race, verdict
 
 PLAIN = ("cosine", "pearson", "cooccurrence")
 CENTRED = ("adjusted_cosine", "combined", "baseline")

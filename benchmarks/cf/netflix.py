@@ -12,10 +12,10 @@ import polars as pl
 from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks import peak_memory, peers, workloads
-from benchmarks.measure import Settings, require_close, rmse, time_peer
-from benchmarks.report import Row, duration, race, verdict
-from ptree_cf.cli.models import MODELS
+from benchmarks.harness import peak_memory, peers, workloads
+from benchmarks.harness.measure import Settings, require_close, rmse, time_peer
+from benchmarks.harness.report import Row, duration, race, verdict
+from ptree_cf.cli.model_flags import MODELS
 from ptree_cf.datasets import Generated
 
 WORKLOADS = ("10M", "100M")

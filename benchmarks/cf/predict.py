@@ -12,10 +12,10 @@ import psutil
 from numpy.typing import NDArray
 
 import ptree_cf as cf
-from benchmarks import peers, workloads
-from benchmarks.measure import Settings, require, require_close, rmse, time_peer, timed
-from benchmarks.reference import Reference
-from benchmarks.report import Row, duration, race, rates
+from benchmarks.harness import peers, workloads
+from benchmarks.harness.measure import Settings, require, require_close, rmse, time_peer, timed
+from benchmarks.harness.reference import Reference
+from benchmarks.harness.report import Row, duration, race, rates
 from ptree_cf.datasets import Generated
 
 WORKLOADS = ("1M", "10M")

@@ -8,9 +8,9 @@ import polars as pl
 from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks import workloads
-from benchmarks.measure import Settings, require, time_peer
-from benchmarks.report import Row, race
+from benchmarks.harness import workloads
+from benchmarks.harness.measure import Settings, require, time_peer
+from benchmarks.harness.report import Row, race
 
 WORKLOADS = ("10M",)
 

@@ -12,9 +12,9 @@ import pandas as pd
 from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks import peers, workloads
-from benchmarks.measure import Settings, require_close, time_peer
-from benchmarks.report import Row, race
+from benchmarks.harness import peers, workloads
+from benchmarks.harness.measure import Settings, require_close, time_peer
+from benchmarks.harness.report import Row, race
 from ptree_cf.datasets import Generated, netflix_like
 
 N, FEW_ITEMS = 100, 2000

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import surprise
 
 import ptree_cf as cf
-from benchmarks import workloads
-from benchmarks.measure import Settings, require, rmse, time_peer, timed
-from benchmarks.report import Row, race, verdict
+from benchmarks.harness import workloads
+from benchmarks.harness.measure import Settings, require, rmse, time_peer, timed
+from benchmarks.harness.report import Row, race, verdict
 
 WORKLOADS = ("ml-100k",)
 FEWEST_A_SECOND = 1000

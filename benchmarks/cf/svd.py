@@ -6,9 +6,9 @@ import cornac
 import numpy as np
 
 import ptree_cf as cf
-from benchmarks import workloads
-from benchmarks.measure import Settings, require, rmse, timed
-from benchmarks.report import Row, race
+from benchmarks.harness import workloads
+from benchmarks.harness.measure import Settings, require, rmse, timed
+from benchmarks.harness.report import Row, race
 
 WORKLOADS = ("10M",)
 TARGET, FACTORS = 3, 100

@@ -17,9 +17,9 @@ import rasterio
 from sklearn.neighbors import KNeighborsClassifier
 
 import ptree
-from benchmarks import scenes, workloads
-from benchmarks.measure import Settings, require, time_peer, timed
-from benchmarks.report import Row, duration, race, verdict
+from benchmarks.harness import scenes, workloads
+from benchmarks.harness.measure import Settings, require, time_peer, timed
+from benchmarks.harness.report import Row, duration, race, verdict
 from ptree.mining import ClosedKNNClassifier
 
 WORKLOADS = tuple(scenes.FILES)

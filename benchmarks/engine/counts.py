@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from pyroaring import BitMap
 
 import ptree
-from benchmarks.measure import Settings, require
-from benchmarks.report import Row, race, speed_target, times, verdict
+from benchmarks.harness.measure import Settings, require
+from benchmarks.harness.report import Row, race, speed_target, times, verdict
 
 WORKLOADS = ("bits",)
 ROWS = 10_000_000

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import fim
 
 import ptree
-from benchmarks import workloads
-from benchmarks.measure import Settings, require, time_peer
-from benchmarks.report import Row, race
+from benchmarks.harness import workloads
+from benchmarks.harness.measure import Settings, require, time_peer
+from benchmarks.harness.report import Row, race
 
 SUPPORTS = {"chess": 0.6, "retail": 0.001}
 WORKLOADS = tuple(SUPPORTS)

@@ -13,9 +13,9 @@ import numpy as np
 import polars as pl
 
 import ptree
-from benchmarks import scenes
-from benchmarks.measure import Settings, require, time_peer
-from benchmarks.report import Row, race
+from benchmarks.harness import scenes
+from benchmarks.harness.measure import Settings, require, time_peer
+from benchmarks.harness.report import Row, race
 
 WORKLOADS = tuple(scenes.FILES)
 TARGET, SIDE = 2, 7000

@@ -7,9 +7,9 @@ import polars as pl
 from sklearn.neighbors import KNeighborsClassifier
 
 import ptree
-from benchmarks import scenes, workloads
-from benchmarks.measure import Settings, require, require_close, time_peer, time_short
-from benchmarks.report import Row, race
+from benchmarks.harness import scenes, workloads
+from benchmarks.harness.measure import Settings, require, require_close, time_peer, time_short
+from benchmarks.harness.report import Row, race
 from ptree.mining import ClosedKNNClassifier
 
 SIZES = {"1,000-rows": 1_000, "5M-rows": 5_000_000}

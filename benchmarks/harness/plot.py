@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.report import Row
+from benchmarks.harness.report import Row
 
 
 def draw(rows: Mapping[str, Sequence[Row]], path: Path) -> None:

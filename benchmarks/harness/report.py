@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import ptree
-from benchmarks.measure import Settings
+from benchmarks.harness.measure import Settings
 
 LIBRARIES = (
     "ptree-cf",

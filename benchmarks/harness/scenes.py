@@ -6,7 +6,7 @@ import numpy as np
 import rasterio
 from numpy.typing import NDArray
 
-from benchmarks import workloads
+from benchmarks.harness import workloads
 
 FILES = {
     "landsat5-tm": ("*_B?.TIF", "labels.tif"),

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptree_cf import datasets
-from ptree_cf.reading import read_table
+from ptree_cf.reading.ratings import read_table
 
 Cells = tuple[NDArray, NDArray, NDArray]
 
-FOLDER = Path(__file__).parent.parent / "build" / "benchmarks"
+FOLDER = Path(__file__).parents[2] / "build" / "benchmarks"
 
 GENERATORS = {
     "1M": partial(datasets.netflix_like, users=4_802),

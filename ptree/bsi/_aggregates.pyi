@@ -3,8 +3,8 @@ from typing import Any
 
 import numpy as np
 
-from ptree._tree import PTree
-from ptree.arrays import Array
+from ptree._util.arrays import Array
+from ptree.tree._ptree import PTree
 
 GROUP: np.dtype[Any]
 

@@ -3,13 +3,13 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from ptree._atomics cimport ACQUIRE, RELAXED, RELEASE, fetch_add, load, wait_again
-from ptree._blocks cimport Reader
-from ptree._isa cimport NODE_ROWS, Block, Leaves, kernels
+from ptree.parallel._atomics cimport ACQUIRE, RELAXED, RELEASE, fetch_add, load, wait_again
+from ptree.bsi._node_reader cimport Reader
+from ptree.native._dispatch cimport NODE_ROWS, Block, Leaves, kernels
 
 import numpy as np
 
-from ptree.arrays import aligned_empty
+from ptree._util.arrays import aligned_empty
 
 cdef Leaves EVERYTHING = Leaves(~(<uint64_t>0), 0, NULL)
 

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from ptree._isa cimport Block, Leaves
-from ptree._nodes cimport Tree
+from ptree.native._dispatch cimport Block, Leaves
+from ptree.tree._containers cimport Tree
 
 
 # Some trees, read together a key at a time.

@@ -4,11 +4,11 @@ cimport cython
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
-from ptree._isa cimport LEAF_WORDS, NODE_WORDS, kernels, lowest_bit, prefetch
-from ptree._nodes cimport FULL, Part, expand, part_at
-from ptree._tree cimport PTree
+from ptree.native._dispatch cimport LEAF_WORDS, NODE_WORDS, kernels, lowest_bit, prefetch
+from ptree.tree._containers cimport FULL, Part, expand, part_at
+from ptree.tree._ptree cimport PTree
 
-from ptree.arrays import aligned_empty
+from ptree._util.arrays import aligned_empty
 
 
 @cython.final

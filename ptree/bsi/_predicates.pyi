@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ptree._tree import PTree
-from ptree.arrays import Array
+from ptree._util.arrays import Array
+from ptree.tree._ptree import PTree
 
 def evaluate(
     trees: Sequence[PTree],

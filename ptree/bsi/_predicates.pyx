@@ -5,9 +5,9 @@ A slice is read only under the leaves in which some row is still undecided.
 
 from libc.stdint cimport int64_t, uint64_t
 
-from ptree._blocks cimport Reader
-from ptree._isa cimport STEP_SLICES, Block, Leaves, Ties, kernels
-from ptree._nodes cimport Writer
+from ptree.bsi._node_reader cimport Reader
+from ptree.native._dispatch cimport STEP_SLICES, Block, Leaves, Ties, kernels
+from ptree.tree._containers cimport Writer
 
 import numpy as np
 

@@ -3,9 +3,9 @@
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from ptree._blocks cimport Reader
-from ptree._isa cimport NODE_ROWS, SLACK, Leaves, kernels
-from ptree._nodes cimport Writer
+from ptree.bsi._node_reader cimport Reader
+from ptree.native._dispatch cimport NODE_ROWS, SLACK, Leaves, kernels
+from ptree.tree._containers cimport Writer
 
 import numpy as np
 

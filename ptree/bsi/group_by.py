@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ptree import _aggregates, slices
-from ptree._tree import PTree
-from ptree.arrays import Array, starts_of
-from ptree.slices import Slices
-from ptree.tasks import run_all
+from ptree._util.arrays import Array, starts_of
+from ptree.bsi import _aggregates
+from ptree.bsi import operations as slices
+from ptree.bsi.operations import Slices
+from ptree.parallel.threads import run_all
+from ptree.tree._ptree import PTree
 
 _MOST_PASSES = 1024  # of a slice, that take as long as decoding
 _ROWS_A_GROUP = 20_000  # below which a selection in each group is slower than one sort

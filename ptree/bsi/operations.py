@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ptree import _aggregates, _predicates, _slicing
-from ptree._tree import ROWS_A_NODE, PTree, built, deferred, joined, terms_of
-from ptree.arrays import Array
-from ptree.tasks import chunks, run_all, thread_count
+from ptree._util.arrays import Array
+from ptree.bsi import _aggregates, _predicates
+from ptree.bsi import _transpose as _slicing
+from ptree.parallel.threads import chunks, run_all, thread_count
+from ptree.tree._ptree import ROWS_A_NODE, PTree, built, deferred, joined, terms_of
 
 Slices = Sequence[PTree]
 Result = TypeVar("Result")

@@ -4,8 +4,8 @@ import click
 
 from ptree import terminal
 from ptree.cli.classify import classify
+from ptree.cli.query import build, info, query
 from ptree.cli.rules import rules
-from ptree.cli.tables import build, info, query
 
 
 @click.group(

@@ -7,9 +7,11 @@ import click
 import numpy as np
 
 import ptree
-from ptree import cluster, storage, terminal
-from ptree.arrays import Array
-from ptree.cli import sources
+from ptree import terminal
+from ptree._util.arrays import Array
+from ptree.cli import inputs as sources
+from ptree.parallel import dask
+from ptree.storage import container
 
 _CELLS = {"recall": "{:.1%}"}
 
@@ -44,18 +46,19 @@ def classify(paths: tuple[str, ...], labels: str, out: Path, form: str, **flags:
 
     The accuracy is measured on square blocks of pixels that were held out of training in turn.
     """
-    from ptree.raster import maps, sampling
+    from ptree.raster import classification as maps
+    from ptree.raster import training_pixels as sampling
 
     picture, matrix = out.with_suffix(".png"), out.with_name(f"{out.stem}-confusion.csv")
     sources.check_geotiff(out)
-    if any(map(storage.is_stored, paths)):
+    if any(map(container.is_stored, paths)):
         raise click.UsageError("classify reads raster files a window at a time: give it the bands")
     for output in out, picture, matrix:
         terminal.check_output(output, [*paths, labels])
     if any(Path(path).samefile(labels) for path in paths):
         raise click.UsageError(f"{labels} is among the bands, which would give the classes away")
     classifier = ptree.mining.ClosedKNNClassifier(flags["k"], flags["metric"], flags["threads"])
-    with cluster.connected(flags["scheduler"]) as client, terminal.working("Closed k-NN"):
+    with dask.connected(flags["scheduler"]) as client, terminal.working("Closed k-NN"):
         pixels = ptree.raster.labeled_pixels(
             paths, labels, most=flags["sample"], unlabeled=flags["unlabeled"], seed=flags["seed"]
         )
@@ -68,7 +71,7 @@ def classify(paths: tuple[str, ...], labels: str, out: Path, form: str, **flags:
     classes = classifier.classes_
     maps.preview(out, classes, picture)
     confusion = _confusion(classes, pixels.classes, predicted)
-    with storage.replacing(matrix) as temporary:
+    with container.replacing(matrix) as temporary:
         confusion.write_csv(temporary)
     click.echo(
         f"Accuracy {np.mean(predicted == pixels.classes):.1%} on {len(predicted):,} labelled "

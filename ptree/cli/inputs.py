@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 import ptree
-from ptree import storage, terminal
+from ptree import terminal
+from ptree.storage import container
 
 _RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".img", ".vrt", ".png")
 
@@ -40,7 +41,7 @@ def read(paths: Sequence[str], **text: Any) -> ptree.Table:
             return ptree.raster.read(*paths)
         if len(paths) > 1:
             raise click.UsageError("several files must be the bands of one scene")
-        if not storage.is_stored(paths[0]):
+        if not container.is_stored(paths[0]):
             return ptree.read_table(paths[0], **text)
         stored = ptree.load(paths[0])
     if isinstance(stored, ptree.PTree):

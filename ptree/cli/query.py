@@ -8,9 +8,9 @@ import click
 
 import ptree
 from ptree import terminal
-from ptree.arrays import as_series
-from ptree.cli import sources
-from ptree.codings import Categories
+from ptree._util.arrays import as_series
+from ptree.cli import inputs as sources
+from ptree.encoding.encodings import Categories
 
 _AGGREGATES = ("sum", "mean", "var", "min", "max", "median")
 _CELLS = {"compression": "{:.1f}x", "bytes": "{:,}", "missing": "{:,}"}

@@ -6,10 +6,10 @@ import click
 
 import ptree
 from ptree import terminal
-from ptree.cli import sources
-from ptree.mining.item_files import read_file
-from ptree.mining.items import implied
+from ptree.cli import inputs as sources
 from ptree.mining.itemsets import MAX_RESULTS
+from ptree.mining.transaction_files import read_file
+from ptree.mining.transactions import implied
 
 _SHOWN = 20
 _CELLS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ptree.arrays import Array, as_vector, is_missing
-from ptree.codings import DATES, DURATIONS, Categories, as_time
+from ptree._util.arrays import Array, as_vector, is_missing
+from ptree.encoding.encodings import DATES, DURATIONS, Categories, as_time
 
 MISSING = -1
 

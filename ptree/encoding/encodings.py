@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from ptree.arrays import Array, checked_array, pack_texts, unpack_texts
-from ptree.grid import Grid, OffGridError, encode
+from ptree._util.arrays import Array, checked_array, pack_texts, unpack_texts
+from ptree.encoding.fixed_point import Grid, OffGridError, encode
 
 Position = Fraction | float
 DATES, DURATIONS = datetime.date | np.datetime64, datetime.timedelta | np.timedelta64

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ptree.arrays import Array, as_vector, check_whole, is_missing
-from ptree.tasks import chunks, run_all
+from ptree._util.arrays import Array, as_vector, check_whole, is_missing
+from ptree.parallel.threads import chunks, run_all
 
 MAX_DECIMALS = 15
 _EXACT_IN_FLOAT = 2**53

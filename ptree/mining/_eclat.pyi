@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ptree.arrays import Array
+from ptree._util.arrays import Array
 
 def encode_baskets(baskets: Iterable[Any]) -> tuple[list[Any], Array, Array]: ...
 def count_baskets(codes: Array, starts: Array, items: int) -> Array: ...

@@ -11,12 +11,12 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
-from ptree._atomics cimport RELAXED, fetch_add
-from ptree._isa cimport LEAF_ROWS, LEAF_WORDS, kernels, prefetch
+from ptree.parallel._atomics cimport RELAXED, fetch_add
+from ptree.native._dispatch cimport LEAF_ROWS, LEAF_WORDS, kernels, prefetch
 
 import numpy as np
 
-from ptree.arrays import aligned_empty, starts_of
+from ptree._util.arrays import aligned_empty, starts_of
 
 cdef enum:
     MOST_ITEMS = 40  # in an itemset: its subsets are then past any cap

@@ -12,11 +12,11 @@ from libc.math cimport INFINITY, ldexp, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport qsort
 
-from ptree._isa cimport EUCLIDEAN, GROUP_ROWS, HOBBIT, CHEBYSHEV, MANHATTAN, kernels, lowest_bit
+from ptree.native._dispatch cimport EUCLIDEAN, GROUP_ROWS, HOBBIT, CHEBYSHEV, MANHATTAN, kernels, lowest_bit
 
 import numpy as np
 
-from ptree.arrays import aligned_zeros
+from ptree._util.arrays import aligned_zeros
 
 METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV, "hobbit": HOBBIT}
 

@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree._tree import PTree
-from ptree.arrays import Array, check_whole
-from ptree.codings import Numbers, code_numbers
-from ptree.extras import needing
-from ptree.grid import as_printed
-from ptree.mining._neighbors import METRICS, Index
-from ptree.table import Table
-from ptree.tasks import Progress, chunks, run, thread_count
+from ptree._util.arrays import Array, check_whole
+from ptree._util.optional import needing
+from ptree.encoding.encodings import Numbers, code_numbers
+from ptree.encoding.fixed_point import as_printed
+from ptree.mining._knn_index import METRICS, Index
+from ptree.parallel.threads import Progress, chunks, run, thread_count
+from ptree.table.table import Table
+from ptree.tree._ptree import PTree
 
 with needing("mining"):
     from sklearn.base import BaseEstimator, ClassifierMixin

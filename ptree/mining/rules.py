@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree.arrays import Array, check_whole
-from ptree.mining.items import Form, Intervals
+from ptree._util.arrays import Array, check_whole
 from ptree.mining.itemsets import MAX_RESULTS, Itemsets, check_share, mine
+from ptree.mining.transactions import Form, Intervals
 
 if TYPE_CHECKING:
     import polars as pl

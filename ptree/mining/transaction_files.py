@@ -3,23 +3,29 @@
 from itertools import islice
 from typing import Any
 
-from ptree import storage
-from ptree.files import load
-from ptree.mining.items import Form, basket_and_item
-from ptree.text.baskets import Basket, has_item_headings, pair_names, parse_baskets, split_baskets
-from ptree.text.rows import refuse, split_rows, typed_ids
-from ptree.text.source import Text, is_parquet, reading
-from ptree.text.tables import parse_fields, read_frame
+from ptree.mining.transactions import Form, basket_and_item
+from ptree.readers.baskets import (
+    Basket,
+    has_item_headings,
+    pair_names,
+    parse_baskets,
+    split_baskets,
+)
+from ptree.readers.delimited import refuse, split_rows, typed_ids
+from ptree.readers.source import Text, is_parquet, reading
+from ptree.readers.tables import parse_fields, read_frame
+from ptree.storage import container
+from ptree.storage.objects import load
 
 _MOST_TITLES, _SAMPLE_LINES = 8, 200
 
 
-def read_file(path: storage.PathLike, form: Form, **options: Any) -> tuple[Any, Form]:
+def read_file(path: container.PathLike, form: Form, **options: Any) -> tuple[Any, Form]:
     """A table, and its form. Text has a basket a line, unless a header names a basket and item.
 
     The options are those of `read_table`.
     """
-    if storage.is_stored(path):
+    if container.is_stored(path):
         return load(path), form
     if form == "columns" or is_parquet(path):
         return read_frame(path, **options), form

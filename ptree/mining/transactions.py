@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ptree._tree import PTree
-from ptree.arrays import Array, check_whole, is_missing, starts_of
-from ptree.codings import Categories, Floats
-from ptree.column import Column
+from ptree._util.arrays import Array, check_whole, is_missing, starts_of
+from ptree.encoding.encodings import Categories, Floats
 from ptree.mining._eclat import encode_baskets
-from ptree.table import Table
-from ptree.text.baskets import pair_names
+from ptree.readers.baskets import pair_names
+from ptree.table.column import Column
+from ptree.table.table import Table
+from ptree.tree._ptree import PTree
 
 if TYPE_CHECKING:
     import polars as pl
@@ -57,7 +57,7 @@ def read_items(
         raise ValueError(f"form must be 'auto', 'baskets', 'pairs' or 'columns', not {form!r}")
     form = implied(form, intervals)
     if isinstance(source, str | os.PathLike):
-        from ptree.mining.item_files import read_file
+        from ptree.mining.transaction_files import read_file
 
         source, form = read_file(source, form)
     if isinstance(source, Mapping) and (

@@ -9,7 +9,7 @@ cdef extern from *:
     int lowest_bit "__builtin_ctzll"(uint64_t) nogil
     void prefetch "PREFETCH"(const void*) nogil
 
-cdef extern from "ptree/kernels/kernels.h" nogil:
+cdef extern from "ptree/native/kernels/kernels.h" nogil:
     enum:
         LEAF_ROWS, LEAF_WORDS, FANOUT, NODE_ROWS, NODE_WORDS, SLACK
         BIT_TILE_COLUMNS, WORD_BYTES, BIT_TILE_CODES, ADDER_ROWS, ADDER_LEVELS

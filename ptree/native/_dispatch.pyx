@@ -2,7 +2,7 @@
 
 import os
 
-cdef extern from "ptree/kernels/kernels.h" nogil:
+cdef extern from "ptree/native/kernels/kernels.h" nogil:
     enum: SET_COUNT
     const char* SET_NAMES[]
     bint cpu_runs(int)

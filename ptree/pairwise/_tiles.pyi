@@ -1,7 +1,7 @@
-from ptree._forest import Forest, Values
-from ptree.arrays import Array
+from ptree._util.arrays import Array
 from ptree.reducer import Reducer
-from ptree.row_lists import RowLists
+from ptree.sparse._storage import Forest, Values
+from ptree.sparse.row_index import RowLists
 
 BIT_COLUMNS: int
 BIT_CODES: int

@@ -9,8 +9,8 @@ cimport cython
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from ptree._forest cimport BATCH_ROOM, Forest, Scan, Values, scan_by_key
-from ptree._isa cimport (
+from ptree.sparse._storage cimport BATCH_ROOM, Forest, Scan, Values, scan_by_key
+from ptree.native._dispatch cimport (
     ABSENT_CELL, ADDER_LEVELS, ADDER_ROWS, ALL_SUMS, BIT_TILE_CODES, BIT_TILE_COLUMNS,
     CELL_TILE_COLUMNS, LABEL_STEP, N, NODE_ROWS, ONLY_COUNT, SLACK, WORD_BYTES, X, XX, XY, Y, YY,
     AdderStep, Batch, BitSums, BitTile, CellSums, CellTile, ListTile, Totals, kernels, prefetch,
@@ -19,7 +19,7 @@ from ptree.reducer cimport Pairs, Reducer, int128, to_double
 
 import numpy as np
 
-from ptree.arrays import aligned_empty, aligned_zeros
+from ptree._util.arrays import aligned_empty, aligned_zeros
 
 BIT_COLUMNS, BIT_CODES, CELL_COLUMNS = BIT_TILE_COLUMNS, BIT_TILE_CODES, CELL_TILE_COLUMNS
 COUNT_ONLY = ONLY_COUNT

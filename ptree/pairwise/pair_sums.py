@@ -12,16 +12,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree import _tiles
-from ptree._forest import Values
-from ptree.arrays import Array, as_vector, check_whole
-from ptree.column import Column, Sums
-from ptree.columns import ColumnSet
-from ptree.memory import check_room
-from ptree.plan import Method, Planner, Strip
+from ptree._util.arrays import Array, as_vector, check_whole
+from ptree._util.memory import check_room
+from ptree.pairwise import _tiles
+from ptree.pairwise.planner import Method, Planner, Strip
+from ptree.pairwise.scheduler import Walker
+from ptree.parallel.threads import Progress, run_all
 from ptree.reducer import SUMS, Reducer, SumTable
-from ptree.tasks import Progress, run_all
-from ptree.walk import Walker
+from ptree.sparse._storage import Values
+from ptree.sparse.column_set import ColumnSet
+from ptree.table.column import Column, Sums
 
 _MAX_VALUE = 2**46
 _CELL_BYTES = 6 * (16 + 16)  # of a table, while it is made

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ptree._tiles import BIT_CODES, BIT_COLUMNS, CELL_COLUMNS, COUNT_ONLY, LIST_LABELS
-from ptree.arrays import Array
+from ptree._util.arrays import Array
+from ptree.pairwise._tiles import BIT_CODES, BIT_COLUMNS, CELL_COLUMNS, COUNT_ONLY, LIST_LABELS
 
 Method = Literal["adders", "multiply", "scatter", "wide"]
 

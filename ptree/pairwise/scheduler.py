@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ptree._tiles import DenseTile, Tile
-from ptree.arrays import Array, aligned_zeros
+from ptree._util.arrays import Array, aligned_zeros
+from ptree.pairwise._tiles import DenseTile, Tile
+from ptree.parallel.threads import Progress, balanced, chunks, run, thread_count
 from ptree.reducer import Reducer
-from ptree.tasks import Progress, balanced, chunks, run, thread_count
 
 _WINDOW_BYTES = 9 << 20  # of a tile, that a last-level cache can be trusted to hold
 _BAND_BYTES = 64 << 20  # of unfinished sums

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree import cluster
-from ptree.arrays import Array, starts_of
-from ptree.columns import ColumnSet, Ranked, fixed_point
-from ptree.grid import Grid, coarsest
-from ptree.pairs import PairSums
+from ptree._util.arrays import Array, starts_of
+from ptree.encoding.fixed_point import Grid, coarsest
+from ptree.pairwise.pair_sums import PairSums
+from ptree.parallel import dask
 from ptree.reducer import Reducer, SumTable
+from ptree.sparse.column_set import ColumnSet, Ranked, fixed_point
 
 
 class Shard(NamedTuple):
@@ -73,7 +73,7 @@ class ShardedColumns(Ranked):
 
     def _each(self, sums: Any, weights: Array | None, parts: Sequence[Any]) -> Iterator[Array]:
         tasks = [(shard.load, part) for shard, part in zip(self.shards, parts, strict=True)]
-        found = cluster.distribute(self.client, partial(_sum, sums), weights, tasks)
+        found = dask.distribute(self.client, partial(_sum, sums), weights, tasks)
         for shard, totals in zip(self.shards, found, strict=True):
             yield totals * self.finer(shard) if weights is None else totals
 

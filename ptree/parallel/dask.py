@@ -13,9 +13,9 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from ptree.extras import needing
-from ptree.memory import free_bytes
-from ptree.tasks import Progress, awaited, quietly
+from ptree._util.memory import free_bytes
+from ptree._util.optional import needing
+from ptree.parallel.threads import Progress, awaited, quietly
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ptree.arrays import Array, check_whole, starts_of
+from ptree._util.arrays import Array, check_whole, starts_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -1,7 +1,7 @@
 """Satellite scenes as P-trees. Files are read and written by rasterio, the `raster` extra."""
 
-from ptree.raster.maps import classify
-from ptree.raster.sampling import labeled_pixels
-from ptree.raster.scene import Raster, read
+from ptree.raster.classification import classify
+from ptree.raster.raster import Raster, read
+from ptree.raster.training_pixels import labeled_pixels
 
 __all__ = ["Raster", "classify", "labeled_pixels", "read"]

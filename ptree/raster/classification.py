@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ptree.arrays import Array, check_whole
-from ptree.cluster import distribute
-from ptree.raster.bands import WINDOW_PIXELS, Bands, creating, gdal, listed, nodata_for
-from ptree.storage import PathLike, replacing
+from ptree._util.arrays import Array, check_whole
+from ptree.parallel.dask import distribute
+from ptree.raster.geotiff import WINDOW_PIXELS, Bands, creating, gdal, listed, nodata_for
+from ptree.storage.container import PathLike, replacing
 
 _PREVIEW_SIDE = 1024
 # Paul Tol's muted scheme, which readers with colour blindness can tell apart.

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array
-from ptree.extras import needing
-from ptree.storage import PathLike, replacing
-from ptree.tasks import chunks
+from ptree._util.arrays import Array
+from ptree._util.optional import needing
+from ptree.parallel.threads import chunks
+from ptree.storage.container import PathLike, replacing
 
 WINDOW_PIXELS = 1 << 20
 _CACHE_BYTES = 128 << 20  # GDAL's own default is a twentieth of the machine's memory

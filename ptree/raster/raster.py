@@ -9,14 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ptree._tree import PTree
-from ptree.arrays import Array, check_size, check_whole, starts_of
-from ptree.column import Column
-from ptree.memory import check_room
+from ptree._util.arrays import Array, check_size, check_whole, starts_of
+from ptree._util.memory import check_room
 from ptree.raster import _peano
-from ptree.raster.bands import Bands, creating, nodata_for, placement
-from ptree.storage import PathLike
-from ptree.table import Table
+from ptree.raster.geotiff import Bands, creating, nodata_for, placement
+from ptree.storage.container import PathLike
+from ptree.table.column import Column
+from ptree.table.table import Table
+from ptree.tree._ptree import PTree
 
 
 class Raster(Table):
@@ -126,7 +126,7 @@ class Raster(Table):
 
     def save(self, path: PathLike) -> None:
         """Write one file of trees, which `ptree.load` maps into memory."""
-        from ptree.files import save_table
+        from ptree.storage.objects import save_table
 
         crs = None if self.crs is None else self.crs.to_wkt()
         transform = None if self.transform is None else list(self.transform)[:6]

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import MAX_ROWS, Array, check_whole
-from ptree.raster.bands import Band, Bands, data_bands, describe, gdal, is_on_grid
-from ptree.storage import PathLike
-from ptree.tasks import Progress, quietly
+from ptree._util.arrays import MAX_ROWS, Array, check_whole
+from ptree.parallel.threads import Progress, quietly
+from ptree.raster.geotiff import Band, Bands, data_bands, describe, gdal, is_on_grid
+from ptree.storage.container import PathLike
 
 
 class Pixels(NamedTuple):

@@ -1,4 +1,4 @@
-from ptree.arrays import Array
+from ptree._util.arrays import Array
 
 def parse_plain(
     text: str, separator: bytes, kinds: bytes, has_headings: bool = False

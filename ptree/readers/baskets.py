@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptree.text.rows import MARKS, split_rows, typed_ids
+from ptree.readers.delimited import MARKS, split_rows, typed_ids
 
 if TYPE_CHECKING:
     import polars as pl

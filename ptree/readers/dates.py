@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from ptree.tasks import abandonable
+from ptree.parallel.threads import abandonable
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ptree.text.rows import refuse
+from ptree.readers.delimited import refuse
 
 if TYPE_CHECKING:
     import polars as pl

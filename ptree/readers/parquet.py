@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from ptree.text.rows import typed_ids
-from ptree.text.source import Source, blaming, open_bytes, partitions_of
+from ptree.readers.delimited import typed_ids
+from ptree.readers.source import Source, blaming, open_bytes, partitions_of
 
 if TYPE_CHECKING:
     import polars as pl

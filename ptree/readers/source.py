@@ -14,8 +14,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ptree.storage import PathLike
-from ptree.text._plain import count_lines
+from ptree.readers._fast_parse import count_lines
+from ptree.storage.container import PathLike
 
 Source = PathLike | zipfile.Path
 

@@ -9,11 +9,21 @@ from itertools import islice
 from statistics import mode
 from typing import TYPE_CHECKING
 
-from ptree.text.dates import DATE, parse_dates
-from ptree.text.numbers import NUMBER, parse_numbers, refuse_thousands
-from ptree.text.parquet import read_parquet
-from ptree.text.rows import MARKS, TOTAL, Dialect, Row, filled, parse, refuse, split_rows, typed_ids
-from ptree.text.source import Source, Text, blaming, is_parquet, reading
+from ptree.readers.dates import DATE, parse_dates
+from ptree.readers.delimited import (
+    MARKS,
+    TOTAL,
+    Dialect,
+    Row,
+    filled,
+    parse,
+    refuse,
+    split_rows,
+    typed_ids,
+)
+from ptree.readers.numbers import NUMBER, parse_numbers, refuse_thousands
+from ptree.readers.parquet import read_parquet
+from ptree.readers.source import Source, Text, blaming, is_parquet, reading
 
 if TYPE_CHECKING:
     import polars as pl

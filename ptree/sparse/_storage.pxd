@@ -1,7 +1,7 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
-from ptree._isa cimport Batch
-from ptree._nodes cimport Tree
+from ptree.native._dispatch cimport Batch
+from ptree.tree._containers cimport Tree
 
 cdef enum:
     BATCH_ROWS = 1 << 14  # a scan reads whole nodes until it has this many rows

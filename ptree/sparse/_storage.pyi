@@ -1,5 +1,5 @@
-from ptree._tree import PTree
-from ptree.arrays import Array
+from ptree._util.arrays import Array
+from ptree.tree._ptree import PTree
 
 LIST_SLACK: int
 SLICE_SLACK: int

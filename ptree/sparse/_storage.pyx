@@ -8,9 +8,9 @@ cimport cython
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
 
-from ptree._isa cimport FANOUT, NODE_ROWS, SLACK, kernels, prefetch
-from ptree._nodes cimport Node, Part, Writer, finish, is_sound, list_rows, part_at
-from ptree._tree cimport wrap
+from ptree.native._dispatch cimport FANOUT, NODE_ROWS, SLACK, kernels, prefetch
+from ptree.tree._containers cimport Node, Part, Writer, finish, is_sound, list_rows, part_at
+from ptree.tree._ptree cimport wrap
 
 import numpy as np
 

@@ -10,14 +10,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree import _passes, storage
-from ptree._forest import LIST_SLACK, SLICE_SLACK, Forest, Values, write_trees
-from ptree._tree import PTree, count_all
-from ptree.arrays import Array, aligned_empty, as_vector, check_size, starts_of
-from ptree.column import Column
-from ptree.grid import Grid, as_numbers, coarsest, encode
-from ptree.row_lists import RowLists
-from ptree.tasks import CHUNK, balanced, chunks, run_all
+from ptree._util.arrays import Array, aligned_empty, as_vector, check_size, starts_of
+from ptree.encoding.fixed_point import Grid, as_numbers, coarsest, encode
+from ptree.parallel.threads import CHUNK, balanced, chunks, run_all
+from ptree.sparse import _scans as _passes
+from ptree.sparse._storage import LIST_SLACK, SLICE_SLACK, Forest, Values, write_trees
+from ptree.sparse.row_index import RowLists
+from ptree.storage import container
+from ptree.table.column import Column
+from ptree.tree._ptree import PTree, count_all
 
 MAX_UNITS = 2**40  # so that a value less its offsets fits beside a 16-bit column index
 _TASK_ENTRIES = 1 << 20
@@ -153,9 +154,9 @@ class ColumnSet(Ranked):
         blank._store(starts_of(counts[columns]), rows, codes, int(is_used.sum()), grid)
         return blank, np.flatnonzero(is_used), columns
 
-    def save(self, path: storage.PathLike) -> None:
+    def save(self, path: container.PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""
-        storage.write(path, "columns", *self.to_stored())
+        container.write(path, "columns", *self.to_stored())
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """The facts and arrays from which `from_stored` makes these columns again."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptree import _passes
-from ptree.arrays import Array
-from ptree.tasks import chunks, run_all
+from ptree._util.arrays import Array
+from ptree.parallel.threads import chunks, run_all
+from ptree.sparse import _scans as _passes
 
 _TASK_ENTRIES, _MOST_TASKS = 1 << 20, 16
 

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from ptree.arrays import CACHE_LINE, Array
-from ptree.tasks import abandonable, chunks
+from ptree._util.arrays import CACHE_LINE, Array
+from ptree.parallel.threads import abandonable, chunks
 
 MAGIC = b"\x89PTREE\r\n"
 VERSION = 1

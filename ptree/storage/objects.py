@@ -5,38 +5,42 @@ from typing import Any
 
 import numpy as np
 
-from ptree import codings, slices, storage
-from ptree._forest import LIST_SLACK, Forest
-from ptree._tree import PTree, count_all
-from ptree.arrays import CACHE_LINE, Array, check_size, starts_of
-from ptree.column import Column
-from ptree.columns import ColumnSet
-from ptree.table import Table
+from ptree._util.arrays import CACHE_LINE, Array, check_size, starts_of
+from ptree.bsi import operations as slices
+from ptree.encoding import encodings as codings
+from ptree.sparse._storage import LIST_SLACK, Forest
+from ptree.sparse.column_set import ColumnSet
+from ptree.storage import container
+from ptree.table.column import Column
+from ptree.table.table import Table
+from ptree.tree._ptree import PTree, count_all
 
 Stored = tuple[dict[str, Any], dict[str, Array]]
 
 
-def load(path: storage.PathLike) -> Any:
+def load(path: container.PathLike) -> Any:
     """Open what the `save` of a tree, a column, a table or a scene wrote, and use it in place."""
-    builders: dict[str, storage.Builder] = {
+    builders: dict[str, container.Builder] = {
         "tree": _load_tree,
         "column": _load_column,
         "columns": ColumnSet.from_stored,
         "table": _load_table,
         "raster": _load_raster,
     }
-    return storage.load(path, builders)
+    return container.load(path, builders)
 
 
-def save_tree(tree: PTree, path: storage.PathLike) -> None:
-    storage.write(path, "tree", {"size": len(tree)}, _pack([tree]))
+def save_tree(tree: PTree, path: container.PathLike) -> None:
+    container.write(path, "tree", {"size": len(tree)}, _pack([tree]))
 
 
-def save_column(column: Column, path: storage.PathLike) -> None:
-    storage.write(path, "column", *_stored_column(column))
+def save_column(column: Column, path: container.PathLike) -> None:
+    container.write(path, "column", *_stored_column(column))
 
 
-def save_table(table: Table, path: storage.PathLike, layout: dict[str, Any] | None = None) -> None:
+def save_table(
+    table: Table, path: container.PathLike, layout: dict[str, Any] | None = None
+) -> None:
     """With the `layout` of a scene, as a raster."""
     facts: dict[str, Any] = {"names": table.columns, "columns": [], **(layout or {})}
     arrays: dict[str, Array] = {}
@@ -44,7 +48,7 @@ def save_table(table: Table, path: storage.PathLike, layout: dict[str, Any] | No
         own_facts, own_arrays = _stored_column(table[name])
         facts["columns"].append(own_facts)
         arrays |= {f"{at}.{key}": array for key, array in own_arrays.items()}
-    storage.write(path, "table" if layout is None else "raster", facts, arrays)
+    container.write(path, "table" if layout is None else "raster", facts, arrays)
 
 
 def _stored_column(column: Column) -> Stored:

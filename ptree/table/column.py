@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree import comparing, group_passes, slices
-from ptree._tree import PTree, built
-from ptree.arrays import Array, as_series, check_size, check_whole
-from ptree.codings import Categories, Coding, Floats, Numbers, code_numbers, codes_of
-from ptree.grid import Grid, as_numbers, encode
-from ptree.labels import MISSING, code_labels
-from ptree.memory import check_room
-from ptree.storage import PathLike
-from ptree.tasks import abandonable
+from ptree._util.arrays import Array, as_series, check_size, check_whole
+from ptree._util.memory import check_room
+from ptree.bsi import group_by as group_passes
+from ptree.bsi import operations as slices
+from ptree.encoding.categorical import MISSING, code_labels
+from ptree.encoding.encodings import Categories, Coding, Floats, Numbers, code_numbers, codes_of
+from ptree.encoding.fixed_point import Grid, as_numbers, encode
+from ptree.parallel.threads import abandonable
+from ptree.storage.container import PathLike
+from ptree.table import compare as comparing
+from ptree.tree._ptree import PTree, built
 
 if TYPE_CHECKING:
     import polars as pl
@@ -121,7 +123,7 @@ class Column:
 
     def save(self, path: PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""
-        from ptree.files import save_column
+        from ptree.storage.objects import save_column
 
         save_column(self, path)
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptree import slices
-from ptree._tree import PTree
-from ptree.arrays import Array
-from ptree.codings import Categories, Coding, Numbers
-from ptree.slices import Slices
+from ptree._util.arrays import Array
+from ptree.bsi import operations as slices
+from ptree.bsi.operations import Slices
+from ptree.encoding.encodings import Categories, Coding, Numbers
+from ptree.tree._ptree import PTree
 
 if TYPE_CHECKING:
-    from ptree.column import Column
+    from ptree.table.column import Column
 
 
 def above(x: Column, y: Column, or_equal: bool) -> PTree:

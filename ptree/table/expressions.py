@@ -8,11 +8,11 @@ import re
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from ptree._tree import PTree
-from ptree.column import Column
+from ptree.table.column import Column
+from ptree.tree._ptree import PTree
 
 if TYPE_CHECKING:
-    from ptree.table import Table
+    from ptree.table.table import Table
 
 # Each comparison, and its opposite among the rows that have values.
 _COMPARISONS: dict[type, tuple[Any, Any]] = {

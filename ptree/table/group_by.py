@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree import slices
-from ptree._tree import PTree
-from ptree.arrays import Array, as_series, check_whole
-from ptree.codings import Categories, Floats
-from ptree.column import Column, as_share
-from ptree.group_passes import codes_at, groups, numbered
+from ptree._util.arrays import Array, as_series, check_whole
+from ptree.bsi import operations as slices
+from ptree.bsi.group_by import codes_at, groups, numbered
+from ptree.encoding.encodings import Categories, Floats
+from ptree.table.column import Column, as_share
+from ptree.tree._ptree import PTree
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from ptree.table import Table
+    from ptree.table.table import Table
 
 Name = str | int
 _MOST_SLICES = 64

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree._tree import PTree
-from ptree.column import Column
-from ptree.grouping import GroupBy
-from ptree.storage import PathLike
+from ptree.storage.container import PathLike
+from ptree.table.column import Column
+from ptree.table.group_by import GroupBy
+from ptree.tree._ptree import PTree
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,7 +25,7 @@ class Table:
 
     def __init__(self, source: Any) -> None:
         if isinstance(source, str | os.PathLike):
-            from ptree.text.tables import read_frame
+            from ptree.readers.tables import read_frame
 
             source = read_frame(source)
         self._columns: dict[str, Column] = {}
@@ -79,7 +79,7 @@ class Table:
 
     def where(self, condition: str) -> PTree:
         """The rows that meet a condition such as `40 <= red < 60 and cover in ("a", "b")`."""
-        from ptree.conditions import rows_where
+        from ptree.table.expressions import rows_where
 
         return rows_where(self, condition)
 
@@ -121,7 +121,7 @@ class Table:
 
     def save(self, path: PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""
-        from ptree.files import save_table
+        from ptree.storage.objects import save_table
 
         save_table(self, path)
 
@@ -139,7 +139,7 @@ def read_table(
 
     `columns` are the only ones to read. Those in `text` stay text, however they look.
     """
-    from ptree.text.tables import read_frame
+    from ptree.readers.tables import read_frame
 
     return Table(
         read_frame(

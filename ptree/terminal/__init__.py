@@ -1,5 +1,6 @@
 """What both commands share. Rich and Polars are imported late, so that `--help` is quick."""
 
+from ptree.terminal.errors import run, working
 from ptree.terminal.flags import (
     FILE,
     FILE_OR_FOLDER,
@@ -11,8 +12,7 @@ from ptree.terminal.flags import (
     scheduler_flag,
     together,
 )
-from ptree.terminal.running import run, working
-from ptree.terminal.tables import plain, write
+from ptree.terminal.output import plain, write
 
 __all__ = [
     "FILE",

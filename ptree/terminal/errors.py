@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import click
 
 import ptree
-from ptree.terminal.tables import plain
+from ptree.terminal.output import plain
 
 
 def run(commands: click.Group, name: str, arguments: list[str] | None) -> int:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from ptree._nodes cimport Tree, Writer
+from ptree.tree._containers cimport Tree, Writer
 
 cdef enum:
     FEW_TREES = 16  # counted without an allocation

@@ -4,8 +4,8 @@ from libc.stdint cimport uint16_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from ptree._isa cimport AND, NODE_ROWS, NODE_WORDS, OR, SLACK, XOR, Leaves, kernels
-from ptree._nodes cimport (
+from ptree.native._dispatch cimport AND, NODE_ROWS, NODE_WORDS, OR, SLACK, XOR, Leaves, kernels
+from ptree.tree._containers cimport (
     FULL, LEAVES, LIST, MAX_LIST, RUNS, Part, clear_gaps, expand, leaves_of, part_at, plain_leaves,
 )
 

@@ -9,7 +9,7 @@
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from ptree._isa cimport NODE_ROWS, NODE_WORDS, SLACK, Block, Leaves
+from ptree.native._dispatch cimport NODE_ROWS, NODE_WORDS, SLACK, Block, Leaves
 
 cdef enum:
     FULL, LIST, RUNS, LEAVES

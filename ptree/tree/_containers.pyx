@@ -5,11 +5,11 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
-from ptree._isa cimport LEAF_ROWS, LEAF_WORDS, Survey, kernels, lowest_bit, popcount
+from ptree.native._dispatch cimport LEAF_ROWS, LEAF_WORDS, Survey, kernels, lowest_bit, popcount
 
 import numpy as np
 
-from ptree.arrays import aligned_empty
+from ptree._util.arrays import aligned_empty
 
 cdef enum:
     LEAF_SIZE = 32  # in payload words; also a cache line

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from ptree._nodes cimport Tree
+from ptree.tree._containers cimport Tree
 
 
 cdef class PTree:

@@ -5,13 +5,13 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from ptree._algebra cimport FEW_TREES, combine, count_shared
-from ptree._isa cimport AND, NODE_ROWS, NODE_WORDS, OR, SLACK, XOR, Leaves, kernels
-from ptree._nodes cimport FULL, Node, Part, Writer, expand, finish, list_rows, part_at
+from ptree.tree._algebra cimport FEW_TREES, combine, count_shared
+from ptree.native._dispatch cimport AND, NODE_ROWS, NODE_WORDS, OR, SLACK, XOR, Leaves, kernels
+from ptree.tree._containers cimport FULL, Node, Part, Writer, expand, finish, list_rows, part_at
 
 import numpy as np
 
-from ptree.arrays import as_vector, check_size
+from ptree._util.arrays import as_vector, check_size
 
 ROWS_A_NODE = NODE_ROWS
 
@@ -238,7 +238,7 @@ cdef class PTree:
 
     def save(self, path):
         """Write one file, which `ptree.load` maps into memory."""
-        from ptree.files import save_tree
+        from ptree.storage.objects import save_tree
 
         save_tree(self, path)
 

@@ -3,10 +3,10 @@
 import click
 
 from ptree import terminal
-from ptree_cf.cli.answers import predict, recommend, similar
 from ptree_cf.cli.demo import demo
 from ptree_cf.cli.evaluate import evaluate
 from ptree_cf.cli.fit import fit
+from ptree_cf.cli.predict import predict, recommend, similar
 from ptree_cf.cli.sharded import deviations, neighbors, shard
 from ptree_cf.cli.study import study
 

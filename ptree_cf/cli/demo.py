@@ -6,8 +6,8 @@ import numpy as np
 import ptree_cf as cf
 from ptree import terminal
 from ptree_cf.cli import output
-from ptree_cf.cli.answers import with_reasons
-from ptree_cf.cli.models import MODELS
+from ptree_cf.cli.model_flags import MODELS
+from ptree_cf.cli.predict import with_reasons
 from ptree_cf.cli.scoring import compare, describe
 
 _USERS, _ITEMS = 20_000, 2_000

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from ptree import cluster, terminal
+from ptree import terminal
+from ptree.parallel import dask
 from ptree_cf.cli import inputs, output
-from ptree_cf.cli.models import MODELS, build, model_flags, suited
+from ptree_cf.cli.model_flags import MODELS, build, model_flags, suited
 from ptree_cf.cli.scoring import compare, describe
-from ptree_cf.evaluation import USUAL_N
-from ptree_cf.splits import Folds, Split
+from ptree_cf.evaluation.metrics import USUAL_N
+from ptree_cf.evaluation.splits import Folds, Split
 
 
 @click.command()
@@ -60,5 +61,5 @@ def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **f
     how += f" Lists of {n}." if n else ""
     click.echo(f"{describe(whole)}.\n{how} {output.machine(flags['threads'])}", err=form != "table")
     del whole  # of which the splits have what they need
-    with cluster.connected(flags["scheduler"]) as client:
+    with dask.connected(flags["scheduler"]) as client:
         output.write(compare(models, splits, n, client), form)

@@ -8,7 +8,7 @@ import click
 import ptree_cf as cf
 from ptree import terminal
 from ptree_cf.cli import inputs
-from ptree_cf.cli.models import MODELS, build, model_flags
+from ptree_cf.cli.model_flags import MODELS, build, model_flags
 from ptree_cf.cli.scoring import describe
 
 

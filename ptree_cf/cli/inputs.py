@@ -7,9 +7,9 @@ import click
 from click.core import ParameterSource
 
 import ptree_cf as cf
-from ptree import storage
+from ptree.storage import container
 from ptree.terminal import FILE, Command, encoding_flag, together
-from ptree_cf.splits import By, Split
+from ptree_cf.evaluation.splits import By, Split
 
 Flags = dict[str, Any]
 
@@ -73,7 +73,7 @@ def frame_options(flags: Flags) -> Flags:
 
 def read(path: str, flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
     options = frame_options(flags)
-    is_stored = storage.is_stored(path)
+    is_stored = container.is_stored(path)
     if not is_stored and not flags["baskets"]:
         return cf.read_ratings(path, like=like, encoding=flags["encoding"], **options)
     if given := [name for name in options if options[name] is not None]:

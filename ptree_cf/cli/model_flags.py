@@ -9,10 +9,10 @@ import click
 import ptree_cf as cf
 from ptree.terminal import FILE_OR_FOLDER, together
 from ptree_cf.cli.inputs import Flags, given_encoding, is_given
-from ptree_cf.knn import EFFECTS
-from ptree_cf.model import Model
-from ptree_cf.similarity import CORRECTIONS, SIMILARITIES
-from ptree_cf.slope_one import SCHEMES
+from ptree_cf.models.base import Model
+from ptree_cf.models.knn.models import EFFECTS
+from ptree_cf.models.slope_one.model import SCHEMES
+from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES
 
 MODELS: dict[str, Any] = {
     "item-knn": cf.ItemKNN,

@@ -4,7 +4,7 @@ from typing import Any
 
 import ptree
 from ptree import terminal
-from ptree.tasks import thread_count
+from ptree.parallel.threads import thread_count
 
 _HEADINGS = {
     "rmse": "RMSE",

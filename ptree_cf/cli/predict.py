@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ptree_cf as cf
-from ptree import cluster, terminal
-from ptree.text.source import is_parquet, reading
-from ptree_cf import netflix
+from ptree import terminal
+from ptree.parallel import dask
+from ptree.readers.source import is_parquet, reading
 from ptree_cf.cli import inputs, output
-from ptree_cf.ids import UNKNOWN, Ids, as_ids
-from ptree_cf.model import Model
-from ptree_cf.reading import read_table
+from ptree_cf.data.id_index import UNKNOWN, Ids, as_ids
+from ptree_cf.models.base import Model
+from ptree_cf.reading import netflix
+from ptree_cf.reading.ratings import read_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -98,7 +99,7 @@ def recommend(
     model = _load(path)
     user_ids, item_ids = model.ratings.user_ids, model.ratings.item_ids
     newcomer = _history(history, model.ratings) if history else None
-    with cluster.connected(scheduler) as client, terminal.working("Recommending"):
+    with dask.connected(scheduler) as client, terminal.working("Recommending"):
         table = model.recommend(
             _ids(users, user_ids),
             n,

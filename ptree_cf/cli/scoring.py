@@ -5,12 +5,12 @@ from statistics import fmean
 from time import perf_counter
 from typing import Any
 
-from ptree.cluster import distribute
+from ptree.parallel.dask import distribute
 from ptree.terminal import working
-from ptree_cf.evaluation import USUAL_N, score_lists, score_predictions
-from ptree_cf.model import Model
-from ptree_cf.ratings import Ratings
-from ptree_cf.splits import Split
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.evaluation.metrics import USUAL_N, score_lists, score_predictions
+from ptree_cf.evaluation.splits import Split
+from ptree_cf.models.base import Model
 
 
 def compare(

@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 import ptree_cf as cf
-from ptree import cluster, terminal
+from ptree import terminal
+from ptree.parallel import dask
 from ptree_cf.cli import inputs, output
-from ptree_cf.cli.models import similarity_flags
+from ptree_cf.cli.model_flags import similarity_flags
 
 _FOLDER = click.Path(exists=True, file_okay=False)
 
@@ -26,7 +27,7 @@ def _out(text: str) -> Callable[[terminal.Command], terminal.Command]:
 def shard(parquet: str, out: str, shards: int | None, scheduler: str | None, **flags: Any) -> None:
     """Turn a folder of Parquet into shards by user, without holding all its ratings."""
     options = inputs.frame_options(flags)
-    with cluster.connected(scheduler) as client, terminal.working("Sharding"):
+    with dask.connected(scheduler) as client, terminal.working("Sharding"):
         store = cf.shard_ratings(parquet, out, client=client, shards=shards, **options)
     click.echo(f"Wrote {out}: {store!r}.", err=True)
 
@@ -40,7 +41,7 @@ def shard(parquet: str, out: str, shards: int | None, scheduler: str | None, **f
 def neighbors(shards: str, n: int, scheduler: str | None, form: str, **flags: Any) -> None:
     """List the nearest of every item, from the folder that `shard` wrote."""
     model = cf.ItemKNN(**{name: flags[name] for name in flags if inputs.is_given(name)})
-    with cluster.connected(scheduler) as client, terminal.working("Comparing"):
+    with dask.connected(scheduler) as client, terminal.working("Comparing"):
         table = cf.ShardedRatings(shards, client).similar_items(model, n)
     output.write(table, form)
 
@@ -51,6 +52,6 @@ def neighbors(shards: str, n: int, scheduler: str | None, form: str, **flags: An
 @terminal.scheduler_flag
 def deviations(shards: str, out: str, scheduler: str | None) -> None:
     """Write Slope One's deviation for each pair of items, from the folder that `shard` wrote."""
-    with cluster.connected(scheduler) as client, terminal.working("Slope One"):
+    with dask.connected(scheduler) as client, terminal.working("Slope One"):
         cf.ShardedRatings(shards, client).write_deviations(out)
     click.echo(f"Wrote {out}.", err=True)

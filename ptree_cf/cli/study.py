@@ -8,7 +8,7 @@ import click
 
 from ptree import terminal
 from ptree_cf.cli import inputs, output
-from ptree_cf.cli.models import seed_and_limits
+from ptree_cf.cli.model_flags import seed_and_limits
 from ptree_cf.cli.scoring import describe
 
 

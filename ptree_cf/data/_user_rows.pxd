@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from ptree._isa cimport prefetch
+from ptree.native._dispatch cimport prefetch
 
 # code << label_bits | item's rank
 ctypedef fused Entry:

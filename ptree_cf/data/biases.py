@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array, checked_array
-from ptree.tasks import Progress
-from ptree_cf.ids import UNKNOWN
+from ptree._util.arrays import Array, checked_array
+from ptree.parallel.threads import Progress
+from ptree_cf.data.id_index import UNKNOWN
 
 if TYPE_CHECKING:
-    from ptree_cf.delta import AmendedColumns
+    from ptree_cf.models.slope_one.incremental import AmendedColumns
 
 _ROUNDS = 10
 PRIOR_COUNT = 3

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ptree.arrays import Array
-from ptree.tasks import abandonable
-from ptree_cf.ids import UNKNOWN, Ids
-from ptree_cf.ratings import Ratings, check_ratings
+from ptree._util.arrays import Array
+from ptree.parallel.threads import abandonable
+from ptree_cf.data.id_index import UNKNOWN, Ids
+from ptree_cf.data.ratings import Ratings, check_ratings
 
 
 @dataclass

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from ptree.arrays import Array
-from ptree.tasks import CHUNK, chunks, run_all, thread_count
+from ptree._util.arrays import Array
+from ptree.parallel.threads import CHUNK, chunks, run_all, thread_count
 
 Duplicates = Literal["first", "last", "mean"]
 

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ptree.arrays import Array, as_vector, is_missing, pack_texts, unpack_texts
-from ptree.labels import as_enum
-from ptree.tasks import chunks, run_all
+from ptree._util.arrays import Array, as_vector, is_missing, pack_texts, unpack_texts
+from ptree.encoding.categorical import as_enum
+from ptree.parallel.threads import chunks, run_all
 
 if TYPE_CHECKING:
     import polars as pl

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array, checked_array, is_missing, starts_of
-from ptree_cf._layout import find_column
-from ptree_cf.feature_terms import Weights
-from ptree_cf.ids import UNKNOWN, Ids
-from ptree_cf.ratings import Ratings
+from ptree._util.arrays import Array, checked_array, is_missing, starts_of
+from ptree_cf.data.id_index import UNKNOWN, Ids
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.factorization.side_features import Weights
+from ptree_cf.reading.column_roles import find_column
 
 _TAG_SEPARATOR = "|"  # as in MovieLens and MovieTweetings
 

@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree import Column, ColumnSet, count_all, storage
-from ptree.arrays import Array
-from ptree.grid import as_numbers, encode
-from ptree.memory import check_room
-from ptree.tasks import CHUNK, abandonable, balanced, run_all
-from ptree_cf._cells import Duplicates, settle, sort_cells
-from ptree_cf._layout import match_columns
-from ptree_cf._options import check_choice
-from ptree_cf._times import as_days, as_times, from_days
-from ptree_cf.ids import UNKNOWN, Ids
+from ptree import Column, ColumnSet, count_all
+from ptree._util.arrays import Array
+from ptree._util.memory import check_room
+from ptree.encoding.fixed_point import as_numbers, encode
+from ptree.parallel.threads import CHUNK, abandonable, balanced, run_all
+from ptree.storage import container
+from ptree_cf._validation import check_choice
+from ptree_cf.data.deduplicate import Duplicates, settle, sort_cells
+from ptree_cf.data.id_index import UNKNOWN, Ids
+from ptree_cf.data.timestamps import as_days, as_times, from_days
+from ptree_cf.reading.column_roles import match_columns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -281,9 +282,9 @@ class Ratings:
             table["time"] = self.times
         return abandonable(len(self), pl.DataFrame, table)
 
-    def save(self, path: storage.PathLike) -> None:
+    def save(self, path: container.PathLike) -> None:
         """Write one file, which `ptree_cf.load` maps into memory."""
-        storage.write(path, "ratings", *self.to_stored())
+        container.write(path, "ratings", *self.to_stored())
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         facts, arrays = self.columns.to_stored()

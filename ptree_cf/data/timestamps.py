@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree.arrays import Array, as_vector, is_missing
-from ptree.text.dates import DATE, parse_dates
+from ptree._util.arrays import Array, as_vector, is_missing
+from ptree.readers.dates import DATE, parse_dates
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array, starts_of
-from ptree.grid import encode
-from ptree.tasks import chunks, run_all
-from ptree_cf._cells import sort_cells
-from ptree_cf.ids import UNKNOWN, as_ids
-from ptree_cf.ratings import DECIMALS, Ratings, as_ratings
+from ptree._util.arrays import Array, starts_of
+from ptree.encoding.fixed_point import encode
+from ptree.parallel.threads import chunks, run_all
+from ptree_cf.data.deduplicate import sort_cells
+from ptree_cf.data.id_index import UNKNOWN, as_ids
+from ptree_cf.data.ratings import DECIMALS, Ratings, as_ratings
 
 _SLACK = 0.25 / 10**DECIMALS  # for the rounding of `lowest + step * code`
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree.arrays import Array, check_whole
-from ptree.cluster import distribute
-from ptree_cf.ids import UNKNOWN
-from ptree_cf.model import Model, check_model
-from ptree_cf.ratings import Ratings, check_ratings
-from ptree_cf.splits import By, Folds
+from ptree._util.arrays import Array, check_whole
+from ptree.parallel.dask import distribute
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.ratings import Ratings, check_ratings
+from ptree_cf.evaluation.splits import By, Folds
+from ptree_cf.models.base import Model, check_model
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,14 +7,14 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree.arrays import Array, check_whole, starts_of
-from ptree.storage import PathLike
-from ptree.tasks import abandonable
-from ptree_cf._cells import sort_cells
-from ptree_cf._options import check_choice, check_number, check_seed
-from ptree_cf.ids import UNKNOWN, as_ids
-from ptree_cf.ratings import Ratings, check_ratings
-from ptree_cf.reading import read_table
+from ptree._util.arrays import Array, check_whole, starts_of
+from ptree.parallel.threads import abandonable
+from ptree.storage.container import PathLike
+from ptree_cf._validation import check_choice, check_number, check_seed
+from ptree_cf.data.deduplicate import sort_cells
+from ptree_cf.data.id_index import UNKNOWN, as_ids
+from ptree_cf.data.ratings import Ratings, check_ratings
+from ptree_cf.reading.ratings import read_table
 
 By = Literal["random", "user", "time"]
 Split = tuple[Ratings, Ratings]

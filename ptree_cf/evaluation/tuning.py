@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree.tasks import Progress, quietly
-from ptree_cf.descent import DivergedError
-from ptree_cf.evaluation import evaluate
-from ptree_cf.model import Model, check_model
-from ptree_cf.ratings import Ratings
-from ptree_cf.splits import By, Folds
+from ptree.parallel.threads import Progress, quietly
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.evaluation.metrics import evaluate
+from ptree_cf.evaluation.splits import By, Folds
+from ptree_cf.factorization.sgd import DivergedError
+from ptree_cf.models.base import Model, check_model
 
 if TYPE_CHECKING:
     import polars as pl

@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from ptree._isa cimport prefetch
-from ptree_cf._kernels cimport FACTOR_STEP, kernels
+from ptree.native._dispatch cimport prefetch
+from ptree_cf.native._dispatch cimport FACTOR_STEP, kernels
 
 import numpy as np
 

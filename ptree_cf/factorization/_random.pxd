@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from ptree_cf._kernels cimport Sample
+from ptree_cf.native._dispatch cimport Sample
 
 
 cdef inline uint64_t next_bits(uint64_t* state) noexcept nogil:

@@ -1,6 +1,6 @@
-from ptree.arrays import Array
-from ptree_cf.descent import Side
-from ptree_cf.histories import Histories
+from ptree._util.arrays import Array
+from ptree_cf.data.user_rows import Histories
+from ptree_cf.factorization.sgd import Side
 
 class Blocks:
     held: int

@@ -8,15 +8,15 @@ before has left it. So every factor gets its updates in the order that one threa
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
-from ptree._atomics cimport ACQUIRE, RELAXED, RELEASE, fetch_add, load, store, wait_again
-from ptree_cf._histories cimport Entry
-from ptree_cf._kernels cimport Sample, Side, Terms, kernels
-from ptree_cf._random cimport next_bits, next_share, shuffle
+from ptree.parallel._atomics cimport ACQUIRE, RELAXED, RELEASE, fetch_add, load, store, wait_again
+from ptree_cf.data._user_rows cimport Entry
+from ptree_cf.native._dispatch cimport Sample, Side, Terms, kernels
+from ptree_cf.factorization._random cimport next_bits, next_share, shuffle
 
 import numpy as np
 
-from ptree.arrays import starts_of
-from ptree.tasks import balanced, run_all, thread_count
+from ptree._util.arrays import starts_of
+from ptree.parallel.threads import balanced, run_all, thread_count
 
 cdef enum:
     MOST_GROUP_USERS = 256

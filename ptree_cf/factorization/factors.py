@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array, aligned_zeros, checked_array
-from ptree_cf._factors import STEP
-from ptree_cf.effects import PRIOR_COUNT
-from ptree_cf.ids import UNKNOWN
+from ptree._util.arrays import Array, aligned_zeros, checked_array
+from ptree_cf.data.biases import PRIOR_COUNT
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.factorization._dot import STEP
 
 _DECAY, _THIN_DECAY = 0.05, 2
 

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array
-from ptree.memory import check_room
-from ptree.tasks import Progress, chunks, run_all
-from ptree_cf._sgd import Blocks
-from ptree_cf.effects import PRIOR_COUNT
-from ptree_cf.factors import Factors, blank_factors, decays
-from ptree_cf.feature_terms import FeatureTerms, Weights
-from ptree_cf.histories import Histories, some_histories
+from ptree._util.arrays import Array
+from ptree._util.memory import check_room
+from ptree.parallel.threads import Progress, chunks, run_all
+from ptree_cf.data.biases import PRIOR_COUNT
+from ptree_cf.data.user_rows import Histories, some_histories
+from ptree_cf.factorization._sgd import Blocks
+from ptree_cf.factorization.factors import Factors, blank_factors, decays
+from ptree_cf.factorization.side_features import FeatureTerms, Weights
 
 _TERMS = ("bias", "bias_center", "bias_rate", "bias_loss", "rate", "loss")  # as in kernels.h
 

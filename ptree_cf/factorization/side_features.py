@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 if TYPE_CHECKING:
-    from ptree_cf.descent import Side
+    from ptree_cf.factorization.sgd import Side
 
 Weights: TypeAlias = (
     Any  # a SciPy CSR array, with a row for each item and a column for each feature

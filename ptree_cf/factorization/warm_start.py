@@ -1,9 +1,9 @@
 """Going on with gradient descent after the ratings have changed."""
 
 from ptree import ColumnSet
-from ptree.arrays import Array
-from ptree_cf.descent import Descent, Settings, Side
-from ptree_cf.factors import Factors
+from ptree._util.arrays import Array
+from ptree_cf.factorization.factors import Factors
+from ptree_cf.factorization.sgd import Descent, Settings, Side
 
 _FEWEST_EPOCHS = 5
 

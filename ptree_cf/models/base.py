@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from ptree.arrays import Array, check_whole
-from ptree.cluster import capacity, distribute
-from ptree.memory import check_room
-from ptree.storage import PathLike
-from ptree.tasks import chunks
-from ptree_cf._choosing import HistoryReader
-from ptree_cf._options import check_choice, check_flag
-from ptree_cf.explanations import Explanation
-from ptree_cf.histories import Histories, Newcomer
-from ptree_cf.ids import UNKNOWN, as_ids, is_one_id
-from ptree_cf.predictions import Estimates, Queries, details_table, paired_ids
-from ptree_cf.ranking import ROW_BYTES, Choices, Request, as_table, denied_ranks
-from ptree_cf.ratings import Catalog, Ratings, check_ratings
-from ptree_cf.revision import Revision
+from ptree._util.arrays import Array, check_whole
+from ptree._util.memory import check_room
+from ptree.parallel.dask import capacity, distribute
+from ptree.parallel.threads import chunks
+from ptree.storage.container import PathLike
+from ptree_cf._validation import check_choice, check_flag
+from ptree_cf.data.changes import Revision
+from ptree_cf.data.id_index import UNKNOWN, as_ids, is_one_id
+from ptree_cf.data.ratings import Catalog, Ratings, check_ratings
+from ptree_cf.data.user_rows import Histories, Newcomer
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.predictions import Estimates, Queries, details_table, paired_ids
+from ptree_cf.ranking._top_n import HistoryReader
+from ptree_cf.ranking.top_n import ROW_BYTES, Choices, Request, as_table, denied_ranks
 
 if TYPE_CHECKING:
     import polars as pl
@@ -206,7 +206,7 @@ class Model(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the model and its ratings to one file, which `ptree_cf.load` maps into memory."""
-        from ptree_cf.files import save_model
+        from ptree_cf.models.persistence import save_model
 
         save_model(self, path)
 

@@ -3,15 +3,15 @@
 from functools import cached_property
 from typing import Self
 
-from ptree.arrays import Array
-from ptree_cf._scorers import Ordered
-from ptree_cf.effects import Averages
-from ptree_cf.explanations import Explanation
-from ptree_cf.histories import Newcomer
-from ptree_cf.model import Learned, Model
-from ptree_cf.predictions import Estimates, Queries
-from ptree_cf.ranking import Choices, Request
-from ptree_cf.ratings import Ratings
+from ptree._util.arrays import Array
+from ptree_cf.data.biases import Averages
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.user_rows import Newcomer
+from ptree_cf.models.base import Learned, Model
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.ranking._scorers import Ordered
+from ptree_cf.ranking.top_n import Choices, Request
 
 
 class Baseline(Model):

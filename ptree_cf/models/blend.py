@@ -5,19 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from ptree.arrays import Array, checked_array
-from ptree_cf._options import check_seed
-from ptree_cf.explanations import Explanation
-from ptree_cf.histories import Newcomer
-from ptree_cf.knn import ItemKNN, UserKNN
-from ptree_cf.memory import budget, check_memory
-from ptree_cf.model import Learned, Model, check_model
-from ptree_cf.predictions import Estimates, Queries
-from ptree_cf.ratings import Ratings
-from ptree_cf.reranking import Reranker
-from ptree_cf.revision import Revision
-from ptree_cf.splits import split
-from ptree_cf.svd import SVD
+from ptree._util.arrays import Array, checked_array
+from ptree_cf._validation import budget, check_memory, check_seed
+from ptree_cf.data.changes import Revision
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.user_rows import Newcomer
+from ptree_cf.evaluation.splits import split
+from ptree_cf.models.base import Learned, Model, check_model
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.knn.models import ItemKNN, UserKNN
+from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.models.reranker import Reranker
+from ptree_cf.models.svd.model import SVD
 
 _HELD_SHARE, _MOST_HELD = 0.1, 20_000
 _PRIOR_RATINGS = 10  # that speak for equal weights

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array
-from ptree_cf.ratings import Ratings
+from ptree._util.arrays import Array
+from ptree_cf.data.ratings import Ratings
 
 if TYPE_CHECKING:
     import polars as pl

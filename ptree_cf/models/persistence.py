@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from ptree import storage
-from ptree.arrays import Array
-from ptree_cf.baseline import Baseline
-from ptree_cf.blend import Blend
-from ptree_cf.ease import EASE
-from ptree_cf.item_features import ItemFeatures
-from ptree_cf.knn import ItemKNN, UserKNN
-from ptree_cf.local_svd import LocalSVD
-from ptree_cf.model import Model
-from ptree_cf.popular import Popular
-from ptree_cf.ratings import Ratings
-from ptree_cf.slope_one import SlopeOne
-from ptree_cf.svd import SVD
+from ptree._util.arrays import Array
+from ptree.storage import container
+from ptree_cf.data.item_features import ItemFeatures
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.models.base import Model
+from ptree_cf.models.baseline import Baseline
+from ptree_cf.models.blend import Blend
+from ptree_cf.models.ease.model import EASE
+from ptree_cf.models.knn.models import ItemKNN, UserKNN
+from ptree_cf.models.popular import Popular
+from ptree_cf.models.slope_one.model import SlopeOne
+from ptree_cf.models.svd.local import LocalSVD
+from ptree_cf.models.svd.model import SVD
 
 _MODELS: dict[str, type[Model]] = {
     kind.__name__: kind
@@ -25,16 +25,18 @@ _MODELS: dict[str, type[Model]] = {
 _PREFIX = "model."
 
 
-def load(path: storage.PathLike) -> Any:
+def load(path: container.PathLike) -> Any:
     """Open the `Ratings` or the model that `save` wrote. It is checked, then used in place."""
-    return storage.load(path, {"ratings": Ratings.from_stored, "model": _load_model})
+    return container.load(path, {"ratings": Ratings.from_stored, "model": _load_model})
 
 
-def save_model(model: Model, path: storage.PathLike) -> None:
+def save_model(model: Model, path: container.PathLike) -> None:
     facts, arrays = model.ratings.to_stored()
     described = _to_json(model, arrays)  # first, as it may refuse
     learned = _to_json(model._learned(), arrays)
-    storage.write(path, "model", {"ratings": facts, "model": described, "learned": learned}, arrays)
+    container.write(
+        path, "model", {"ratings": facts, "model": described, "learned": learned}, arrays
+    )
 
 
 def _load_model(facts: dict[str, Any], arrays: dict[str, Array]) -> Model:

@@ -1,12 +1,12 @@
 """Popular: the model of lists that the others have to beat."""
 
-from ptree.arrays import Array
-from ptree_cf._scorers import Ordered
-from ptree_cf.explanations import Explanation
-from ptree_cf.model import Learned, Model
-from ptree_cf.predictions import Queries
-from ptree_cf.ranking import Choices, Request
-from ptree_cf.ratings import Ratings
+from ptree._util.arrays import Array
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.models.base import Learned, Model
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.predictions import Queries
+from ptree_cf.ranking._scorers import Ordered
+from ptree_cf.ranking.top_n import Choices, Request
 
 
 class Popular(Model):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array
-from ptree_cf.ids import UNKNOWN, as_ids, as_series, is_one_id
+from ptree._util.arrays import Array
+from ptree_cf.data.id_index import UNKNOWN, as_ids, as_series, is_one_id
 
 if TYPE_CHECKING:
     import polars as pl

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ptree.arrays import Array
-from ptree_cf._scorers import Given
-from ptree_cf.ids import UNKNOWN
-from ptree_cf.knn import ItemKNN
-from ptree_cf.model import Learned, Model
-from ptree_cf.ranking import Choices, Request
-from ptree_cf.ratings import Ratings
+from ptree._util.arrays import Array
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.models.base import Learned, Model
+from ptree_cf.models.knn.models import ItemKNN
+from ptree_cf.ranking._scorers import Given
+from ptree_cf.ranking.top_n import Choices, Request
 
 CANDIDATES = 200
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint16_t
 
-cdef extern from "ptree_cf/kernels/kernels.h" nogil:
+cdef extern from "ptree_cf/native/kernels/kernels.h" nogil:
     enum:
         COSINE, PEARSON, COOCCURRENCE, FACTORS, GIVEN
         NO_CORRECTION, SHRINK, LOG, AGREEMENT

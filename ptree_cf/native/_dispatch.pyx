@@ -2,9 +2,9 @@
 
 from libc.stdint cimport INT32_MAX
 
-from ptree._isa cimport active_set
+from ptree.native._dispatch cimport active_set
 
-cdef extern from "ptree_cf/kernels/kernels.h" nogil:
+cdef extern from "ptree_cf/native/kernels/kernels.h" nogil:
     const FilterKernels* FilterKernels_of_set(int)
 
 

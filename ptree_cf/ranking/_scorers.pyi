@@ -1,6 +1,6 @@
-from ptree.arrays import Array
-from ptree_cf._choosing import HistoryReader, Scorer
-from ptree_cf.neighborhoods import Lists
+from ptree._util.arrays import Array
+from ptree_cf.ranking._top_n import HistoryReader, Scorer
+from ptree_cf.similarity.neighbors import Lists
 
 class Given(Scorer):
     def __init__(self, scores: Array, ranks: Array) -> None: ...

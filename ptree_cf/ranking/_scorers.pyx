@@ -4,8 +4,8 @@ cimport cython
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 
-from ptree_cf._choosing cimport Chooser, HistoryReader, Scorer
-from ptree_cf._kernels cimport kernels
+from ptree_cf.ranking._top_n cimport Chooser, HistoryReader, Scorer
+from ptree_cf.native._dispatch cimport kernels
 
 import numpy as np
 

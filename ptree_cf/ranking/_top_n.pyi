@@ -1,5 +1,5 @@
-from ptree.arrays import Array
-from ptree_cf.histories import Histories
+from ptree._util.arrays import Array
+from ptree_cf.data.user_rows import Histories
 
 class Scorer: ...
 

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from ptree_cf._histories cimport Entry
+from ptree_cf.data._user_rows cimport Entry
 
 cdef enum:
     DENIED = 1

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array
-from ptree.tasks import Progress, chunks, quietly, run
-from ptree_cf._choosing import HistoryReader, Scorer, choose
-from ptree_cf._scorers import Given
-from ptree_cf.ids import UNKNOWN, as_ids
-from ptree_cf.ratings import Ratings
+from ptree._util.arrays import Array
+from ptree.parallel.threads import Progress, chunks, quietly, run
+from ptree_cf.data.id_index import UNKNOWN, as_ids
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.ranking._scorers import Given
+from ptree_cf.ranking._top_n import HistoryReader, Scorer, choose
 
 if TYPE_CHECKING:
     import polars as pl

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ptree.storage import PathLike
-from ptree.text.baskets import parse_baskets, split_baskets
-from ptree.text.source import reading
-from ptree_cf.ratings import Ratings
+from ptree.readers.baskets import parse_baskets, split_baskets
+from ptree.readers.source import reading
+from ptree.storage.container import PathLike
+from ptree_cf.data.ratings import Ratings
 
 
 def read_baskets(

@@ -7,9 +7,9 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple, TypeAlias
 
-from ptree.text.dates import DATE
-from ptree.text.numbers import NUMBER
-from ptree.text.rows import MARKS, Row, filled, split_rows
+from ptree.readers.dates import DATE
+from ptree.readers.delimited import MARKS, Row, filled, split_rows
+from ptree.readers.numbers import NUMBER
 
 Column: TypeAlias = str | int | None  # a name, a position from 1, False for none, None to find it
 Options: TypeAlias = Mapping[str, Column]

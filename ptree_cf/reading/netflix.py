@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptree.arrays import Array
-from ptree.tasks import run
-from ptree.text._plain import count_lines, parse_plain
-from ptree.text.source import Text
+from ptree._util.arrays import Array
+from ptree.parallel.threads import run
+from ptree.readers._fast_parse import count_lines, parse_plain
+from ptree.readers.source import Text
 
 if TYPE_CHECKING:
     import polars as pl

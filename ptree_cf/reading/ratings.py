@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from ptree.tasks import Progress
-from ptree.text.numbers import parse_numbers, refuse_thousands
-from ptree.text.parquet import read_parquet
-from ptree.text.rows import TOTAL, Dialect, parse, refuse, typed_ids
-from ptree.text.source import Source, Text, blaming, files_in, is_parquet, name_of, reading
-from ptree_cf import netflix
-from ptree_cf._cells import Duplicates
-from ptree_cf._layout import Column, Layout, Options, find_layout, match_columns
-from ptree_cf._times import RULE, parse_times
-from ptree_cf.ratings import Ratings
+from ptree.parallel.threads import Progress
+from ptree.readers.delimited import TOTAL, Dialect, parse, refuse, typed_ids
+from ptree.readers.numbers import parse_numbers, refuse_thousands
+from ptree.readers.parquet import read_parquet
+from ptree.readers.source import Source, Text, blaming, files_in, is_parquet, name_of, reading
+from ptree_cf.data.deduplicate import Duplicates
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.timestamps import RULE, parse_times
+from ptree_cf.reading import netflix
+from ptree_cf.reading.column_roles import Column, Layout, Options, find_layout, match_columns
 
 if TYPE_CHECKING:
     import polars as pl

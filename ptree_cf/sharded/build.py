@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree import cluster, storage
-from ptree.arrays import Array, check_whole, starts_of
-from ptree.text.parquet import count_rows
-from ptree.text.source import blaming, files_in, is_parquet
-from ptree_cf._cells import Duplicates
-from ptree_cf._layout import Column
-from ptree_cf.ids import Ids
-from ptree_cf.ratings import Ratings
-from ptree_cf.reading import read_table
-from ptree_cf.sharded.store import ShardedRatings, shard_path
+from ptree._util.arrays import Array, check_whole, starts_of
+from ptree.parallel import dask
+from ptree.readers.parquet import count_rows
+from ptree.readers.source import blaming, files_in, is_parquet
+from ptree.storage import container
+from ptree_cf.data.deduplicate import Duplicates
+from ptree_cf.data.id_index import Ids
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.reading.column_roles import Column
+from ptree_cf.reading.ratings import read_table
+from ptree_cf.sharded.ratings import ShardedRatings, shard_path
 
 _BUILDING_BYTES = 80  # a rating, with its row of the input
 _MOST_SHARDS = 100_000
@@ -37,8 +38,8 @@ class _Job(NamedTuple):
 
 
 def shard_ratings(
-    source: storage.PathLike,
-    out: storage.PathLike,
+    source: container.PathLike,
+    out: container.PathLike,
     *,
     client: Any = None,
     shards: int | None = None,
@@ -62,16 +63,16 @@ def shard_ratings(
     files, rows = [file for file, size in zip(files, sizes, strict=True) if size], sum(sizes)
     if not rows:
         raise ValueError(f"{source} has no rows")
-    slots, memory = cluster.capacity(client)
+    slots, memory = dask.capacity(client)
     if shards is None:
         shards = max(slots, math.ceil(_BUILDING_BYTES * rows / memory))
     if check_whole(shards, "shards", 1) > _MOST_SHARDS:
         raise ValueError(f"shards must be at most {_MOST_SHARDS:,}, not {shards:,}")
     columns = {"user": user, "item": item, "rating": rating, "time": time}
-    with storage.new_folder(out) as folder, blaming(source):
+    with container.new_folder(out) as folder, blaming(source):
         job = _Job(folder, shards, columns, duplicates)
         job.dealt(0).parent.mkdir()
-        dealt = list(cluster.distribute(client, _deal, job, list(enumerate(files)), "dealing"))
+        dealt = list(dask.distribute(client, _deal, job, list(enumerate(files)), "dealing"))
         for file, (_, schema) in zip(files, dealt, strict=True):
             if schema != dealt[0][1]:
                 raise ValueError(f"{file.name} has {schema}, but {files[0].name} has {dealt[0][1]}")
@@ -80,7 +81,7 @@ def shard_ratings(
             warnings.warn(f"{source}: left out {unrated:,} rows with an empty rating", stacklevel=2)
         starts, filled = np.array(list(map(starts_of, counts))), np.flatnonzero(counts.any(axis=0))
         tasks = [(number, starts[:, at : at + 2]) for number, at in enumerate(filled, start=1)]
-        list(cluster.distribute(client, _build, job._replace(shards=len(tasks)), tasks, "building"))
+        list(dask.distribute(client, _build, job._replace(shards=len(tasks)), tasks, "building"))
         shutil.rmtree(job.dealt(0).parent)
     return ShardedRatings(out, client)
 
@@ -91,7 +92,7 @@ def _deal(job: _Job, task: tuple[int, Path]) -> tuple[Array, dict[str, str]]:
         table = read_table(task[1], **job.columns)
     ids, places = Ids.encode(table["user"], "user")
     shard_of = (_hashes(ids) % np.uint64(job.shards)).astype(np.min_scalar_type(job.shards))[places]
-    with storage.replacing(job.dealt(task[0])) as temporary:
+    with container.replacing(job.dealt(task[0])) as temporary:
         table[shard_of.argsort(kind="stable")].write_ipc(temporary, record_batch_size=1 << 16)
     kinds = {
         name: "integers" if kind.is_integer() else str(kind) for name, kind in table.schema.items()

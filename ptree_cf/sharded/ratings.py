@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree import ColumnSet, cluster, storage
-from ptree.arrays import Array, check_whole
+from ptree import ColumnSet
+from ptree._util.arrays import Array, check_whole
+from ptree.pairwise.sharded import Shard, ShardedColumns
+from ptree.parallel import dask
 from ptree.reducer import SUMS
-from ptree.shards import Shard, ShardedColumns
-from ptree_cf.deviations import LISTED_BYTES, deviation_table, sums_from_lowest
-from ptree_cf.effects import Averages
-from ptree_cf.ids import Ids
-from ptree_cf.knn import ItemKNN
-from ptree_cf.neighborhoods import Lists, Neighborhoods
-from ptree_cf.ratings import Ratings
-from ptree_cf.similarity import Similarity
+from ptree.storage import container
+from ptree_cf.data.biases import Averages
+from ptree_cf.data.id_index import Ids
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.models.knn.models import ItemKNN
+from ptree_cf.models.slope_one.deviations import LISTED_BYTES, deviation_table, sums_from_lowest
+from ptree_cf.similarity.measures import Similarity
+from ptree_cf.similarity.neighbors import Lists, Neighborhoods
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,9 +33,9 @@ class ShardedRatings:
     `paths` are the shards. Each is a `Ratings` of some of the users, which `ptree_cf.load` opens.
     """
 
-    def __init__(self, folder: storage.PathLike, client: Any = None) -> None:
+    def __init__(self, folder: container.PathLike, client: Any = None) -> None:
         self.client, self.paths = client, _shard_paths(Path(folder).resolve())
-        ids, kinds, facts = zip(*cluster.distribute(client, _survey, None, self.paths), strict=True)
+        ids, kinds, facts = zip(*dask.distribute(client, _survey, None, self.paths), strict=True)
         if len(set(kinds)) > 1:
             raise ValueError(f"the shards in {folder} are not of one set of ratings")
         self.item_ids, self.is_purchase_log = reduce(Ids.union, ids), kinds[0][1]
@@ -75,24 +77,24 @@ class ShardedRatings:
         blocks = self._blocks(
             similarity.sums.row_bytes(similarity.measure.wanted) + 32 * min(n, len(columns))
         )
-        found = cluster.distribute(self.client, _nearest, (terms, n), blocks, "similarities")
+        found = dask.distribute(self.client, _nearest, (terms, n), blocks, "similarities")
         tables = (lists.table(self.item_ids, own) for lists, own in zip(found, blocks, strict=True))
         return pl.concat(tables).sort("item", maintain_order=True)
 
-    def write_deviations(self, out: storage.PathLike) -> None:
+    def write_deviations(self, out: container.PathLike) -> None:
         """Write what `SlopeOne().fit(ratings).deviations()` gives, as a new folder of Parquet."""
         if self.is_purchase_log:
             raise ValueError("a purchase log has no ratings, and so no deviations")
         columns: Any = self.columns
         sums = sums_from_lowest(columns)
         blocks = self._blocks(sums.row_bytes(SUMS) + LISTED_BYTES * len(columns))
-        with storage.new_folder(out) as folder:
+        with container.new_folder(out) as folder:
             shared, tasks = (columns, self.item_ids, folder), list(enumerate(blocks))
-            list(cluster.distribute(self.client, _write_deviations, shared, tasks, "deviations"))
+            list(dask.distribute(self.client, _write_deviations, shared, tasks, "deviations"))
 
     def _blocks(self, item_bytes: int) -> list[Array]:
         """The items are dealt by popularity, so that the blocks cost alike."""
-        (slots, memory), order = cluster.capacity(self.client), self.columns.order
+        (slots, memory), order = dask.capacity(self.client), self.columns.order
         rounds = math.ceil(item_bytes * len(order) / memory / slots)
         count = min(rounds * slots, len(order))
         return [np.sort(order[first::count]) for first in range(count)]
@@ -116,7 +118,7 @@ def _shard_paths(folder: Path) -> list[Path]:
 
 
 def _load(path: Path) -> Ratings:
-    ratings: Ratings = storage.load(path, {"ratings": Ratings.from_stored})
+    ratings: Ratings = container.load(path, {"ratings": Ratings.from_stored})
     return ratings
 
 
@@ -138,5 +140,5 @@ def _nearest(shared: tuple[Any, int], items: Array) -> Lists:
 
 def _write_deviations(shared: tuple[Any, Ids, Path], task: tuple[int, Array]) -> None:
     (columns, ids, folder), (number, items) = shared, task
-    with storage.replacing(folder / f"part-{number:05}.parquet") as temporary:
+    with container.replacing(folder / f"part-{number:05}.parquet") as temporary:
         deviation_table(columns, ids, items, 1).write_parquet(temporary)

@@ -1,9 +1,9 @@
 from collections.abc import Callable
 
-from ptree.arrays import Array
+from ptree._util.arrays import Array
 from ptree.reducer import Reducer
-from ptree_cf._nearest import Nearest
-from ptree_cf.pair_tables import Table
+from ptree_cf.similarity._top_k import Nearest
+from ptree_cf.similarity.pair_cache import Table
 
 class Measure:
     wanted: int

@@ -4,17 +4,17 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from ptree._isa cimport ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, YY
+from ptree.native._dispatch cimport ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, YY
 from ptree.reducer cimport Pairs, Reducer
-from ptree_cf._kernels cimport (
+from ptree_cf.native._dispatch cimport (
     AGREEMENT, BLOCK_PAIRS, COOCCURRENCE, COSINE, FACTORS, GIVEN, LOG, NO_CORRECTION, PEARSON,
     SHRINK, PairBlock, Formula, kernels,
 )
-from ptree_cf._nearest cimport Nearest, Neighbor, precedence
+from ptree_cf.similarity._top_k cimport Nearest, Neighbor, precedence
 
 import numpy as np
 
-from ptree_cf._factors import products
+from ptree_cf.factorization._dot import products
 
 cdef dict MEASURES = {
     "cosine": COSINE, "pearson": PEARSON, "cooccurrence": COOCCURRENCE, "svd": FACTORS

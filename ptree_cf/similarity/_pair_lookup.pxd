@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from ptree_cf._histories cimport Entry
+from ptree_cf.data._user_rows cimport Entry
 
 cdef enum:
     WORTH_UNFOLDING = 24  # queries on one item that repay copying its column out of a triangle

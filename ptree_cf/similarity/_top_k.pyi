@@ -1,4 +1,4 @@
-from ptree.arrays import Array
+from ptree._util.arrays import Array
 
 class Nearest:
     def __init__(self, slots: Array, lists: int, n: int) -> None: ...

@@ -7,17 +7,17 @@ Ties go to the lower item, so the order of arrival does not matter.
 cimport cython
 from libc.stdlib cimport free, malloc, qsort
 
-from ptree._isa cimport prefetch
-from ptree._atomics cimport (
+from ptree.native._dispatch cimport prefetch
+from ptree.parallel._atomics cimport (
     ACQUIRE, RELAXED, RELEASE, clear, load, store, store_wide, test_and_set, wait_again,
 )
-from ptree_cf._kernels cimport KEY_SLACK, break_ties, kernels
+from ptree_cf.native._dispatch cimport KEY_SLACK, break_ties, kernels
 
 import numpy as np
 
-from ptree.arrays import starts_of
-from ptree.memory import check_room
-from ptree.tasks import chunks, run_all
+from ptree._util.arrays import starts_of
+from ptree._util.memory import check_room
+from ptree.parallel.threads import chunks, run_all
 
 cdef enum:
     FEW = 512  # neighbours that counting puts in order sooner than sorting

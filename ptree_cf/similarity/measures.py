@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptree import ColumnSet
-from ptree.arrays import Array
-from ptree.grid import Grid
-from ptree.shards import pair_sums
-from ptree_cf._similarity import Measure
-from ptree_cf.effects import Averages
-from ptree_cf.factors import Factors
-from ptree_cf.histories import Histories
+from ptree._util.arrays import Array
+from ptree.encoding.fixed_point import Grid
+from ptree.pairwise.sharded import pair_sums
+from ptree_cf.data.biases import Averages
+from ptree_cf.data.user_rows import Histories
+from ptree_cf.factorization.factors import Factors
+from ptree_cf.similarity._measures import Measure
 
 SIMILARITIES = (
     "cosine",

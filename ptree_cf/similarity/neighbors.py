@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ptree.arrays import Array, check_whole, checked_array, starts_of
+from ptree._util.arrays import Array, check_whole, checked_array, starts_of
 from ptree.reducer import Both, Reducer
-from ptree_cf._nearest import Nearest
-from ptree_cf._similarity import Keeper
-from ptree_cf.ids import Ids
-from ptree_cf.pair_tables import PairTables, Table
-from ptree_cf.similarity import Similarity
+from ptree_cf.data.id_index import Ids
+from ptree_cf.similarity._measures import Keeper
+from ptree_cf.similarity._top_k import Nearest
+from ptree_cf.similarity.measures import Similarity
+from ptree_cf.similarity.pair_cache import PairTables, Table
 
 if TYPE_CHECKING:
     import polars as pl

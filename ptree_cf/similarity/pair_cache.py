@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array, checked_array, starts_of
-from ptree.tasks import Progress, balanced, chunks, run
-from ptree_cf._cells import sort_cells
+from ptree._util.arrays import Array, checked_array, starts_of
+from ptree.parallel.threads import Progress, balanced, chunks, run
+from ptree_cf.data.deduplicate import sort_cells
 
 _WORD = np.dtype(np.int32)
 _WORKING_BYTES = 64 << 20  # of rows that are computed, used and dropped

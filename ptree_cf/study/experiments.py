@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import polars as pl
 
 import ptree_cf as cf
-from ptree.arrays import check_whole
-from ptree.tasks import Progress, quietly
-from ptree_cf.evaluation import errors
-from ptree_cf.model import Model
-from ptree_cf.slope_one import SCHEMES
-from ptree_cf.tuning import fit_together, sharing_a_fit
+from ptree._util.arrays import check_whole
+from ptree.parallel.threads import Progress, quietly
+from ptree_cf.evaluation.metrics import errors
+from ptree_cf.evaluation.tuning import fit_together, sharing_a_fit
+from ptree_cf.models.base import Model
+from ptree_cf.models.slope_one.model import SCHEMES
 
 SIMILARITIES = ("cosine", "pearson", "adjusted_cosine", "svd", "combined", "baseline")
 KS = (10, 20, 30, 40, 50)

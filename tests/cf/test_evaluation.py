@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
-from ptree_cf.splits import Folds
+from ptree_cf.evaluation.splits import Folds
 
 ROWS = cf.datasets.netflix_like(200, 60)
 TIMES = np.random.default_rng(0).integers(0, 100, len(ROWS.values))

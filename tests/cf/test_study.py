@@ -2,7 +2,7 @@ import sys
 
 import polars as pl
 import pytest
-from dense import DenseKNN
+from support.dense import DenseKNN
 
 import ptree_cf as cf
 from ptree_cf.cli import main

@@ -11,7 +11,7 @@ import pytest
 
 import ptree_cf as cf
 from ptree_cf.cli import main
-from ptree_cf.cli.models import MODELS
+from ptree_cf.cli.model_flags import MODELS
 
 RATINGS = cf.Ratings(*cf.datasets.netflix_like(100, 40))
 KNN = cf.ItemKNN().fit(RATINGS)

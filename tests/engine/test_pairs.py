@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from ptree import ColumnSet, PairSums, Sums, walk
+from ptree import ColumnSet, PairSums, Sums
+from ptree.pairwise import scheduler as walk
 from ptree.reducer import SumTable
 
 METHODS = "adders", "multiply", "scatter", "wide"

@@ -14,7 +14,8 @@ from rasterio.warp import transform as transform_points
 import ptree
 from ptree.cli import main
 from ptree.mining import ClosedKNNClassifier
-from ptree.raster import Raster, sampling
+from ptree.raster import Raster
+from ptree.raster import training_pixels as sampling
 
 TRANSFORM = rasterio.Affine(30, 0, 600_000, 0, -30, 4_000_000)
 CRS = "EPSG:32612"
@@ -119,7 +120,7 @@ def test_a_mask_has_every_pixel_that_was_counted(paths, tmp_path, capsys):
 
 
 def test_version_1_opens():
-    scene = ptree.load(Path(__file__).parent / "stored" / "raster-v1.ptree")
+    scene = ptree.load(Path(__file__).parents[1] / "stored" / "raster-v1.ptree")
     assert (scene.crs, scene.transform) == (CRS, TRANSFORM)
     assert np.array_equal(scene.to_image(scene[1]), BANDS[1, :5, :7])
 

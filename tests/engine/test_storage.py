@@ -11,7 +11,7 @@ import pytest
 
 import ptree
 import ptree_cf as cf
-from ptree import storage
+from ptree.storage import container
 
 
 def every_form():
@@ -49,7 +49,7 @@ def test_saved_ratings_come_back(tmp_path, make):
 
 
 def test_version_1_opens():
-    stored = cf.load(Path(__file__).parent / "stored" / "ratings-v1.ptree")
+    stored = cf.load(Path(__file__).parents[1] / "stored" / "ratings-v1.ptree")
     assert stored.to_frame().equals(small().to_frame())
 
 
@@ -125,7 +125,7 @@ def test_saved_columns_come_back(tmp_path, values):
 
 def test_version_1_of_the_engine_opens():
     tree, column, columns = (
-        ptree.load(Path(__file__).parent / "stored" / f"{kind}-v1.ptree")
+        ptree.load(Path(__file__).parents[1] / "stored" / f"{kind}-v1.ptree")
         for kind in ("tree", "column", "columns")
     )
     assert tree == every_node()
@@ -135,9 +135,11 @@ def test_version_1_of_the_engine_opens():
 
 def test_a_column_that_breaks_its_own_rules_is_refused(tmp_path):
     decimals().save(tmp_path / "column")
-    facts, arrays = storage.load(tmp_path / "column", {"column": lambda *stored: stored})
+    facts, arrays = container.load(tmp_path / "column", {"column": lambda *stored: stored})
     for change in {"top": 36}, {"top": 3}, {"step": 0}, {"origin": "x"}, {"decimals": 99}:
-        storage.write(tmp_path / "bad", "column", facts | {"grid": facts["grid"] | change}, arrays)
+        container.write(
+            tmp_path / "bad", "column", facts | {"grid": facts["grid"] | change}, arrays
+        )
         with pytest.raises(ValueError, match="is damaged"):
             ptree.load(tmp_path / "bad")
     with pytest.raises(ValueError, match="holds column, not ratings or model"):

@@ -60,7 +60,9 @@ def test_files(tmp_path, name):
 
 
 def test_version_1_opens():
-    assert_frame_equal(ptree.load(Path(__file__).parent / "stored/table-v1.ptree").rows(), SMALL)
+    assert_frame_equal(
+        ptree.load(Path(__file__).parents[1] / "stored/table-v1.ptree").rows(), SMALL
+    )
 
 
 def test_other_sources():

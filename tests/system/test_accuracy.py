@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
-from ptree_cf.reading import read_table
+from ptree_cf.reading.ratings import read_table
 
 COLUMNS = [(None, None), ("log", None), (None, "item"), ("log", "item"), ("agreement", "item")]
 CROSS_CHECKS = {

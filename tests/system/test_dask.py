@@ -13,17 +13,17 @@ import polars as pl
 import pytest
 import rasterio
 from distributed import Client, LocalCluster
-from generated import MODELS, SCALES, generate
 from polars.testing import assert_frame_equal
+from support.generated import MODELS, SCALES, generate
 from test_raster import BANDS, CLASSES, write
 
 import ptree
 import ptree_cf as cf
-from ptree import cluster
 from ptree.cli import main as ptree_main
 from ptree.mining import ClosedKNNClassifier
+from ptree.parallel import dask
 from ptree_cf.cli import main
-from ptree_cf.similarity import CORRECTIONS, SIMILARITIES
+from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES
 
 WORKER_BYTES = 650_000_000
 OPTIONS = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
@@ -171,7 +171,7 @@ def test_a_task_that_kills_its_workers_is_a_clear_error():
         Client(local) as own,
         pytest.raises(MemoryError, match="killed each worker"),
     ):
-        list(cluster.distribute(own, lambda code, _: os._exit(code), 1, [0]))
+        list(dask.distribute(own, lambda code, _: os._exit(code), 1, [0]))
 
 
 def test_the_commands(client, tmp_path, capsys, monkeypatch):

@@ -13,7 +13,7 @@ import ptree.cli
 import ptree_cf as cf
 import ptree_cf.cli
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = {"ptree": ptree.cli.main, "ptree-cf": ptree_cf.cli.main}
 

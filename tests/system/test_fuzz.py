@@ -14,8 +14,8 @@ from test_storage import every_form, with_checksum
 
 import ptree
 import ptree_cf as cf
-from ptree import storage
-from ptree_cf.reading import read_table
+from ptree.storage import container
+from ptree_cf.reading.ratings import read_table
 
 TURNS = 80
 ODD_VALUES = [-1, 0, 1, 7, 2**15, 2**31, 2**63, 10**30, 0.5, "x", "<f8", "|O", None, [], {}, True]
@@ -97,12 +97,12 @@ def test_altered_files_with_a_right_checksum(path, tmp_path):
 def test_altered_arrays_are_refused_or_consistent(tmp_path):
     every_form().save(tmp_path / "store")
     rng, refused = np.random.default_rng(0), 0
-    facts, arrays = storage.load(tmp_path / "store", {"ratings": lambda *stored: stored})
+    facts, arrays = container.load(tmp_path / "store", {"ratings": lambda *stored: stored})
     for _ in range(150):
         name = rng.choice(["nodes", "payload", "node_starts", "payload_starts", "entry_starts"])
         altered = arrays[name].copy()
         altered.view(np.uint8)[rng.integers(altered.nbytes)] ^= 1 << rng.integers(8)
-        storage.write(tmp_path / "bad", "ratings", facts, arrays | {name: altered})
+        container.write(tmp_path / "bad", "ratings", facts, arrays | {name: altered})
         try:
             ratings = cf.load(tmp_path / "bad")
         except ValueError:
@@ -117,13 +117,13 @@ def test_altered_arrays_are_refused_or_consistent(tmp_path):
 def test_an_altered_file_is_refused_or_works(make, tmp_path):
     """With its checksum made right again."""
     make().fit(RATINGS).save(tmp_path / "model")
-    facts, arrays = storage.load(tmp_path / "model", {"model": lambda *stored: stored})
+    facts, arrays = container.load(tmp_path / "model", {"model": lambda *stored: stored})
     rng, refused = np.random.default_rng(0), 0
     for name in arrays:
         flipped = arrays[name].copy()
         flipped.view(np.uint8)[rng.integers(flipped.nbytes, size=3)] ^= 0x40
         for altered in flipped, arrays[name][:-1], arrays[name].view(np.uint8)[::2]:
-            storage.write(tmp_path / "bad", "model", facts, arrays | {name: altered})
+            container.write(tmp_path / "bad", "model", facts, arrays | {name: altered})
             try:
                 with np.errstate(all="ignore"):
                     model = cf.load(tmp_path / "bad")

@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from generated import MODELS, generate
+from support.generated import MODELS, generate
 
 import ptree
 import ptree_cf as cf
-from ptree import memory, tasks
+from ptree._util import memory
 from ptree.mining import ClosedKNNClassifier, frequent_itemsets
+from ptree.parallel import threads as tasks
 from ptree_cf.cli import main
 
 ROWS, ASKED = generate()

@@ -5,7 +5,7 @@
 
 #include "adders.h"
 #include "algebra.h"
-#include "blocks.h"
+#include "slice_scan.h"
 #include "decode.h"
 #include "distances.h"
 #include "multiply.h"

@@ -1,4 +1,4 @@
-from ptree.arrays import Array
+from ptree._util.arrays import Array
 from ptree.reducer import Reducer
 
 class SupportKeeper(Reducer):

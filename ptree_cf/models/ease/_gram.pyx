@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from ptree._isa cimport N, ONLY_COUNT
+from ptree.native._dispatch cimport N, ONLY_COUNT
 from ptree.reducer cimport Pairs, Reducer
 
 

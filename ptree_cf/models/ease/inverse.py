@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from ptree.arrays import Array
-from ptree.tasks import Progress, chunks, run_all
+from ptree._util.arrays import Array
+from ptree.parallel.threads import Progress, chunks, run_all
 
 _BLOCK, _TILE_WIDTH = 384, 2048
 _NEGLIGIBLE = 1e-18  # the product of two smaller float32 numbers is subnormal, and slow

@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptree import ColumnSet, PairSums
-from ptree.arrays import Array, check_whole, checked_array, starts_of
-from ptree_cf._inverse import invert
-from ptree_cf._options import check_positive
-from ptree_cf._scorers import RowSums
-from ptree_cf._supports import SupportKeeper
-from ptree_cf.explanations import Explanation, Neighbors
-from ptree_cf.memory import budget, check_memory
-from ptree_cf.model import Learned, Model
-from ptree_cf.neighborhoods import Lists
-from ptree_cf.predictions import Queries
-from ptree_cf.ranking import Choices, Request
-from ptree_cf.ratings import Ratings
+from ptree._util.arrays import Array, check_whole, checked_array, starts_of
+from ptree_cf._validation import budget, check_memory, check_positive
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.models.base import Learned, Model
+from ptree_cf.models.ease._gram import SupportKeeper
+from ptree_cf.models.ease.inverse import invert
+from ptree_cf.models.explanations import Explanation, Neighbors
+from ptree_cf.models.predictions import Queries
+from ptree_cf.ranking._scorers import RowSums
+from ptree_cf.ranking.top_n import Choices, Request
+from ptree_cf.similarity.neighbors import Lists
 
 if TYPE_CHECKING:
     import polars as pl

@@ -1,5 +1,5 @@
-from ptree.arrays import Array
-from ptree_cf.pair_tables import Table
+from ptree._util.arrays import Array
+from ptree_cf.similarity.pair_cache import Table
 
 def vote(
     table: Table,

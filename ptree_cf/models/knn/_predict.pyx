@@ -3,9 +3,9 @@
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from ptree_cf._gather cimport Reader, gather, is_worth_unfolding, unfold
-from ptree_cf._histories cimport Entry, longest_history, prefetch_history
-from ptree_cf._kernels cimport KEY_SLACK, break_ties, kernels
+from ptree_cf.similarity._pair_lookup cimport Reader, gather, is_worth_unfolding, unfold
+from ptree_cf.data._user_rows cimport Entry, longest_history, prefetch_history
+from ptree_cf.native._dispatch cimport KEY_SLACK, break_ties, kernels
 
 import numpy as np
 

@@ -1,6 +1,6 @@
-from ptree.arrays import Array
-from ptree_cf._choosing import Scorer
-from ptree_cf.neighborhoods import Lists
+from ptree._util.arrays import Array
+from ptree_cf.ranking._top_n import Scorer
+from ptree_cf.similarity.neighbors import Lists
 
 class NearLiked(Scorer):
     def __init__(self, lists: Lists, order: Array, ranks: Array, liked: float) -> None: ...

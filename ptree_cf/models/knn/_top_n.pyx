@@ -8,12 +8,12 @@ time, until all that they could still add is too little for any later candidate.
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
-from ptree_cf._choosing cimport Chooser, Scorer
-from ptree_cf._kernels cimport kernels
+from ptree_cf.ranking._top_n cimport Chooser, Scorer
+from ptree_cf.native._dispatch cimport kernels
 
 import numpy as np
 
-from ptree.arrays import starts_of
+from ptree._util.arrays import starts_of
 
 cdef enum:
     FIRST_WINDOW = 256

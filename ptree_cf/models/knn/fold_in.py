@@ -5,10 +5,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ptree.arrays import Array
-from ptree_cf.neighborhoods import Lists
-from ptree_cf.pair_tables import Table
-from ptree_cf.similarity import Similarity
+from ptree._util.arrays import Array
+from ptree_cf.similarity.measures import Similarity
+from ptree_cf.similarity.neighbors import Lists
+from ptree_cf.similarity.pair_cache import Table
 
 
 class Outsider:

@@ -6,23 +6,22 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 
 from ptree import ColumnSet
-from ptree.arrays import Array, check_whole
-from ptree_cf._choosing import HistoryReader
-from ptree_cf._options import check_choice, check_flag, check_number
-from ptree_cf._scorers import LikedByNeighbors
-from ptree_cf.effects import Averages
-from ptree_cf.explanations import Explanation
-from ptree_cf.histories import Histories, Newcomer
-from ptree_cf.memory import budget, check_memory
-from ptree_cf.model import Learned, Model
-from ptree_cf.neighborhoods import KEPT_NEAREST, Lists, Neighborhoods
-from ptree_cf.outsider import Outsider
-from ptree_cf.predictions import Estimates, Queries
-from ptree_cf.ranking import Choices, Request
-from ptree_cf.ratings import Ratings
-from ptree_cf.similarity import CORRECTIONS, SIMILARITIES, Function, Similarity
-from ptree_cf.top_lists import TopLists
-from ptree_cf.voting import Rules, Voting
+from ptree._util.arrays import Array, check_whole
+from ptree_cf._validation import budget, check_choice, check_flag, check_memory, check_number
+from ptree_cf.data.biases import Averages
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.user_rows import Histories, Newcomer
+from ptree_cf.models.base import Learned, Model
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.knn.fold_in import Outsider
+from ptree_cf.models.knn.predictor import Rules, Voting
+from ptree_cf.models.knn.top_n import TopLists
+from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.ranking._scorers import LikedByNeighbors
+from ptree_cf.ranking._top_n import HistoryReader
+from ptree_cf.ranking.top_n import Choices, Request
+from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES, Function, Similarity
+from ptree_cf.similarity.neighbors import KEPT_NEAREST, Lists, Neighborhoods
 
 if TYPE_CHECKING:
     import polars as pl

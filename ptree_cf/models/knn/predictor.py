@@ -8,19 +8,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array
-from ptree_cf._vote import vote
-from ptree_cf.descent import Settings, factorize
-from ptree_cf.effects import Averages, Effects
-from ptree_cf.explanations import Explanation, Neighbors
-from ptree_cf.factors import Factors
-from ptree_cf.histories import Histories, Newcomer
-from ptree_cf.ids import UNKNOWN
-from ptree_cf.neighborhoods import Neighborhoods
-from ptree_cf.outsider import Outsider
-from ptree_cf.pair_tables import Table
-from ptree_cf.predictions import Estimates, Queries
-from ptree_cf.similarity import Function, Similarity
+from ptree._util.arrays import Array
+from ptree_cf.data.biases import Averages, Effects
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.user_rows import Histories, Newcomer
+from ptree_cf.factorization.factors import Factors
+from ptree_cf.factorization.sgd import Settings, factorize
+from ptree_cf.models.explanations import Explanation, Neighbors
+from ptree_cf.models.knn._predict import vote
+from ptree_cf.models.knn.fold_in import Outsider
+from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.similarity.measures import Function, Similarity
+from ptree_cf.similarity.neighbors import Neighborhoods
+from ptree_cf.similarity.pair_cache import Table
 
 
 class Rules(NamedTuple):

@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array
-from ptree_cf._near_liked import NearLiked
-from ptree_cf.explanations import Neighbors
-from ptree_cf.histories import least_liked
-from ptree_cf.neighborhoods import Lists, Neighborhoods
+from ptree._util.arrays import Array
+from ptree_cf.data.user_rows import least_liked
+from ptree_cf.models.explanations import Neighbors
+from ptree_cf.models.knn._top_n import NearLiked
+from ptree_cf.similarity.neighbors import Lists, Neighborhoods
 
 
 class TopLists:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int16_t, int64_t
 
-from ptree_cf._gather cimport Reader
+from ptree_cf.similarity._pair_lookup cimport Reader
 
 cdef struct Narrow:
     int16_t support, difference

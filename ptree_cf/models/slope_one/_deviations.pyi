@@ -1,6 +1,6 @@
-from ptree.arrays import Array
+from ptree._util.arrays import Array
 from ptree.reducer import Reducer
-from ptree_cf.pair_tables import Table
+from ptree_cf.similarity.pair_cache import Table
 
 NARROW_LIMIT: int
 WIDE_WORDS: int

@@ -8,10 +8,10 @@ cimport cython
 from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memcpy
 
-from ptree._isa cimport ALL_SUMS, N, X, Y
+from ptree.native._dispatch cimport ALL_SUMS, N, X, Y
 from ptree.reducer cimport Pairs, Reducer
-from ptree_cf._gather cimport Reader, count_below, gather, is_worth_unfolding, unfold
-from ptree_cf._histories cimport Entry, longest_history, prefetch_history
+from ptree_cf.similarity._pair_lookup cimport Reader, count_below, gather, is_worth_unfolding, unfold
+from ptree_cf.data._user_rows cimport Entry, longest_history, prefetch_history
 
 import numpy as np
 

@@ -1,7 +1,7 @@
-from ptree.arrays import Array
-from ptree_cf._choosing import HistoryReader
-from ptree_cf.delta import Delta
-from ptree_cf.pair_tables import Table
+from ptree._util.arrays import Array
+from ptree_cf.models.slope_one.incremental import Delta
+from ptree_cf.ranking._top_n import HistoryReader
+from ptree_cf.similarity.pair_cache import Table
 
 def sum_amended_terms(
     table: Table,

@@ -7,9 +7,9 @@ Only the pairs with a changed cell differ from the table, so a row of the delta 
 from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t
 
-from ptree_cf._choosing cimport HistoryReader
-from ptree_cf._deviations cimport Narrow, Vote, Wide, add_term, wide_at
-from ptree_cf._gather cimport Reader
+from ptree_cf.ranking._top_n cimport HistoryReader
+from ptree_cf.models.slope_one._deviations cimport Narrow, Vote, Wide, add_term, wide_at
+from ptree_cf.similarity._pair_lookup cimport Reader
 
 import numpy as np
 

@@ -7,16 +7,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array
-from ptree.memory import check_room
-from ptree.shards import pair_sums
-from ptree_cf._amendment import sum_amended_terms
-from ptree_cf._choosing import HistoryReader
-from ptree_cf._deviations import NARROW_LIMIT, WIDE_WORDS, DeviationKeeper, sum_terms
-from ptree_cf.delta import Delta
-from ptree_cf.histories import Histories
-from ptree_cf.ids import Ids
-from ptree_cf.pair_tables import PairTables, Table
+from ptree._util.arrays import Array
+from ptree._util.memory import check_room
+from ptree.pairwise.sharded import pair_sums
+from ptree_cf.data.id_index import Ids
+from ptree_cf.data.user_rows import Histories
+from ptree_cf.models.slope_one._deviations import (
+    NARROW_LIMIT,
+    WIDE_WORDS,
+    DeviationKeeper,
+    sum_terms,
+)
+from ptree_cf.models.slope_one._incremental import sum_amended_terms
+from ptree_cf.models.slope_one.incremental import Delta
+from ptree_cf.ranking._top_n import HistoryReader
+from ptree_cf.similarity.pair_cache import PairTables, Table
 
 if TYPE_CHECKING:
     import polars as pl

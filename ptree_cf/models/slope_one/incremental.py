@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ptree.arrays import Array, starts_of
-from ptree_cf.histories import Histories
-from ptree_cf.ids import UNKNOWN, Ids
-from ptree_cf.ratings import Ratings
-from ptree_cf.revision import Revision
+from ptree._util.arrays import Array, starts_of
+from ptree_cf.data.changes import Revision
+from ptree_cf.data.id_index import UNKNOWN, Ids
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.user_rows import Histories
 
 
 class Delta:

@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ptree import ColumnSet
-from ptree.arrays import Array
-from ptree_cf._options import check_choice
-from ptree_cf.delta import AmendedColumns, Delta
-from ptree_cf.deviations import Deviations, deviation_table
-from ptree_cf.effects import Averages, Effects
-from ptree_cf.explanations import Explanation, Neighbors
-from ptree_cf.histories import Histories, Newcomer, one_history
-from ptree_cf.ids import UNKNOWN
-from ptree_cf.memory import budget, check_memory
-from ptree_cf.model import Learned, Model
-from ptree_cf.predictions import Estimates, Queries
-from ptree_cf.ratings import Catalog, Ratings
-from ptree_cf.revision import Revision
+from ptree._util.arrays import Array
+from ptree_cf._validation import budget, check_choice, check_memory
+from ptree_cf.data.biases import Averages, Effects
+from ptree_cf.data.changes import Revision
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.ratings import Catalog, Ratings
+from ptree_cf.data.user_rows import Histories, Newcomer, one_history
+from ptree_cf.models.base import Learned, Model
+from ptree_cf.models.explanations import Explanation, Neighbors
+from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.models.slope_one.deviations import Deviations, deviation_table
+from ptree_cf.models.slope_one.incremental import AmendedColumns, Delta
 
 if TYPE_CHECKING:
     import polars as pl

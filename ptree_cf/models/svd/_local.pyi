@@ -1,5 +1,5 @@
-from ptree.arrays import Array
-from ptree_cf._choosing import HistoryReader
+from ptree._util.arrays import Array
+from ptree_cf.ranking._top_n import HistoryReader
 
 def predict_residuals(
     users: Array,

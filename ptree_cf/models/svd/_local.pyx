@@ -4,9 +4,9 @@ from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
-from ptree_cf._choosing cimport HistoryReader
-from ptree_cf._kernels cimport Sample, Side, Terms, kernels
-from ptree_cf._random cimport shuffle
+from ptree_cf.ranking._top_n cimport HistoryReader
+from ptree_cf.native._dispatch cimport Sample, Side, Terms, kernels
+from ptree_cf.factorization._random cimport shuffle
 
 import numpy as np
 

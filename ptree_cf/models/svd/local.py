@@ -5,23 +5,22 @@ from typing import Self
 import numpy as np
 
 from ptree import PTree
-from ptree.arrays import Array, check_whole
-from ptree.tasks import Progress, chunks, quietly, run
-from ptree_cf._choosing import HistoryReader
-from ptree_cf._local import predict_residuals
-from ptree_cf._options import check_seed
-from ptree_cf.descent import standardized
-from ptree_cf.explanations import Explanation
-from ptree_cf.factors import blank_factors
-from ptree_cf.histories import Newcomer
-from ptree_cf.ids import UNKNOWN
-from ptree_cf.memory import budget, check_memory
-from ptree_cf.model import Learned
-from ptree_cf.predictions import Estimates, Queries
-from ptree_cf.ratings import Ratings
-from ptree_cf.reranking import Reranker
-from ptree_cf.svd import check_factors
-from ptree_cf.voting import Voting
+from ptree._util.arrays import Array, check_whole
+from ptree.parallel.threads import Progress, chunks, quietly, run
+from ptree_cf._validation import budget, check_memory, check_seed
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.user_rows import Newcomer
+from ptree_cf.factorization.factors import blank_factors
+from ptree_cf.factorization.sgd import standardized
+from ptree_cf.models.base import Learned
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.knn.predictor import Voting
+from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.models.reranker import Reranker
+from ptree_cf.models.svd._local import predict_residuals
+from ptree_cf.models.svd.model import check_factors
+from ptree_cf.ranking._top_n import HistoryReader
 
 MOST_SUPPORT = 4096
 _FIRST_SIZE, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS = 0.03, 0.05, 0.1, 10, 15

@@ -7,26 +7,26 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ptree.arrays import Array, check_whole
-from ptree.tasks import chunks, run_all
-from ptree_cf._factors import products
-from ptree_cf._options import check_number, check_positive, check_seed
-from ptree_cf._scorers import Products
-from ptree_cf.descent import Settings, factorize
-from ptree_cf.effects import Averages, Effects
-from ptree_cf.explanations import Explanation
-from ptree_cf.factors import Factors
-from ptree_cf.histories import Newcomer
-from ptree_cf.ids import UNKNOWN
-from ptree_cf.item_features import ItemFeatures
-from ptree_cf.model import Learned, Model
-from ptree_cf.neighborhoods import Neighborhoods
-from ptree_cf.predictions import Estimates, Queries
-from ptree_cf.ranking import Choices, Request
-from ptree_cf.ratings import Ratings
-from ptree_cf.resuming import Resumed
-from ptree_cf.revision import Revision
-from ptree_cf.similarity import Similarity
+from ptree._util.arrays import Array, check_whole
+from ptree.parallel.threads import chunks, run_all
+from ptree_cf._validation import check_number, check_positive, check_seed
+from ptree_cf.data.biases import Averages, Effects
+from ptree_cf.data.changes import Revision
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.item_features import ItemFeatures
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.user_rows import Newcomer
+from ptree_cf.factorization._dot import products
+from ptree_cf.factorization.factors import Factors
+from ptree_cf.factorization.sgd import Settings, factorize
+from ptree_cf.factorization.warm_start import Resumed
+from ptree_cf.models.base import Learned, Model
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.ranking._scorers import Products
+from ptree_cf.ranking.top_n import Choices, Request
+from ptree_cf.similarity.measures import Similarity
+from ptree_cf.similarity.neighbors import Neighborhoods
 
 if TYPE_CHECKING:
     import polars as pl

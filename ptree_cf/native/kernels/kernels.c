@@ -1,12 +1,12 @@
 /* Compiled once for each instruction set. */
 #include "kernels.h"
 
-#include "ptree/kernels/kernels.h"
-#include "ptree/simd/vector.h"
+#include "ptree/native/kernels/kernels.h"
+#include "ptree/native/simd/vector.h"
 
 #include "factors.h"
-#include "largest.h"
-#include "rows.h"
+#include "top_k.h"
+#include "row_sums.h"
 #include "similarity.h"
 
 const FilterKernels NAME_FOR_SET(FilterKernels) = {

@@ -2,7 +2,7 @@
 #pragma once
 #include <stdint.h>
 
-#include "ptree/simd/sets.h"
+#include "ptree/native/simd/sets.h"
 
 enum { COSINE, PEARSON, COOCCURRENCE, FACTORS, GIVEN };
 enum { NO_CORRECTION, SHRINK, LOG, AGREEMENT };

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from generated import MODELS, generate
+from support.generated import MODELS, generate
 
 import ptree
 import ptree_cf as cf
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[2] / "stored"
 RATINGS = cf.Ratings(*generate("half stars", users=100, items=30)[0])
 TAGS = {item: item % 3 for item in [*RATINGS.items.tolist(), 1]}
 ALL = MODELS | {
@@ -63,7 +63,7 @@ def test_a_fresh_process_gives_the_same_answers(tmp_path):
         "import json, sys, ptree_cf as cf, test_model_files as t\n"
         "print(json.dumps([t.answers(cf.load(path)) for path in sys.argv[1:]]))"
     )
-    folders = [str(Path(cf.__file__).parent.parent), str(Path(__file__).parent)]
+    folders = [str(Path(cf.__file__).parent.parent), str(Path(__file__).parents[2])]
     paths = (tmp_path / str(at) for at in range(len(models)))
     command = [sys.executable, "-c", f"import sys; sys.path[:0] = {folders}\n{code}", *paths]
     assert json.loads(subprocess.check_output(command)) == list(map(answers, models))

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from dense import DenseKNN
-from generated import RATING_MODELS, SCALES, generate
+from support.dense import DenseKNN
+from support.generated import RATING_MODELS, SCALES, generate
 
 import ptree
 import ptree_cf as cf

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
-from generated import MODELS, RATING_MODELS, generate
+from support.generated import MODELS, RATING_MODELS, generate
 
 import ptree_cf as cf
 

@@ -3,8 +3,8 @@ import tracemalloc
 import numpy as np
 import polars as pl
 import pytest
-from generated import MODELS, generate
 from polars.testing import assert_frame_equal
+from support.generated import MODELS, generate
 
 import ptree_cf as cf
 

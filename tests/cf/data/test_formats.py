@@ -14,9 +14,9 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
-from ptree.text import source
+from ptree.readers import source
 from ptree_cf.cli import main
-from ptree_cf.reading import read_table
+from ptree_cf.reading.ratings import read_table
 
 USERS, ITEMS, STARS = (column.tolist() for column in cf.datasets.netflix_like(60, 12))
 ROWS = sorted(zip(USERS, ITEMS, STARS, strict=True), key=lambda row: (row[1], row[0]))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import ptree_cf as cf
-from ptree_cf._cells import sort_cells
+from ptree_cf.data.deduplicate import sort_cells
 
 IDS = [st.integers(-3, 6), st.integers(-(2**63), 2**63 - 1), st.text(max_size=2)]
 VALUES = [st.integers(-2, 5), st.integers(-(10**9), 10**9).map(lambda n: n / 10**6)]

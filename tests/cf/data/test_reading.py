@@ -6,10 +6,10 @@ from datetime import datetime
 import polars as pl
 import pytest
 
-from ptree.text.rows import parse
-from ptree_cf import reading
-from ptree_cf._layout import match_columns
-from ptree_cf.reading import read_ratings, read_table
+from ptree.readers.delimited import parse
+from ptree_cf.reading import ratings as reading
+from ptree_cf.reading.column_roles import match_columns
+from ptree_cf.reading.ratings import read_ratings, read_table
 
 ROWS = [(1, 10, 4.5), (2, 20, 0.0), (1, 30, -3.0)]
 CLEAN = "user,item,rating\n1,10,4.5\n2,20,0\n1,30,-3\n"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from generated import generate
 from scipy.optimize import minimize
+from support.generated import generate
 
 import ptree_cf as cf
 

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from dense import DenseKNN
-from generated import SCALES, generate
+from support.dense import DenseKNN
+from support.generated import SCALES, generate
 
 import ptree
 import ptree_cf as cf
-from ptree_cf import pair_tables
-from ptree_cf.similarity import CORRECTIONS
+from ptree_cf.similarity import pair_cache as pair_tables
+from ptree_cf.similarity.measures import CORRECTIONS
 
 SIMILARITIES = ("cosine", "pearson", "adjusted_cosine", "combined", "baseline", "cooccurrence")
 

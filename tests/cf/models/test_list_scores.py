@@ -4,12 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from dense import DenseKNN, DenseSlopeOne
-from generated import generate
+from support.dense import DenseKNN, DenseSlopeOne
+from support.generated import generate
 
 import ptree_cf as cf
-from ptree_cf import _inverse
-from ptree_cf.slope_one import SCHEMES
+from ptree_cf.models.ease import inverse as _inverse
+from ptree_cf.models.slope_one.model import SCHEMES
 
 
 def assert_lists(model, dense, scores, fewest_raters=2, n=10, tolerance=1e-9):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from dense import DenseKNN
-from generated import generate
+from support.dense import DenseKNN
+from support.generated import generate
 
 import ptree_cf as cf
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from dense import DenseSlopeOne
-from generated import SCALES, generate
+from support.dense import DenseSlopeOne
+from support.generated import SCALES, generate
 
 import ptree_cf as cf
-from ptree_cf.slope_one import SCHEMES
+from ptree_cf.models.slope_one.model import SCHEMES
 
 
 @pytest.mark.parametrize(

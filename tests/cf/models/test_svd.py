@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
-from ptree_cf._sgd import Blocks
-from ptree_cf.descent import Side, blank_factors
-from ptree_cf.histories import Histories
+from ptree_cf.data.user_rows import Histories
+from ptree_cf.factorization._sgd import Blocks
+from ptree_cf.factorization.sgd import Side, blank_factors
 
 
 def low_rank(users, items, share, noise, seed=0):

@@ -1,0 +1,1 @@
+"""How numbers, text and dates become the whole-number codes that are sliced."""

@@ -1,0 +1,1 @@
+"""The SIMD kernels, and the choice among their instruction sets."""

@@ -1,0 +1,1 @@
+"""Exact sums over the rows that each pair of columns shares."""

@@ -1,0 +1,1 @@
+"""Running work on threads or on Dask, with progress and Ctrl-C."""

@@ -1,0 +1,1 @@
+"""Many sparse columns over the same rows, stored together."""

@@ -1,0 +1,1 @@
+"""The file format in which every object is saved."""

@@ -1,0 +1,1 @@
+"""Columns of values, tables of columns, and queries on them."""

@@ -1,0 +1,1 @@
+"""The P-tree: a compressed bit vector."""

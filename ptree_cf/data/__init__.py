@@ -1,0 +1,1 @@
+"""Ratings, their ids, and the statistics and indexes that models share."""

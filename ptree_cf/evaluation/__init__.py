@@ -1,0 +1,1 @@
+"""Splits, scores, cross-validation and tuning."""

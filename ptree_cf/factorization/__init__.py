@@ -1,0 +1,1 @@
+"""Matrix factorisation by stochastic gradient descent."""

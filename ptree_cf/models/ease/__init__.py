@@ -1,0 +1,1 @@
+"""EASE: item-to-item weights from one ridge regression."""

@@ -1,0 +1,1 @@
+"""Closed k nearest neighbours, among items or among users."""

@@ -1,0 +1,1 @@
+"""Slope One: predictions from the mean differences between items."""

@@ -1,0 +1,1 @@
+"""Funk's SVD, and the local factorisation of Lu and Perrizo."""

@@ -1,0 +1,1 @@
+"""Similarity measures, and the nearest neighbours that they give."""

@@ -1,0 +1,1 @@
+"""Oracles, generated data and helpers that several test files share."""
