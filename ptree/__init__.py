@@ -15,7 +15,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from ptree.pairwise.pair_sums import PairSums
-from ptree.parallel.threads import watch_progress
+from ptree.parallel.progress import watch_progress
 from ptree.sparse.column_set import ColumnSet
 from ptree.storage.objects import load
 from ptree.table.column import Column, Sums

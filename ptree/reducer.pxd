@@ -18,7 +18,7 @@ cdef struct Pairs:
 
 
 cdef class Reducer:
-    cdef readonly int wanted  # ONLY_COUNT, UP_TO_PRODUCTS or ALL_SUMS
+    cdef readonly int n_sums  # ONLY_COUNT, UP_TO_PRODUCTS or ALL_SUMS
     cdef readonly int min_count  # pairs that share fewer rows may be left out; 0 is for ONLY_COUNT
     cdef readonly int most_pairs  # in one call
     cdef public bint emptiest_first  # asks for the pairs of emptier columns sooner

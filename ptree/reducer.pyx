@@ -24,16 +24,16 @@ cdef class Reducer:
 
 @cython.final
 cdef class SumTable(Reducer):
-    """Adds up the first `wanted` sums of each pair, in 64 bits or if `is_wide` in 128."""
+    """Adds up the first `n_sums` sums of each pair, in 64 bits or if `is_wide` in 128."""
 
     cdef const int32_t[::1] row_of, column_of
     cdef int64_t[:, :, ::1] low, high
     cdef bint is_wide
 
-    def __init__(self, rows, columns, wanted, is_wide):
-        self.wanted, self.min_count, self.is_wide = wanted, 1, is_wide
-        self.low = np.zeros((rows, columns, wanted), np.int64)
-        self.high = np.zeros((rows if is_wide else 0, columns, wanted), np.int64)
+    def __init__(self, rows, columns, n_sums, is_wide):
+        self.n_sums, self.min_count, self.is_wide = n_sums, 1, is_wide
+        self.low = np.zeros((rows, columns, n_sums), np.int64)
+        self.high = np.zeros((rows if is_wide else 0, columns, n_sums), np.int64)
 
     def aim(self, row_of, column_of):
         """From now on, the ranks r and q go to the cell at `row_of[r]` and `column_of[q]`."""
@@ -44,7 +44,7 @@ cdef class SumTable(Reducer):
         cdef int128 total
         for j in range(pairs.count):
             column = self.column_of[pairs.first + pairs.partners[j]]
-            for s in range(self.wanted):
+            for s in range(self.n_sums):
                 at = s * pairs.stride + j
                 total = pairs.exact[at] if pairs.exact else <int128><int64_t>pairs.sums[at]
                 total += self.total(row, column, s)
@@ -71,7 +71,7 @@ cdef class SumTable(Reducer):
                 pairs.rank = ranks[row]
                 for column in range(columns):
                     if self.low[row, column, N]:
-                        for s in range(self.wanted):
+                        for s in range(self.n_sums):
                             at = s * FED + pairs.count
                             exact[at] = self.total(row, column, s)
                             sums[at] = to_double(exact[at])
@@ -86,7 +86,7 @@ cdef class SumTable(Reducer):
         table, high = np.asarray(self.low), np.asarray(self.high)
         if self.is_wide and (high != table >> 63).any():
             table = high.astype(object) * 2**64 + table.view(np.uint64).astype(object)
-        return [table[:, :, s] if s < self.wanted else None for s in (N, X, Y, XX, YY, XY)]
+        return [table[:, :, s] if s < self.n_sums else None for s in (N, X, Y, XX, YY, XY)]
 
 
 cdef class Both(Reducer):
@@ -96,7 +96,7 @@ cdef class Both(Reducer):
 
     def __init__(self, Reducer first, Reducer second):
         self.first, self.second, self.emptiest_first = first, second, first.emptiest_first
-        self.wanted = max(first.wanted, second.wanted)
+        self.n_sums = max(first.n_sums, second.n_sums)
         self.min_count = min(first.min_count, second.min_count)
         self.most_pairs = min(first.most_pairs, second.most_pairs)
 

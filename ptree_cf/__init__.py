@@ -2,7 +2,8 @@
 
 from ptree_cf import datasets
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.evaluation.metrics import cross_validate, evaluate
+from ptree_cf.evaluation.cross_validation import cross_validate
+from ptree_cf.evaluation.metrics import evaluate
 from ptree_cf.evaluation.splits import split, split_probe
 from ptree_cf.evaluation.tuning import tune
 from ptree_cf.models.baseline import Baseline

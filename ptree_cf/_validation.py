@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ptree._util.arrays import check_whole
 from ptree._util.memory import free_bytes
+from ptree._util.validation import check_whole
 
 _USUAL_SHARE, _MOST_SHARE = 0.25, 0.8  # of what is free
 

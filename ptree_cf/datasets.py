@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ptree._util.memory import check_room
+from ptree._util.memory import check_free_memory
 
 __all__ = ["Generated", "long_tail", "netflix_like"]
 
@@ -112,7 +112,7 @@ def _check_shape(users: int, items: int, seed: int) -> None:
     _check_integer("users", users, 1, _MAX_IDS)
     _check_integer("items", items, 1, _MAX_IDS)
     _check_integer("seed", seed, 0)
-    check_room(_ID_BYTES * (users + items), f"{users:,} users and {items:,} items")
+    check_free_memory(_ID_BYTES * (users + items), f"{users:,} users and {items:,} items")
 
 
 def _normal_scores(size: int) -> _Floats:
@@ -165,7 +165,7 @@ def _pairs(
 
 
 def _generate(activity: _Floats, popularity: _Floats, seed: int) -> Generated:
-    check_room(_RATING_BYTES * activity.sum(), f"{activity.sum():,.0f} ratings")
+    check_free_memory(_RATING_BYTES * activity.sum(), f"{activity.sum():,.0f} ratings")
     rng = np.random.default_rng(seed)
     activity, popularity = rng.permutation(activity), rng.permutation(popularity)
     user_bias = rng.normal(0, _USER_BIAS, len(activity))

@@ -81,7 +81,7 @@ def _features(path: Path, ratings: cf.Ratings, test: Cells, workload: str) -> It
 
 
 def _implicit(ratings: cf.Ratings, users: np.ndarray) -> np.ndarray:
-    rows, columns, _ = ratings.cells()
+    rows, columns, _ = ratings.to_coo()
     seen, peer = sparse.csr_matrix((np.ones(len(rows)), (rows, columns))), CosineRecommender()
     with warnings.catch_warnings(action="ignore"):  # it warns of a conversion of its own
         peer.fit(seen, show_progress=False)

@@ -32,7 +32,7 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             frame.write_csv(path)
             ours, ratings = time_peer(settings.repeats, cf.read_ratings, path)
             theirs, matrix = time_peer(settings.repeats, _by_pandas, path)
-        found = len(ratings.users), len(ratings.items), ratings.cells()[2].sum()
+        found = len(ratings.users), len(ratings.items), ratings.to_coo()[2].sum()
         require(found == (*matrix.shape, matrix.sum()), "other ratings than pandas read")
         yield race(f"read CSV, {name}", workloads.label(workload), ours, "pandas", theirs, 1)
 

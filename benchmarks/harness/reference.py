@@ -54,9 +54,9 @@ class Reference:
         """Closed item k-NN with the baseline similarity and effects."""
         user_bias, item_bias = self.biases
         similarities, _ = self.similarities("baseline", items)
-        histories = self.ratings[:, users].toarray().T
+        user_rows = self.ratings[:, users].toarray().T
         predicted = []
-        for user, item, weights, history in zip(users, items, similarities, histories, strict=True):
+        for user, item, weights, history in zip(users, items, similarities, user_rows, strict=True):
             expected = self.mean + user_bias[user] + item_bias
             voters = np.flatnonzero((history > 0) & (weights > 0))
             if len(voters) > k:
@@ -67,8 +67,8 @@ class Reference:
 
     def slope_one(self, users: NDArray, items: NDArray) -> NDArray:
         """Weighted Slope One, or the biases where it has no terms."""
-        histories, predicted = self.ratings[:, users].toarray().T, []
-        for user, item, history in zip(users, items, histories, strict=True):
+        user_rows, predicted = self.ratings[:, users].toarray().T, []
+        for user, item, history in zip(users, items, user_rows, strict=True):
             own = self.ratings[[item]].toarray()[0]
             n, differences = self.present @ (own > 0), self.present @ own - self.ratings @ (own > 0)
             terms = (history > 0) & (n > 0) & (np.arange(len(n)) != item)

@@ -1,8 +1,6 @@
 """Checks and allocations that the whole engine shares."""
 
-import numbers
-from collections.abc import Callable, Iterable
-from itertools import pairwise
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,6 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 
 CACHE_LINE = 64
-MAX_ROWS = 2**31 - 2**15  # a node's key has 16 bits, and a row number 31
 
 
 def aligned_empty(count: int, dtype: DTypeLike) -> Array:
@@ -48,46 +45,11 @@ def is_missing(value: Any) -> bool:
     return not isinstance(value, str) and str(value) in ("None", "nan", "NaN", "<NA>", "NaT")
 
 
-def check_whole(value: Any, name: str, least: int) -> int:
-    """`value` as an int, if it is a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return int(value)
-
-
-def check_size(size: Any) -> int:
-    rows = check_whole(size, "size", 0)
-    if rows > MAX_ROWS:
-        raise ValueError(f"a tree holds at most {MAX_ROWS:,} rows, not {rows:,}")
-    return rows
-
-
-def starts_of(counts: Array) -> Array:
+def indptr_of(counts: Array) -> Array:
     """Where each of consecutive groups of these sizes starts, and where the last ends."""
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
-
-
-def checked_array(array: Any, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
-    """`array` itself, if a kernel can take it as one of this type and shape."""
-    if not isinstance(array, np.ndarray) or (array.dtype, array.shape) != (dtype, shape):
-        raise ValueError(f"expected an array of {np.dtype(dtype)} with the shape {shape}")
-    return array
-
-
-def pack_texts(texts: Iterable[str]) -> tuple[Array, Array]:
-    """Where each string starts, and all their bytes in UTF-8."""
-    encoded = [text.encode() for text in texts]
-    starts = starts_of(np.array([len(text) for text in encoded], np.int64))
-    return starts, np.frombuffer(b"".join(encoded), np.uint8)
-
-
-def unpack_texts(starts: Array, packed: Array) -> Array:
-    text = packed.tobytes()
-    return np.array([text[a:b].decode() for a, b in pairwise(starts.tolist())], object)
 
 
 def as_series(values: Array | list[Any]) -> Any:

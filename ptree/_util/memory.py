@@ -23,7 +23,7 @@ def free_bytes() -> int:
     return max(0, min(free))
 
 
-def check_room(needed: float, what: str) -> None:
+def check_free_memory(needed: float, what: str) -> None:
     """The system lends memory that it does not have, and kills the process that then uses it."""
     if needed > _SURELY_FITS and needed > (free := free_bytes()):
         raise MemoryError(

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ptree._util.arrays import Array, starts_of
-from ptree.bsi import _aggregates
-from ptree.bsi import operations as slices
+from ptree._util.arrays import Array, indptr_of
+from ptree.bsi import _aggregates, operations
 from ptree.bsi.operations import Slices
 from ptree.parallel.threads import run_all
 from ptree.tree._ptree import PTree
@@ -32,12 +31,12 @@ def groups(keys: Slices, rows: PTree, values: Slices = (), extremes: bool = Fals
     def work(part: slice) -> Array:
         return _merged(_aggregates.Grouper(rows, keys, values, extremes).groups_of(part))
 
-    return _merged(np.concatenate(run_all(work, slices.tasks(len(rows), passes))))
+    return _merged(np.concatenate(run_all(work, operations.tasks(len(rows), passes))))
 
 
 def numbered(keys: Slices, rows: PTree) -> tuple[Array, Array]:
     """Rising codes, which include all those of `rows`; and each row's place among them."""
-    codes = slices.to_codes(keys, rows)
+    codes = operations.to_codes(keys, rows)
     if 2 ** len(keys) <= 4 * len(codes):
         return np.arange(2 ** len(keys), dtype=np.uint64), codes
     distinct, places = np.unique(codes, return_inverse=True)
@@ -49,11 +48,11 @@ def codes_at(keys: Slices, values: Slices, rows: PTree, found: Array, places: Ar
     if len(found) * _ROWS_A_GROUP <= len(rows):
         selected = []
         for key, (lower, upper) in zip(found["code"].tolist(), places.T.tolist(), strict=True):
-            own = slices.within(keys, rows, [(key, key)])
-            selected.append(slices.codes_at(values, own, lower, upper))
+            own = operations.within(keys, rows, [(key, key)])
+            selected.append(operations.codes_at(values, own, lower, upper))
         return np.array(selected, np.uint64).reshape(-1, 2).T
-    key_codes, codes = slices.to_codes(keys, rows), slices.to_codes(values, rows)
-    at = starts_of(found["count"])[:-1] + places
+    key_codes, codes = operations.to_codes(keys, rows), operations.to_codes(values, rows)
+    at = indptr_of(found["count"])[:-1] + places
     if len(keys) + len(values) >= 64:
         return np.asarray(codes[np.lexsort((codes, key_codes))[at]], np.uint64)
     both = np.left_shift(key_codes, len(values), dtype=np.uint64)
@@ -70,9 +69,9 @@ def _from_codes(keys: Slices, rows: PTree, values: Slices, extremes: bool) -> Ar
         known = rows & values[0]
         found["count"] = found["rows"]
         if known.count() < rows.count():
-            places = places[slices.to_codes(values[:1], rows).view(bool)]
+            places = places[operations.to_codes(values[:1], rows).view(bool)]
             found["count"] = np.bincount(places, minlength=len(found))
-        codes = slices.to_codes(values[1:], known).astype(np.uint64, copy=False)
+        codes = operations.to_codes(values[1:], known).astype(np.uint64, copy=False)
         steps: dict[str, tuple[Any, int, Array]] = {"low": (np.add, 0, codes)}
         if extremes:
             steps = {"min": (np.minimum, 2**64 - 1, codes), "max": (np.maximum, 0, codes)}

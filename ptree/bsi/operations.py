@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree.bsi import _aggregates, _predicates
-from ptree.bsi import _transpose as _slicing
-from ptree.parallel.threads import chunks, run_all, thread_count
+from ptree.bsi import _aggregates, _predicates, _transpose
+from ptree.parallel.chunking import chunks
+from ptree.parallel.threads import run_all, thread_count
 from ptree.tree._ptree import ROWS_A_NODE, PTree, built, deferred, joined, terms_of
 
 Slices = Sequence[PTree]
@@ -32,7 +32,7 @@ class Ranges(NamedTuple):
 
 def from_codes(codes: Array, bits: int) -> tuple[PTree, ...]:
     parts = tasks(len(codes), 8 * bits)
-    packed = run_all(lambda keys: _slicing.pack(codes, bits, keys), parts)
+    packed = run_all(lambda keys: _transpose.pack(codes, bits, keys), parts)
     return tuple(joined(len(codes), [each[bit] for each in packed]) for bit in range(bits))
 
 
@@ -42,7 +42,7 @@ def to_codes(slices: Slices, rows: PTree) -> Array:
     keys, counts = rows.nodes.view(np.uint16).reshape(-1, 4)[:, :2].T
 
     def unpack(part: slice) -> int:
-        return _slicing.unpack(rows, slices, part, codes[counts[keys < part.start].sum() :])
+        return _transpose.unpack(rows, slices, part, codes[counts[keys < part.start].sum() :])
 
     run_all(unpack, tasks(len(rows), 8 * len(slices)))
     return codes
@@ -53,7 +53,7 @@ def map_codes(work: Callable[[Array], Result], slices: Slices, rows: PTree) -> l
 
     def on_piece(keys: slice) -> Result:
         codes = np.empty(_PIECE_NODES * ROWS_A_NODE, np.min_scalar_type(2 ** len(slices) - 1))
-        return work(codes[: _slicing.unpack(rows, slices, keys, codes)])
+        return work(codes[: _transpose.unpack(rows, slices, keys, codes)])
 
     return run_all(on_piece, chunks(math.ceil(len(built(rows)) / ROWS_A_NODE), _PIECE_NODES))
 

@@ -9,9 +9,10 @@ import numpy as np
 import ptree
 from ptree import terminal
 from ptree._util.arrays import Array
-from ptree.cli import inputs as sources
+from ptree.cli import inputs
 from ptree.parallel import dask
 from ptree.storage import container
+from ptree.storage.atomic_write import replacing
 
 _CELLS = {"recall": "{:.1%}"}
 
@@ -46,11 +47,10 @@ def classify(paths: tuple[str, ...], labels: str, out: Path, form: str, **flags:
 
     The accuracy is measured on square blocks of pixels that were held out of training in turn.
     """
-    from ptree.raster import classification as maps
-    from ptree.raster import training_pixels as sampling
+    from ptree.raster import classification, training_pixels
 
     picture, matrix = out.with_suffix(".png"), out.with_name(f"{out.stem}-confusion.csv")
-    sources.check_geotiff(out)
+    inputs.check_geotiff(out)
     if any(map(container.is_stored, paths)):
         raise click.UsageError("classify reads raster files a window at a time: give it the bands")
     for output in out, picture, matrix:
@@ -62,16 +62,16 @@ def classify(paths: tuple[str, ...], labels: str, out: Path, form: str, **flags:
         pixels = ptree.raster.labeled_pixels(
             paths, labels, most=flags["sample"], unlabeled=flags["unlabeled"], seed=flags["seed"]
         )
-        predicted = sampling.held_out_predictions(
+        predicted = training_pixels.held_out_predictions(
             classifier, pixels, flags["block"], flags["folds"], flags["seed"]
         )
         areas = ptree.raster.classify(
             classifier.fit(pixels.bands, pixels.classes), paths, out, client=client
         )
     classes = classifier.classes_
-    maps.preview(out, classes, picture)
+    classification.preview(out, classes, picture)
     confusion = _confusion(classes, pixels.classes, predicted)
-    with container.replacing(matrix) as temporary:
+    with replacing(matrix) as temporary:
         confusion.write_csv(temporary)
     click.echo(
         f"Accuracy {np.mean(predicted == pixels.classes):.1%} on {len(predicted):,} labelled "
@@ -80,7 +80,7 @@ def classify(paths: tuple[str, ...], labels: str, out: Path, form: str, **flags:
         "A row is a true class, and a column a predicted one.",
         err=form != "table",
     )
-    colors = [f"#{bytes(color[:3]).hex()}" for color in maps.colors(len(classes))]
+    colors = [f"#{bytes(color[:3]).hex()}" for color in classification.colors(len(classes))]
     shown = confusion.with_columns(mapped=np.array(list(areas.values())), color=np.array(colors))
     terminal.write(shown, form, _CELLS)
 

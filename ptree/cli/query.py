@@ -9,7 +9,7 @@ import click
 import ptree
 from ptree import terminal
 from ptree._util.arrays import as_series
-from ptree.cli import inputs as sources
+from ptree.cli import inputs
 from ptree.encoding.encodings import Categories
 
 _AGGREGATES = ("sum", "mean", "var", "min", "max", "median")
@@ -17,8 +17,8 @@ _CELLS = {"compression": "{:.1f}x", "bytes": "{:,}", "missing": "{:,}"}
 
 
 @click.command()
-@sources.files
-@sources.text_flags
+@inputs.files
+@inputs.text_flags
 @terminal.format_flag
 def info(paths: tuple[str, ...], form: str, **text: Any) -> None:
     """Show each column's type, slices and compression.
@@ -26,25 +26,25 @@ def info(paths: tuple[str, ...], form: str, **text: Any) -> None:
     FILE is a table in text or Parquet, the bands of a scene, or what `build` wrote. Compression is
     against the slices as plain bit vectors.
     """
-    table = sources.read(paths, **text)
+    table = inputs.read(paths, **text)
     click.echo(f"{_describe(table)}. Kernels: {ptree.isa()}.", err=form != "table")
     terminal.write(table.info(), form, _CELLS)
 
 
 @click.command()
-@sources.files
+@inputs.files
 @terminal.out_flag("The file of trees to write.")
-@sources.text_flags
+@inputs.text_flags
 def build(paths: tuple[str, ...], out: Path, **text: Any) -> None:
     """Turn a table or a scene into P-trees, and save them for the other commands."""
     terminal.check_output(out, paths)
-    table = sources.read(paths, **text)
+    table = inputs.read(paths, **text)
     table.save(out)
     click.echo(f"Wrote {out}: {_describe(table)}.", err=True)
 
 
 @click.command()
-@sources.files
+@inputs.files
 @click.option(
     "--where",
     multiple=True,
@@ -67,7 +67,7 @@ def build(paths: tuple[str, ...], out: Path, **text: Any) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write a scene's matching pixels as a GeoTIFF.",
 )
-@sources.text_flags
+@inputs.text_flags
 @terminal.format_flag
 def query(
     paths: tuple[str, ...],
@@ -87,8 +87,8 @@ def query(
     if rows and (asked or keys):
         raise click.UsageError("--rows cannot be used with aggregates or --group-by")
     if mask:
-        sources.check_geotiff(mask)
-    table = sources.read(paths, **flags)
+        inputs.check_geotiff(mask)
+    table = inputs.read(paths, **flags)
     tree = reduce(ptree.PTree.__and__, map(table.where, where), ptree.PTree.full(len(table)))
     if not where and isinstance(table, ptree.raster.Raster):
         tree = reduce(ptree.PTree.__or__, (table[name].present for name in table))

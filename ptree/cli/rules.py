@@ -6,7 +6,7 @@ import click
 
 import ptree
 from ptree import terminal
-from ptree.cli import inputs as sources
+from ptree.cli import inputs
 from ptree.mining.itemsets import MAX_RESULTS
 from ptree.mining.transaction_files import read_file
 from ptree.mining.transactions import implied
@@ -16,7 +16,7 @@ _CELLS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
 
 
 @click.command()
-@sources.files
+@inputs.files
 @click.option("--min-support", type=float, help="The least share of the baskets.  [default: 0.01]")
 @click.option("--min-count", type=int, help="The same, as a number of baskets.")
 @click.option("--min-confidence", default=0.5, show_default=True)
@@ -44,7 +44,7 @@ _CELLS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
     help=f"List only these.  [default: {_SHOWN} in a table, else all]",
 )
 @click.option("--threads", type=int, help="[default: all CPUs]")
-@sources.text_flags
+@inputs.text_flags
 @terminal.format_flag
 def rules(
     paths: tuple[str, ...],
@@ -56,10 +56,10 @@ def rules(
     **options: Any,
 ) -> None:
     """Find association rules in baskets, in a table, or among the band intervals of a scene."""
-    text = {name: options.pop(name) for name in sources.TEXT_OPTIONS}
+    text = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
     layout = implied(layout, options["intervals"])
-    if sources.is_raster(paths) or len(paths) > 1:
-        source = sources.read(paths, **text)
+    if inputs.is_raster(paths) or len(paths) > 1:
+        source = inputs.read(paths, **text)
     else:
         source, layout = read_file(paths[0], layout, **text)
     with terminal.working("Mining"):

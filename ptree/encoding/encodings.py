@@ -17,8 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from ptree._util.arrays import Array, checked_array, pack_texts, unpack_texts
+from ptree._util.arrays import Array
+from ptree._util.validation import checked_array
 from ptree.encoding.fixed_point import Grid, OffGridError, encode
+from ptree.storage.strings import pack_texts, unpack_texts
 
 Position = Fraction | float
 DATES, DURATIONS = datetime.date | np.datetime64, datetime.timedelta | np.timedelta64
@@ -202,14 +204,14 @@ def to_stored(coding: Coding) -> tuple[dict[str, Any], dict[str, Array]]:
     return {}, dict(zip(("label_starts", "labels"), pack_texts(coding.labels), strict=True))
 
 
-def from_stored(facts: dict[str, Any], arrays: dict[str, Array]) -> Coding:
-    if facts.get("type") not in (None, "bool", "float16", "float32"):
-        raise ValueError(f"unknown type {facts['type']!r}")
-    if "grid" in facts:
-        return Numbers(Grid.checked(facts["grid"]), facts.get("type"))
-    if facts.get("floats") in ("float16", "float32", "float64"):
-        return Floats(facts["floats"])
-    if "dates" in facts and arrays["labels"].dtype.kind in "Mm":
+def from_stored(metadata: dict[str, Any], arrays: dict[str, Array]) -> Coding:
+    if metadata.get("type") not in (None, "bool", "float16", "float32"):
+        raise ValueError(f"unknown type {metadata['type']!r}")
+    if "grid" in metadata:
+        return Numbers(Grid.checked(metadata["grid"]), metadata.get("type"))
+    if metadata.get("floats") in ("float16", "float32", "float64"):
+        return Floats(metadata["floats"])
+    if "dates" in metadata and arrays["labels"].dtype.kind in "Mm":
         return Categories(arrays["labels"])
     text = checked_array(arrays["labels"], np.uint8, arrays["labels"].shape)
     return Categories(unpack_texts(arrays["label_starts"], text))

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ptree._util.arrays import Array, as_vector, check_whole, is_missing
-from ptree.parallel.threads import chunks, run_all
+from ptree._util.arrays import Array, as_vector, is_missing
+from ptree._util.validation import check_whole
+from ptree.parallel.chunking import chunks
+from ptree.parallel.threads import run_all
 
 MAX_DECIMALS = 15
 _EXACT_IN_FLOAT = 2**53

@@ -16,7 +16,7 @@ from ptree.native._dispatch cimport LEAF_ROWS, LEAF_WORDS, kernels, prefetch
 
 import numpy as np
 
-from ptree._util.arrays import aligned_empty, starts_of
+from ptree._util.arrays import aligned_empty, indptr_of
 
 cdef enum:
     MOST_ITEMS = 40  # in an itemset: its subsets are then past any cap
@@ -29,7 +29,7 @@ def encode_baskets(baskets):
     """The distinct items as first met, each purchase's place among them, and baskets' starts."""
     cdef dict places = {}
     cdef list rows = [each if type(each) is list else as_list(each) for each in baskets]
-    starts = starts_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+    starts = indptr_of(np.fromiter(map(len, rows), np.int64, len(rows)))
     codes = np.empty(starts[len(rows)], np.int32)
     cdef int32_t[::1] out = codes
     cdef int64_t at = 0
@@ -78,7 +78,7 @@ cdef class Baskets:
 
     def __init__(self, const int32_t[::1] codes, const int64_t[::1] starts, rank_of, counts):
         cdef const int32_t[::1] rank_at = rank_of
-        self.item_starts = item_starts = starts_of(counts)
+        self.item_starts = item_starts = indptr_of(counts)
         cdef int64_t[::1] ends = item_starts.copy()
         self.ranks = np.empty(codes.shape[0] + 1, np.int32)
         self.spans = np.empty((item_starts[len(counts)] + 1, 2), np.int64)

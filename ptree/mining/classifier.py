@@ -5,16 +5,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree._util.arrays import Array, check_whole
-from ptree._util.optional import needing
+from ptree._util.arrays import Array
+from ptree._util.optional import require_extra
+from ptree._util.validation import check_whole
 from ptree.encoding.encodings import Numbers, code_numbers
 from ptree.encoding.fixed_point import as_printed
 from ptree.mining._knn_index import METRICS, Index
-from ptree.parallel.threads import Progress, chunks, run, thread_count
+from ptree.parallel.chunking import chunks
+from ptree.parallel.progress import Progress
+from ptree.parallel.threads import run, thread_count
 from ptree.table.table import Table
 from ptree.tree._ptree import PTree
 
-with needing("mining"):
+with require_extra("mining"):
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ptree._util.arrays import CACHE_LINE, Array, aligned_zeros, check_whole
+from ptree._util.arrays import CACHE_LINE, Array, aligned_zeros
+from ptree._util.validation import check_whole
 from ptree.mining._eclat import Baskets, Search, TooMany, count_baskets
 from ptree.mining.transactions import Attributes, Form, Intervals, Purchases, read_items
 from ptree.parallel.threads import run_all, thread_count

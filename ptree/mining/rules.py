@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree._util.arrays import Array, check_whole
+from ptree._util.arrays import Array
+from ptree._util.validation import check_whole
 from ptree.mining.itemsets import MAX_RESULTS, Itemsets, check_share, mine
 from ptree.mining.transactions import Form, Intervals
 

@@ -15,12 +15,13 @@ from ptree.readers.delimited import refuse, split_rows, typed_ids
 from ptree.readers.source import Text, is_parquet, reading
 from ptree.readers.tables import parse_fields, read_frame
 from ptree.storage import container
+from ptree.storage.atomic_write import PathLike
 from ptree.storage.objects import load
 
 _MOST_TITLES, _SAMPLE_LINES = 8, 200
 
 
-def read_file(path: container.PathLike, form: Form, **options: Any) -> tuple[Any, Form]:
+def read_file(path: PathLike, form: Form, **options: Any) -> tuple[Any, Form]:
     """A table, and its form. Text has a basket a line, unless a header names a basket and item.
 
     The options are those of `read_table`.

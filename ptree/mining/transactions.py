@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ptree._util.arrays import Array, check_whole, is_missing, starts_of
+from ptree._util.arrays import Array, indptr_of, is_missing
+from ptree._util.validation import check_whole
 from ptree.encoding.encodings import Categories, Floats
 from ptree.mining._eclat import encode_baskets
 from ptree.readers.baskets import pair_names
@@ -144,7 +145,7 @@ def _from_pairs(table: Table) -> Purchases:
     baskets, items = (table[name].to_series() for name in names)
     rows, codes = (each.rank("dense").to_numpy().astype(np.int32) - 1 for each in (baskets, items))
     return Purchases(
-        items.unique().sort(), codes[rows.argsort(kind="stable")], starts_of(np.bincount(rows))
+        items.unique().sort(), codes[rows.argsort(kind="stable")], indptr_of(np.bincount(rows))
     )
 
 

@@ -45,7 +45,7 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
     ctypedef struct Totals:
         double* at
         int64_t stride
-        int wanted
+        int n_sums
 
     ctypedef struct BitTile:
         const uint8_t* words
@@ -64,7 +64,7 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
     ctypedef struct CellTile:
         const int16_t* cells
         uint32_t blank
-        int wanted
+        int n_sums
         int64_t safe_rows
 
     ctypedef struct CellSums:
@@ -74,7 +74,7 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         const int64_t* starts
         const uint32_t* entries
         int64_t stride
-        int width, wanted
+        int width, n_sums
 
     ctypedef struct Kernels:
         void survey(const uint64_t*, Survey*) nogil

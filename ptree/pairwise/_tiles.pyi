@@ -1,7 +1,7 @@
 from ptree._util.arrays import Array
 from ptree.reducer import Reducer
 from ptree.sparse._storage import Forest, Values
-from ptree.sparse.row_index import RowLists
+from ptree.sparse.row_index import RowIndex
 
 BIT_COLUMNS: int
 BIT_CODES: int
@@ -12,7 +12,7 @@ LIST_LABELS: Array
 class Tile:
     sums_bytes: int
     def __init__(
-        self, forest: Forest, values: Values, order: Array, first: int, width: int, wanted: int
+        self, forest: Forest, values: Values, order: Array, first: int, width: int, n_sums: int
     ) -> None: ...
     def walk(
         self, ranks: Array, keys: slice, sums: Array | None, triangle: bool, reducer: Reducer
@@ -24,7 +24,7 @@ class DenseTile(Tile):
     def reserve(self, memory: Array | None) -> Array: ...
     def fill(self, keys: slice) -> None: ...
 
-class Bits(DenseTile):
+class BitSlicedTile(DenseTile):
     def __init__(
         self,
         forest: Forest,
@@ -32,13 +32,13 @@ class Bits(DenseTile):
         order: Array,
         first: int,
         width: int,
-        wanted: int,
+        n_sums: int,
         top: int,
     ) -> None: ...
 
-class Cells(DenseTile): ...
+class Int16Tile(DenseTile): ...
 
-class Lists(Tile):
+class SparseTile(Tile):
     def __init__(
         self,
         forest: Forest,
@@ -46,12 +46,12 @@ class Lists(Tile):
         order: Array,
         first: int,
         width: int,
-        wanted: int,
-        lists: RowLists,
+        n_sums: int,
+        lists: RowIndex,
         hits: Array,
     ) -> None: ...
 
-class WideLists(Tile):
+class WideSparseTile(Tile):
     def __init__(
         self,
         forest: Forest,
@@ -59,6 +59,6 @@ class WideLists(Tile):
         order: Array,
         first: int,
         width: int,
-        wanted: int,
-        lists: RowLists,
+        n_sums: int,
+        lists: RowIndex,
     ) -> None: ...

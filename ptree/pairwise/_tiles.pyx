@@ -43,15 +43,15 @@ cdef class Tile:
     cdef Values values
     cdef const int32_t[::1] order
     cdef int64_t first, width
-    cdef int wanted
+    cdef int n_sums
     cdef int64_t safe_rows  # whose products fit 31 bits
     cdef int64_t scratch_bytes
     cdef readonly int64_t sums_bytes
 
-    def __init__(self, forest, values, order, first, width, wanted):
+    def __init__(self, forest, values, order, first, width, n_sums):
         self.forest, self.values, self.order = forest, values, order
-        self.first, self.width, self.wanted = first, width, wanted
-        self.safe_rows = INT32_MAX // (1 if wanted == ONLY_COUNT else max(values.bound, 1) ** 2)
+        self.first, self.width, self.n_sums = first, width, n_sums
+        self.safe_rows = INT32_MAX // (1 if n_sums == ONLY_COUNT else max(values.bound, 1) ** 2)
 
     def walk(
         self, const int32_t[::1] ranks, slice keys, uint8_t[::1] sums, bint triangle,
@@ -141,14 +141,14 @@ cdef class DenseTile(Tile):
 
 
 @cython.final
-cdef class Bits(DenseTile):
+cdef class BitSlicedTile(DenseTile):
     """For the bit-sliced adders. The values have no offsets, and codes up to `top`."""
 
     cdef BitTile layout
 
-    def __init__(self, forest, Values values, order, first, width, wanted, top):
-        super().__init__(forest, values, order, first, width, wanted)
-        codes = 1 if wanted == ONLY_COUNT else top + 1
+    def __init__(self, forest, Values values, order, first, width, n_sums, top):
+        super().__init__(forest, values, order, first, width, n_sums)
+        codes = 1 if n_sums == ONLY_COUNT else top + 1
         self.layout.codes, self.layout.blank = codes, forest.size
         self.layout.scale, self.layout.shift = values.scale, values.shifts[0]
         self.row_bytes = self.layout.row_bytes = codes.bit_length() * WORD_BYTES
@@ -202,20 +202,20 @@ cdef class Bits(DenseTile):
         return 0
 
     cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
-        cdef Totals totals = Totals(<double*>walk.scratch, BIT_TILE_COLUMNS, self.wanted)
+        cdef Totals totals = Totals(<double*>walk.scratch, BIT_TILE_COLUMNS, self.n_sums)
         kernels().finish_bits(&self.layout, <BitSums*>walk.sums, &totals)
         return self.deliver(reducer, walk.rank, &in_order[0], walk.partners, &totals, NULL)
 
 
 @cython.final
-cdef class Cells(DenseTile):
+cdef class Int16Tile(DenseTile):
     """For 16-bit multiply-add. The values are smaller than 2^14."""
 
     cdef CellTile layout
 
-    def __init__(self, forest, values, order, first, width, wanted):
-        super().__init__(forest, values, order, first, width, wanted)
-        self.layout = CellTile(NULL, forest.size, wanted, self.safe_rows)
+    def __init__(self, forest, values, order, first, width, n_sums):
+        super().__init__(forest, values, order, first, width, n_sums)
+        self.layout = CellTile(NULL, forest.size, n_sums, self.safe_rows)
         self.row_bytes, self.sums_bytes = 2 * CELL_TILE_COLUMNS, sizeof(CellSums)
         self.worth_a_visit = 80
 
@@ -244,10 +244,10 @@ cdef class Cells(DenseTile):
 
     cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
         cdef CellSums* sums = <CellSums*>walk.sums
-        cdef Totals totals = Totals(&sums.totals[0][0], CELL_TILE_COLUMNS, self.wanted)
+        cdef Totals totals = Totals(&sums.totals[0][0], CELL_TILE_COLUMNS, self.n_sums)
         kernels().spill_cells(&self.layout, sums)
         self.deliver(reducer, walk.rank, &in_order[0], walk.partners, &totals, NULL)
-        memset(totals.at, 0, 8 * self.wanted * CELL_TILE_COLUMNS)
+        memset(totals.at, 0, 8 * self.n_sums * CELL_TILE_COLUMNS)
         return 0
 
 
@@ -259,28 +259,28 @@ cdef struct ListSums:
 
 
 @cython.final
-cdef class Lists(Tile):
+cdef class SparseTile(Tile):
     """For the scatter kernel. The column of rank r is expected to meet `hits[r]` entries."""
 
     cdef object lists
     cdef ListTile layout
     cdef const double[::1] hits
 
-    def __init__(self, forest, values, order, first, width, wanted, lists, hits):
-        super().__init__(forest, values, order, first, width, wanted)
+    def __init__(self, forest, values, order, first, width, n_sums, lists, hits):
+        super().__init__(forest, values, order, first, width, n_sums)
         cdef const int64_t[::1] starts = lists.starts
         cdef const int32_t[::1] entries = lists.entries
         cdef int64_t stride = (width + SLACK + 15) // 16 * 16
-        self.layout = ListTile(&starts[0], <const uint32_t*>&entries[0], stride, width, wanted)
+        self.layout = ListTile(&starts[0], <const uint32_t*>&entries[0], stride, width, n_sums)
         self.lists, self.hits = lists, hits
-        self.sums_bytes = sizeof(ListSums) + (4 + 8) * wanted * stride
-        self.scratch_bytes = (8 * wanted + 4) * stride
+        self.sums_bytes = sizeof(ListSums) + (4 + 8) * n_sums * stride
+        self.scratch_bytes = (8 * n_sums + 4) * stride
 
     cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
         cdef ListSums* sums = <ListSums*>walk.sums
         cdef Batch part = scan.batch
         cdef int64_t left = part.count
-        if self.wanted != ONLY_COUNT:
+        if self.n_sums != ONLY_COUNT:
             scan.read_values(self.values)
         if self.hits[walk.rank] < self.width and left <= self.safe_rows:
             if reducer.min_count and left == self.forest.count_at(self.order[walk.rank]):
@@ -298,8 +298,8 @@ cdef class Lists(Tile):
 
     cdef int collect(self, const Batch* whole, const Walk* walk, Reducer reducer) except -1 nogil:
         """Finish at once a column that meets few others, without a pass over all of them."""
-        cdef Totals totals = Totals(<double*>walk.scratch, self.layout.stride, self.wanted)
-        cdef int32_t* partners = <int32_t*>(totals.at + self.wanted * totals.stride)
+        cdef Totals totals = Totals(<double*>walk.scratch, self.layout.stride, self.n_sums)
+        cdef int32_t* partners = <int32_t*>(totals.at + self.n_sums * totals.stride)
         cdef int count = kernels().collect_lists(
             &self.layout, whole, walk.partners, reducer.min_count,
             (<ListSums*>walk.sums).counters, partners, totals.at
@@ -308,10 +308,10 @@ cdef class Lists(Tile):
 
     cdef Totals spill(self, const Walk* walk) noexcept nogil:
         cdef ListSums* sums = <ListSums*>walk.sums
-        cdef double* totals = <double*>&sums.counters[self.wanted * self.layout.stride]
+        cdef double* totals = <double*>&sums.counters[self.n_sums * self.layout.stride]
         kernels().spill_lists(&self.layout, walk.partners, sums.counters, totals)
         sums.rows = 0
-        return Totals(totals, self.layout.stride, self.wanted)
+        return Totals(totals, self.layout.stride, self.n_sums)
 
     cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
         if (<ListSums*>walk.sums).rows == 0:
@@ -319,7 +319,7 @@ cdef class Lists(Tile):
         cdef Totals totals = self.spill(walk)
         cdef int s
         self.deliver(reducer, walk.rank, &in_order[0], walk.partners, &totals, NULL)
-        for s in range(self.wanted):
+        for s in range(self.n_sums):
             memset(totals.at + s * totals.stride, 0, 8 * walk.partners)
         return 0
 
@@ -339,14 +339,14 @@ ctypedef fused WideSums:
 
 
 @cython.final
-cdef class WideLists(Tile):
+cdef class WideSparseTile(Tile):
     """The scatter in 64-bit or 128-bit sums, for values too large for the kernels' lanes."""
 
     cdef const int64_t[::1] starts, entries
     cdef bint fits_64
 
-    def __init__(self, forest, values, order, first, width, wanted, lists):
-        super().__init__(forest, values, order, first, width, wanted)
+    def __init__(self, forest, values, order, first, width, n_sums, lists):
+        super().__init__(forest, values, order, first, width, n_sums)
         self.starts, self.entries = lists.starts, lists.entries
         self.fits_64 = values.bound**2 * self.forest.count_at(self.order[0]) < 2**63
         self.sums_bytes = (width + 1) * (sizeof(LongSums) if self.fits_64 else sizeof(LongerSums))
@@ -366,7 +366,7 @@ cdef class WideLists(Tile):
         return finish_wide(self, walk, reducer, <LongerSums*>walk.sums)
 
 
-cdef void add_wide(WideLists tile, Scan scan, int64_t partners, WideSums* head) noexcept nogil:
+cdef void add_wide(WideSparseTile tile, Scan scan, int64_t partners, WideSums* head) noexcept nogil:
     cdef const uint32_t* rows = scan.batch.rows
     cdef const int64_t* entries = &tile.entries[0]
     cdef WideSums* sums
@@ -395,12 +395,12 @@ cdef void add_wide(WideLists tile, Scan scan, int64_t partners, WideSums* head) 
 
 
 cdef int finish_wide(
-    WideLists tile, const Walk* walk, Reducer reducer, WideSums* head
+    WideSparseTile tile, const Walk* walk, Reducer reducer, WideSums* head
 ) except -1 nogil:
     """A few pairs at a time, so that their sums are still in cache for the reducer."""
     cdef int64_t s, j, stride = min(tile.width, reducer.most_pairs)
     cdef int128* exact = <int128*>walk.scratch
-    cdef Totals totals = Totals(<double*>(exact + ALL_SUMS * stride), stride, tile.wanted)
+    cdef Totals totals = Totals(<double*>(exact + ALL_SUMS * stride), stride, tile.n_sums)
     cdef int32_t* partners = <int32_t*>(totals.at + ALL_SUMS * stride)
     cdef WideSums* sums
     while head.next:
@@ -412,7 +412,7 @@ cdef int finish_wide(
             exact[X * stride + j], exact[XX * stride + j] = sums.x, sums.xx
             exact[Y * stride + j], exact[YY * stride + j] = sums.y, sums.yy
             memset(sums, 0, sizeof(WideSums))
-            for s in range(tile.wanted):
+            for s in range(tile.n_sums):
                 totals.at[s * stride + j] = to_double(exact[s * stride + j])
             j += 1
         tile.deliver(reducer, walk.rank, partners, j, &totals, exact)

@@ -12,12 +12,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree._util.arrays import Array, as_vector, check_whole
-from ptree._util.memory import check_room
+from ptree._util.arrays import Array, as_vector
+from ptree._util.memory import check_free_memory
+from ptree._util.validation import check_whole
 from ptree.pairwise import _tiles
-from ptree.pairwise.planner import Method, Planner, Strip
-from ptree.pairwise.scheduler import Walker
-from ptree.parallel.threads import Progress, run_all
+from ptree.pairwise.planner import ColumnBlock, Method, Planner
+from ptree.pairwise.scheduler import Scheduler
+from ptree.parallel.progress import Progress
+from ptree.parallel.threads import run_all
 from ptree.reducer import SUMS, Reducer, SumTable
 from ptree.sparse._storage import Values
 from ptree.sparse.column_set import ColumnSet
@@ -78,16 +80,16 @@ class PairSums:
         method: Method | None = None,
     ) -> Sums[Array]:
         """The sums of `columns` (by default all) with every column, as integer matrices."""
-        ranks = self.columns.ranks
+        ranks = self.columns.popularity_index
         asked = ranks if columns is None else ranks[as_vector(columns, "columns").tolist()]
         walked, back = np.unique(asked, return_inverse=True)
         slots = np.zeros(len(ranks), np.int32)
         slots[walked] = np.arange(len(walked))
         cells = max(len(asked), len(walked)) * len(ranks)
-        check_room(_CELL_BYTES * cells, f"the sums of {cells:,} pairs")
+        check_free_memory(_CELL_BYTES * cells, f"the sums of {cells:,} pairs")
         is_wide = self._values.bound**2 * int(self.columns.counts.max()) >= 2**63
         table = SumTable(len(walked), len(ranks), SUMS, is_wide)
-        table.aim(slots, self.columns.order)
+        table.aim(slots, self.columns.by_popularity)
         self.reduce(table, walked, threads=threads, method=method)
         return Sums(*(sums[back] for sums in table.sums()))
 
@@ -105,14 +107,14 @@ class PairSums:
         Without `ranks`, pass each pair once: every column with itself and those of lower rank.
         `method` overrides the choice by cost. `stage` names the work for a progress listener.
         """
-        planner = self._planner(reducer.wanted, threads)
+        planner = self._planner(reducer.n_sums, threads)
         triangle = ranks is None
         walked = np.arange(len(self.columns), dtype=np.int32) if ranks is None else ranks
         strips = planner.best(ranks) if method is None else planner.strips(ranks, method)
         if strips is planner.index:
-            if reducer.wanted not in self._indexes:
-                self._indexes[reducer.wanted] = list(self._tiles(planner, strips, threads))
-            tiles = iter(self._indexes[reducer.wanted])
+            if reducer.n_sums not in self._indexes:
+                self._indexes[reducer.n_sums] = list(self._tiles(planner, strips, threads))
+            tiles = iter(self._indexes[reducer.n_sums])
         else:
             strips = strips[:: -1 if reducer.emptiest_first else 1]
             tiles = self._tiles(planner, strips, threads)
@@ -120,37 +122,41 @@ class PairSums:
         walks = [walked[strip.first :] if triangle else walked for strip in strips]
         costs = list(map(planner.costs, strips, walks))
         progress = Progress(stage, sum(cost.sum() for cost in costs))
-        walker = Walker(
+        walker = Scheduler(
             planner.counts, self.columns.forest.keys, reducer, triangle, threads, progress
         )
         for tile, walk, cost in zip(tiles, walks, costs, strict=True):
             walker.walk(tile, walk, cost)
 
-    def _planner(self, wanted: int, threads: int | None) -> Planner:
-        if wanted not in self._planners:
-            columns, order = self.columns, self.columns.order
+    def _planner(self, n_sums: int, threads: int | None) -> Planner:
+        if n_sums not in self._planners:
+            columns, order = self.columns, self.columns.by_popularity
             plain = self._row_offsets is None and not np.ptp(self._shifts)
-            self._planners[wanted] = Planner(
+            self._planners[n_sums] = Planner(
                 columns.counts[order],
-                columns.reach(threads)[order],
+                columns.expected_overlap(threads)[order],
                 columns.size,
-                wanted,
+                n_sums,
                 self._values.bound,
                 columns.grid.top + 1 if plain else None,
             )
-        return self._planners[wanted]
+        return self._planners[n_sums]
 
     def _tiles(
-        self, planner: Planner, strips: list[Strip], threads: int | None
+        self, planner: Planner, strips: list[ColumnBlock], threads: int | None
     ) -> Iterator[_tiles.Tile]:
         """Build each strip's tile when it is asked for. A dense one lasts until the next."""
         columns, values, memory = self.columns, self._values, None
         for method, first, width, reach, *_ in strips:
-            members = columns.order[first : first + width]
-            shared = columns.forest, values, columns.order, first, width, planner.wanted
+            members = columns.by_popularity[first : first + width]
+            shared = columns.forest, values, columns.by_popularity, first, width, planner.n_sums
             if method in ("adders", "multiply"):
                 top = columns.grid.top
-                tile = _tiles.Bits(*shared, top) if method == "adders" else _tiles.Cells(*shared)
+                tile = (
+                    _tiles.BitSlicedTile(*shared, top)
+                    if method == "adders"
+                    else _tiles.Int16Tile(*shared)
+                )
                 memory = tile.reserve(memory)
                 run_all(tile.fill, columns.key_tasks(members), threads)
                 yield tile
@@ -158,14 +164,14 @@ class PairSums:
             memory, narrow = None, method == "scatter"
             lists = columns.list_by_row(members, values, _tiles.LIST_LABELS, narrow, threads)
             if narrow:
-                yield _tiles.Lists(*shared, lists, reach * planner.reach)
+                yield _tiles.SparseTile(*shared, lists, reach * planner.reach)
             else:
-                yield _tiles.WideLists(*shared, lists)
+                yield _tiles.WideSparseTile(*shared, lists)
 
     def _column(self, index: int) -> Column:
         index = range(len(self.columns))[index]
         rows, codes = self.columns.codes(slice(index, index + 1))
-        return Column._at_rows(rows, self._step * codes + self._shifts[index], self.columns.size)
+        return Column.from_rows(rows, self._step * codes + self._shifts[index], self.columns.size)
 
     @cached_property
     def _offset_column(self) -> Column:

@@ -23,7 +23,7 @@ _LIST_ROW, _LIST_HIT, _WIDE_HIT = 80, 1.8, 10
 _BUILD_ENTRY, _BUILD_ROW = 20, 60
 
 
-class Strip(NamedTuple):
+class ColumnBlock(NamedTuple):
     """The columns of rank `first` to `first + width`, and what it costs to walk one past them."""
 
     method: Method
@@ -42,14 +42,14 @@ class Planner:
     counts: Array
     reach: Array
     size: int
-    wanted: int
+    n_sums: int
     bound: int
     plain_codes: int | None  # how many codes there are, if the values have no offsets
 
     @cached_property
     def methods(self) -> list[Method]:
         """The methods that are exact for these values."""
-        if self.wanted == COUNT_ONLY:
+        if self.n_sums == COUNT_ONLY:
             return ["adders", "scatter"]
         most_rows, codes = int(self.counts[0]), self.plain_codes or BIT_CODES + 1
         in_doubles = most_rows * self.bound**2 < 2**48
@@ -62,7 +62,7 @@ class Planner:
         }
         return [method for method in exact if exact[method]]
 
-    def strips(self, walked: Array | None, method: Method | None = None) -> list[Strip]:
+    def strips(self, walked: Array | None, method: Method | None = None) -> list[ColumnBlock]:
         """Dense tiles for as long as they are cheaper than lists, or else all by `method`.
 
         `walked` has the ranks to walk; None means each pair once.
@@ -73,7 +73,7 @@ class Planner:
         dense = [each for each in self.methods if each in ("adders", "multiply")]
         if method is not None or 2 * CELL_COLUMNS * self.size > room:
             dense = []
-        strips: list[Strip] = []
+        strips: list[ColumnBlock] = []
         first = 0
         while first < len(self.counts):
             strip = self._strip(method or self._sparse, first)
@@ -86,12 +86,12 @@ class Planner:
         return strips
 
     @cached_property
-    def index(self) -> list[Strip]:
+    def index(self) -> list[ColumnBlock]:
         """Lists of all the columns, as wide as can be: worth keeping to walk a few at a time."""
         firsts = range(0, len(self.counts), _WIDEST_LISTS)
         return [self._strip(self._sparse, first, _WIDEST_LISTS) for first in firsts]
 
-    def best(self, walked: Array | None) -> list[Strip]:
+    def best(self, walked: Array | None) -> list[ColumnBlock]:
         """`index` itself if it is cheaper than building and walking `strips`."""
         if walked is None:
             return self.strips(None)
@@ -106,10 +106,10 @@ class Planner:
     def _entries(self) -> int:
         return int(self.counts.sum())
 
-    def _total(self, strips: list[Strip], walked: Array) -> int:
+    def _total(self, strips: list[ColumnBlock], walked: Array) -> int:
         return sum(int(self.costs(strip, walked).sum()) for strip in strips)
 
-    def costs(self, strip: Strip, ranks: Array | slice) -> Array:
+    def costs(self, strip: ColumnBlock, ranks: Array | slice) -> Array:
         """The cost of walking each of these columns."""
         hits = strip.reach * self.reach[ranks]
         finishing = (
@@ -122,13 +122,13 @@ class Planner:
     def _sparse(self) -> Method:
         return "scatter" if "scatter" in self.methods else "wide"
 
-    def _strip(self, method: Method, first: int, width: int | None = None) -> Strip:
+    def _strip(self, method: Method, first: int, width: int | None = None) -> ColumnBlock:
         reach, hit_cost, setup_cost = self.reach[first:], 0.0, 0
         if method == "adders":
-            codes = 1 if self.wanted == COUNT_ONLY else self.plain_codes or 0
+            codes = 1 if self.n_sums == COUNT_ONLY else self.plain_codes or 0
             width, row_cost, setup_cost = BIT_COLUMNS, 25 + 12 * codes, 250 * codes * (codes + 2)
         elif method == "multiply":
-            width, row_cost = CELL_COLUMNS, 28 + 7 * self.wanted
+            width, row_cost = CELL_COLUMNS, 28 + 7 * self.n_sums
         else:
             row_cost, hit_cost = _LIST_ROW, _LIST_HIT if method == "scatter" else _WIDE_HIT
         if width is None:
@@ -138,13 +138,17 @@ class Planner:
             width = max(_NARROWEST_LISTS, int(hits_a_row.searchsorted(_HITS_WANTED)))
         width = min(width, len(reach))
         column_cost = setup_cost + _PAIR * width
-        return Strip(method, first, width, reach[:width].sum(), row_cost, hit_cost, column_cost)
+        return ColumnBlock(
+            method, first, width, reach[:width].sum(), row_cost, hit_cost, column_cost
+        )
 
-    def _cheapest(self, lists: Strip, tiles: list[Strip], ranks: Array | slice) -> Strip:
+    def _cheapest(
+        self, lists: ColumnBlock, tiles: list[ColumnBlock], ranks: Array | slice
+    ) -> ColumnBlock:
         """The tile that gains most on its share of `lists`, or `lists` if none gains."""
         by_lists = self.costs(lists, ranks).sum() / max(lists.reach, 1e-9)
 
-        def gain(tile: Strip) -> float:
+        def gain(tile: ColumnBlock) -> float:
             cost = self.costs(tile, ranks).sum() + _BUILD_ROW * self.size
             return float(tile.reach * by_lists / cost)
 

@@ -6,7 +6,9 @@ import numpy as np
 
 from ptree._util.arrays import Array, aligned_zeros
 from ptree.pairwise._tiles import DenseTile, Tile
-from ptree.parallel.threads import Progress, balanced, chunks, run, thread_count
+from ptree.parallel.chunking import balanced_chunks, chunks
+from ptree.parallel.progress import Progress
+from ptree.parallel.threads import run, thread_count
 from ptree.reducer import Reducer
 
 _WINDOW_BYTES = 9 << 20  # of a tile, that a last-level cache can be trusted to hold
@@ -15,7 +17,7 @@ _TASKS_A_THREAD = 8
 _SHORTEST_TASK, _LONGEST_TASK = 2e6, 8e7  # CPU cycles; a reducer may take as many again
 
 
-class Walker:
+class Scheduler:
     """Schedules the walks for one reducer. `counts` is by rank.
 
     A dense tile is often far larger than the cache. So full columns go down it together, in
@@ -63,6 +65,6 @@ class Walker:
             return float(costs[part].sum())
 
         share = costs.sum() / (_TASKS_A_THREAD * self._threads)
-        tasks = balanced(costs, np.clip(share, _SHORTEST_TASK, _LONGEST_TASK))
+        tasks = balanced_chunks(costs, np.clip(share, _SHORTEST_TASK, _LONGEST_TASK))
         for done in run(work, tasks, self._threads):
             self._progress.advance(done)

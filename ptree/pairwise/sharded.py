@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree._util.arrays import Array, starts_of
+from ptree._util.arrays import Array, indptr_of
 from ptree.encoding.fixed_point import Grid, coarsest
 from ptree.pairwise.pair_sums import PairSums
 from ptree.parallel import dask
@@ -37,7 +37,7 @@ class ShardedColumns(Ranked):
         self.counts = np.zeros(count, np.int64)
         for shard in shards:
             self.counts[shard.places] += shard.counts
-        self._row_starts = starts_of(np.array([len(shard.row_counts) for shard in shards]))
+        self._row_starts = indptr_of(np.array([len(shard.row_counts) for shard in shards]))
         self.size = int(self._row_starts[-1])
         self.grid = coarsest(np.concatenate([shard.grid.landmarks for shard in shards]))
 
@@ -97,9 +97,9 @@ class ShardedSums:
         bound = max(int(np.abs(end - shift).max()) for end in ends for shift in shifts)
         self._is_wide = bound**2 * int(columns.counts.max()) >= 2**63
 
-    def row_bytes(self, wanted: int) -> int:
+    def row_bytes(self, n_sums: int) -> int:
         """What each column that is asked for takes."""
-        return 8 * (1 + self._is_wide) * wanted * len(self.columns)
+        return 8 * (1 + self._is_wide) * n_sums * len(self.columns)
 
     def reduce(
         self,
@@ -111,12 +111,12 @@ class ShardedSums:
     ) -> None:
         assert ranks is not None
         whole = self.columns
-        table = SumTable(len(ranks), len(whole), reducer.wanted, self._is_wide)
+        table = SumTable(len(ranks), len(whole), reducer.n_sums, self._is_wide)
         slots = np.full(len(whole), -1, np.int32)
         slots[ranks] = np.arange(len(ranks))
         for shard, rows in whole.with_rows():
             columns = shard.load()
-            own_ranks = whole.ranks[shard.places[columns.order]]
+            own_ranks = whole.popularity_index[shard.places[columns.by_popularity]]
             walked = np.flatnonzero(slots[own_ranks] >= 0).astype(np.int32)
             if len(walked):
                 table.aim(slots[own_ranks], own_ranks)

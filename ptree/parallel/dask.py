@@ -14,8 +14,9 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from ptree._util.memory import free_bytes
-from ptree._util.optional import needing
-from ptree.parallel.threads import Progress, awaited, quietly
+from ptree._util.optional import require_extra
+from ptree.parallel.progress import Progress, without_progress
+from ptree.parallel.threads import awaited
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -40,7 +41,7 @@ def connected(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
-    with needing("dask"):
+    with require_extra("dask"):
         from distributed import Client
     with Client(address, timeout=10, set_as_default=False) as client:
         yield client
@@ -72,7 +73,7 @@ def distribute(
     progress = Progress(stage, len(tasks))
 
     def here(task: Task) -> Result:
-        with quietly():
+        with without_progress():
             return work(shared, task)
 
     for result in map(here, tasks) if client is None else _remotely(client, work, shared, tasks):

@@ -8,62 +8,24 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-
-from ptree._util.arrays import Array, check_whole, starts_of
+from ptree._util.validation import check_whole
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-Listener = Callable[[str, float], None]
 
-CHUNK = 1 << 18  # elements that NumPy can pass over several times while they stay in cache
 
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 _idle_pools: dict[int, list[Any]] = {}  # starting threads takes as long as a short query
 os.register_at_fork(after_in_child=_idle_pools.clear)
 _LONG = 1 << 21  # elements, over which some single calls of NumPy take a tenth of a second
-
-
-@contextmanager
-def watch_progress(listener: Listener) -> Iterator[None]:
-    """Within the block, long calls tell `listener(stage, share_done)` how far they are."""
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
-
-
-def quietly() -> AbstractContextManager[None]:
-    """Within the block, nothing is reported: for the inner steps of a stage."""
-    return watch_progress(lambda stage, share: None)
-
-
-class Progress:
-    """One stage of work, counted in any unit. A stage with no name is not reported."""
-
-    def __init__(self, stage: str | None, total: float) -> None:
-        self._stage, self._total, self._done = stage, total, 0.0
-        self._listener = _listener.get()
-        self.advance(0)
-
-    @property
-    def share(self) -> float:
-        return self._done / self._total
-
-    def advance(self, amount: float) -> None:
-        self._done += amount
-        if self._listener and self._stage and self._total:
-            self._listener(self._stage, self.share)
 
 
 def thread_count(threads: int | None) -> int:
@@ -116,7 +78,7 @@ def run_all(
     return list(run(work, tasks, threads))
 
 
-def abandonable(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
+def interruptible(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
     """`work(*arguments)`, which changes nothing outside, on data of this `size`.
 
     Python sees Ctrl-C only between two calls of a library, and one on much data can take seconds.
@@ -157,17 +119,3 @@ def _unless_abandoned(results: Iterator[Result]) -> Iterator[Result]:
         if abandoned is not None and abandoned.is_set():
             raise KeyboardInterrupt
         yield result
-
-
-def chunks(stop: int, size: int = CHUNK, start: int = 0) -> list[slice]:
-    """Cut a range into slices of `size`."""
-    return [slice(at, min(at + size, stop)) for at in range(start, stop, size)]
-
-
-def balanced(costs: Array, cost_each: float) -> list[slice]:
-    """Cut things into slices that cost about `cost_each`."""
-    starts = starts_of(costs)
-    if starts[-1] <= cost_each:
-        return chunks(len(costs), max(len(costs), 1))
-    cuts = np.flatnonzero(np.diff(starts[:-1] // cost_each)) + 1
-    return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(costs)])]

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ptree._util.arrays import Array, check_whole
+from ptree._util.arrays import Array
+from ptree._util.validation import check_whole
 from ptree.parallel.dask import distribute
 from ptree.raster.geotiff import WINDOW_PIXELS, Bands, creating, gdal, listed, nodata_for
-from ptree.storage.container import PathLike, replacing
+from ptree.storage.atomic_write import PathLike, replacing
 
 _PREVIEW_SIDE = 1024
 # Paul Tol's muted scheme, which readers with colour blindness can tell apart.

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree._util.optional import needing
-from ptree.parallel.threads import chunks
-from ptree.storage.container import PathLike, replacing
+from ptree._util.optional import require_extra
+from ptree.parallel.chunking import chunks
+from ptree.storage.atomic_write import PathLike, replacing
 
 WINDOW_PIXELS = 1 << 20
 _CACHE_BYTES = 128 << 20  # GDAL's own default is a twentieth of the machine's memory
@@ -24,7 +24,7 @@ _SAME_PLACE = 1e-3  # pixels
 @contextmanager
 def gdal() -> Iterator[Any]:
     """rasterio, with a bounded cache. A picture that is on no map is no cause for a warning."""
-    with needing("raster"):
+    with require_extra("raster"):
         import rasterio
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)

@@ -9,11 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ptree._util.arrays import Array, check_size, check_whole, starts_of
-from ptree._util.memory import check_room
+from ptree._util.arrays import Array, indptr_of
+from ptree._util.memory import check_free_memory
+from ptree._util.validation import check_size, check_whole
 from ptree.raster import _peano
 from ptree.raster.geotiff import Bands, creating, nodata_for, placement
-from ptree.storage.container import PathLike
+from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
 from ptree.table.table import Table
 from ptree.tree._ptree import PTree
@@ -101,12 +102,12 @@ class Raster(Table):
             raise ValueError(f"this scene has the levels 0 to {depth}, not {level}")
         side = 2 ** (depth - level)
         heights, widths = (np.diff([*range(0, length, side), length]) for length in self.shape)
-        ends = starts_of(_to_line(np.outer(heights, widths)))
+        ends = indptr_of(_to_line(np.outer(heights, widths)))
         bits = self[0]._checked_mask(tree).to_bitarray()
         bits.extend([0] * (64 - len(bits) % 64))
         words = np.frombuffer(bits.tobytes(), np.uint64)
         below = (np.uint64(1) << (ends % 64).astype(np.uint64)) - np.uint64(1)
-        before = starts_of(np.bitwise_count(words))[ends // 64] + np.bitwise_count(
+        before = indptr_of(np.bitwise_count(words))[ends // 64] + np.bitwise_count(
             words[ends // 64] & below
         )
         inside, counts = (
@@ -137,7 +138,7 @@ def read(*paths: Any) -> Raster:
     """The bands of one file or of several on one grid, as b1, b2..., or by their descriptions."""
     with Bands.open(paths) as bands:
         size = check_size(bands.shape[0] * bands.shape[1])
-        check_room(size * (6 + len(bands.names) / 2), f"a scene of {size:,} pixels")
+        check_free_memory(size * (6 + len(bands.names) / 2), f"a scene of {size:,} pixels")
         columns = {name: _column(bands.read(at), None) for at, name in enumerate(bands.names)}
         return Raster(columns, bands.shape, bands.crs, bands.transform)
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree._util.arrays import MAX_ROWS, Array, check_whole
-from ptree.parallel.threads import Progress, quietly
+from ptree._util.arrays import Array
+from ptree._util.validation import MAX_ROWS, check_whole
+from ptree.parallel.progress import Progress, without_progress
 from ptree.raster.geotiff import Band, Bands, data_bands, describe, gdal, is_on_grid
-from ptree.storage.container import PathLike
+from ptree.storage.atomic_write import PathLike
 
 
 class Pixels(NamedTuple):
@@ -116,7 +117,7 @@ def held_out_predictions(
     predicted, progress = np.empty_like(pixels.classes), Progress("testing", folds)
     for fold in range(folds):
         is_held = fold_of == fold
-        with quietly():
+        with without_progress():
             fitted = clone(classifier).fit(pixels.bands[~is_held], pixels.classes[~is_held])
             predicted[is_held] = fitted.predict(pixels.bands[is_held])
         progress.advance(1)

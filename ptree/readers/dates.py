@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from ptree.parallel.threads import abandonable
+from ptree.parallel.threads import interruptible
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,7 +25,9 @@ def parse_dates(text: pl.Series) -> pl.Series:
     """In the form of the first, which matches DATE. One that is unreadable or unclear is null."""
     first = text.drop_nulls()[0]
     start = next(start for start in _CALENDARS if re.match(start, first))
-    readings = (abandonable(8 * len(text), _parse, text, start, each) for each in _CALENDARS[start])
+    readings = (
+        interruptible(8 * len(text), _parse, text, start, each) for each in _CALENDARS[start]
+    )
     best, *others = sorted(readings, key=lambda dates: dates.null_count())
     for other in others:
         if other.null_count() == best.null_count():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from ptree.readers.delimited import typed_ids
-from ptree.readers.source import Source, blaming, open_bytes, partitions_of
+from ptree.readers.source import Source, error_context, open_bytes, partitions_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,7 +42,7 @@ def count_rows(source: Source) -> int:
 def _opening(source: Source) -> Iterator[Any]:
     import polars as pl
 
-    with blaming(source), open_bytes(source) as file:
+    with error_context(source), open_bytes(source) as file:
         try:
             yield file
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ptree.readers._fast_parse import count_lines
-from ptree.storage.container import PathLike
+from ptree.storage.atomic_write import PathLike
 
 Source = PathLike | zipfile.Path
 
@@ -42,13 +42,13 @@ def reading(source: Source, encoding: str = "utf-8") -> Iterator[Text]:
 
     A ValueError in the block gets the file's name.
     """
-    with blaming(source), closing(_blocks(source, encoding)) as blocks:
+    with error_context(source), closing(_blocks(source, encoding)) as blocks:
         head = next(blocks, "\n").removeprefix("\ufeff")
         yield Text(head, chain([head], blocks))
 
 
 @contextmanager
-def blaming(source: Source) -> Iterator[None]:
+def error_context(source: Source) -> Iterator[None]:
     try:
         yield
     except ValueError as error:

@@ -23,7 +23,7 @@ from ptree.readers.delimited import (
 )
 from ptree.readers.numbers import NUMBER, parse_numbers, refuse_thousands
 from ptree.readers.parquet import read_parquet
-from ptree.readers.source import Source, Text, blaming, is_parquet, reading
+from ptree.readers.source import Source, Text, error_context, is_parquet, reading
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,7 +46,7 @@ def read_frame(
 
     if is_parquet(source):
         frame = read_parquet(source)
-        with blaming(source):
+        with error_context(source):
             return frame[_chosen(frame.columns, columns)]
     with reading(source, encoding) as content:
         keys, fields = parse_fields(content, header, separator)

@@ -10,13 +10,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree._util.arrays import Array, aligned_empty, as_vector, check_size, starts_of
+from ptree._util.arrays import Array, aligned_empty, as_vector, indptr_of
+from ptree._util.validation import check_size
 from ptree.encoding.fixed_point import Grid, as_numbers, coarsest, encode
-from ptree.parallel.threads import CHUNK, balanced, chunks, run_all
-from ptree.sparse import _scans as _passes
+from ptree.parallel.chunking import CHUNK, balanced_chunks, chunks
+from ptree.parallel.threads import run_all
+from ptree.sparse import _scans
 from ptree.sparse._storage import LIST_SLACK, SLICE_SLACK, Forest, Values, write_trees
-from ptree.sparse.row_index import RowLists
+from ptree.sparse.row_index import RowIndex
 from ptree.storage import container
+from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
 from ptree.tree._ptree import PTree, count_all
 
@@ -33,13 +36,13 @@ class Ranked:
         raise NotImplementedError
 
     @cached_property
-    def order(self) -> Array:
+    def by_popularity(self) -> Array:
         """The columns from fullest to emptiest. A column's place in this list is its *rank*."""
         return np.argsort(-self.counts, kind="stable").astype(np.int32)
 
     @cached_property
-    def ranks(self) -> Array:
-        return np.argsort(self.order).astype(np.int32)
+    def popularity_index(self) -> Array:
+        return np.argsort(self.by_popularity).astype(np.int32)
 
 
 class ColumnSet(Ranked):
@@ -50,7 +53,7 @@ class ColumnSet(Ranked):
     """
 
     grid: Grid
-    _by_row: RowLists
+    _by_row: RowIndex
 
     def __init__(
         self,
@@ -82,13 +85,13 @@ class ColumnSet(Ranked):
         def write(part: slice) -> tuple[Array, Array, Array, Array]:
             return write_trees(starts[part.start : part.stop + 1], rows)
 
-        written = run_all(write, balanced(np.diff(starts), _TASK_ENTRIES), threads)
+        written = run_all(write, balanced_chunks(np.diff(starts), _TASK_ENTRIES), threads)
         node_counts, payload_sizes, nodes, payloads = zip(*written, strict=True)
         payload = aligned_empty(sum(map(len, payloads)) + LIST_SLACK, np.uint16)
         arrays = {
             "entry_starts": starts,
-            "node_starts": starts_of(np.concatenate(node_counts)),
-            "payload_starts": starts_of(np.concatenate(payload_sizes)),
+            "node_starts": indptr_of(np.concatenate(node_counts)),
+            "payload_starts": indptr_of(np.concatenate(payload_sizes)),
             "nodes": np.concatenate(nodes),
             "payload": np.concatenate([*payloads, np.zeros(LIST_SLACK, np.uint16)], out=payload),
             "slices": _pack_slices(codes, grid.bits, threads),
@@ -116,20 +119,20 @@ class ColumnSet(Ranked):
         def select(part: slice) -> tuple[Array, Array, Array]:
             rows, codes = self.codes(part)
             kept = np.flatnonzero(test(rows, codes))
-            starts = kept.searchsorted(starts_of(self.counts[part]))
+            starts = kept.searchsorted(indptr_of(self.counts[part]))
             narrow = codes[kept].astype(np.min_scalar_type(self.grid.top))
             return np.diff(starts), rows[kept], narrow
 
-        parts = run_all(select, balanced(self.counts, CHUNK), threads)
+        parts = run_all(select, balanced_chunks(self.counts, CHUNK), threads)
         counts, rows, codes = map(np.concatenate, zip(*parts, strict=True))
         blank = ColumnSet.__new__(ColumnSet)
-        return blank._store(starts_of(counts), rows, codes, self.size, self.grid, threads)
+        return blank._store(indptr_of(counts), rows, codes, self.size, self.grid, threads)
 
     def compacted(self, chosen: Array) -> tuple["ColumnSet", Array, Array]:
         """The entries that a mask marks, as a set of their own; and the rows and columns it has."""
-        parts = balanced(self.counts, CHUNK)
-        masks = [chosen[self.starts[part.start] : self.starts[part.stop]] for part in parts]
-        ends = starts_of(np.array(list(map(np.count_nonzero, masks))))
+        parts = balanced_chunks(self.counts, CHUNK)
+        masks = [chosen[self.indptr[part.start] : self.indptr[part.stop]] for part in parts]
+        ends = indptr_of(np.array(list(map(np.count_nonzero, masks))))
         rows, codes = (
             np.empty(ends[-1], np.uint32),
             np.empty(ends[-1], np.min_scalar_type(self.grid.top)),
@@ -139,7 +142,7 @@ class ColumnSet(Ranked):
         def select(at: int) -> None:
             kept, own = np.flatnonzero(masks[at]), slice(ends[at], ends[at + 1])
             rows[own], codes[own] = (each.take(kept) for each in self.codes(parts[at]))
-            counts[parts[at]] = np.diff(kept.searchsorted(starts_of(self.counts[parts[at]])))
+            counts[parts[at]] = np.diff(kept.searchsorted(indptr_of(self.counts[parts[at]])))
             is_used.put(rows[own], True)
 
         run_all(select, range(len(parts)))
@@ -151,10 +154,10 @@ class ColumnSet(Ranked):
         of_codes, codes = encode(codes, "codes", from_zero=False)
         grid = coarsest(self.grid.values(of_codes.landmarks))
         blank, columns = ColumnSet.__new__(ColumnSet), np.flatnonzero(counts)
-        blank._store(starts_of(counts[columns]), rows, codes, int(is_used.sum()), grid)
+        blank._store(indptr_of(counts[columns]), rows, codes, int(is_used.sum()), grid)
         return blank, np.flatnonzero(is_used), columns
 
-    def save(self, path: container.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""
         container.write(path, "columns", *self.to_stored())
 
@@ -163,11 +166,11 @@ class ColumnSet(Ranked):
         return {"size": self.size, "grid": asdict(self.grid)}, dict(self.forest.arrays)
 
     @classmethod
-    def from_stored(cls, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+    def from_stored(cls, metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         """Columns over arrays from outside, which are checked and not copied."""
         self = cls.__new__(cls)
-        self.grid = _check_grid(Grid.checked(facts["grid"]))
-        self.forest = Forest(check_size(facts["size"]), self.grid.bits, dict(arrays))
+        self.grid = _check_grid(Grid.checked(metadata["grid"]))
+        self.forest = Forest(check_size(metadata["size"]), self.grid.bits, dict(arrays))
         self.forest.check()
         if _exceeds(self.forest.arrays["slices"], self.grid):
             raise ValueError("a value is above the stated highest")
@@ -177,12 +180,12 @@ class ColumnSet(Ranked):
         return {"grid": self.grid, "forest": self.forest}  # and none of the indexes
 
     def __len__(self) -> int:
-        return len(self.starts) - 1
+        return len(self.indptr) - 1
 
     def __getitem__(self, index: int) -> Column:
         """One column, with slices that line up with its rows."""
         rows, values = self.entries(self._one(index))
-        return Column._at_rows(rows, values, self.size)
+        return Column.from_rows(rows, values, self.size)
 
     def present(self, index: int) -> PTree:
         return self.forest.tree(self._one(index).start)
@@ -202,7 +205,7 @@ class ColumnSet(Ranked):
         return self.forest.size
 
     @property
-    def starts(self) -> Array:
+    def indptr(self) -> Array:
         return self.forest.arrays["entry_starts"]
 
     @property
@@ -212,7 +215,7 @@ class ColumnSet(Ranked):
     @cached_property
     def counts(self) -> Array:
         """The values in each column."""
-        return np.diff(self.starts)
+        return np.diff(self.indptr)
 
     def count_with(self, values: float) -> int:
         """How many columns have at least this many values. They are the first ranks."""
@@ -220,7 +223,7 @@ class ColumnSet(Ranked):
 
     @cached_property
     def _negated_counts(self) -> list[int]:
-        negated: list[int] = (-self.counts[self.order]).tolist()
+        negated: list[int] = (-self.counts[self.by_popularity]).tolist()
         return negated
 
     @cached_property
@@ -235,20 +238,24 @@ class ColumnSet(Ranked):
     def codes(self, columns: slice = slice(None)) -> tuple[Array, Array]:
         count = self.counts[columns].sum()
         rows, codes = np.empty(count, np.uint32), np.empty(count, np.int64)
-        _passes.decode(self.forest, self._all[columns], rows, codes)
+        _scans.decode(self.forest, self._all[columns], rows, codes)
         return rows, codes
 
     def column_sums(self, row_weights: Array | None = None, threads: int | None = None) -> Array:
         """For each column, the sum of its values in grid units, or of its rows' weights."""
         weights, unit = fixed_point(row_weights, self.size)
         if weights is not None and hasattr(self, "_by_row"):  # which saves decoding the trees
-            return self._by_row.sum_by_label(weights, len(self), threads)[self.ranks] * unit
+            return (
+                self._by_row.sum_by_label(weights, len(self), threads)[self.popularity_index] * unit
+            )
         totals = np.zeros(len(self), np.int64)
 
         def add(part: slice) -> None:
-            _passes.sum_by_column(self.forest, self._all[part], weights, totals[part])
+            _scans.sum_by_column(self.forest, self._all[part], weights, totals[part])
 
-        run_all(add, balanced(self.counts, max(_TASK_ENTRIES, self.starts[-1] / 16)), threads)
+        run_all(
+            add, balanced_chunks(self.counts, max(_TASK_ENTRIES, self.indptr[-1] / 16)), threads
+        )
         return self._in_units(totals, self.counts) if weights is None else totals * unit
 
     def row_sums(self, column_weights: Array | None = None, threads: int | None = None) -> Array:
@@ -257,7 +264,7 @@ class ColumnSet(Ranked):
         if weights is None:
             return self._in_units(self.row_code_sums(threads), self.row_counts(threads))
         if hasattr(self, "_by_row"):
-            return self._by_row.sum_by_row(weights[self.order], threads) * unit
+            return self._by_row.sum_by_row(weights[self.by_popularity], threads) * unit
         return self._sum_by_row(self._all, weights, threads) * unit
 
     def row_code_sums(self, threads: int | None = None) -> Array:
@@ -269,21 +276,21 @@ class ColumnSet(Ranked):
             self._row_counts = self._sum_by_row(self._all, np.ones(len(self), np.int64), threads)
         return self._row_counts
 
-    def reach(self, threads: int | None = None) -> Array:
+    def expected_overlap(self, threads: int | None = None) -> Array:
         """Two columns share about the product of their reaches in rows."""
-        if not hasattr(self, "_reach"):
+        if not hasattr(self, "_expected_overlap"):
             weights = self.row_counts(threads).astype(np.float64)
             norm = max(math.sqrt(np.square(weights).sum()), 1)
-            self._reach = self.column_sums(weights, threads) / norm
-        return self._reach
+            self._expected_overlap = self.column_sums(weights, threads) / norm
+        return self._expected_overlap
 
-    def by_row(self, threads: int | None = None) -> RowLists:
+    def by_row(self, threads: int | None = None) -> RowIndex:
         """An index of each row's codes by column rank. It is built on first use, and kept."""
         if not hasattr(self, "_by_row"):
-            self._by_row = self._codes_by_row(self.order, threads)
+            self._by_row = self._codes_by_row(self.by_popularity, threads)
         return self._by_row
 
-    def _codes_by_row(self, order: Array, threads: int | None) -> RowLists:
+    def _codes_by_row(self, order: Array, threads: int | None) -> RowIndex:
         """Each row's codes, labelled with their columns' places in `order`."""
         codes = Values(1, np.zeros(len(self), np.int64), None, self.grid.top)
         bits = (len(self) - 1).bit_length() + self.grid.bits
@@ -298,7 +305,7 @@ class ColumnSet(Ranked):
         codes, ranks = np.divmod(
             entries[starts[index] : starts[index + 1]], np.int64(2**label_bits)
         )
-        return Column._at_rows(self.order[ranks], self.grid.values(codes), len(self))
+        return Column.from_rows(self.by_popularity[ranks], self.grid.values(codes), len(self))
 
     def list_by_row(
         self,
@@ -307,27 +314,27 @@ class ColumnSet(Ranked):
         labels: Array,
         narrow: bool,
         threads: int | None,
-    ) -> RowLists:
+    ) -> RowIndex:
         """The values of `columns` by row, in entries of 32 bits if `narrow` and else 64.
 
         `labels` rise, and stand for the columns. The last one says how many bits they take.
         """
         label_bits = int(labels[-1]).bit_length()
         if len(columns) == len(self):
-            starts = starts_of(self.row_counts(threads))
+            starts = indptr_of(self.row_counts(threads))
         else:
-            starts = starts_of(self._sum_by_row(columns, np.ones(len(columns), np.int64), threads))
+            starts = indptr_of(self._sum_by_row(columns, np.ones(len(columns), np.int64), threads))
         ends = starts.copy()
         entries = np.empty(starts[-1] + LIST_SLACK, np.int32 if narrow else np.int64)
         entries[starts[-1] :] = 0
 
         def fill(keys: slice) -> None:
-            _passes.list_by_row(
+            _scans.list_by_row(
                 self.forest, columns, keys, values, labels, label_bits, ends, entries
             )
 
         run_all(fill, self.key_tasks(columns), threads)
-        return RowLists(starts, entries, label_bits)
+        return RowIndex(starts, entries, label_bits)
 
     def key_tasks(self, columns: Array) -> list[slice]:
         """Ranges of node keys, for tasks over `columns` that write by row."""
@@ -338,7 +345,7 @@ class ColumnSet(Ranked):
         totals = np.zeros(self.size, np.int64)
 
         def add(keys: slice) -> None:
-            _passes.sum_by_row(self.forest, columns, keys, weights, totals)
+            _scans.sum_by_row(self.forest, columns, keys, weights, totals)
 
         run_all(add, self.key_tasks(columns), threads)
         return totals

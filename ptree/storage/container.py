@@ -6,19 +6,16 @@ docs/files.md describes the format.
 import json
 import mmap
 import os
-import shutil
 import struct
-import uuid
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ptree._util.arrays import CACHE_LINE, Array
-from ptree.parallel.threads import abandonable, chunks
+from ptree.parallel.chunking import chunks
+from ptree.storage.atomic_write import PathLike, replacing
 
 MAGIC = b"\x89PTREE\r\n"
 VERSION = 1
@@ -26,14 +23,15 @@ _PREAMBLE = struct.Struct("<8sII")  # magic, version, header length
 _CHECKSUM = struct.Struct("<I")
 _PIECE = 1 << 24  # bytes between two chances for Ctrl-C
 
-PathLike = str | os.PathLike[str]
 Builder = Callable[[dict[str, Any], dict[str, Array]], Any]
 
 
-def write(path: PathLike, kind: str, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-    """Store `arrays` and the JSON values `facts`. The old file stays whole until the new one is."""
+def write(
+    path: PathLike, kind: str, metadata: Mapping[str, Any], arrays: Mapping[str, Array]
+) -> None:
+    """Store `arrays` and the JSON values `metadata`. The old file stays whole until the new one is."""
     listing = [[name, array.dtype.str, array.size] for name, array in arrays.items()]
-    header = json.dumps({"kind": kind, "facts": facts, "arrays": listing}).encode()
+    header = json.dumps({"kind": kind, "facts": metadata, "arrays": listing}).encode()
     sections: list[Any] = [_PREAMBLE.pack(MAGIC, VERSION, len(header)) + header]
     sections += [np.ascontiguousarray(array).view(np.uint8) for array in arrays.values()]
 
@@ -45,53 +43,6 @@ def write(path: PathLike, kind: str, facts: Mapping[str, Any], arrays: Mapping[s
                 file.write(piece)
                 checksum = zlib.crc32(piece, checksum)
         file.write(_CHECKSUM.pack(checksum))
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A file for the block to write. If the block ends well, it is synced and becomes `path`."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise ValueError(f"cannot save to {path}, which is a folder, a pipe or a device")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        temporary.touch(exist_ok=False)
-        mode = (target if target.exists() else temporary).stat().st_mode & 0o777
-        temporary.chmod(mode | 0o600)  # a private file stays private
-        yield temporary
-        abandonable(temporary.stat().st_size // 8, _sync, temporary)
-        temporary.chmod(mode)
-        os.replace(temporary, target)
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-@contextmanager
-def new_folder(path: PathLike) -> Iterator[Path]:
-    """A folder for the block to fill. If the block ends well, it becomes `path`."""
-    target = Path(path).resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise FileExistsError(f"{path} exists: name a new folder")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"there is no folder {target.parent} to write {target.name} in")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    temporary.mkdir()
-    try:
-        yield temporary
-        for unfinished in temporary.glob(".*.tmp"):  # of a worker that was killed
-            unfinished.unlink(missing_ok=True)
-        os.replace(temporary, target)
-    finally:
-        shutil.rmtree(temporary, ignore_errors=True)
-
-
-def _sync(path: Path) -> None:
-    with open(path, "rb") as file:
-        os.fsync(file.fileno())
 
 
 def is_stored(path: PathLike) -> bool:

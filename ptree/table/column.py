@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree._util.arrays import Array, as_series, check_size, check_whole
-from ptree._util.memory import check_room
-from ptree.bsi import group_by as group_passes
-from ptree.bsi import operations as slices
+from ptree._util.arrays import Array, as_series
+from ptree._util.memory import check_free_memory
+from ptree._util.validation import check_size, check_whole
+from ptree.bsi import group_by, operations
 from ptree.encoding.categorical import MISSING, code_labels
 from ptree.encoding.encodings import Categories, Coding, Floats, Numbers, code_numbers, codes_of
 from ptree.encoding.fixed_point import Grid, as_numbers, encode
-from ptree.parallel.threads import abandonable
-from ptree.storage.container import PathLike
-from ptree.table import compare as comparing
+from ptree.parallel.threads import interruptible
+from ptree.storage.atomic_write import PathLike
+from ptree.table import compare
 from ptree.tree._ptree import PTree, built
 
 if TYPE_CHECKING:
@@ -57,8 +57,8 @@ class Column:
 
     def __init__(self, values: ArrayLike, present: ArrayLike | PTree | None = None) -> None:
         size = check_size(operator.length_hint(values))
-        check_room(2 * size, f"a column of {size:,} rows")
-        abandonable(size, self._build, values, present)
+        check_free_memory(2 * size, f"a column of {size:,} rows")
+        interruptible(size, self._build, values, present)
 
     def _build(self, values: ArrayLike, present: ArrayLike | PTree | None) -> None:
         labeled = code_labels(values)
@@ -82,10 +82,12 @@ class Column:
         if rows is not None:
             codes, known = np.zeros(size, codes.dtype), codes
             codes[rows] = known
-        self.slices = slices.from_codes(np.ascontiguousarray(codes), self.coding.top.bit_length())
+        self.slices = operations.from_codes(
+            np.ascontiguousarray(codes), self.coding.top.bit_length()
+        )
 
     @classmethod
-    def _at_rows(cls, rows: Array, values: Array, size: int) -> Self:
+    def from_rows(cls, rows: Array, values: Array, size: int) -> Self:
         """A column that has values at `rows` only, in time that does not depend on `size`."""
         self = cls.__new__(cls)
         grid, codes = encode(values, "values", from_zero=True)
@@ -145,29 +147,29 @@ class Column:
     def to_series(self, where: PTree | None = None) -> pl.Series:
         """The values in the rows of `where`, with nulls for the missing."""
         rows = PTree.full(len(self)) if where is None else self._checked_mask(where)
-        series = self._series(slices.to_codes(self.slices, rows))
+        series = self._series(operations.to_codes(self.slices, rows))
         if self.count(rows) == rows.count():
             return series
-        return series.scatter(np.flatnonzero(slices.to_codes([self.present], rows) == 0), None)
+        return series.scatter(np.flatnonzero(operations.to_codes([self.present], rows) == 0), None)
 
     def __ge__(self, other: Any) -> PTree:
         if isinstance(other, Column):
-            return comparing.above(self, other, or_equal=True)
+            return compare.above(self, other, or_equal=True)
         return self._within((math.ceil(self._position(other)), self._last))
 
     def __gt__(self, other: Any) -> PTree:
         if isinstance(other, Column):
-            return comparing.above(self, other, or_equal=False)
+            return compare.above(self, other, or_equal=False)
         return self._within((math.floor(self._position(other)) + 1, self._last))
 
     def __le__(self, other: Any) -> PTree:
         if isinstance(other, Column):
-            return comparing.above(other, self, or_equal=True)
+            return compare.above(other, self, or_equal=True)
         return self._within((0, math.floor(self._position(other))))
 
     def __lt__(self, other: Any) -> PTree:
         if isinstance(other, Column):
-            return comparing.above(other, self, or_equal=False)
+            return compare.above(other, self, or_equal=False)
         return self._within((0, math.ceil(self._position(other)) - 1))
 
     def __eq__(self, other: Any) -> PTree:  # type: ignore[override]
@@ -193,7 +195,7 @@ class Column:
     def isin(self, values: Iterable[Any]) -> PTree:
         if isinstance(values, str):
             raise TypeError(f"isin takes a list of values, such as [{values!r}]")
-        return slices.among(self.slices, self.present, codes_of(self.coding, values))
+        return operations.among(self.slices, self.present, codes_of(self.coding, values))
 
     def count(self, where: PTree | None = None) -> int:
         """The rows that have a value."""
@@ -233,7 +235,7 @@ class Column:
         place, part = divmod(as_share(q) * (rows.count() - 1), 1)
         if not rows.count():
             return None
-        code, upper = slices.codes_at(self.slices, rows, place, place + (part > 0))
+        code, upper = operations.codes_at(self.slices, rows, place, place + (part > 0))
         if code == upper or isinstance(coding, Categories):
             return coding.scalar(code)
         value = (1 - part) * coding.exact(code) + part * coding.exact(upper)
@@ -244,12 +246,12 @@ class Column:
         rows = self._rows(where)
         if check_whole(k, "k", 0) >= rows.count():
             return rows
-        least = slices.code_at(self.slices, rows, rows.count() - k)[0] if k else self._last + 1
-        return slices.within(self.slices, rows, [(least, self._last)])
+        least = operations.code_at(self.slices, rows, rows.count() - k)[0] if k else self._last + 1
+        return operations.within(self.slices, rows, [(least, self._last)])
 
     def value_counts(self, where: PTree | None = None) -> pl.DataFrame:
         """A row for each value, rising: value, count."""
-        found = group_passes.groups(self.slices, self._rows(where))
+        found = group_by.groups(self.slices, self._rows(where))
         values = self._series(found["code"]).to_frame("value")
         return values.with_columns(count=found["rows"].astype(np.int64))
 
@@ -280,7 +282,7 @@ class Column:
         return min(max(position, -1), self._last + 1)
 
     def _within(self, *ranges: tuple[int, int]) -> PTree:
-        return slices.within(self.slices, self.present, ranges)
+        return operations.within(self.slices, self.present, ranges)
 
     def _checked_mask(self, where: Any) -> PTree:
         if not isinstance(where, PTree):
@@ -300,7 +302,7 @@ class Column:
 
     def _every_value(self) -> Array:
         """With any value in the missing rows."""
-        return self._values(slices.to_codes(self.slices, PTree.full(len(self))))
+        return self._values(operations.to_codes(self.slices, PTree.full(len(self))))
 
     def _values(self, codes: Array) -> Array:
         if isinstance(self.coding, Categories) and not len(self.coding.labels):
@@ -313,7 +315,7 @@ class Column:
 
     def _floats(self, rows: PTree) -> Array:
         coding = self.coding if isinstance(self.coding, Floats) else self.grid
-        return coding.values(slices.to_codes(self.slices, rows)).astype(np.float64, copy=False)
+        return coding.values(operations.to_codes(self.slices, rows)).astype(np.float64, copy=False)
 
     def _plain(self, total: Fraction | float) -> int | float:
         return float(total) if isinstance(self.coding, Floats) or self.grid.decimals else int(total)
@@ -321,10 +323,12 @@ class Column:
     def _count_and_sum(self, where: PTree | None) -> tuple[int, Fraction | float]:
         if isinstance(self.coding, Floats):
             rows = self._rows(where)
-            return rows.count(), float(sum(slices.map_codes(self._sum_floats, self.slices, rows)))
+            return rows.count(), float(
+                sum(operations.map_codes(self._sum_floats, self.slices, rows))
+            )
         grid, (count, codes) = (
             self.grid,
-            slices.count_and_sum(self.slices, self._unbuilt_rows(where)),
+            operations.count_and_sum(self.slices, self._unbuilt_rows(where)),
         )
         return count, Fraction(grid.origin * count + grid.step * codes, 10**grid.decimals)
 
@@ -335,7 +339,7 @@ class Column:
     def _sums_with(self, other: Column, rows: PTree) -> tuple[Fraction, Fraction, Fraction]:
         """Σx, Σy and Σxy, exactly."""
         a, b, n = self.grid, other.grid, rows.count()
-        x, y, xy = slices.sums_of_pair(self.slices, other.slices, rows)
+        x, y, xy = operations.sums_of_pair(self.slices, other.slices, rows)
         x, y, xy = a.step * x, b.step * y, a.step * b.step * xy
         xy += a.origin * y + b.origin * x + a.origin * b.origin * n
         return (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree.bsi import operations as slices
+from ptree.bsi import operations
 from ptree.bsi.operations import Slices
 from ptree.encoding.encodings import Categories, Coding, Numbers
 from ptree.tree._ptree import PTree
@@ -25,7 +25,7 @@ def above(x: Column, y: Column, or_equal: bool) -> PTree:
     if not rows.count():
         return rows
     x_slices, y_slices = _on_one_coding(x, y)
-    return slices.above(x_slices, y_slices, rows, or_equal)
+    return operations.above(x_slices, y_slices, rows, or_equal)
 
 
 def _share_codes(a: Coding, b: Coding) -> bool:
@@ -55,8 +55,8 @@ def _on_one_coding(x: Column, y: Column) -> list[Slices]:
         raise TypeError("these columns of categories do not have one order")
     # x's labels take the odd codes, and y's fall on or between them.
     places = (a.keys.searchsorted(b.keys) + a.keys.searchsorted(b.keys, "right")).astype(np.uint32)
-    codes = places[slices.to_codes(y.slices, PTree.full(len(y)))]
-    return [[PTree.full(len(x)), *x.slices], slices.from_codes(codes, len(x.slices) + 2)]
+    codes = places[operations.to_codes(y.slices, PTree.full(len(y)))]
+    return [[PTree.full(len(x)), *x.slices], operations.from_codes(codes, len(x.slices) + 2)]
 
 
 def _on_one_grid(x: Column, y: Column) -> list[Slices]:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree._util.arrays import Array, as_series, check_whole
-from ptree.bsi import operations as slices
+from ptree._util.arrays import Array, as_series
+from ptree._util.validation import check_whole
+from ptree.bsi import operations
 from ptree.bsi.group_by import codes_at, groups, numbered
 from ptree.encoding.encodings import Categories, Floats
 from ptree.table.column import Column, as_share
@@ -71,7 +72,7 @@ class GroupBy:
             gaps = values._floats(known)
         else:  # from each group's least, as floats would lose the low digits of large numbers
             least = groups(self._slices, rows, [values.present, *values.slices], True)["min"]
-            gaps = (slices.to_codes(values.slices, known) - least[places]) * values.grid.line[1]
+            gaps = (operations.to_codes(values.slices, known) - least[places]) * values.grid.line[1]
         with np.errstate(all="ignore"):
             gaps -= (np.bincount(places, gaps, len(found)) / counts)[places]
             spreads = np.bincount(places, gaps**2, len(found)) / (
@@ -141,12 +142,12 @@ class GroupBy:
         return pl.DataFrame(table | {f"{name}_value" if name in table else name: series})
 
 
-def _ranked(key: Column) -> tuple[slices.Slices, Array | None]:
+def _ranked(key: Column) -> tuple[operations.Slices, Array | None]:
     """Fewer slices in the same order: those of each row's place among the distinct codes."""
     distinct, ranks = np.unique(
-        slices.to_codes(key.slices, PTree.full(len(key))), return_inverse=True
+        operations.to_codes(key.slices, PTree.full(len(key))), return_inverse=True
     )
-    return slices.from_codes(ranks.astype(np.uint32), len(distinct).bit_length()), distinct
+    return operations.from_codes(ranks.astype(np.uint32), len(distinct).bit_length()), distinct
 
 
 def _interpolated(column: Column, ends: Array, parts: Array, whole: int) -> Any:

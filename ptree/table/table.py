@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree.storage.container import PathLike
+from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
 from ptree.table.group_by import GroupBy
 from ptree.tree._ptree import PTree

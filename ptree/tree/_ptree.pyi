@@ -5,7 +5,7 @@ import numpy as np
 from bitarray import bitarray
 from numpy.typing import ArrayLike, NDArray
 
-from ptree.storage.container import PathLike
+from ptree.storage.atomic_write import PathLike
 
 ROWS_A_NODE: int
 

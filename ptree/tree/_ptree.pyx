@@ -11,7 +11,8 @@ from ptree.tree._containers cimport FULL, Node, Part, Writer, expand, finish, li
 
 import numpy as np
 
-from ptree._util.arrays import as_vector, check_size
+from ptree._util.arrays import as_vector
+from ptree._util.validation import check_size
 
 ROWS_A_NODE = NODE_ROWS
 

@@ -19,7 +19,7 @@ def demo() -> None:
     with terminal.working("Generating ratings"):
         ratings = cf.Ratings(*cf.datasets.netflix_like(_USERS, _ITEMS))
         train, test = cf.split(ratings)
-    i, j = ratings.items[ratings.columns.order[:2]]
+    i, j = ratings.items[ratings.columns.by_popularity[:2]]
     both = ratings.item(i).present & ratings.item(j).present
     both_like = (ratings.item(i) >= 4) & (ratings.item(j) >= 4)
     click.echo(

@@ -15,7 +15,7 @@ from ptree import terminal
 from ptree.parallel import dask
 from ptree.readers.source import is_parquet, reading
 from ptree_cf.cli import inputs, output
-from ptree_cf.data.id_index import UNKNOWN, Ids, as_ids
+from ptree_cf.data.id_index import UNKNOWN, IdIndex, as_ids
 from ptree_cf.models.base import Model
 from ptree_cf.reading import netflix
 from ptree_cf.reading.ratings import read_table
@@ -98,12 +98,12 @@ def recommend(
         raise click.UsageError("give one or more users, or --all, or --history")
     model = _load(path)
     user_ids, item_ids = model.ratings.user_ids, model.ratings.item_ids
-    newcomer = _history(history, model.ratings) if history else None
+    new_user = _history(history, model.ratings) if history else None
     with dask.connected(scheduler) as client, terminal.working("Recommending"):
         table = model.recommend(
             _ids(users, user_ids),
             n,
-            history=newcomer,
+            history=new_user,
             allow=_ids(allow, item_ids),
             deny=_ids(deny, item_ids),
             include_seen=include_seen,
@@ -112,7 +112,7 @@ def recommend(
         )
     titles = _titles(model, showing["titles"], showing["encoding"])
     if explain:
-        table = with_reasons(table, model, titles, newcomer, rank_by)
+        table = with_reasons(table, model, titles, new_user, rank_by)
     output.write(_titled(table.drop(["user"] * bool(history)), titles), showing["form"])
 
 
@@ -173,13 +173,13 @@ def _load(path: str) -> Model:
     return model
 
 
-def _id(text: str, known: Ids) -> int | str:
+def _id(text: str, known: IdIndex) -> int | str:
     if known.type is int and not re.fullmatch("0|-?[1-9][0-9]*", text):
         raise ValueError(f"this model's {known.role} ids are plain integers, but {text!r} is not")
     return int(text) if known.type is int else text
 
 
-def _ids(texts: tuple[str, ...], known: Ids) -> list[int | str] | None:
+def _ids(texts: tuple[str, ...], known: IdIndex) -> list[int | str] | None:
     """Typed ids, or None for none. A slip of the finger gets a warning."""
     ids = [_id(text, known) for text in texts]
     places = known.find(as_ids(ids, known.role))

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ptree import ColumnSet
-from ptree._util.arrays import Array, checked_array
-from ptree.parallel.threads import Progress
+from ptree._util.arrays import Array
+from ptree._util.validation import checked_array
+from ptree.parallel.progress import Progress
 from ptree_cf.data.id_index import UNKNOWN
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ _ROUNDS = 10
 PRIOR_COUNT = 3
 
 
-class Effects(NamedTuple):
+class Biases(NamedTuple):
     """An expected rating of `mean + by_user[u] + by_item[i]`. An unknown id adds nothing."""
 
     mean: float
@@ -34,23 +35,23 @@ class Effects(NamedTuple):
         return {"mean": self.mean, "user bias": by_user, "item bias": by_item}
 
 
-class Averages:
+class BiasEstimator:
     """The averages of a set of ratings, in its grid's units. Each is computed when first needed."""
 
     def __init__(
         self,
         columns: "ColumnSet | AmendedColumns",
         threads: int | None,
-        learned: dict[str, Any] | None = None,
+        state: dict[str, Any] | None = None,
     ) -> None:
         self._columns, self._threads = columns, threads
-        self._effects: dict[str | None, Effects] = {}
-        if learned is not None:
-            sizes = zip(learned["biases"], (columns.size, len(columns)), strict=True)
+        self._effects: dict[str | None, Biases] = {}
+        if state is not None:
+            sizes = zip(state["biases"], (columns.size, len(columns)), strict=True)
             by_user, by_item = (checked_array(by, np.float64, (size,)) for by, size in sizes)
             self.biases = by_user, by_item
 
-    def learned(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
         return {"biases": self.biases}
 
     @cached_property
@@ -91,7 +92,7 @@ class Averages:
         assert by_user is not None
         return by_user, by_item
 
-    def effects(self, kind: str | None) -> Effects:
+    def effects(self, kind: str | None) -> Biases:
         """The "baseline" effects, the "item" means or just the mean, in the ratings' own terms."""
         if kind not in self._effects:
             by_user, by_item = np.zeros(self._columns.size), np.zeros(len(self._columns))
@@ -100,17 +101,17 @@ class Averages:
             elif kind == "item":
                 by_item = self.item_means - self.mean
             units = 10.0**self._columns.grid.decimals
-            self._effects[kind] = Effects(self.mean / units, by_user / units, by_item / units)
+            self._effects[kind] = Biases(self.mean / units, by_user / units, by_item / units)
         return self._effects[kind]
 
-    def of_new_user(self, kind: str | None, items: Array, ratings: Array) -> Effects:
+    def of_new_user(self, kind: str | None, items: Array, ratings: Array) -> Biases:
         """The effects, in which user 0 is one who gave `items` these `ratings`."""
         effects = self.effects(kind)
         excess = (ratings - effects.mean - effects.by_item[items]).sum()
         bias = excess / (PRIOR_COUNT + len(items)) if kind == "baseline" else 0
         return effects._replace(by_user=np.array([bias], float))
 
-    def of_new_item(self, kind: str | None, users: Array, ratings: Array) -> Effects:
+    def of_new_item(self, kind: str | None, users: Array, ratings: Array) -> Biases:
         """The effects, in which item 0 is one that `users` gave these `ratings`."""
         effects = self.effects(kind)
         excess = (ratings - effects.mean - effects.by_user[users]).sum()

@@ -6,14 +6,15 @@ from typing import Literal
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree.parallel.threads import CHUNK, chunks, run_all, thread_count
+from ptree.parallel.chunking import CHUNK, chunks
+from ptree.parallel.threads import run_all, thread_count
 
 Duplicates = Literal["first", "last", "mean"]
 
 _WORTH_THREADS = 1 << 20
 
 
-def sort_cells(major: Array, minor: Array, *carried: Array) -> list[Array]:
+def sort_coo(major: Array, minor: Array, *carried: Array) -> list[Array]:
     """Sort by `major`, then `minor`, then input order. Returns every array in that order.
 
     Both keys are int32 and not negative.

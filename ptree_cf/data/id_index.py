@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ptree._util.arrays import Array, as_vector, is_missing, pack_texts, unpack_texts
+from ptree._util.arrays import Array, as_vector, is_missing
 from ptree.encoding.categorical import as_enum
-from ptree.parallel.threads import chunks, run_all
+from ptree.parallel.chunking import chunks
+from ptree.parallel.threads import run_all
+from ptree.storage.strings import pack_texts, unpack_texts
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,7 +28,7 @@ _FEW = 100  # strings that are sooner copied one by one than gathered
 _TABLE_ROOM = 4  # a table by id is worth building if it has at most this many places an id
 
 
-class Ids:
+class IdIndex:
     """The distinct ids of one role, "user" or "item". `values` is sorted: int64, or objects."""
 
     def __init__(self, values: Array, role: str) -> None:
@@ -35,7 +37,7 @@ class Ids:
         self.type = _type_of(values)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ids, (self.values, self.role)
+        return IdIndex, (self.values, self.role)
 
     @classmethod
     def encode(cls, ids: Any, role: str) -> tuple[Self, Array]:
@@ -54,12 +56,12 @@ class Ids:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.to_stored().values())
 
-    def subset(self, places: Array) -> Ids:
-        return Ids(self.values[places], self.role)
+    def subset(self, places: Array) -> IdIndex:
+        return IdIndex(self.values[places], self.role)
 
-    def union(self, other: Ids) -> Ids:
+    def union(self, other: IdIndex) -> IdIndex:
         new = other.values[self.find(other.values) == UNKNOWN] if len(self) else other.values
-        return Ids(np.insert(self.values, self.values.searchsorted(new), new), self.role)
+        return IdIndex(np.insert(self.values, self.values.searchsorted(new), new), self.role)
 
     def series(self, places: Array, name: str = "") -> pl.Series:
         """The ids at `places`, for a table."""
@@ -67,9 +69,9 @@ class Ids:
             return as_series(self.values[places], name)
         return self._series.gather(places).alias(name)
 
-    def given(self, raw: Array) -> Ids:
+    def given(self, raw: Array) -> IdIndex:
         """Ids that a caller gave, for `series`. If there are none, these lend their type."""
-        return Ids(raw, self.role) if len(raw) else self
+        return IdIndex(raw, self.role) if len(raw) else self
 
     def repeated(self, raw: Array | None, place: int, count: int) -> pl.Series:
         """One id and its place, or without one a null, under the role's name."""
@@ -118,7 +120,7 @@ class Ids:
         at = bisect_left(numbers := self._numbers, one_id)
         return at if at < len(numbers) and numbers[at] == one_id else UNKNOWN
 
-    def places(self, ids: Any) -> Array:
+    def indices(self, ids: Any) -> Array:
         """The places of ids that must all be known."""
         if (place := self.find_one(ids)) != UNKNOWN:
             return np.array([place], np.int32)
@@ -128,8 +130,8 @@ class Ids:
             raise ValueError(f"unknown {self.role} {raw.item(places.argmin())!r}")
         return places
 
-    def place(self, one_id: Any) -> int:
-        return int(self.places([one_id])[0])
+    def index(self, one_id: Any) -> int:
+        return int(self.indices([one_id])[0])
 
     @cached_property
     def _numbers(self) -> Any:

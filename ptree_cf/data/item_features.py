@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree._util.arrays import Array, checked_array, is_missing, starts_of
-from ptree_cf.data.id_index import UNKNOWN, Ids
+from ptree._util.arrays import Array, indptr_of, is_missing
+from ptree._util.validation import checked_array
+from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.factorization.side_features import Weights
 from ptree_cf.reading.column_roles import find_column
@@ -28,7 +29,7 @@ class _Cells(NamedTuple):
 class ItemFeatures:
     """Item `ids.values[k]` has `features[starts[k]:starts[k + 1]]`, with those `weights`."""
 
-    def __init__(self, ids: Ids, starts: Array, features: Array, weights: Array) -> None:
+    def __init__(self, ids: IdIndex, starts: Array, features: Array, weights: Array) -> None:
         self.ids, self.starts, self.features, self.weights = ids, starts, features, weights
         self.count = int(features.max(initial=-1)) + 1
 
@@ -51,16 +52,16 @@ class ItemFeatures:
             )
         if not len(items) or not columns:
             raise ValueError("item_features is empty")
-        ids, places = Ids.encode(items, "item")
+        ids, places = IdIndex.encode(items, "item")
         parts = [_read_column(name, values) for name, values in columns.items()]
         rows, names, weights = map(np.concatenate, zip(*parts, strict=True))
         return cls._from_cells(ids, places[rows], names, weights)
 
     @classmethod
-    def _from_cells(cls, ids: Ids, items: Array, names: Array, weights: Array) -> ItemFeatures:
+    def _from_cells(cls, ids: IdIndex, items: Array, names: Array, weights: Array) -> ItemFeatures:
         if not np.isfinite(weights).all():
             raise ValueError("item_features must be finite")
-        known, features = Ids.encode(names, "feature")
+        known, features = IdIndex.encode(names, "feature")
         cells, first, same = np.unique(
             items * np.int64(len(known)) + features, return_index=True, return_inverse=True
         )
@@ -79,7 +80,7 @@ class ItemFeatures:
                 "no two items in item_features share a feature: "
                 f"give each a list of tags, or text with {_TAG_SEPARATOR!r} between them"
             )
-        starts = starts_of(np.bincount(items[kept], minlength=len(ids)))
+        starts = indptr_of(np.bincount(items[kept], minlength=len(ids)))
         features = np.unique(features[kept], return_inverse=True)[1].astype(np.int32)
         return cls(ids, starts, features, weights[kept].astype(np.float32))
 
@@ -89,7 +90,7 @@ class ItemFeatures:
 
     @classmethod
     def from_stored(cls, arrays: dict[str, Array]) -> ItemFeatures:
-        ids = Ids.from_stored(arrays, "item")
+        ids = IdIndex.from_stored(arrays, "item")
         starts = checked_array(arrays["starts"], np.int64, (len(ids) + 1,))
         features = checked_array(arrays["features"], np.int32, (starts[-1],))
         if starts[0] != 0 or (starts[1:] < starts[:-1]).any():
@@ -112,7 +113,7 @@ class ItemFeatures:
                 f"item_features has none of the rated items: it has {self.ids.values.item(0)!r}, "
                 f"and they include {ratings.items.item(0)!r}"
             )
-        rows = ratings.columns.ranks[places]
+        rows = ratings.columns.popularity_index[places]
         rows[unrated] = len(ratings.items) + np.arange(unrated.sum())
         cells = rows.repeat(np.diff(self.starts)), self.features
         shape = len(ratings.items) + unrated.sum(), self.count

@@ -12,13 +12,15 @@ from numpy.typing import ArrayLike
 
 from ptree import Column, ColumnSet, count_all
 from ptree._util.arrays import Array
-from ptree._util.memory import check_room
+from ptree._util.memory import check_free_memory
 from ptree.encoding.fixed_point import as_numbers, encode
-from ptree.parallel.threads import CHUNK, abandonable, balanced, run_all
+from ptree.parallel.chunking import CHUNK, balanced_chunks
+from ptree.parallel.threads import interruptible, run_all
 from ptree.storage import container
+from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice
-from ptree_cf.data.deduplicate import Duplicates, settle, sort_cells
-from ptree_cf.data.id_index import UNKNOWN, Ids
+from ptree_cf.data.deduplicate import Duplicates, settle, sort_coo
+from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.timestamps import as_days, as_times, from_days
 from ptree_cf.reading.column_roles import match_columns
 
@@ -32,8 +34,8 @@ _BUILDING_BYTES = 24  # a rating, beside the input
 class Catalog(Protocol):
     """What `predict` needs to know of a model's ratings."""
 
-    user_ids: Ids
-    item_ids: Ids
+    user_ids: IdIndex
+    item_ids: IdIndex
     is_purchase_log: bool
 
     @property
@@ -48,8 +50,8 @@ class Ratings:
     "mean") settles what the times do not.
     """
 
-    user_ids: Ids
-    item_ids: Ids
+    user_ids: IdIndex
+    item_ids: IdIndex
     columns: ColumnSet
     times: Array | None
     is_purchase_log: bool
@@ -65,21 +67,21 @@ class Ratings:
     ) -> None:
         check_choice(duplicates, "duplicates", (None, *get_args(Duplicates)))
         count = operator.length_hint(users)
-        check_room(_BUILDING_BYTES * count, f"{count:,} ratings")
-        abandonable(count, self._build, users, items, values, times, duplicates)
+        check_free_memory(_BUILDING_BYTES * count, f"{count:,} ratings")
+        interruptible(count, self._build, users, items, values, times, duplicates)
 
     def _build(
         self, users: Any, items: Any, values: Any, times: Any, duplicates: Duplicates | None
     ) -> None:
-        self.user_ids, rows = Ids.encode(users, "user")
-        self.item_ids, columns = Ids.encode(items, "item")
+        self.user_ids, rows = IdIndex.encode(users, "user")
+        self.item_ids, columns = IdIndex.encode(items, "item")
         self.is_purchase_log = values is None
         ratings = np.ones(len(rows), np.uint8) if values is None else as_ratings(values)
         days = as_days(times)
         when = [] if times is None else [as_times(times) if days is None else days]
         _check_lengths(rows, columns, ratings, *when)
 
-        columns, rows, ratings, *when = sort_cells(columns, rows, ratings, *when)
+        columns, rows, ratings, *when = sort_coo(columns, rows, ratings, *when)
         self.times = when[0] if when else None
         repeats = np.append(False, (rows[1:] == rows[:-1]) & (columns[1:] == columns[:-1]))
         if repeats.any():
@@ -155,10 +157,10 @@ class Ratings:
         return cls(cells.row, cells.col, cells.data, duplicates=duplicates)
 
     @classmethod
-    def _at_places(
+    def from_indices(
         cls,
-        user_ids: Ids,
-        item_ids: Ids,
+        user_ids: IdIndex,
+        item_ids: IdIndex,
         users: Array,
         items: Array,
         values: Array | None,
@@ -170,7 +172,7 @@ class Ratings:
         return self
 
     def __len__(self) -> int:
-        return int(self.columns.starts[-1])
+        return int(self.columns.indptr[-1])
 
     def __repr__(self) -> str:
         kind = "purchases" if self.is_purchase_log else "ratings"
@@ -210,19 +212,19 @@ class Ratings:
 
     def item(self, item: int | str) -> Column:
         """An item's ratings, over `users`."""
-        return self.columns[self.item_ids.place(item)]
+        return self.columns[self.item_ids.index(item)]
 
     def user(self, user: int | str) -> Column:
         """A user's ratings, over `items`. The first call builds an index by user."""
-        return self.columns.row(self.user_ids.place(user))
+        return self.columns.row(self.user_ids.index(user))
 
     def co_support(self, i: int | str, j: int | str) -> int:
         """The number of users who rated both items."""
-        return count_all(*(self.columns.present(self.item_ids.place(item)) for item in (i, j)))
+        return count_all(*(self.columns.present(self.item_ids.index(item)) for item in (i, j)))
 
-    def cells(self) -> tuple[Array, Array, Array]:
+    def to_coo(self) -> tuple[Array, Array, Array]:
         """For each rating, by item and then user: its places in `users` and `items`, and value."""
-        rows, values = abandonable(len(self), self.columns.entries)
+        rows, values = interruptible(len(self), self.columns.entries)
         items = np.arange(len(self.columns), dtype=np.int32).repeat(self.columns.counts)
         return rows.view(np.int32), items, values
 
@@ -247,12 +249,12 @@ class Ratings:
                 cells += columns.codes(part)[0]
                 at = cells.searchsorted(rising[own]).clip(max=len(cells) - 1)
                 is_there = cells[at] == rising[own]
-                found[order[own][is_there]] = columns.starts[part.start] + at[is_there]
+                found[order[own][is_there]] = columns.indptr[part.start] + at[is_there]
 
-        run_all(search, balanced(columns.counts, CHUNK))
+        run_all(search, balanced_chunks(columns.counts, CHUNK))
         return found
 
-    def _divide(self, kept: Array, held: Array) -> tuple[Ratings, Ratings]:
+    def partition(self, kept: Array, held: Array) -> tuple[Ratings, Ratings]:
         """The ratings that each mask marks. The masks are in the order of `cells`."""
         if not kept.any() or not held.any():
             side = "test on" if kept.any() else "train on"
@@ -265,13 +267,13 @@ class Ratings:
             part.times = None if self.times is None else self.times[chosen]
             return part
 
-        return abandonable(len(self), lambda: (select(kept), select(held)))
+        return interruptible(len(self), lambda: (select(kept), select(held)))
 
     def to_frame(self) -> pl.DataFrame:
         """Columns user, item, and rating and time if there are any; sorted by item, then user."""
         import polars as pl
 
-        users, items, values = self.cells()
+        users, items, values = self.to_coo()
         table: dict[str, Any] = {
             "user": self.user_ids.series(users),
             "item": self.item_ids.series(items),
@@ -280,28 +282,28 @@ class Ratings:
             table["rating"] = values.astype(np.float64, copy=False)
         if self.times is not None:
             table["time"] = self.times
-        return abandonable(len(self), pl.DataFrame, table)
+        return interruptible(len(self), pl.DataFrame, table)
 
-    def save(self, path: container.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one file, which `ptree_cf.load` maps into memory."""
         container.write(path, "ratings", *self.to_stored())
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        facts, arrays = self.columns.to_stored()
+        metadata, arrays = self.columns.to_stored()
         arrays |= self.user_ids.to_stored() | self.item_ids.to_stored()
         if self.times is not None:
             arrays["times"] = self.times
-        return {**facts, "purchase_log": self.is_purchase_log}, arrays
+        return {**metadata, "purchase_log": self.is_purchase_log}, arrays
 
     @classmethod
-    def from_stored(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
+    def from_stored(cls, metadata: dict[str, Any], arrays: dict[str, Array]) -> Self:
         """Ratings over arrays from outside, which are checked and not copied."""
         self = cls.__new__(cls)
-        self.user_ids = Ids.from_stored(arrays, "user")
-        self.item_ids = Ids.from_stored(arrays, "item")
+        self.user_ids = IdIndex.from_stored(arrays, "user")
+        self.item_ids = IdIndex.from_stored(arrays, "item")
         self.times = as_times(arrays.pop("times")) if "times" in arrays else None
-        self.columns = columns = ColumnSet.from_stored(facts, arrays)
-        self.is_purchase_log = bool(facts["purchase_log"])
+        self.columns = columns = ColumnSet.from_stored(metadata, arrays)
+        self.is_purchase_log = bool(metadata["purchase_log"])
         if (len(self.users), len(self.items)) != (columns.size, len(columns)):
             raise ValueError("the ids do not match the trees")
         if not len(columns) or not columns.counts.all() or not columns.row_counts().all():

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptree._util.arrays import Array, check_whole
-from ptree.parallel.dask import distribute
+from ptree._util.arrays import Array
+from ptree._util.validation import check_whole
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import Ratings, check_ratings
-from ptree_cf.evaluation.splits import By, Folds
 from ptree_cf.models.base import Model, check_model
 
 if TYPE_CHECKING:
-    import polars as pl
+    pass
 
 USUAL_N = 10
 
@@ -36,7 +35,7 @@ def score_predictions(model: Model, test: Ratings) -> dict[str, float]:
     """Nothing, if there are no ratings to predict."""
     if not model.predicts_ratings or model.ratings.is_purchase_log or test.is_purchase_log:
         return {}
-    users, items, values = test.cells()
+    users, items, values = test.to_coo()
     table = model.predict(test.users[users], test.items[items], details=True)
     fallbacks = 1 - table["fallback"].null_count() / len(table)
     return errors(table["prediction"].to_numpy(), values) | {"fallbacks": fallbacks}
@@ -71,29 +70,3 @@ def score_lists(model: Model, test: Ratings, n: int) -> dict[str, float]:
         "recall": float(np.mean(hits / relevant)),
         "coverage": len(np.unique(known.item_ids.find(listed_items))) / len(known.items),
     }
-
-
-def cross_validate(
-    model: Model,
-    ratings: Ratings,
-    folds: int = 5,
-    seed: int = 0,
-    by: By = "random",
-    n: int | None = None,
-    *,
-    client: Any = None,
-) -> pl.DataFrame:
-    """A row for each fold, with the scores of `evaluate`. `model` itself is left as it is.
-
-    With a Dask `client`, each fold is a task.
-    """
-    import polars as pl
-
-    shared = check_model(model).with_options(), Folds(ratings, folds, seed, by), n
-    return pl.DataFrame(distribute(client, _score_fold, shared, range(folds), "folds"))
-
-
-def _score_fold(shared: tuple[Model, Folds, int | None], fold: int) -> dict[str, float]:
-    model, folds, n = shared
-    train, test = folds[fold]
-    return {"fold": fold + 1, **evaluate(model.with_options().fit(train), test, n)}

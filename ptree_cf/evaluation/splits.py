@@ -7,11 +7,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree._util.arrays import Array, check_whole, starts_of
-from ptree.parallel.threads import abandonable
-from ptree.storage.container import PathLike
+from ptree._util.arrays import Array, indptr_of
+from ptree._util.validation import check_whole
+from ptree.parallel.threads import interruptible
+from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice, check_number, check_seed
-from ptree_cf.data.deduplicate import sort_cells
+from ptree_cf.data.deduplicate import sort_coo
 from ptree_cf.data.id_index import UNKNOWN, as_ids
 from ptree_cf.data.ratings import Ratings, check_ratings
 from ptree_cf.reading.ratings import read_table
@@ -29,8 +30,8 @@ def split(ratings: Ratings, test: float = 0.2, by: By = "random", seed: int = 0)
     _check(ratings, by)
     if not 0 < check_number(test, "test") < 1:
         raise ValueError(f"test is the share held out, between 0 and 1, not {test}")
-    held = abandonable(len(ratings), _held, ratings, test, by, seed)
-    return ratings._divide(~held, held)
+    held = interruptible(len(ratings), _held, ratings, test, by, seed)
+    return ratings.partition(~held, held)
 
 
 def _held(ratings: Ratings, test: float, by: By, seed: int) -> Array:
@@ -58,7 +59,7 @@ def split_probe(ratings: Ratings, path: PathLike, *, encoding: str = "utf-8") ->
         warnings.warn(f"{message}, so they are left out", stacklevel=2)
     held = np.zeros(len(ratings), bool)
     held[at[at != UNKNOWN]] = True
-    return ratings._divide(~held, held)
+    return ratings.partition(~held, held)
 
 
 class Folds(Sequence[Split]):
@@ -74,7 +75,7 @@ class Folds(Sequence[Split]):
         if check_whole(folds, "folds", 2) > len(ratings):
             raise ValueError(f"{len(ratings)} ratings are too few for {folds} folds")
         self._ratings, self._count, self._by = ratings, folds, by
-        fold_of = abandonable(len(ratings), _folds, ratings, folds, seed, by)
+        fold_of = interruptible(len(ratings), _folds, ratings, folds, seed, by)
         self._fold_of = fold_of.astype(np.min_scalar_type(folds))
 
     def __len__(self) -> int:
@@ -83,8 +84,8 @@ class Folds(Sequence[Split]):
     def __getitem__(self, index: Any) -> Any:
         fold, fold_of = range(self._count)[index], self._fold_of
         if self._by == "time":
-            return self._ratings._divide(fold_of <= fold, fold_of == fold + 1)
-        return self._ratings._divide(fold_of != fold, fold_of == fold)
+            return self._ratings.partition(fold_of <= fold, fold_of == fold + 1)
+        return self._ratings.partition(fold_of != fold, fold_of == fold)
 
 
 def _folds(ratings: Ratings, folds: int, seed: int, by: By) -> Array:
@@ -92,7 +93,7 @@ def _folds(ratings: Ratings, folds: int, seed: int, by: By) -> Array:
         return _periods(ratings, len(ratings) * np.arange(1, folds + 1) // (folds + 1))
     if by == "user":
         turns, counts = _turns(ratings, seed)
-        return np.where(counts > 1, (turns + ratings.cells()[0]) % folds, folds)
+        return np.where(counts > 1, (turns + ratings.to_coo()[0]) % folds, folds)
     return _deal(_draws(ratings, seed), len(ratings) * np.arange(1, folds) // folds)
 
 
@@ -112,20 +113,20 @@ def _periods(ratings: Ratings, cuts: ArrayLike) -> Array:
 
 def _turns(ratings: Ratings, seed: int) -> tuple[Array, Array]:
     """For each rating, its place in a shuffle of its user's, and how many those are."""
-    users, counts = ratings.cells()[0], ratings.columns.row_counts()
+    users, counts = ratings.to_coo()[0], ratings.columns.row_counts()
     turns = np.empty(len(ratings), np.int64)
     order = np.lexsort((_draws(ratings, seed), users))
-    turns[order] = np.arange(len(ratings)) - starts_of(counts)[:-1].repeat(counts)
+    turns[order] = np.arange(len(ratings)) - indptr_of(counts)[:-1].repeat(counts)
     return turns, counts[users]
 
 
 def _draws(ratings: Ratings, seed: int) -> Array:
     """A uniform number for each rating, drawn by user and then item, as rating files are sorted."""
-    users, items, _ = ratings.cells()
+    users, items, _ = ratings.to_coo()
     draws = np.empty(len(ratings))
     # RandomState gives the same numbers in every NumPy release, which a Generator does not promise.
     generator = np.random.RandomState(check_seed(seed))
-    draws[sort_cells(users, items, np.arange(len(ratings)))[2]] = generator.rand(len(ratings))
+    draws[sort_coo(users, items, np.arange(len(ratings)))[2]] = generator.rand(len(ratings))
     return draws
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree.parallel.threads import Progress, quietly
+from ptree.parallel.progress import Progress, without_progress
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.evaluation.metrics import evaluate
 from ptree_cf.evaluation.splits import By, Folds
@@ -43,7 +43,7 @@ def tune(
     splits, progress = Folds(ratings, folds, seed, by), Progress("tuning", folds * len(models))
     scores: list[list[dict[str, float]]] = [[] for _ in models]
     failures: dict[int, DivergedError] = {}
-    with quietly():
+    with without_progress():
         for train, test in splits:
             for group in sharing_a_fit(models):
                 try:

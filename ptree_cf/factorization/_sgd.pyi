@@ -1,5 +1,5 @@
 from ptree._util.arrays import Array
-from ptree_cf.data.user_rows import Histories
+from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.sgd import Side
 
 class Blocks:
@@ -8,7 +8,7 @@ class Blocks:
     item_order: Array
     def __init__(
         self,
-        histories: Histories,
+        user_rows: UserRows,
         users: Array,
         items: int,
         held: float,

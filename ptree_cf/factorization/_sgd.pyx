@@ -15,8 +15,9 @@ from ptree_cf.factorization._random cimport next_bits, next_share, shuffle
 
 import numpy as np
 
-from ptree._util.arrays import starts_of
-from ptree.parallel.threads import balanced, run_all, thread_count
+from ptree._util.arrays import indptr_of
+from ptree.parallel.threads import run_all, thread_count
+from ptree.parallel.chunking import balanced_chunks
 
 cdef enum:
     MOST_GROUP_USERS = 256
@@ -31,7 +32,7 @@ cdef enum:
 
 @cython.final
 cdef class Blocks:
-    """The ratings in `histories`, shuffled within each group and lane.
+    """The ratings in `user_rows`, shuffled within each group and lane.
 
     `users` is the order in which the users' factors lie. `item_order` lists the ranks a lane at a
     time, so that no two threads write near each other. About the share `held` of each block is
@@ -46,15 +47,15 @@ cdef class Blocks:
     cdef Sample* samples
     cdef int64_t[:, ::1] starts, held_ends
 
-    def __init__(self, histories, users, items, held, seed, threads):
+    def __init__(self, user_rows, users, items, held, seed, threads):
         self.group_users = min(1 + len(users) // FEWEST_GROUPS, MOST_GROUP_USERS)
         self.lanes = max(1 + items // 65536, min(items // LANE_ITEMS, MOST_LANES), FEWEST_LANES)
         lanes = np.arange(items) % self.lanes
         self.item_order = np.argsort(lanes, kind="stable")
-        self.lane_starts = starts_of(np.bincount(lanes, minlength=self.lanes))
+        self.lane_starts = indptr_of(np.bincount(lanes, minlength=self.lanes))
         self.threads, firsts = threads, np.arange(0, len(users), self.group_users)
-        sizes = np.add.reduceat(np.diff(histories.starts)[users], firsts)
-        self.groups, group_starts = len(firsts), starts_of(sizes)
+        sizes = np.add.reduceat(np.diff(user_rows.indptr)[users], firsts)
+        self.groups, group_starts = len(firsts), indptr_of(sizes)
         cdef int64_t[::1] memory = np.empty(group_starts[self.groups], np.int64)
         self.memory, self.samples = memory, <Sample*>&memory[0]
         self.starts = starts = np.zeros((self.groups, self.lanes + 1), np.int64)
@@ -64,10 +65,10 @@ cdef class Blocks:
         def fill(groups):
             for group in range(groups.start, groups.stop):
                 members = users[group * self.group_users:][:self.group_users]
-                deal(self, group, members, *histories)
+                deal(self, group, members, *user_rows)
                 self.mix(group, held, seed)
 
-        run_all(fill, balanced(sizes, 1 << 19), threads)
+        run_all(fill, balanced_chunks(sizes, 1 << 19), threads)
         self.held = (held_ends - starts[:, :self.lanes]).sum()
 
     cdef void mix(self, int64_t group, double held, uint64_t seed) noexcept:
@@ -97,7 +98,7 @@ cdef class Blocks:
         sizes, squares = (stops - firsts).sum(axis=1), np.zeros(self.groups)
         costs = sizes[order] * users.factors.shape[1]
         workers = min(thread_count(self.threads), self.lanes // 2, 1 + costs.sum() // THREAD_WORK)
-        for part in balanced(costs, workers * ROUND_WORK):
+        for part in balanced_chunks(costs, workers * ROUND_WORK):
             turns = np.zeros((1 + self.lanes, LINE), np.int32)
             terms = users, items, learns, order[part], firsts, stops, turns, squares
             run_all(lambda _: self.work(*terms), range(workers), workers)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree._util.arrays import Array, aligned_zeros, checked_array
+from ptree._util.arrays import Array, aligned_zeros
+from ptree._util.validation import checked_array
 from ptree_cf.data.biases import PRIOR_COUNT
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.factorization._dot import STEP

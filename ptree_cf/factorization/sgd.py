@@ -11,10 +11,12 @@ import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
-from ptree._util.memory import check_room
-from ptree.parallel.threads import Progress, chunks, run_all
+from ptree._util.memory import check_free_memory
+from ptree.parallel.chunking import chunks
+from ptree.parallel.progress import Progress
+from ptree.parallel.threads import run_all
 from ptree_cf.data.biases import PRIOR_COUNT
-from ptree_cf.data.user_rows import Histories, some_histories
+from ptree_cf.data.user_rows import UserRows, some_histories
 from ptree_cf.factorization._sgd import Blocks
 from ptree_cf.factorization.factors import Factors, blank_factors, decays
 from ptree_cf.factorization.side_features import FeatureTerms, Weights
@@ -85,18 +87,18 @@ def factorize(
     return descent.factors()
 
 
-def standardized(histories: Histories, threads: int | None) -> tuple[Histories, float, float]:
+def standardized(user_rows: UserRows, threads: int | None) -> tuple[UserRows, float, float]:
     """The histories with a mean of 0 and a variance of 1, and their mean and standard deviation."""
-    count = int(histories.starts[-1])
+    count = int(user_rows.indptr[-1])
 
     def moments(chunk: slice) -> tuple[float, float]:
-        codes = (histories.entries[chunk] >> histories.label_bits).astype(np.float64)
+        codes = (user_rows.packed[chunk] >> user_rows.label_bits).astype(np.float64)
         return codes.sum(), np.square(codes, out=codes).sum()
 
     mean, square = (np.sum(run_all(moments, chunks(count), threads), axis=0) / count).tolist()
     spread = math.sqrt(max(square - mean**2, 0))
-    standard = histories._replace(lowest=-mean / (spread or 1), step=1 / (spread or 1))
-    return standard, histories.lowest + histories.step * mean, histories.step * spread
+    standard = user_rows._replace(lowest=-mean / (spread or 1), step=1 / (spread or 1))
+    return standard, user_rows.lowest + user_rows.step * mean, user_rows.step * spread
 
 
 class Descent:
@@ -111,31 +113,31 @@ class Descent:
         only: tuple[Array, Array, Array] | None = None,
     ) -> None:
         self._settings, self._noise = settings, 1.0
-        self._count, self._rate = int(columns.starts[-1]), settings.learning_rate or _RATE
+        self._count, self._rate = int(columns.indptr[-1]), settings.learning_rate or _RATE
         rows = columns.size + len(columns)
         needed = 8 * rows * settings.factors + 12 * self._count
-        check_room(needed, f"{settings.factors:,} factors for {rows:,} users and items")
+        check_free_memory(needed, f"{settings.factors:,} factors for {rows:,} users and items")
         # RandomState gives the same numbers in every NumPy release.
         self._random = np.random.RandomState(settings.seed)
-        histories, self._mean, self._spread = standardized(Histories.of(columns, threads), threads)
+        user_rows, self._mean, self._spread = standardized(UserRows.of(columns, threads), threads)
         self._most_error = _DIVERGED
         if only is not None:  # a few ratings may all be far from what was expected
-            self._most_error *= max(1, histories.step * columns.grid.top) ** 2
-            histories = some_histories(columns, *only)._replace(
-                lowest=histories.lowest, step=histories.step
+            self._most_error *= max(1, user_rows.step * columns.grid.top) ** 2
+            user_rows = some_histories(columns, *only)._replace(
+                lowest=user_rows.lowest, step=user_rows.step
             )
-        self._user_order = self._random.permutation(np.flatnonzero(np.diff(histories.starts)))
+        self._user_order = self._random.permutation(np.flatnonzero(np.diff(user_rows.indptr)))
         self._user_counts = columns.row_counts(threads)[self._user_order]
 
         share = min(0.1, 15 / math.sqrt(self._count))
         chooses = only is None and (settings.epochs is None or settings.regularization is None)
         held = share if chooses and share * self._count >= _FEWEST_HELD else 0
         self._blocks = Blocks(
-            histories, self._user_order, len(columns), held, settings.seed, threads
+            user_rows, self._user_order, len(columns), held, settings.seed, threads
         )
         unrated = np.arange(len(columns), len(columns) if features is None else features.shape[0])
         self._item_order = order = np.append(self._blocks.item_order, unrated)
-        self._item_counts = np.pad(columns.counts[columns.order], (0, len(unrated)))[order]
+        self._item_counts = np.pad(columns.counts[columns.by_popularity], (0, len(unrated)))[order]
         self._features = None if features is None else features[order]
 
     def learn(self) -> None:

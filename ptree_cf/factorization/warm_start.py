@@ -8,7 +8,7 @@ from ptree_cf.factorization.sgd import Descent, Settings, Side
 _FEWEST_EPOCHS = 5
 
 
-class Resumed(Descent):
+class WarmStart(Descent):
     """Learns from `news`: the users, items and values of some of the ratings in `columns`.
 
     Each gets about as many steps as the others had once the factors had grown. The others get no

@@ -10,25 +10,26 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from ptree._util.arrays import Array, check_whole
-from ptree._util.memory import check_room
+from ptree._util.arrays import Array
+from ptree._util.memory import check_free_memory
+from ptree._util.validation import check_whole
+from ptree.parallel.chunking import chunks
 from ptree.parallel.dask import capacity, distribute
-from ptree.parallel.threads import chunks
-from ptree.storage.container import PathLike
+from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice, check_flag
-from ptree_cf.data.changes import Revision
+from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN, as_ids, is_one_id
 from ptree_cf.data.ratings import Catalog, Ratings, check_ratings
-from ptree_cf.data.user_rows import Histories, Newcomer
+from ptree_cf.data.user_rows import NewUser, UserRows
 from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.predictions import Estimates, Queries, details_table, paired_ids
-from ptree_cf.ranking._top_n import HistoryReader
-from ptree_cf.ranking.top_n import ROW_BYTES, Choices, Request, as_table, denied_ranks
+from ptree_cf.ranking._top_n import UserRowReader
+from ptree_cf.ranking.top_n import ROW_BYTES, Request, TopN, as_table, denied_ranks
 
 if TYPE_CHECKING:
     import polars as pl
 
-Learned = dict[str, Any]  # arrays, numbers and models, in dictionaries and lists
+State = dict[str, Any]  # arrays, numbers and models, in dictionaries and lists
 _TASK_USERS = 50_000
 
 
@@ -40,18 +41,18 @@ class Model(ABC):
     _options_after_fit: ClassVar[tuple[str, ...]] = ()  # those that `_fit` does not read
 
     _ratings: Ratings | None = None
-    _newcomer: Newcomer | None = None
-    _reader: HistoryReader | None = None
+    _new_user: NewUser | None = None
+    _reader: UserRowReader | None = None
 
     def __init__(self, threads: int | None) -> None:
         self.threads = None if threads is None else check_whole(threads, "threads", 1)
 
     @abstractmethod
-    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
-        """With `learned`, take that instead of learning it. It may come from a damaged file."""
+    def _fit(self, ratings: Ratings, state: State | None) -> None:
+        """With `state`, take that instead of learning it. It may come from a damaged file."""
 
     @abstractmethod
-    def _learned(self) -> Learned | None:
+    def _learned(self) -> State | None:
         """What is costly or impossible to learn again from the ratings."""
 
     def _estimate(self, queries: Queries) -> Estimates:
@@ -62,11 +63,11 @@ class Model(ABC):
         """The same for one known pair, for a model whose work is less than making arrays."""
         return float(self._predict_places(*np.array([[user], [item]], np.int32))[0])
 
-    def _rank(self, request: Request, users: Array) -> Choices:
+    def _rank(self, request: Request, users: Array) -> TopN:
         """The lists of `users`, who may be UNKNOWN."""
         return request.by_prediction(self._predict_places, users, request.well_rated)
 
-    def _rank_by_rating(self, request: Request, users: Array) -> Choices:
+    def _rank_by_rating(self, request: Request, users: Array) -> TopN:
         return request.by_prediction(self._predict_places, users, 0)
 
     def _explain(self, query: Queries) -> Explanation:
@@ -77,11 +78,11 @@ class Model(ABC):
         """One score of `_rank`."""
         return self._explain(query)
 
-    def _for_newcomer(self, newcomer: Newcomer) -> Self:
+    def _for_newcomer(self, new_user: NewUser) -> Self:
         """A view of this model in which the newcomer is user 0, and the only one to ask about."""
-        return self._view(_newcomer=newcomer, _reader=None)
+        return self._view(_new_user=new_user, _reader=None)
 
-    def _update(self, revision: Revision) -> Self:
+    def _update(self, revision: RatingChanges) -> Self:
         return self.with_options().fit(revision.ratings)
 
     def fit(self, ratings: Ratings) -> Self:
@@ -150,7 +151,9 @@ class Model(ABC):
             user_ids, places = ratings.user_ids.distinct(users)
         length = min(check_whole(n, "n", 1), len(ratings.items))
         if len(places) > 1:
-            check_room(ROW_BYTES * length * len(places), f"{len(places):,} lists of {length:,}")
+            check_free_memory(
+                ROW_BYTES * length * len(places), f"{len(places):,} lists of {length:,}"
+            )
         denied = denied_ranks(ratings, allow, deny)
         asked = model, length, denied, check_flag(include_seen, "include_seen"), rank_by
         if client is None or len(places) < 2:
@@ -158,7 +161,7 @@ class Model(ABC):
         size = min(_TASK_USERS, math.ceil(len(places) / (4 * capacity(client).slots)))
         tasks = [places[part] for part in chunks(len(places), size)]
         found = distribute(client, _choose, asked, tasks, "recommending")
-        choices = Choices(*map(np.concatenate, zip(*found, strict=True)))
+        choices = TopN(*map(np.concatenate, zip(*found, strict=True)))
         return as_table(ratings, user_ids, places, choices)
 
     def explain(
@@ -202,7 +205,7 @@ class Model(ABC):
 
         A rating in `add` replaces the one for its pair, unless times show that it is older.
         """
-        return self._update(Revision.of(self.ratings, add, remove_users))
+        return self._update(RatingChanges.of(self.ratings, add, remove_users))
 
     def save(self, path: PathLike) -> None:
         """Write the model and its ratings to one file, which `ptree_cf.load` maps into memory."""
@@ -218,7 +221,7 @@ class Model(ABC):
         """An unfitted copy, with these options changed."""
         return type(self)(**self.options() | changes)
 
-    def _fit_with(self, ratings: Ratings, learned: Learned | None) -> Self:
+    def _fit_with(self, ratings: Ratings, state: State | None) -> Self:
         check_ratings(ratings)
         if ratings.is_purchase_log and self.needs_ratings:
             raise ValueError(
@@ -228,7 +231,7 @@ class Model(ABC):
         # Neither an earlier fit nor one that stops halfway leaves anything behind.
         fitted = self.with_options()
         self.__dict__ = dict(fitted.__dict__)
-        fitted._fit(ratings, learned)
+        fitted._fit(ratings, state)
         self.__dict__ = fitted.__dict__ | {"_ratings": ratings}
         return self
 
@@ -252,20 +255,20 @@ class Model(ABC):
         return catalog
 
     @property
-    def _histories(self) -> Histories:
-        if self._newcomer is not None:
-            return self._newcomer.histories
-        return Histories.of(self.ratings.columns, self.threads)
+    def _user_rows(self) -> UserRows:
+        if self._new_user is not None:
+            return self._new_user.user_rows
+        return UserRows.of(self.ratings.columns, self.threads)
 
-    def _history_reader(self) -> HistoryReader:
+    def _history_reader(self) -> UserRowReader:
         if self._reader is None:
-            self._reader = HistoryReader(self._histories)
+            self._reader = UserRowReader(self._user_rows)
         return self._reader
 
     def _scores(self, query: Queries) -> bool:
         """Whether a list could have this item for its score, and not only as filling."""
         columns = self.ratings.columns
-        others = (columns.order != query.items[0]).astype(np.uint8)
+        others = (columns.by_popularity != query.items[0]).astype(np.uint8)
         request = Request(columns, self._history_reader(), 1, others, True, self.threads)
         return bool(self._rank(request, query.users).counts[0, 0])
 
@@ -276,10 +279,10 @@ class Model(ABC):
         """The model to ask about someone with this history, and their place in it."""
         if user is not None:
             raise ValueError("give a user or a history, not both")
-        newcomer = Newcomer.of(history, self.ratings)
-        if not len(newcomer.items):
+        new_user = NewUser.of(history, self.ratings)
+        if not len(new_user.items):
             return self, np.array([UNKNOWN], np.int32)
-        return self._for_newcomer(newcomer), np.zeros(1, np.int32)
+        return self._for_newcomer(new_user), np.zeros(1, np.int32)
 
     def _view(self, **attributes: Any) -> Self:
         """A copy that shares all that this model has learned, apart from `attributes`."""
@@ -293,10 +296,10 @@ class Model(ABC):
         return self.options(), self.ratings, self._learned()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        options, ratings, *learned = state
+        options, ratings, *rest = state
         type(self).__init__(self, **options)
         if ratings is not None:
-            self._fit_with(ratings, learned[0] if learned else None)
+            self._fit_with(ratings, rest[0] if rest else None)
 
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
@@ -304,10 +307,10 @@ class Model(ABC):
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in changed.items())})"
 
 
-def _choose(asked: tuple[Model, int, Array | None, bool, str], users: Array) -> Choices:
+def _choose(asked: tuple[Model, int, Array | None, bool, str], users: Array) -> TopN:
     model, n, denied, include_seen, rank_by = asked
-    histories = model._history_reader()
-    request = Request(model.ratings.columns, histories, n, denied, include_seen, model.threads)
+    user_rows = model._history_reader()
+    request = Request(model.ratings.columns, user_rows, n, denied, include_seen, model.threads)
     return (model._rank if rank_by == "auto" else model._rank_by_rating)(request, users)
 
 

@@ -5,13 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from ptree._util.arrays import Array, checked_array
+from ptree._util.arrays import Array
+from ptree._util.validation import checked_array
 from ptree_cf._validation import budget, check_memory, check_seed
-from ptree_cf.data.changes import Revision
+from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.data.user_rows import Newcomer
+from ptree_cf.data.user_rows import NewUser
 from ptree_cf.evaluation.splits import split
-from ptree_cf.models.base import Learned, Model, check_model
+from ptree_cf.models.base import Model, State, check_model
 from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.knn.models import ItemKNN, UserKNN
 from ptree_cf.models.predictions import Estimates, Queries
@@ -60,38 +61,38 @@ class Blend(Reranker):
             for model, names in zip(models, unset, strict=True)
         ]
 
-    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+    def _fit(self, ratings: Ratings, state: State | None) -> None:
         members = self._unfitted_members()
-        weights = self._weigh(members, ratings) if learned is None else learned["weights"]
+        weights = self._weigh(members, ratings) if state is None else state["weights"]
         self._weights = checked_array(weights, np.float64, (len(members),))
         self._members = [
-            model._fit_with(ratings, learned and learned["members"][at])
+            model._fit_with(ratings, state and state["members"][at])
             for at, model in enumerate(members)
         ]
-        self._fit_finder(ratings, learned)
+        self._fit_finder(ratings, state)
 
     def _weigh(self, members: list[Model], ratings: Ratings) -> Array:
         if _HELD_SHARE * len(ratings) < 1:
             return np.full(len(members), 1 / len(members))
         train, held = split(ratings, min(_HELD_SHARE, _MOST_HELD / len(ratings)), seed=self.seed)
-        users, items, values = held.cells()
+        users, items, values = held.to_coo()
         pairs = held.users[users], held.items[items]
         guesses = [model.with_options().fit(train).predict(*pairs) for model in members]
         return _weights_for(np.array(guesses) - values)
 
-    def _learned(self) -> Learned:
+    def _learned(self) -> State:
         members = [model._learned() for model in self._members]
         return {"weights": self._weights, "members": members, "finder": self._finder._learned()}
 
-    def _update(self, revision: Revision) -> Self:
+    def _update(self, revision: RatingChanges) -> Self:
         members = [model._update(revision) for model in self._members]
         updated = self._view(_ratings=revision.ratings, _members=members, _reader=None)
         updated._fit_finder(revision.ratings, None)
         return updated
 
-    def _for_newcomer(self, newcomer: Newcomer) -> Self:
-        view = super()._for_newcomer(newcomer)
-        view._members = [model._for_newcomer(newcomer) for model in self._members]
+    def _for_newcomer(self, new_user: NewUser) -> Self:
+        view = super()._for_newcomer(new_user)
+        view._members = [model._for_newcomer(new_user) for model in self._members]
         return view
 
     def _explain(self, query: Queries) -> Explanation:

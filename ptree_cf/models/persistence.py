@@ -6,6 +6,7 @@ import numpy as np
 
 from ptree._util.arrays import Array
 from ptree.storage import container
+from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.base import Model
@@ -25,25 +26,25 @@ _MODELS: dict[str, type[Model]] = {
 _PREFIX = "model."
 
 
-def load(path: container.PathLike) -> Any:
+def load(path: PathLike) -> Any:
     """Open the `Ratings` or the model that `save` wrote. It is checked, then used in place."""
     return container.load(path, {"ratings": Ratings.from_stored, "model": _load_model})
 
 
-def save_model(model: Model, path: container.PathLike) -> None:
-    facts, arrays = model.ratings.to_stored()
+def save_model(model: Model, path: PathLike) -> None:
+    metadata, arrays = model.ratings.to_stored()
     described = _to_json(model, arrays)  # first, as it may refuse
-    learned = _to_json(model._learned(), arrays)
+    state = _to_json(model._learned(), arrays)
     container.write(
-        path, "model", {"ratings": facts, "model": described, "learned": learned}, arrays
+        path, "model", {"ratings": metadata, "model": described, "learned": state}, arrays
     )
 
 
-def _load_model(facts: dict[str, Any], arrays: dict[str, Array]) -> Model:
+def _load_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Model:
     own = {name: arrays.pop(name) for name in list(arrays) if name.startswith(_PREFIX)}
-    ratings = Ratings.from_stored(facts["ratings"], arrays)
-    model: Model = _from_json(facts["model"], own)
-    return model._fit_with(ratings, _from_json(facts["learned"], own))
+    ratings = Ratings.from_stored(metadata["ratings"], arrays)
+    model: Model = _from_json(metadata["model"], own)
+    return model._fit_with(ratings, _from_json(metadata["learned"], own))
 
 
 def _to_json(value: Any, arrays: dict[str, Array]) -> Any:

@@ -1,14 +1,14 @@
 from ptree._util.arrays import Array
-from ptree_cf.ranking._top_n import HistoryReader, Scorer
-from ptree_cf.similarity.neighbors import Lists
+from ptree_cf.ranking._top_n import Scorer, UserRowReader
+from ptree_cf.similarity.neighbors import NeighborLists
 
-class Given(Scorer):
+class PrecomputedScorer(Scorer):
     def __init__(self, scores: Array, ranks: Array) -> None: ...
 
-class Ordered(Scorer):
+class BiasScorer(Scorer):
     def __init__(self, by_rank: Array, by_user: Array | None = None) -> None: ...
 
-class Products(Scorer):
+class DotProductScorer(Scorer):
     def __init__(
         self,
         users: Array,
@@ -20,8 +20,8 @@ class Products(Scorer):
     ) -> None: ...
     def of(self, user: int, rank: int) -> float: ...
 
-class RowSums(Scorer):
+class ItemWeightScorer(Scorer):
     def __init__(self, weights: Array) -> None: ...
 
-class LikedByNeighbors(Scorer):
-    def __init__(self, lists: Lists, histories: HistoryReader, liked: float) -> None: ...
+class UserKNNScorer(Scorer):
+    def __init__(self, lists: NeighborLists, user_rows: UserRowReader, liked: float) -> None: ...

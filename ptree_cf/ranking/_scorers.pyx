@@ -4,14 +4,14 @@ cimport cython
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 
-from ptree_cf.ranking._top_n cimport Chooser, HistoryReader, Scorer
+from ptree_cf.ranking._top_n cimport TopNHeap, UserRowReader, Scorer
 from ptree_cf.native._dispatch cimport kernels
 
 import numpy as np
 
 
 @cython.final
-cdef class Given(Scorer):
+cdef class PrecomputedScorer(Scorer):
     """Row q of `scores` is for query q. It has the first ranks, or those in its row of `ranks`."""
 
     cdef const double[:, ::1] scores
@@ -20,7 +20,7 @@ cdef class Given(Scorer):
     def __init__(self, scores, ranks):
         self.scores, self.ranks = scores, ranks
 
-    cdef void score(self, Chooser chooser) noexcept nogil:
+    cdef void score(self, TopNHeap chooser) noexcept nogil:
         cdef int64_t i, rank, q = chooser.query
         for i in range(self.scores.shape[1]):
             rank = self.ranks[q % self.ranks.shape[0], i]
@@ -29,7 +29,7 @@ cdef class Given(Scorer):
 
 
 @cython.final
-cdef class Ordered(Scorer):
+cdef class BiasScorer(Scorer):
     """A score is the user's own, if there are any, plus the item's."""
 
     cdef const double[::1] by_rank, by_user
@@ -40,7 +40,7 @@ cdef class Ordered(Scorer):
         self.by_rank, self.order = by_rank, np.argsort(-by_rank, kind="stable")
         self.by_user, self.has_users = by_user, by_user is not None
 
-    cdef void score(self, Chooser chooser) noexcept nogil:
+    cdef void score(self, TopNHeap chooser) noexcept nogil:
         cdef double own = self.by_user[chooser.user] if self.has_users else 0
         cdef int64_t i, rank
         for i in range(self.order.shape[0]):
@@ -52,7 +52,7 @@ cdef class Ordered(Scorer):
 
 
 @cython.final
-cdef class Products(Scorer):
+cdef class DotProductScorer(Scorer):
     """by_user + by_rank + spread * p_u · q_i. No product is taken that could not be enough."""
 
     cdef const float[:, ::1] users, items
@@ -71,7 +71,7 @@ cdef class Products(Scorer):
             &self.users[user, 0], &self.items[rank, 0], self.users.shape[1]
         )
 
-    cdef void score(self, Chooser chooser) noexcept nogil:
+    cdef void score(self, TopNHeap chooser) noexcept nogil:
         cdef int64_t rank, width = self.users.shape[1]
         cdef const float* own = &self.users[chooser.user, 0]
         cdef double reach = 1.001 * self.spread * sqrt(kernels().factor_product(own, own, width))
@@ -85,7 +85,7 @@ cdef class Products(Scorer):
 
 
 @cython.final
-cdef class RowSums(Scorer):
+cdef class ItemWeightScorer(Scorer):
     """The sum of the rows of `weights` for the user's items."""
 
     cdef const float[:, ::1] weights
@@ -93,7 +93,7 @@ cdef class RowSums(Scorer):
     def __init__(self, weights):
         self.weights = weights
 
-    cdef void score(self, Chooser chooser) noexcept nogil:
+    cdef void score(self, TopNHeap chooser) noexcept nogil:
         cdef double* scores = chooser.scores
         cdef int64_t i, rank, limit = chooser.limit
         for i in range(chooser.rated):
@@ -106,25 +106,25 @@ cdef class RowSums(Scorer):
 
 
 @cython.final
-cdef class LikedByNeighbors(Scorer):
+cdef class UserKNNScorer(Scorer):
     """The summed similarities of the query's nearest users who rated an item `liked` or more."""
 
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] neighbors
     cdef const float[::1] similarities
-    cdef HistoryReader histories
+    cdef UserRowReader user_rows
     cdef double liked
 
-    def __init__(self, lists, histories, liked):
+    def __init__(self, lists, user_rows, liked):
         self.starts, self.neighbors, self.similarities, _ = lists
-        self.histories, self.liked = histories, liked
+        self.user_rows, self.liked = user_rows, liked
 
-    cdef void score(self, Chooser chooser) noexcept nogil:
+    cdef void score(self, TopNHeap chooser) noexcept nogil:
         cdef int32_t* ranks = <int32_t*>chooser.cursors
         cdef int64_t at, i, count = 0
         cdef bint is_liked
         for at in range(self.starts[chooser.query], self.starts[chooser.query + 1]):
-            for i in range(self.histories.read(self.neighbors[at], ranks, chooser.ratings)):
+            for i in range(self.user_rows.read(self.neighbors[at], ranks, chooser.ratings)):
                 if ranks[i] >= chooser.limit:
                     break
                 chooser.touched[count], is_liked = ranks[i], chooser.ratings[i] >= self.liked

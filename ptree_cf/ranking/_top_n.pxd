@@ -6,7 +6,7 @@ cdef struct Choice:
 
 
 # One user's list in the making. Items are ranks throughout.
-cdef class Chooser:
+cdef class TopNHeap:
     cdef int64_t query, user
     cdef int64_t rated  # the user's history is this many of `ranks` and `ratings`
     cdef int32_t* ranks
@@ -28,10 +28,10 @@ cdef class Chooser:
 
 
 cdef class Scorer:
-    cdef void score(self, Chooser chooser) noexcept nogil
+    cdef void score(self, TopNHeap chooser) noexcept nogil
 
 
-cdef class HistoryReader:
+cdef class UserRowReader:
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] narrow
     cdef const int64_t[::1] wide

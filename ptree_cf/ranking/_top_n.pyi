@@ -1,14 +1,14 @@
 from ptree._util.arrays import Array
-from ptree_cf.data.user_rows import Histories
+from ptree_cf.data.user_rows import UserRows
 
 class Scorer: ...
 
-class HistoryReader:
-    def __init__(self, histories: Histories) -> None: ...
+class UserRowReader:
+    def __init__(self, user_rows: UserRows) -> None: ...
 
 def choose(
     scorer: Scorer,
-    histories: HistoryReader,
+    user_rows: UserRowReader,
     users: Array,
     first: int,
     stop: int,

@@ -17,9 +17,9 @@ cdef enum:
 
 
 @cython.final
-cdef class HistoryReader:
-    def __init__(self, histories):
-        self.starts, entries, self.label_bits, self.lowest, self.step = histories
+cdef class UserRowReader:
+    def __init__(self, user_rows):
+        self.starts, entries, self.label_bits, self.lowest, self.step = user_rows
         self.is_wide = entries.itemsize == 8
         if self.is_wide:
             self.wide = entries
@@ -36,7 +36,7 @@ cdef class HistoryReader:
 
 
 cdef inline void unpack(
-    HistoryReader reader, const Entry* entries, int64_t count, int32_t* ranks, double* ratings
+    UserRowReader reader, const Entry* entries, int64_t count, int32_t* ranks, double* ratings
 ) noexcept nogil:
     cdef int label_bits = reader.label_bits
     cdef double lowest = reader.lowest, step = reader.step
@@ -49,7 +49,7 @@ cdef inline void unpack(
 cdef class Scorer:
     """Offers nothing. Subclasses are shared by threads, and keep their work in the chooser."""
 
-    cdef void score(self, Chooser chooser) noexcept nogil:
+    cdef void score(self, TopNHeap chooser) noexcept nogil:
         pass
 
 
@@ -58,7 +58,7 @@ cdef inline bint is_worse(Choice a, Choice b) noexcept nogil:
 
 
 @cython.final
-cdef class Chooser:
+cdef class TopNHeap:
     def __cinit__(self, int64_t items, int64_t n, int64_t limit):
         self.n, self.limit = n, limit
         self.scores = <double*>calloc(items, sizeof(double))
@@ -114,7 +114,7 @@ cdef class Chooser:
 
 
 def choose(
-    Scorer scorer, HistoryReader histories, const int32_t[::1] users, int64_t first, int64_t stop,
+    Scorer scorer, UserRowReader user_rows, const int32_t[::1] users, int64_t first, int64_t stop,
     int64_t items, int64_t limit, const uint8_t[::1] denied, bint include_seen,
     int32_t[:, ::1] ranks, double[:, ::1] scores, int32_t[:, ::1] counts,
 ):
@@ -123,7 +123,7 @@ def choose(
     A row of `counts` says how many of a list were scored, and how many it has in all.
     """
     cdef int64_t q, i, rank, count, n = ranks.shape[1]
-    cdef Chooser chooser = Chooser.__new__(Chooser, items, n, limit)
+    cdef TopNHeap chooser = TopNHeap.__new__(TopNHeap, items, n, limit)
     cdef uint8_t* blocked = chooser.blocked
     cdef double least
     if denied is not None:
@@ -133,7 +133,7 @@ def choose(
             chooser.query, chooser.user, chooser.floor = q, users[q], -INFINITY
             chooser.rated = chooser.held = 0
             if users[q] >= 0:
-                chooser.rated = histories.read(users[q], chooser.ranks, chooser.ratings)
+                chooser.rated = user_rows.read(users[q], chooser.ranks, chooser.ratings)
                 for i in range(0 if include_seen else chooser.rated):
                     blocked[chooser.ranks[i]] |= SEEN
                 scorer.score(chooser)

@@ -12,11 +12,13 @@ import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
-from ptree.parallel.threads import Progress, chunks, quietly, run
+from ptree.parallel.chunking import chunks
+from ptree.parallel.progress import Progress, without_progress
+from ptree.parallel.threads import run
 from ptree_cf.data.id_index import UNKNOWN, as_ids
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.ranking._scorers import Given
-from ptree_cf.ranking._top_n import HistoryReader, Scorer, choose
+from ptree_cf.ranking._scorers import PrecomputedScorer
+from ptree_cf.ranking._top_n import Scorer, UserRowReader, choose
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,7 +29,7 @@ _FEW_USERS, _TASK_USERS = 16, 512
 _BLOCK_SCORES = 1 << 20  # that are held at once
 
 
-class Choices(NamedTuple):
+class TopN(NamedTuple):
     """A row for each user. Its list has `counts[:, 1]` items, and the first `[:, 0]` are scored."""
 
     ranks: Array
@@ -40,27 +42,27 @@ class Request:
     """What one call of `recommend` asks for. `denied` is by rank."""
 
     columns: ColumnSet
-    histories: HistoryReader
+    user_rows: UserRowReader
     n: int
     denied: Array | None
     include_seen: bool
     threads: int | None
 
-    def choose(self, scorer: Scorer, users: Array, raters: float = FEWEST_RATERS) -> Choices:
+    def choose(self, scorer: Scorer, users: Array, raters: float = FEWEST_RATERS) -> TopN:
         """The best by `scorer` of the items that have this many raters."""
         count, limit = len(users), self.columns.count_with(raters)
-        choices = Choices(
+        choices = TopN(
             np.empty((count, self.n), np.int32),
             np.empty((count, self.n)),
             np.empty((count, 2), np.int32),
         )
-        terms = len(self.columns.order), limit, self.denied, self.include_seen, *choices
+        terms = len(self.columns.by_popularity), limit, self.denied, self.include_seen, *choices
         if count <= _FEW_USERS:
-            choose(scorer, self.histories, users, 0, count, *terms)
+            choose(scorer, self.user_rows, users, 0, count, *terms)
             return choices
 
         def work(part: slice) -> int:
-            choose(scorer, self.histories, users, part.start, part.stop, *terms)
+            choose(scorer, self.user_rows, users, part.start, part.stop, *terms)
             return int(part.stop - part.start)
 
         progress = Progress("recommending", len(users))
@@ -69,14 +71,12 @@ class Request:
             progress.advance(done)
         return choices
 
-    def in_blocks(
-        self, users: Array, scores_each: int, rank: Callable[[Array], Choices]
-    ) -> Choices:
+    def in_blocks(self, users: Array, scores_each: int, rank: Callable[[Array], TopN]) -> TopN:
         """`rank` a block of known users at a time, so that memory does not grow with them all."""
         choices, known = self.choose(Scorer(), np.full_like(users, UNKNOWN)), users != UNKNOWN
         places, progress = np.flatnonzero(known), Progress("recommending", known.sum())
         for block in chunks(len(places), 1 + _BLOCK_SCORES // max(scores_each, 1)):
-            with quietly():
+            with without_progress():
                 for whole, part in zip(choices, rank(users[places[block]]), strict=True):
                     whole[places[block]] = part
             progress.advance(block.stop - block.start)
@@ -84,23 +84,25 @@ class Request:
 
     def by_prediction(
         self, predict: Callable[[Array, Array], Array], users: Array, raters: float
-    ) -> Choices:
+    ) -> TopN:
         """The best by `predict(users, items)` of all the items that have this many raters."""
         ranks = np.arange(self.columns.count_with(raters), dtype=np.int32)
         if self.denied is not None:
             ranks = ranks[self.denied[ranks] == 0]
-        items = self.columns.order[ranks]
+        items = self.columns.by_popularity[ranks]
 
-        def rank(block: Array) -> Choices:
+        def rank(block: Array) -> TopN:
             scores = predict(block.repeat(len(items)), np.tile(items, len(block)))
-            return self.choose(Given(scores.reshape(len(block), -1), ranks[None]), block, raters)
+            return self.choose(
+                PrecomputedScorer(scores.reshape(len(block), -1), ranks[None]), block, raters
+            )
 
         return self.in_blocks(users, len(items), rank)
 
     @property
     def well_rated(self) -> float:
         """The raters that an item needs before its predicted ratings are trusted in a list."""
-        return max(FEWEST_RATERS, math.sqrt(self.columns.counts[self.columns.order[0]]))
+        return max(FEWEST_RATERS, math.sqrt(self.columns.counts[self.columns.by_popularity[0]]))
 
 
 def denied_ranks(ratings: Ratings, allow: Any, deny: Any) -> Array | None:
@@ -112,17 +114,15 @@ def denied_ranks(ratings: Ratings, allow: Any, deny: Any) -> Array | None:
         if items is not None:
             listed = list(items) if isinstance(items, set | frozenset) else items
             places = ratings.item_ids.find(as_ids(listed, "item"))
-            denied[ratings.columns.ranks[places[places != UNKNOWN]]] = is_denied
+            denied[ratings.columns.popularity_index[places[places != UNKNOWN]]] = is_denied
     return denied
 
 
-def as_table(
-    ratings: Ratings, users: Array | None, places: Array, choices: Choices
-) -> pl.DataFrame:
+def as_table(ratings: Ratings, users: Array | None, places: Array, choices: TopN) -> pl.DataFrame:
     """`users` are ids with their `places`, or None for one list of a user who has no id."""
     import polars as pl
 
-    (ranks, scores, counts), order = choices, ratings.columns.order
+    (ranks, scores, counts), order = choices, ratings.columns.by_popularity
     if len(ranks) == 1:  # Polars slices a series in a sixth of the time that it takes to make one
         ((scored, count),), (numbers, fallbacks) = counts.tolist(), _pieces(ranks.shape[1])
         user = ratings.user_ids.repeated(users, places.item(), count)

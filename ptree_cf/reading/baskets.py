@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ptree.readers.baskets import parse_baskets, split_baskets
 from ptree.readers.source import reading
-from ptree.storage.container import PathLike
+from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.ratings import Ratings
 
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from ptree.parallel.threads import Progress
+from ptree.parallel.progress import Progress
 from ptree.readers.delimited import TOTAL, Dialect, parse, refuse, typed_ids
 from ptree.readers.numbers import parse_numbers, refuse_thousands
 from ptree.readers.parquet import read_parquet
-from ptree.readers.source import Source, Text, blaming, files_in, is_parquet, name_of, reading
+from ptree.readers.source import Source, Text, error_context, files_in, is_parquet, name_of, reading
 from ptree_cf.data.deduplicate import Duplicates
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.data.timestamps import RULE, parse_times
@@ -45,7 +45,7 @@ def read_ratings(
     table = read_table(
         path, user=user, item=item, rating=rating, time=time, id_types=id_types, encoding=encoding
     )
-    with blaming(path):
+    with error_context(path):
         return Ratings.from_frame(table, duplicates=duplicates)
 
 
@@ -85,7 +85,7 @@ def read_table(
                     raise ValueError("it does not start with a line MOVIE:")
                 rows.read(text)
             progress.advance(1)
-    with blaming(path):
+    with error_context(path):
         return _from_netflix(rows.as_frame(), options, types)
 
 
@@ -112,14 +112,14 @@ def _read_parquet(
     parts: list[pl.DataFrame] = []
     for source in sources:
         if len(frame := read_parquet(source)):
-            with blaming(source):
+            with error_context(source):
                 roles = match_columns(frame.columns, **options)
                 parts.append(pl.DataFrame({role: frame[name] for role, name in roles.items()}))
                 if parts[-1].columns != parts[0].columns:
                     raise ValueError(
                         f"it has {parts[-1].columns}, but others have {parts[0].columns}"
                     )
-    with blaming(path):
+    with error_context(path):
         if not parts:
             raise ValueError("there are no rows")
         try:

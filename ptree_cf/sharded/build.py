@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptree._util.arrays import Array, check_whole, starts_of
+from ptree._util.arrays import Array, indptr_of
+from ptree._util.validation import check_whole
 from ptree.parallel import dask
 from ptree.readers.parquet import count_rows
-from ptree.readers.source import blaming, files_in, is_parquet
-from ptree.storage import container
+from ptree.readers.source import error_context, files_in, is_parquet
+from ptree.storage.atomic_write import PathLike, new_folder, replacing
 from ptree_cf.data.deduplicate import Duplicates
-from ptree_cf.data.id_index import Ids
+from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.reading.column_roles import Column
 from ptree_cf.reading.ratings import read_table
@@ -38,8 +39,8 @@ class _Job(NamedTuple):
 
 
 def shard_ratings(
-    source: container.PathLike,
-    out: container.PathLike,
+    source: PathLike,
+    out: PathLike,
     *,
     client: Any = None,
     shards: int | None = None,
@@ -69,7 +70,7 @@ def shard_ratings(
     if check_whole(shards, "shards", 1) > _MOST_SHARDS:
         raise ValueError(f"shards must be at most {_MOST_SHARDS:,}, not {shards:,}")
     columns = {"user": user, "item": item, "rating": rating, "time": time}
-    with container.new_folder(out) as folder, blaming(source):
+    with new_folder(out) as folder, error_context(source):
         job = _Job(folder, shards, columns, duplicates)
         job.dealt(0).parent.mkdir()
         dealt = list(dask.distribute(client, _deal, job, list(enumerate(files)), "dealing"))
@@ -79,7 +80,7 @@ def shard_ratings(
         counts = np.array([counts for counts, _ in dealt])
         if unrated := rows - counts.sum():
             warnings.warn(f"{source}: left out {unrated:,} rows with an empty rating", stacklevel=2)
-        starts, filled = np.array(list(map(starts_of, counts))), np.flatnonzero(counts.any(axis=0))
+        starts, filled = np.array(list(map(indptr_of, counts))), np.flatnonzero(counts.any(axis=0))
         tasks = [(number, starts[:, at : at + 2]) for number, at in enumerate(filled, start=1)]
         list(dask.distribute(client, _build, job._replace(shards=len(tasks)), tasks, "building"))
         shutil.rmtree(job.dealt(0).parent)
@@ -90,9 +91,9 @@ def _deal(job: _Job, task: tuple[int, Path]) -> tuple[Array, dict[str, str]]:
     """Write a file's rows in order of shard. Returns how many each has, and their types."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the caller counts them
         table = read_table(task[1], **job.columns)
-    ids, places = Ids.encode(table["user"], "user")
+    ids, places = IdIndex.encode(table["user"], "user")
     shard_of = (_hashes(ids) % np.uint64(job.shards)).astype(np.min_scalar_type(job.shards))[places]
-    with container.replacing(job.dealt(task[0])) as temporary:
+    with replacing(job.dealt(task[0])) as temporary:
         table[shard_of.argsort(kind="stable")].write_ipc(temporary, record_batch_size=1 << 16)
     kinds = {
         name: "integers" if kind.is_integer() else str(kind) for name, kind in table.schema.items()
@@ -100,7 +101,7 @@ def _deal(job: _Job, task: tuple[int, Path]) -> tuple[Array, dict[str, str]]:
     return np.bincount(shard_of, minlength=job.shards), kinds
 
 
-def _hashes(ids: Ids) -> Array:
+def _hashes(ids: IdIndex) -> Array:
     """The same in every process, which Python's own are not."""
     keys = ids.values if ids.type is int else [zlib.crc32(text.encode()) for text in ids.values]
     return np.array(keys).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)

@@ -10,18 +10,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptree import ColumnSet
-from ptree._util.arrays import Array, check_whole
+from ptree._util.arrays import Array
+from ptree._util.validation import check_whole
 from ptree.pairwise.sharded import Shard, ShardedColumns
 from ptree.parallel import dask
 from ptree.reducer import SUMS
 from ptree.storage import container
-from ptree_cf.data.biases import Averages
-from ptree_cf.data.id_index import Ids
+from ptree.storage.atomic_write import PathLike, new_folder, replacing
+from ptree_cf.data.biases import BiasEstimator
+from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.knn.models import ItemKNN
 from ptree_cf.models.slope_one.deviations import LISTED_BYTES, deviation_table, sums_from_lowest
 from ptree_cf.similarity.measures import Similarity
-from ptree_cf.similarity.neighbors import Lists, Neighborhoods
+from ptree_cf.similarity.neighbors import NeighborLists, SimilarityMatrix
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,15 +35,15 @@ class ShardedRatings:
     `paths` are the shards. Each is a `Ratings` of some of the users, which `ptree_cf.load` opens.
     """
 
-    def __init__(self, folder: container.PathLike, client: Any = None) -> None:
+    def __init__(self, folder: PathLike, client: Any = None) -> None:
         self.client, self.paths = client, _shard_paths(Path(folder).resolve())
-        ids, kinds, facts = zip(*dask.distribute(client, _survey, None, self.paths), strict=True)
+        ids, kinds, metadata = zip(*dask.distribute(client, _survey, None, self.paths), strict=True)
         if len(set(kinds)) > 1:
             raise ValueError(f"the shards in {folder} are not of one set of ratings")
-        self.item_ids, self.is_purchase_log = reduce(Ids.union, ids), kinds[0][1]
+        self.item_ids, self.is_purchase_log = reduce(IdIndex.union, ids), kinds[0][1]
         shards = [
             Shard(partial(_load_columns, path), self.item_ids.find(own.values), *known)
-            for path, own, known in zip(self.paths, ids, facts, strict=True)
+            for path, own, known in zip(self.paths, ids, metadata, strict=True)
         ]
         self.columns = ShardedColumns(shards, len(self.item_ids), client)
 
@@ -72,29 +74,29 @@ class ShardedRatings:
                 "similarity='svd' needs all the ratings in one process: choose another"
             )
         columns: Any = self.columns
-        terms = columns, Averages(columns, 1), name, correction
+        terms = columns, BiasEstimator(columns, 1), name, correction
         similarity = Similarity(*terms)  # which finds the averages, once for all the tasks
         blocks = self._blocks(
-            similarity.sums.row_bytes(similarity.measure.wanted) + 32 * min(n, len(columns))
+            similarity.sums.row_bytes(similarity.measure.n_sums) + 32 * min(n, len(columns))
         )
         found = dask.distribute(self.client, _nearest, (terms, n), blocks, "similarities")
         tables = (lists.table(self.item_ids, own) for lists, own in zip(found, blocks, strict=True))
         return pl.concat(tables).sort("item", maintain_order=True)
 
-    def write_deviations(self, out: container.PathLike) -> None:
+    def write_deviations(self, out: PathLike) -> None:
         """Write what `SlopeOne().fit(ratings).deviations()` gives, as a new folder of Parquet."""
         if self.is_purchase_log:
             raise ValueError("a purchase log has no ratings, and so no deviations")
         columns: Any = self.columns
         sums = sums_from_lowest(columns)
         blocks = self._blocks(sums.row_bytes(SUMS) + LISTED_BYTES * len(columns))
-        with container.new_folder(out) as folder:
+        with new_folder(out) as folder:
             shared, tasks = (columns, self.item_ids, folder), list(enumerate(blocks))
             list(dask.distribute(self.client, _write_deviations, shared, tasks, "deviations"))
 
     def _blocks(self, item_bytes: int) -> list[Array]:
         """The items are dealt by popularity, so that the blocks cost alike."""
-        (slots, memory), order = dask.capacity(self.client), self.columns.order
+        (slots, memory), order = dask.capacity(self.client), self.columns.by_popularity
         rounds = math.ceil(item_bytes * len(order) / memory / slots)
         count = min(rounds * slots, len(order))
         return [np.sort(order[first::count]) for first in range(count)]
@@ -126,19 +128,19 @@ def _load_columns(path: Path) -> ColumnSet:
     return _load(path).columns
 
 
-def _survey(_: None, path: Path) -> tuple[Ids, tuple[Any, bool], tuple[Any, ...]]:
+def _survey(_: None, path: Path) -> tuple[IdIndex, tuple[Any, bool], tuple[Any, ...]]:
     ratings = _load(path)
     columns = ratings.columns
-    facts = columns.grid, columns.counts, columns.row_counts().astype(np.int32)
-    return ratings.item_ids, (ratings.id_types, ratings.is_purchase_log), facts
+    metadata = columns.grid, columns.counts, columns.row_counts().astype(np.int32)
+    return ratings.item_ids, (ratings.id_types, ratings.is_purchase_log), metadata
 
 
-def _nearest(shared: tuple[Any, int], items: Array) -> Lists:
+def _nearest(shared: tuple[Any, int], items: Array) -> NeighborLists:
     terms, n = shared
-    return Neighborhoods(Similarity(*terms), 0, 1).nearest(items, n)
+    return SimilarityMatrix(Similarity(*terms), 0, 1).nearest(items, n)
 
 
-def _write_deviations(shared: tuple[Any, Ids, Path], task: tuple[int, Array]) -> None:
+def _write_deviations(shared: tuple[Any, IdIndex, Path], task: tuple[int, Array]) -> None:
     (columns, ids, folder), (number, items) = shared, task
-    with container.replacing(folder / f"part-{number:05}.parquet") as temporary:
+    with replacing(folder / f"part-{number:05}.parquet") as temporary:
         deviation_table(columns, ids, items, 1).write_parquet(temporary)

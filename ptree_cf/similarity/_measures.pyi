@@ -2,11 +2,11 @@ from collections.abc import Callable
 
 from ptree._util.arrays import Array
 from ptree.reducer import Reducer
-from ptree_cf.similarity._top_k import Nearest
-from ptree_cf.similarity.pair_cache import Table
+from ptree_cf.similarity._top_k import TopKNeighbors
+from ptree_cf.similarity.pair_cache import PairRows
 
 class Measure:
-    wanted: int
+    n_sums: int
     def __init__(
         self,
         measure: str | Callable[[Array], Array],
@@ -18,12 +18,12 @@ class Measure:
     ) -> None: ...
     def of(self, sums: Array | float, rank: int, others: Array) -> Array: ...
 
-class Keeper(Reducer):
+class SimilarityReducer(Reducer):
     def __init__(
         self,
         measure: Measure,
         order: Array,
-        table: Table | None,
-        nearest: Nearest | None,
+        table: PairRows | None,
+        nearest: TopKNeighbors | None,
         both_ways: bool,
     ) -> None: ...

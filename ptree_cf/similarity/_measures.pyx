@@ -10,7 +10,7 @@ from ptree_cf.native._dispatch cimport (
     AGREEMENT, BLOCK_PAIRS, COOCCURRENCE, COSINE, FACTORS, GIVEN, LOG, NO_CORRECTION, PEARSON,
     SHRINK, PairBlock, Formula, kernels,
 )
-from ptree_cf.similarity._top_k cimport Nearest, Neighbor, precedence
+from ptree_cf.similarity._top_k cimport TopKNeighbors, Neighbor, precedence
 
 import numpy as np
 
@@ -34,7 +34,7 @@ cdef class Measure:
     cdef object function
     cdef const double[::1] counts, offsets, logs, squares
     cdef const float[:, ::1] factors
-    cdef readonly int wanted, min_count
+    cdef readonly int n_sums, min_count
 
     def __init__(self, measure, correction, counts, offsets, spread, factors=None):
         self.function = measure if callable(measure) else None
@@ -44,11 +44,11 @@ cdef class Measure:
             GIVEN if callable(measure) else MEASURES[measure], CORRECTIONS[correction],
             &self.counts[0], &self.offsets[0], &self.logs[0], spread, NULL, NULL, 0
         )
-        self.wanted = {COSINE: UP_TO_PRODUCTS, COOCCURRENCE: ONLY_COUNT, FACTORS: ONLY_COUNT}.get(
+        self.n_sums = {COSINE: UP_TO_PRODUCTS, COOCCURRENCE: ONLY_COUNT, FACTORS: ONLY_COUNT}.get(
             self.formula.measure, ALL_SUMS
         )
         if correction == "agreement":
-            self.wanted = ALL_SUMS
+            self.n_sums = ALL_SUMS
         self.min_count = 2 if correction is not None else 1 if factors is None else 0
         if factors is not None:
             ranks = np.arange(len(factors), dtype=np.int32)
@@ -93,7 +93,7 @@ cdef class Measure:
 
 
 @cython.final
-cdef class Keeper(Reducer):
+cdef class SimilarityReducer(Reducer):
     """Puts the similarities in `table`, and in `nearest`.
 
     Either may be None. The table starts as zeros, and `nearest` gets items from `order`. An
@@ -105,11 +105,11 @@ cdef class Keeper(Reducer):
     cdef const int32_t[::1] order
     cdef float[::1] cells
     cdef const int64_t[::1] starts
-    cdef Nearest nearest
+    cdef TopKNeighbors nearest
     cdef bint has_table, both_ways
 
     def __init__(self, Measure measure, order, table, nearest, both_ways):
-        self.measure, self.wanted, self.min_count = measure, measure.wanted, measure.min_count
+        self.measure, self.n_sums, self.min_count = measure, measure.n_sums, measure.min_count
         self.order, self.nearest, self.both_ways = order, nearest, both_ways
         if measure.function is not None:  # each call of it has a fixed cost
             self.most_pairs = BLOCK_PAIRS

@@ -10,7 +10,7 @@ cdef struct Shelf:
     uint8_t locked
 
 
-cdef class Nearest:
+cdef class TopKNeighbors:
     cdef readonly int64_t n
     cdef const int32_t[::1] slots  # by rank: which list is that item's
     cdef int64_t room

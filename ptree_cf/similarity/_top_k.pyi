@@ -1,5 +1,5 @@
 from ptree._util.arrays import Array
 
-class Nearest:
+class TopKNeighbors:
     def __init__(self, slots: Array, lists: int, n: int) -> None: ...
     def finish(self, ranks: Array, threads: int | None) -> tuple[Array, Array, Array, Array]: ...

@@ -15,9 +15,10 @@ from ptree_cf.native._dispatch cimport KEY_SLACK, break_ties, kernels
 
 import numpy as np
 
-from ptree._util.arrays import starts_of
-from ptree._util.memory import check_room
-from ptree.parallel.threads import chunks, run_all
+from ptree._util.arrays import indptr_of
+from ptree._util.memory import check_free_memory
+from ptree.parallel.threads import run_all
+from ptree.parallel.chunking import chunks
 
 cdef enum:
     FEW = 512  # neighbours that counting puts in order sooner than sorting
@@ -48,10 +49,10 @@ cdef void find_places(Neighbor* neighbors, int64_t count, int64_t* places) noexc
 
 
 @cython.final
-cdef class Nearest:
+cdef class TopKNeighbors:
     def __init__(self, slots, int64_t lists, int64_t n):
         self.slots, self.n, self.room = slots, n, n + n // 2 + 16
-        check_room(12 * lists * (self.room + n), f"the {n:,} nearest of each of {lists:,}")
+        check_free_memory(12 * lists * (self.room + n), f"the {n:,} nearest of each of {lists:,}")
         cdef int32_t[::1] neighbors = np.empty(3 * lists * self.room, np.int32)
         cdef int32_t[::1] shelves = np.zeros(2 * lists, np.int32)
         cdef int32_t[::1] floors = np.ones(lists, np.int32)
@@ -113,7 +114,7 @@ cdef class Nearest:
     def finish(self, ranks, threads):
         """The lists of `ranks`, nearest first: their starts, items, similarities and supports."""
         slots, held = np.asarray(self.slots)[ranks], np.asarray(self.memory[1])[::2]
-        starts = starts_of(np.minimum(held[slots], self.n))
+        starts = indptr_of(np.minimum(held[slots], self.n))
         table = np.empty((3, starts[len(slots)]), np.int32)
         parts = chunks(len(slots), 1 + (1 << 17) // self.room)
         run_all(lambda part: self.write(slots[part], starts[part], table), parts, threads)

@@ -11,8 +11,8 @@ from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree.encoding.fixed_point import Grid
 from ptree.pairwise.sharded import pair_sums
-from ptree_cf.data.biases import Averages
-from ptree_cf.data.user_rows import Histories
+from ptree_cf.data.biases import BiasEstimator
+from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.factors import Factors
 from ptree_cf.similarity._measures import Measure
 
@@ -40,7 +40,7 @@ class Similarity:
     def __init__(
         self,
         columns: ColumnSet,
-        averages: Averages,
+        averages: BiasEstimator,
         name: str | Function,
         correction: str | None,
         factors: Factors | None = None,
@@ -51,7 +51,10 @@ class Similarity:
         self.sums = pair_sums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)
         if correction == "agreement" and (callable(name) or name == "cosine"):
             _check_differences(columns)
-        self._counts, self._offsets = columns.counts[columns.order], by_item[columns.order]
+        self._counts, self._offsets = (
+            columns.counts[columns.by_popularity],
+            by_item[columns.by_popularity],
+        )
         rows = None if factors is None else factors.items[: len(columns)]
         self.measure = self._measure(self._counts, self._offsets, rows)
 
@@ -70,19 +73,19 @@ class Similarity:
         They do in a long tail, where one shared user counts most between two rare items, unless
         a correction discounts it.
         """
-        typical_support = np.median(self.columns.reach(threads)) ** 2
+        typical_support = np.median(self.columns.expected_overlap(threads)) ** 2
         return self._correction is None and bool(typical_support < _LONG_TAIL_SUPPORT)
 
     def of(self, i: int, j: int) -> float:
         """One pair of columns, from root counts."""
-        ranks, sums = self.columns.ranks, np.array(self.sums.of(i, j), float)
+        ranks, sums = self.columns.popularity_index, np.array(self.sums.of(i, j), float)
         return float(self.measure.of(sums[:, None], ranks[i], ranks[[j]])[0])
 
     def without_sums(self, item: int) -> Array | None:
         """An item's similarity to each of the others, if factors alone give it."""
         if self._name != "svd" or self._correction is not None:
             return None
-        ranks = self.columns.ranks
+        ranks = self.columns.popularity_index
         row: Array = self.measure.of(1, ranks[item], ranks)
         row[item] = 0
         return row
@@ -96,7 +99,7 @@ class Similarity:
             kind = "item" if self._name == "combined" else "baseline"
             mean, _, (own,) = self._averages.of_new_item(kind, users, ratings)
             offset = round(units * (own + mean * (kind == "baseline")))
-        owners, ranks, theirs = Histories.of(columns, threads).of_users(users)
+        owners, ranks, theirs = UserRows.of(columns, threads).of_users(users)
         shifts = np.zeros(len(users)) if by_user is None else by_user[users]
         x = ((units * ratings).round(6) - shifts - offset)[owners]
         y = np.rint(units * theirs) - shifts[owners] - self._offsets[ranks]
@@ -118,7 +121,7 @@ class _Centering(NamedTuple):
     by_item: Array
 
 
-def _centering(name: str | Function, columns: ColumnSet, averages: Averages) -> _Centering:
+def _centering(name: str | Function, columns: ColumnSet, averages: BiasEstimator) -> _Centering:
     """Offsets are whole numbers of a small unit, so that centred sums are exact too."""
     nothing: Array = np.zeros(len(columns), np.int64)
     if name in _UNSHIFTED:  # and small sums cancel less

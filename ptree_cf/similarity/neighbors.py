@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ptree._util.arrays import Array, check_whole, checked_array, starts_of
+from ptree._util.arrays import Array, indptr_of
+from ptree._util.validation import check_whole, checked_array
 from ptree.reducer import Both, Reducer
-from ptree_cf.data.id_index import Ids
-from ptree_cf.similarity._measures import Keeper
-from ptree_cf.similarity._top_k import Nearest
+from ptree_cf.data.id_index import IdIndex
+from ptree_cf.similarity._measures import SimilarityReducer
+from ptree_cf.similarity._top_k import TopKNeighbors
 from ptree_cf.similarity.measures import Similarity
-from ptree_cf.similarity.pair_cache import PairTables, Table
+from ptree_cf.similarity.pair_cache import PairCache, PairRows
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 KEPT_NEAREST = 100
 
 
-class Lists(NamedTuple):
+class NeighborLists(NamedTuple):
     """List q is `starts[q]:starts[q + 1]` of the other arrays, nearest first."""
 
     starts: Array
@@ -31,7 +32,7 @@ class Lists(NamedTuple):
     supports: Array
 
     @classmethod
-    def checked(cls, stored: dict[str, Any], count: int) -> Lists:
+    def checked(cls, stored: dict[str, Any], count: int) -> NeighborLists:
         """A list for each of `count` items, from arrays that may be damaged."""
         starts = checked_array(stored["starts"], np.int64, (count + 1,))
         kinds = {"items": np.int32, "similarities": np.float32, "supports": np.int32}
@@ -44,25 +45,29 @@ class Lists(NamedTuple):
         return self
 
     @classmethod
-    def of_row(cls, similarities: Array, n: int, supports: Callable[[Array], Array]) -> Lists:
+    def of_row(
+        cls, similarities: Array, n: int, supports: Callable[[Array], Array]
+    ) -> NeighborLists:
         """One list, from the similarities to every item."""
         least = np.partition(similarities, -n)[-n] if n < len(similarities) else 0
         near = np.flatnonzero(similarities >= least if least > 0 else similarities > 0)
         near = near[np.argsort(-similarities[near], kind="stable")[:n]].astype(np.int32)
         return cls(np.array([0, len(near)]), near, similarities[near], supports(near))
 
-    def select(self, lists: Array, n: int) -> Lists:
+    def select(self, lists: Array, n: int) -> NeighborLists:
         """The first `n` of each of `lists`."""
         if len(lists) == 1:
             start, stop = self.starts[lists.item() :][:2].tolist()
             own = slice(start, min(stop, start + n))
-            return Lists(np.array([0, own.stop - start]), *(each[own] for each in self[1:]))
+            return NeighborLists(np.array([0, own.stop - start]), *(each[own] for each in self[1:]))
         counts = np.minimum(self.starts[lists + 1] - self.starts[lists], n)
-        starts = starts_of(counts)
+        starts = indptr_of(counts)
         places = np.arange(starts[-1]) + np.repeat(self.starts[lists] - starts[:-1], counts)
-        return Lists(starts, self.items[places], self.similarities[places], self.supports[places])
+        return NeighborLists(
+            starts, self.items[places], self.similarities[places], self.supports[places]
+        )
 
-    def table(self, ids: Ids, owners: Array) -> pl.DataFrame:
+    def table(self, ids: IdIndex, owners: Array) -> pl.DataFrame:
         import polars as pl
 
         if len(owners) == 1:  # Polars is slow to make a small series, and slower to make a frame
@@ -75,7 +80,7 @@ class Lists(NamedTuple):
         )
 
 
-class Neighborhoods(PairTables):
+class SimilarityMatrix(PairCache):
     """Similarities by popularity rank.
 
     If they all fit, the pass that computes them also finds each item's nearest, and those of a
@@ -89,34 +94,34 @@ class Neighborhoods(PairTables):
         similarity: Similarity,
         memory: int,
         threads: int | None,
-        learned: dict[str, Any] | None = None,
-        companion: Neighborhoods | None = None,
+        state: dict[str, Any] | None = None,
+        companion: SimilarityMatrix | None = None,
     ) -> None:
         self.similarity, self._companion = similarity, companion
-        self._nearest: Lists | None = None
+        self._nearest: NeighborLists | None = None
         columns = similarity.columns
-        if learned is not None and "nearest" in learned:
-            self._nearest = Lists.checked(learned["nearest"], len(columns))
+        if state is not None and "nearest" in state:
+            self._nearest = NeighborLists.checked(state["nearest"], len(columns))
         words = np.ones(len(columns), np.int64)
-        super().__init__(columns, words, similarity.is_symmetric, memory, threads, learned)
+        super().__init__(columns, words, similarity.is_symmetric, memory, threads, state)
 
-    def learned(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
         nearest = {} if self._nearest is None else {"nearest": self._nearest._asdict()}
-        return super().learned() | nearest
+        return super().state() | nearest
 
-    def kept_nearest(self) -> Lists:
+    def kept_nearest(self) -> NeighborLists:
         """The KEPT_NEAREST of every item. They are found on first use."""
         if self._nearest is None:
             self._nearest = self._find_all_nearest(KEPT_NEAREST)
         return self._nearest
 
     def between(self, i: int, j: int) -> float:
-        if not self._known[self._columns.ranks[i]] or i == j:
+        if not self._known[self._columns.popularity_index[i]] or i == j:
             return self.similarity.of(i, j)
         return float(self.to_others(i, np.array([j]))[0])
 
     def to_others(self, item: int, others: Array) -> Array:
-        ranks, rank = self._columns.ranks[others], self._columns.ranks[[item]]
+        ranks, rank = self._columns.popularity_index[others], self._columns.popularity_index[[item]]
         _, (cells, starts, is_triangle) = next(self.tables(rank))
         if is_triangle:
             rank, ranks = np.maximum(rank, ranks), np.minimum(rank, ranks)
@@ -126,13 +131,13 @@ class Neighborhoods(PairTables):
     def supports(self, item: int, others: Array) -> Array:
         return self._columns.shared_rows(item, others)
 
-    def table(self, ids: Ids, asked: Any, n: int) -> pl.DataFrame:
+    def table(self, ids: IdIndex, asked: Any, n: int) -> pl.DataFrame:
         """The `n` nearest of one id, several or all, with their similarities and co-supports."""
-        places = None if asked is None else ids.places(asked)
+        places = None if asked is None else ids.indices(asked)
         lists = self.nearest(places, check_whole(n, "n", 1))
         return lists.table(ids, self._ranks if places is None else places)
 
-    def nearest(self, items: Array | None, n: int) -> Lists:
+    def nearest(self, items: Array | None, n: int) -> NeighborLists:
         """The `n` most similar to each of `items`, or to every item, among those above 0."""
         n = min(n, len(self._ranks))
         if self._nearest is not None and n <= KEPT_NEAREST:
@@ -142,37 +147,43 @@ class Neighborhoods(PairTables):
         if items is None:
             return self._find_all_nearest(n)
         if len(items) == 1 and (row := self.similarity.without_sums(items.item())) is not None:
-            return Lists.of_row(row, n, partial(self.supports, items.item()))
-        ranks, back = np.unique(self._columns.ranks[items], return_inverse=True)
+            return NeighborLists.of_row(row, n, partial(self.supports, items.item()))
+        ranks, back = np.unique(self._columns.popularity_index[items], return_inverse=True)
         slots = np.zeros(len(self._ranks), np.int32)
         slots[ranks] = np.arange(len(ranks))
-        nearest = Nearest(slots, len(ranks), n)
+        nearest = TopKNeighbors(slots, len(ranks), n)
         self._reduce(self._keeper(ranks, None, nearest), ranks, self.stage)
-        return Lists(*nearest.finish(ranks, self._threads)).select(back, n)
+        return NeighborLists(*nearest.finish(ranks, self._threads)).select(back, n)
 
-    def _fill(self, ranks: Array | None, table: Table, stage: str | None) -> None:
+    def _fill(self, ranks: Array | None, table: PairRows, stage: str | None) -> None:
         self._reduce(self._keeper(ranks, table, None), ranks, stage)
 
-    def _fill_all(self, table: Table) -> None:
+    def _fill_all(self, table: PairRows) -> None:
         self._nearest = self._find_all_nearest(KEPT_NEAREST, table, self._companion)
 
     def _find_all_nearest(
-        self, n: int, table: Table | None = None, companion: Neighborhoods | None = None
-    ) -> Lists:
+        self, n: int, table: PairRows | None = None, companion: SimilarityMatrix | None = None
+    ) -> NeighborLists:
         ranks, count = None if self.similarity.is_symmetric else self._ranks, len(self._ranks)
-        nearest = Nearest(self._ranks, count, n)
+        nearest = TopKNeighbors(self._ranks, count, n)
         keeper = self._keeper(ranks, table, nearest)
         if companion is None:
             self._reduce(keeper, ranks, self.stage)
         else:
-            others = Nearest(self._ranks, count, n)
+            others = TopKNeighbors(self._ranks, count, n)
             self._reduce(Both(keeper, companion._keeper(ranks, None, others)), ranks, self.stage)
-            companion._nearest = Lists(*others.finish(self._columns.ranks, self._threads))
-        return Lists(*nearest.finish(self._columns.ranks, self._threads))
+            companion._nearest = NeighborLists(
+                *others.finish(self._columns.popularity_index, self._threads)
+            )
+        return NeighborLists(*nearest.finish(self._columns.popularity_index, self._threads))
 
-    def _keeper(self, ranks: Array | None, table: Table | None, nearest: Nearest | None) -> Keeper:
+    def _keeper(
+        self, ranks: Array | None, table: PairRows | None, nearest: TopKNeighbors | None
+    ) -> SimilarityReducer:
         similarity = self.similarity
-        keeper = Keeper(similarity.measure, self._columns.order, table, nearest, ranks is None)
+        keeper = SimilarityReducer(
+            similarity.measure, self._columns.by_popularity, table, nearest, ranks is None
+        )
         keeper.emptiest_first = ranks is None and similarity.favors_rare_items(self._threads)
         return keeper
 

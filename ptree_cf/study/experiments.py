@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 import ptree_cf as cf
-from ptree._util.arrays import check_whole
-from ptree.parallel.threads import Progress, quietly
+from ptree._util.validation import check_whole
+from ptree.parallel.progress import Progress, without_progress
 from ptree_cf.evaluation.metrics import errors
 from ptree_cf.evaluation.tuning import fit_together, sharing_a_fit
 from ptree_cf.models.base import Model
@@ -30,7 +30,7 @@ class _Bench:
 
     def __init__(self, train: cf.Ratings, test: cf.Ratings, shared: dict[str, Any]) -> None:
         self._train, self._shared = train, shared
-        users, items, self._values = test.cells()
+        users, items, self._values = test.to_coo()
         self._pairs = test.users[users], test.items[items]
 
     def score(self, stage: str, make: Any, settings: list[dict[str, Any]]) -> pl.DataFrame:
@@ -49,7 +49,7 @@ class _Bench:
         ]
         progress = Progress(stage, len(models))
         rows: dict[int, dict[str, float]] = {}
-        with quietly():
+        with without_progress():
             for group in sharing_a_fit(models):
                 rows |= {at: self._score(m) for at, m in fit_together(models, group, self._train)}
                 progress.advance(len(group))

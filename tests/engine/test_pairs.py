@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from ptree import ColumnSet, PairSums, Sums
-from ptree.pairwise import scheduler as walk
+from ptree.pairwise import scheduler
 from ptree.reducer import SumTable
 
 METHODS = "adders", "multiply", "scatter", "wide"
@@ -98,7 +98,7 @@ def test_each_pair_once_and_fewer_sums(isa, method, wanted):
     PairSums(columns).reduce(table, method=method, threads=3)
     found, by_rank = (
         Sums(*table.sums()),
-        products(values[:, columns.order], present[:, columns.order]),
+        products(values[:, columns.by_popularity], present[:, columns.by_popularity]),
     )
     for name in ["n", "xx", "yy", "xy", "x", "y"][:wanted]:
         assert np.array_equal(getattr(found, name), np.tril(getattr(by_rank, name))), name
@@ -122,9 +122,9 @@ def test_no_method_wraps(isa, largest):
 
 @pytest.mark.parametrize("method", ["adders", "multiply"])
 def test_walking_in_windows_and_bands(isa, method, monkeypatch):
-    monkeypatch.setattr(walk, "_WINDOW_BYTES", 1)
-    monkeypatch.setattr(walk, "_BAND_BYTES", 100_000)
-    monkeypatch.setattr(walk, "_SHORTEST_TASK", 1)
+    monkeypatch.setattr(scheduler, "_WINDOW_BYTES", 1)
+    monkeypatch.setattr(scheduler, "_BAND_BYTES", 100_000)
+    monkeypatch.setattr(scheduler, "_SHORTEST_TASK", 1)
     columns, values, present = generate(70_000, 140, [1, 2, 3, 4, 5])
     assert_equal_sums(PairSums(columns).table(method=method, threads=3), products(values, present))
 

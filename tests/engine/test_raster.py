@@ -14,8 +14,7 @@ from rasterio.warp import transform as transform_points
 import ptree
 from ptree.cli import main
 from ptree.mining import ClosedKNNClassifier
-from ptree.raster import Raster
-from ptree.raster import training_pixels as sampling
+from ptree.raster import Raster, training_pixels
 
 TRANSFORM = rasterio.Affine(30, 0, 600_000, 0, -30, 4_000_000)
 CRS = "EPSG:32612"
@@ -203,7 +202,8 @@ def test_held_out_blocks_do_not_flatter(tmp_path):
     assert len(pixels.classes) == 3000
     by_pixel, by_block = (
         np.mean(
-            sampling.held_out_predictions(ClosedKNNClassifier(), pixels, side) == pixels.classes
+            training_pixels.held_out_predictions(ClosedKNNClassifier(), pixels, side)
+            == pixels.classes
         )
         for side in (1, 10)
     )

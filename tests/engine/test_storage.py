@@ -135,10 +135,10 @@ def test_version_1_of_the_engine_opens():
 
 def test_a_column_that_breaks_its_own_rules_is_refused(tmp_path):
     decimals().save(tmp_path / "column")
-    facts, arrays = container.load(tmp_path / "column", {"column": lambda *stored: stored})
+    metadata, arrays = container.load(tmp_path / "column", {"column": lambda *stored: stored})
     for change in {"top": 36}, {"top": 3}, {"step": 0}, {"origin": "x"}, {"decimals": 99}:
         container.write(
-            tmp_path / "bad", "column", facts | {"grid": facts["grid"] | change}, arrays
+            tmp_path / "bad", "column", metadata | {"grid": metadata["grid"] | change}, arrays
         )
         with pytest.raises(ValueError, match="is damaged"):
             ptree.load(tmp_path / "bad")

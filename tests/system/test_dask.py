@@ -21,7 +21,7 @@ import ptree
 import ptree_cf as cf
 from ptree.cli import main as ptree_main
 from ptree.mining import ClosedKNNClassifier
-from ptree.parallel import dask
+from ptree.parallel.dask import distribute
 from ptree_cf.cli import main
 from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES
 
@@ -56,7 +56,7 @@ def read_deviations(store, folder):
 
 @pytest.mark.parametrize("scale", SCALES)
 def test_shards_give_the_same_bits(tmp_path, scale, monkeypatch):
-    monkeypatch.setattr(cluster, "_MOST_TASK_BYTES", 150_000)  # for several blocks
+    monkeypatch.setattr("ptree.parallel.dask._MOST_TASK_BYTES", 150_000)  # for several blocks
     rows = generate(scale)[0]
     ratings = cf.Ratings(*rows)
     store = cf.shard_ratings(as_parquet(tmp_path / "in", rows), tmp_path / "out", shards=4)
@@ -128,7 +128,7 @@ def test_a_scene(client, tmp_path):
 
 @pytest.mark.parametrize("stage", ["dealing", "building", "similarities", "recommending"])
 def test_a_worker_is_killed_midway(client, tmp_path, stage, monkeypatch):
-    monkeypatch.setattr(cluster, "_MOST_TASK_BYTES", 20_000)
+    monkeypatch.setattr("ptree.parallel.dask._MOST_TASK_BYTES", 20_000)
     client.wait_for_workers(2)
     rows, victim, killed = generate()[0], min(client.run(os.getpid).values()), []
     model = cf.ItemKNN(similarity="pearson").fit(cf.Ratings(*rows))
@@ -171,7 +171,7 @@ def test_a_task_that_kills_its_workers_is_a_clear_error():
         Client(local) as own,
         pytest.raises(MemoryError, match="killed each worker"),
     ):
-        list(dask.distribute(own, lambda code, _: os._exit(code), 1, [0]))
+        list(distribute(own, lambda code, _: os._exit(code), 1, [0]))
 
 
 def test_the_commands(client, tmp_path, capsys, monkeypatch):

@@ -97,12 +97,12 @@ def test_altered_files_with_a_right_checksum(path, tmp_path):
 def test_altered_arrays_are_refused_or_consistent(tmp_path):
     every_form().save(tmp_path / "store")
     rng, refused = np.random.default_rng(0), 0
-    facts, arrays = container.load(tmp_path / "store", {"ratings": lambda *stored: stored})
+    metadata, arrays = container.load(tmp_path / "store", {"ratings": lambda *stored: stored})
     for _ in range(150):
         name = rng.choice(["nodes", "payload", "node_starts", "payload_starts", "entry_starts"])
         altered = arrays[name].copy()
         altered.view(np.uint8)[rng.integers(altered.nbytes)] ^= 1 << rng.integers(8)
-        container.write(tmp_path / "bad", "ratings", facts, arrays | {name: altered})
+        container.write(tmp_path / "bad", "ratings", metadata, arrays | {name: altered})
         try:
             ratings = cf.load(tmp_path / "bad")
         except ValueError:
@@ -117,13 +117,13 @@ def test_altered_arrays_are_refused_or_consistent(tmp_path):
 def test_an_altered_file_is_refused_or_works(make, tmp_path):
     """With its checksum made right again."""
     make().fit(RATINGS).save(tmp_path / "model")
-    facts, arrays = container.load(tmp_path / "model", {"model": lambda *stored: stored})
+    metadata, arrays = container.load(tmp_path / "model", {"model": lambda *stored: stored})
     rng, refused = np.random.default_rng(0), 0
     for name in arrays:
         flipped = arrays[name].copy()
         flipped.view(np.uint8)[rng.integers(flipped.nbytes, size=3)] ^= 0x40
         for altered in flipped, arrays[name][:-1], arrays[name].view(np.uint8)[::2]:
-            container.write(tmp_path / "bad", "model", facts, arrays | {name: altered})
+            container.write(tmp_path / "bad", "model", metadata, arrays | {name: altered})
             try:
                 with np.errstate(all="ignore"):
                     model = cf.load(tmp_path / "bad")

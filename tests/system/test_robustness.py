@@ -16,7 +16,7 @@ import ptree
 import ptree_cf as cf
 from ptree._util import memory
 from ptree.mining import ClosedKNNClassifier, frequent_itemsets
-from ptree.parallel import threads as tasks
+from ptree.parallel import threads
 from ptree_cf.cli import main
 
 ROWS, ASKED = generate()
@@ -44,8 +44,8 @@ def test_ctrl_c_leaves_a_model_unfitted(name):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda work: tasks.abandonable(10**9, work, 0),
-        lambda work: tasks.run_all(work, range(99), 2),
+        lambda work: threads.interruptible(10**9, work, 0),
+        lambda work: threads.run_all(work, range(99), 2),
     ],
 )
 def test_ctrl_c_waits_for_no_running_call(call):

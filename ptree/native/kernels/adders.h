@@ -151,7 +151,7 @@ static void finish_bits(const BitTile *tile, BitSums *sums, const Totals *to) {
     double (*restrict total)[BIT_TILE_COLUMNS] = (void *)to->at;
     for (int j = 0; j < BIT_TILE_COLUMNS; j++) total[N][j] = of[N][j];
     const double scale = tile->scale, shift = tile->shift;
-    for (int j = 0; to->wanted != ONLY_COUNT && j < BIT_TILE_COLUMNS; j++) {
+    for (int j = 0; to->n_sums != ONLY_COUNT && j < BIT_TILE_COLUMNS; j++) {
         double shifts = shift * of[N][j], x = scale * of[X][j], y = scale * of[Y][j];
         total[X][j] = x + shifts, total[Y][j] = y + shifts;
         total[XX][j] = scale * scale * of[XX][j] + shift * (x + x + shifts);

@@ -71,7 +71,7 @@ typedef struct {
 typedef struct {
     double *at;
     int64_t stride;
-    int wanted;
+    int n_sums;
 } Totals;
 
 /* For each row, a 512-bit word for each slice of code + 1, which is 0 where a column is absent.
@@ -107,7 +107,7 @@ typedef struct {
 typedef struct {
     const int16_t *cells;
     uint32_t blank;
-    int wanted;
+    int n_sums;
     int64_t safe_rows;
 } CellTile;
 
@@ -123,7 +123,7 @@ typedef struct {
     const int64_t *starts;
     const uint32_t *entries;
     int64_t stride; /* of counters and totals: the width, with SLACK */
-    int width, wanted;
+    int width, n_sums;
 } ListTile;
 
 typedef struct {

@@ -15,14 +15,14 @@ typedef uint16_t __attribute__((may_alias)) HalfEntry;
 
 INLINE int64_t label_of(const uint32_t *entry) { return *(const HalfEntry *)entry; }
 
-INLINE int32_t *counter_of(int32_t *counters, int64_t stride, int64_t label, int s, int wanted) {
-    if (wanted == ONLY_COUNT) return (int32_t *)((char *)counters + 2 * label);
+INLINE int32_t *counter_of(int32_t *counters, int64_t stride, int64_t label, int s, int n_sums) {
+    if (n_sums == ONLY_COUNT) return (int32_t *)((char *)counters + 2 * label);
     return s < X ? counters + 2 * label + s : counters + 4 * stride + label + s - X;
 }
 
 /* Adds `count` entries, one or four, but nothing for those whose lane of `keep` is zero. */
 INLINE void add_entries(int32_t *counters, int64_t stride, const uint32_t *entry, int count,
-                        i32x4 keep, int32_t x, int wanted) {
+                        i32x4 keep, int32_t x, int n_sums) {
     i32x4 y = (count == 4 ? *(const i32x4 *)entry : (i32x4){*entry}) >> 16 & keep;
     i32x4 n = keep & 1, xx = keep & x * x, yy = y * y, xy = y * x;
     i32x4 own[2] = {SHUFFLE(n, xx, 0, 4, 1, 5), SHUFFLE(n, xx, 2, 6, 3, 7)};
@@ -31,11 +31,11 @@ INLINE void add_entries(int32_t *counters, int64_t stride, const uint32_t *entry
                      SHUFFLE(own[1], high, 0, 1, 4, 5), SHUFFLE(own[1], high, 2, 3, 6, 7)};
     for (int k = 0; k < count; k++) {
         int64_t label = label_of(entry + k);
-        int32_t *counter = counter_of(counters, stride, label, N, wanted);
-        if (wanted == ONLY_COUNT) *counter += n[k];
+        int32_t *counter = counter_of(counters, stride, label, N, n_sums);
+        if (n_sums == ONLY_COUNT) *counter += n[k];
         else *(i32x4 *)counter += gain[k];
-        if (wanted == ALL_SUMS)
-            *(i32x2 *)counter_of(counters, stride, label, X, wanted) += (i32x2){x & keep[k], y[k]};
+        if (n_sums == ALL_SUMS)
+            *(i32x2 *)counter_of(counters, stride, label, X, n_sums) += (i32x2){x & keep[k], y[k]};
     }
 }
 
@@ -52,79 +52,79 @@ INLINE void look_ahead(const ListTile *tile, const Batch *batch, int64_t i, int 
 
 /* Entries go eight at a time, so a row costs one mispredicted branch. Some columns after the
  * first `columns` may be added to as well. */
-INLINE void scatter(ListTile tile, Batch batch, int columns, int32_t *counters, int wanted) {
+INLINE void scatter(ListTile tile, Batch batch, int columns, int32_t *counters, int n_sums) {
     const i32x4 all = {-1, -1, -1, -1}, lane = {0, 1, 2, 3};
     for (int64_t i = -3 * LIST_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, LINES_AHEAD);
     for (int64_t i = 0; i < batch.count; i++) {
         look_ahead(&tile, &batch, i, LINES_AHEAD);
         const int64_t *start = tile.starts + batch.rows[i];
         const uint32_t *entry = tile.entries + start[0], *end = tile.entries + start[1];
-        int32_t x = wanted == ONLY_COUNT ? 0 : batch.values[i];
+        int32_t x = n_sums == ONLY_COUNT ? 0 : batch.values[i];
         for (; entry + 8 < end && label_of(entry + 8) < LABEL_STEP * columns; entry += 8) {
             __builtin_prefetch(entry + LINE_ENTRIES * LINES_AHEAD);
             for (int k = 0; k < 8; k += 4)
-                add_entries(counters, tile.stride, entry + k, 4, all, x, wanted);
+                add_entries(counters, tile.stride, entry + k, 4, all, x, n_sums);
         }
         for (int k = 0; k < 8; k += 4)
             add_entries(counters, tile.stride, entry + k, 4, lane + k < (int)(end - entry), x,
-                        wanted);
+                        n_sums);
     }
 }
 
 /* As `scatter`, exactly, and lists each column's label when it is first met. Returns how many. */
 INLINE int scatter_few(ListTile tile, Batch batch, int columns, int32_t *counters, int32_t *labels,
-                       int wanted) {
+                       int n_sums) {
     int found = 0;
     for (int64_t i = -3 * LIST_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, 2);
     for (int64_t i = 0; i < batch.count; i++) {
         look_ahead(&tile, &batch, i, 2);
         const int64_t *start = tile.starts + batch.rows[i];
         const uint32_t *entry = tile.entries + start[0], *end = tile.entries + start[1];
-        int32_t x = wanted == ONLY_COUNT ? 0 : batch.values[i];
+        int32_t x = n_sums == ONLY_COUNT ? 0 : batch.values[i];
         for (; entry < end && label_of(entry) < LABEL_STEP * columns; entry++) {
             labels[found] = label_of(entry);
-            found += *counter_of(counters, tile.stride, label_of(entry), N, wanted) == 0;
-            add_entries(counters, tile.stride, entry, 1, (i32x4){-1}, x, wanted);
+            found += *counter_of(counters, tile.stride, label_of(entry), N, n_sums) == 0;
+            add_entries(counters, tile.stride, entry, 1, (i32x4){-1}, x, n_sums);
         }
     }
     return found;
 }
 
 INLINE int collect(const ListTile *tile, const Batch *batch, int columns, int min_count,
-                   int32_t *counters, int32_t *partners, double *totals, int wanted) {
+                   int32_t *counters, int32_t *partners, double *totals, int n_sums) {
     const int64_t stride = tile->stride;
-    int kept = 0, found = scatter_few(*tile, *batch, columns, counters, partners, wanted);
+    int kept = 0, found = scatter_few(*tile, *batch, columns, counters, partners, n_sums);
     for (int i = 0; i < found; i++) {
         int64_t label = partners[i];
         partners[kept] = label / LABEL_STEP;
         int32_t sums[ALL_SUMS];
-        for (int s = 0; s < wanted; s++) sums[s] = *counter_of(counters, stride, label, s, wanted);
-        for (int s = 0; s < wanted; s++) *counter_of(counters, stride, label, s, wanted) = 0;
-        for (int s = 0; s < wanted; s++) totals[s * stride + kept] = sums[s];
+        for (int s = 0; s < n_sums; s++) sums[s] = *counter_of(counters, stride, label, s, n_sums);
+        for (int s = 0; s < n_sums; s++) *counter_of(counters, stride, label, s, n_sums) = 0;
+        for (int s = 0; s < n_sums; s++) totals[s * stride + kept] = sums[s];
         kept += sums[N] >= min_count;
     }
     return kept;
 }
 
 INLINE void spill(const ListTile *tile, int columns, int32_t *counters, double *totals,
-                  int wanted) {
+                  int n_sums) {
     const int64_t stride = tile->stride, width = tile->width;
     for (int64_t first = 0; first < columns; first += 64) {
         int32_t sums[ALL_SUMS][64];
         for (int j = 0; j < 64; j++)
-            for (int s = 0; s < wanted; s++)
-                sums[s][j] = *counter_of(counters, stride, LABEL_STEP * (first + j), s, wanted);
+            for (int s = 0; s < n_sums; s++)
+                sums[s][j] = *counter_of(counters, stride, LABEL_STEP * (first + j), s, n_sums);
         int count = columns - first < 64 ? columns - first : 64;
-        for (int s = 0; s < wanted; s++)
+        for (int s = 0; s < n_sums; s++)
             for (int j = 0; j < count; j++) totals[s * stride + first + j] += sums[s][j];
     }
-    memset(counters, 0, width * (wanted < X ? wanted : X) * sizeof *counters);
-    if (wanted == ALL_SUMS) memset(counters + 4 * stride, 0, width * 2 * sizeof *counters);
+    memset(counters, 0, width * (n_sums < X ? n_sums : X) * sizeof *counters);
+    if (n_sums == ALL_SUMS) memset(counters + 4 * stride, 0, width * 2 * sizeof *counters);
 }
 
 #define FOR_WANTED_SUMS(function, ...)                                        \
-    (tile->wanted == ONLY_COUNT       ? function(__VA_ARGS__, ONLY_COUNT)     \
-     : tile->wanted == UP_TO_PRODUCTS ? function(__VA_ARGS__, UP_TO_PRODUCTS) \
+    (tile->n_sums == ONLY_COUNT       ? function(__VA_ARGS__, ONLY_COUNT)     \
+     : tile->n_sums == UP_TO_PRODUCTS ? function(__VA_ARGS__, UP_TO_PRODUCTS) \
                                       : function(__VA_ARGS__, ALL_SUMS))
 
 /* The caller spills the counters before a sum can pass 31 bits. */

@@ -8,7 +8,7 @@ from ptree.reducer cimport Pairs, Reducer
 
 
 @cython.final
-cdef class SupportKeeper(Reducer):
+cdef class GramReducer(Reducer):
     """`matrix` is by rank, and starts as zeros of float32 or float64."""
 
     cdef float[:, ::1] singles
@@ -16,7 +16,7 @@ cdef class SupportKeeper(Reducer):
     cdef bint is_double
 
     def __init__(self, matrix):
-        self.wanted, self.min_count, self.is_double = ONLY_COUNT, 1, matrix.itemsize == 8
+        self.n_sums, self.min_count, self.is_double = ONLY_COUNT, 1, matrix.itemsize == 8
         if self.is_double:
             self.doubles = matrix
         else:

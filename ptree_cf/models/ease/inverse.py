@@ -9,7 +9,9 @@ from functools import partial
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree.parallel.threads import Progress, chunks, run_all
+from ptree.parallel.chunking import chunks
+from ptree.parallel.progress import Progress
+from ptree.parallel.threads import run_all
 
 _BLOCK, _TILE_WIDTH = 384, 2048
 _NEGLIGIBLE = 1e-18  # the product of two smaller float32 numbers is subnormal, and slow

@@ -1,8 +1,8 @@
 from ptree._util.arrays import Array
-from ptree_cf.similarity.pair_cache import Table
+from ptree_cf.similarity.pair_cache import PairRows
 
 def vote(
-    table: Table,
+    table: PairRows,
     ranks: Array,
     users: Array,
     starts: Array,

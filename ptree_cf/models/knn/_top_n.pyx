@@ -8,12 +8,12 @@ time, until all that they could still add is too little for any later candidate.
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
-from ptree_cf.ranking._top_n cimport Chooser, Scorer
+from ptree_cf.ranking._top_n cimport TopNHeap, Scorer
 from ptree_cf.native._dispatch cimport kernels
 
 import numpy as np
 
-from ptree._util.arrays import starts_of
+from ptree._util.arrays import indptr_of
 
 cdef enum:
     FIRST_WINDOW = 256
@@ -29,7 +29,7 @@ cdef struct Link:
 
 
 @cython.final
-cdef class NearLiked(Scorer):
+cdef class ItemKNNScorer(Scorer):
     """A like is a rating of `liked` or more."""
 
     cdef int32_t[::1] memory
@@ -45,7 +45,7 @@ cdef class NearLiked(Scorer):
         cdef const int32_t[::1] neighbors = lists.items
         cdef const float[::1] similarities = lists.similarities
         cdef int64_t rank, at, count = order.shape[0]
-        firsts = starts_of(1 + np.bincount(lists.items, minlength=count)[np.asarray(order)])
+        firsts = indptr_of(1 + np.bincount(lists.items, minlength=count)[np.asarray(order)])
         cdef int64_t[::1] ends = firsts[1:] - 1
         cdef Link* link
         cdef double total
@@ -84,7 +84,7 @@ cdef class NearLiked(Scorer):
                     cell, row = cell + stop - first, row + 1
                 first, stop = stop, 2 * stop
 
-    cdef void score(self, Chooser chooser) noexcept nogil:
+    cdef void score(self, TopNHeap chooser) noexcept nogil:
         cdef int64_t i, chains = 0, first = 0, stop = FIRST_WINDOW
         cdef double bound
         for i in range(chooser.rated):
@@ -101,7 +101,7 @@ cdef class NearLiked(Scorer):
             first, stop = stop, 2 * stop
 
     cdef void follow_in_head(
-        self, Chooser chooser, int64_t chains, int64_t first, int64_t stop
+        self, TopNHeap chooser, int64_t chains, int64_t first, int64_t stop
     ) noexcept nogil:
         cdef double* scores = chooser.scores
         cdef int64_t i, row, rank, rows = 0
@@ -123,7 +123,7 @@ cdef class NearLiked(Scorer):
                 chooser.offer(rank, scores[rank])
             scores[rank] = 0
 
-    cdef void follow_in_tail(self, Chooser chooser, int64_t chains, int64_t stop) noexcept nogil:
+    cdef void follow_in_tail(self, TopNHeap chooser, int64_t chains, int64_t stop) noexcept nogil:
         cdef double* scores = chooser.scores
         cdef int32_t* touched = chooser.touched
         cdef int64_t i, count = 0
@@ -138,7 +138,7 @@ cdef class NearLiked(Scorer):
             chooser.cursors[i] = link - self.links
         chooser.offer_touched(count)
 
-    cdef int64_t drop_ended(self, Chooser chooser, int64_t chains, double* bound) noexcept nogil:
+    cdef int64_t drop_ended(self, TopNHeap chooser, int64_t chains, double* bound) noexcept nogil:
         """Returns the chains that go on. No later candidate can score above `bound`."""
         cdef int64_t i, going = 0
         cdef double total = 0

@@ -6,22 +6,23 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 
 from ptree import ColumnSet
-from ptree._util.arrays import Array, check_whole
+from ptree._util.arrays import Array
+from ptree._util.validation import check_whole
 from ptree_cf._validation import budget, check_choice, check_flag, check_memory, check_number
-from ptree_cf.data.biases import Averages
+from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.data.user_rows import Histories, Newcomer
-from ptree_cf.models.base import Learned, Model
+from ptree_cf.data.user_rows import NewUser, UserRows
+from ptree_cf.models.base import Model, State
 from ptree_cf.models.explanations import Explanation
-from ptree_cf.models.knn.fold_in import Outsider
-from ptree_cf.models.knn.predictor import Rules, Voting
+from ptree_cf.models.knn.fold_in import FoldInNeighbors
+from ptree_cf.models.knn.predictor import NeighborPredictor, Rules
 from ptree_cf.models.knn.top_n import TopLists
 from ptree_cf.models.predictions import Estimates, Queries
-from ptree_cf.ranking._scorers import LikedByNeighbors
-from ptree_cf.ranking._top_n import HistoryReader
-from ptree_cf.ranking.top_n import Choices, Request
+from ptree_cf.ranking._scorers import UserKNNScorer
+from ptree_cf.ranking._top_n import UserRowReader
+from ptree_cf.ranking.top_n import Request, TopN
 from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES, Function, Similarity
-from ptree_cf.similarity.neighbors import KEPT_NEAREST, Lists, Neighborhoods
+from ptree_cf.similarity.neighbors import KEPT_NEAREST, NeighborLists, SimilarityMatrix
 
 if TYPE_CHECKING:
     import polars as pl
@@ -79,21 +80,25 @@ class _KNN(Model):
                     )
         return name, correction
 
-    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+    def _fit(self, ratings: Ratings, state: State | None) -> None:
         name, correction = self._measure(ratings.is_purchase_log)
         columns = self._columns_of(ratings)
         counted = None
         if self.similarity_option == "auto" and (name, correction) != ("cooccurrence", None):
-            similarity = Similarity(columns, Averages(columns, self.threads), "cooccurrence", None)
-            counted = Neighborhoods(similarity, 0, self.threads, learned and learned["lists"])
+            similarity = Similarity(
+                columns, BiasEstimator(columns, self.threads), "cooccurrence", None
+            )
+            counted = SimilarityMatrix(similarity, 0, self.threads, state and state["lists"])
         memory = budget(self.memory)
-        self._voting = Voting(columns, name, correction, memory, self.threads, learned, counted)
+        self._voting = NeighborPredictor(
+            columns, name, correction, memory, self.threads, state, counted
+        )
         self._lists = TopLists(counted or self._voting.neighborhoods, ratings.columns, self.threads)
 
-    def _learned(self) -> Learned:
+    def _learned(self) -> State:
         is_shared = self._lists.neighborhoods is self._voting.neighborhoods
-        return self._voting.learned() | {
-            "lists": {} if is_shared else self._lists.neighborhoods.learned()
+        return self._voting.state() | {
+            "lists": {} if is_shared else self._lists.neighborhoods.state()
         }
 
     @property
@@ -121,7 +126,7 @@ class ItemKNN(_KNN):
     def similarity(self, i: int | str, j: int | str) -> float:
         """The similarity of two items, after correction."""
         ids = self.ratings.item_ids
-        return self._voting.neighborhoods.between(ids.place(i), ids.place(j))
+        return self._voting.neighborhoods.between(ids.index(i), ids.index(j))
 
     def similar_items(self, items: Any = None, n: int = 10) -> pl.DataFrame:
         """The `n` nearest of one item, several or all: item, neighbor, similarity, support.
@@ -140,21 +145,23 @@ class ItemKNN(_KNN):
     def _explain(self, query: Queries) -> Explanation:
         return self._voting.explain(query, self._rules)
 
-    def _learned(self) -> Learned:
+    def _learned(self) -> State:
         self._lists.neighborhoods.kept_nearest()  # or each process that loads it would find them
         return super()._learned()
 
-    def _rank(self, request: Request, users: Array) -> Choices:
+    def _rank(self, request: Request, users: Array) -> TopN:
         return request.choose(self._lists.scorer, users)
 
     def _explain_rank(self, query: Queries) -> Explanation:
-        ranks, ratings = self._histories.of_user(query.users[0])
+        ranks, ratings = self._user_rows.of_user(query.users[0])
         lists = self._lists.neighborhoods.nearest(query.items, KEPT_NEAREST)
-        return Explanation({}, self._lists.liked(lists, self.ratings.columns.order[ranks], ratings))
+        return Explanation(
+            {}, self._lists.liked(lists, self.ratings.columns.by_popularity[ranks], ratings)
+        )
 
-    def _for_newcomer(self, newcomer: Newcomer) -> Self:
-        view = super()._for_newcomer(newcomer)
-        view._voting = self._voting.for_new_user(newcomer)
+    def _for_newcomer(self, new_user: NewUser) -> Self:
+        view = super()._for_newcomer(new_user)
+        view._voting = self._voting.for_new_user(new_user)
         return view
 
 
@@ -168,7 +175,7 @@ class UserKNN(_KNN):
     def similarity(self, u: int | str, v: int | str) -> float:
         """The similarity of two users, after correction."""
         ids = self.ratings.user_ids
-        return self._voting.neighborhoods.between(ids.place(u), ids.place(v))
+        return self._voting.neighborhoods.between(ids.index(u), ids.index(v))
 
     def similar_users(self, users: Any = None, n: int = 10) -> pl.DataFrame:
         """The `n` nearest of one user, several or all: user, neighbor, similarity, support."""
@@ -184,20 +191,20 @@ class UserKNN(_KNN):
     def _explain(self, query: Queries) -> Explanation:
         return self._voting.explain(query.swapped, self._rules)._replace(are_users=True)
 
-    def _nearest_users(self, users: Array) -> Lists:
-        if self._newcomer is None:
+    def _nearest_users(self, users: Array) -> NeighborLists:
+        if self._new_user is None:
             return self._lists.neighborhoods.nearest(users, KEPT_NEAREST)
-        outsider = Outsider(self._lists.neighborhoods.similarity, *self._newcomer[:2], self.threads)
+        outsider = FoldInNeighbors(
+            self._lists.neighborhoods.similarity, *self._new_user[:2], self.threads
+        )
         return outsider.nearest(users, KEPT_NEAREST)
 
-    def _rank(self, request: Request, users: Array) -> Choices:
-        histories = HistoryReader(Histories.of(request.columns, self.threads))
+    def _rank(self, request: Request, users: Array) -> TopN:
+        user_rows = UserRowReader(UserRows.of(request.columns, self.threads))
 
-        def rank(block: Array) -> Choices:
+        def rank(block: Array) -> TopN:
             lists = self._nearest_users(block)
-            return request.choose(
-                LikedByNeighbors(lists, histories, self._lists.least_liked), block
-            )
+            return request.choose(UserKNNScorer(lists, user_rows, self._lists.least_liked), block)
 
         return request.in_blocks(users, KEPT_NEAREST, rank)
 
@@ -206,7 +213,7 @@ class UserKNN(_KNN):
         neighbors = self._lists.liked(self._nearest_users(query.users), raters, ratings)
         return Explanation({}, neighbors, are_users=True)
 
-    def _for_newcomer(self, newcomer: Newcomer) -> Self:
-        view = super()._for_newcomer(newcomer)
-        view._voting = self._voting.for_new_item(newcomer.items, newcomer.ratings)
+    def _for_newcomer(self, new_user: NewUser) -> Self:
+        view = super()._for_newcomer(new_user)
+        view._voting = self._voting.for_new_item(new_user.items, new_user.ratings)
         return view

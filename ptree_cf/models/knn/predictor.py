@@ -9,18 +9,18 @@ import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
-from ptree_cf.data.biases import Averages, Effects
+from ptree_cf.data.biases import Biases, BiasEstimator
 from ptree_cf.data.id_index import UNKNOWN
-from ptree_cf.data.user_rows import Histories, Newcomer
+from ptree_cf.data.user_rows import NewUser, UserRows
 from ptree_cf.factorization.factors import Factors
 from ptree_cf.factorization.sgd import Settings, factorize
 from ptree_cf.models.explanations import Explanation, Neighbors
 from ptree_cf.models.knn._predict import vote
-from ptree_cf.models.knn.fold_in import Outsider
+from ptree_cf.models.knn.fold_in import FoldInNeighbors
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.similarity.measures import Function, Similarity
-from ptree_cf.similarity.neighbors import Neighborhoods
-from ptree_cf.similarity.pair_cache import Table
+from ptree_cf.similarity.neighbors import SimilarityMatrix
+from ptree_cf.similarity.pair_cache import PairRows
 
 
 class Rules(NamedTuple):
@@ -30,7 +30,7 @@ class Rules(NamedTuple):
     closed: bool = False
 
 
-class Voting:
+class NeighborPredictor:
     """`companion` is as in Neighborhoods."""
 
     def __init__(
@@ -40,44 +40,44 @@ class Voting:
         correction: str | None,
         memory: int,
         threads: int | None,
-        learned: dict[str, Any] | None,
-        companion: Neighborhoods | None = None,
+        state: dict[str, Any] | None,
+        companion: SimilarityMatrix | None = None,
     ) -> None:
         self.columns, self._threads, self._factors = columns, threads, None
-        self.averages = Averages(columns, threads, learned)
-        if name == "svd" and learned is None:
+        self.averages = BiasEstimator(columns, threads, state)
+        if name == "svd" and state is None:
             self._factors = factorize(columns, Settings(), threads)
-        elif name == "svd" and learned is not None:
-            self._factors = Factors.checked(learned["factors"], columns.size, len(columns))
+        elif name == "svd" and state is not None:
+            self._factors = Factors.checked(state["factors"], columns.size, len(columns))
         similarity = Similarity(columns, self.averages, name, correction, self._factors)
-        self.neighborhoods = Neighborhoods(similarity, memory, threads, learned, companion)
+        self.neighborhoods = SimilarityMatrix(similarity, memory, threads, state, companion)
 
         # What follows is about the pairs that are asked for, which a newcomer changes.
-        self._asked: Neighborhoods | Outsider = self.neighborhoods
-        self._histories: Histories | None = None
-        self.effects: Callable[[str | None], Effects] = self.averages.effects
+        self._asked: SimilarityMatrix | FoldInNeighbors = self.neighborhoods
+        self._user_rows: UserRows | None = None
+        self.effects: Callable[[str | None], Biases] = self.averages.effects
 
-    def learned(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
         factors = {} if self._factors is None else {"factors": self._factors._asdict()}
-        return self.averages.learned() | self.neighborhoods.learned() | factors
+        return self.averages.state() | self.neighborhoods.state() | factors
 
-    def for_new_user(self, newcomer: Newcomer) -> Self:
+    def for_new_user(self, new_user: NewUser) -> Self:
         """A view in which the newcomer is user 0."""
-        view, (items, ratings, histories) = copy.copy(self), newcomer
-        view._histories = histories
+        view, (items, ratings, user_rows) = copy.copy(self), new_user
+        view._user_rows = user_rows
         view.effects = partial(self.averages.of_new_user, items=items, ratings=ratings)
         return view
 
     def for_new_item(self, users: Array, ratings: Array) -> Self:
         """A view in which item 0 is one that `users` gave `ratings`."""
         view = copy.copy(self)
-        view._asked = Outsider(self.neighborhoods.similarity, users, ratings, self._threads)
+        view._asked = FoldInNeighbors(self.neighborhoods.similarity, users, ratings, self._threads)
         view.effects = partial(self.averages.of_new_item, users=users, ratings=ratings)
         return view
 
     @property
-    def histories(self) -> Histories:
-        return self._histories or Histories.of(self.columns, self._threads)
+    def user_rows(self) -> UserRows:
+        return self._user_rows or UserRows.of(self.columns, self._threads)
 
     def estimate(self, queries: Queries, rules: Rules) -> Estimates:
         effects = self.effects(rules.effects)
@@ -97,8 +97,8 @@ class Voting:
         if counts is None or counts[0] == 0:
             return Explanation({"expected": float(expected[0])})
         places = self._votes(query.users, query.items, rules, int(counts[0]))[0, 3:].astype(int)
-        ranks, ratings = self.histories.at(self.histories.starts[user] + places)
-        others, effects = self.columns.order[ranks], self.effects(rules.effects)
+        ranks, ratings = self.user_rows.at(self.user_rows.indptr[user] + places)
+        others, effects = self.columns.by_popularity[ranks], self.effects(rules.effects)
         similarities = self._asked.to_others(item, others).astype(float)
         excess = ratings - effects.mean - effects.by_user[user]
         excess -= self.averages.effects(rules.effects).by_item[others]
@@ -111,17 +111,19 @@ class Voting:
 
     def voters(self, users: Array, items: Array, k: int) -> Array:
         """For each known pair, a row of the k items that would vote, padded with UNKNOWN."""
-        k, histories = min(k, len(self.columns)), self.histories
+        k, user_rows = min(k, len(self.columns)), self.user_rows
         votes = self._votes(users, items, Rules(k, None), listed=k)
-        ranks, _ = histories.at(histories.starts[users, None] + votes[:, 3:].astype(np.int64))
-        return np.where(np.arange(k) < votes[:, 2:3], self.columns.order[ranks], np.int32(UNKNOWN))
+        ranks, _ = user_rows.at(user_rows.indptr[users, None] + votes[:, 3:].astype(np.int64))
+        return np.where(
+            np.arange(k) < votes[:, 2:3], self.columns.by_popularity[ranks], np.int32(UNKNOWN)
+        )
 
     def _votes(self, users: Array, items: Array, rules: Rules, listed: int = 0) -> Array:
-        histories, order = self.histories, self.columns.order
+        user_rows, order = self.user_rows, self.columns.by_popularity
         by_item = self.averages.effects(rules.effects).by_item
         terms = order, by_item, min(rules.k, len(order)), rules.closed, listed
 
-        def work(table: Table, ranks: Array, users: Array) -> Array:
-            return vote(table, ranks, users, *histories, *terms)
+        def work(table: PairRows, ranks: Array, users: Array) -> Array:
+            return vote(table, ranks, users, *user_rows, *terms)
 
         return self._asked.look_up(work, items, users)

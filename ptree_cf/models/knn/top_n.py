@@ -8,15 +8,15 @@ from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree_cf.data.user_rows import least_liked
 from ptree_cf.models.explanations import Neighbors
-from ptree_cf.models.knn._top_n import NearLiked
-from ptree_cf.similarity.neighbors import Lists, Neighborhoods
+from ptree_cf.models.knn._top_n import ItemKNNScorer
+from ptree_cf.similarity.neighbors import NeighborLists, SimilarityMatrix
 
 
 class TopLists:
     """Each part is made on first use, and shared with the model's views for newcomers."""
 
     def __init__(
-        self, neighborhoods: Neighborhoods, columns: ColumnSet, threads: int | None
+        self, neighborhoods: SimilarityMatrix, columns: ColumnSet, threads: int | None
     ) -> None:
         self.neighborhoods, self._columns, self._threads = neighborhoods, columns, threads
 
@@ -25,12 +25,14 @@ class TopLists:
         return least_liked(self._columns, self._threads)
 
     @cached_property
-    def scorer(self) -> NearLiked:
+    def scorer(self) -> ItemKNNScorer:
         """For neighbourhoods of items."""
         lists = self.neighborhoods.kept_nearest()
-        return NearLiked(lists, self._columns.order, self._columns.ranks, self.least_liked)
+        return ItemKNNScorer(
+            lists, self._columns.by_popularity, self._columns.popularity_index, self.least_liked
+        )
 
-    def liked(self, nearest: Lists, places: Array, ratings: Array) -> Neighbors:
+    def liked(self, nearest: NeighborLists, places: Array, ratings: Array) -> Neighbors:
         """Those of one list that are among `places`, with a rating that is a like."""
         _, listed, rated = np.intersect1d(nearest.items, places, return_indices=True)
         is_liked = ratings[rated] >= self.least_liked

@@ -1,15 +1,15 @@
 from ptree._util.arrays import Array
 from ptree.reducer import Reducer
-from ptree_cf.similarity.pair_cache import Table
+from ptree_cf.similarity.pair_cache import PairRows
 
 NARROW_LIMIT: int
 WIDE_WORDS: int
 
-class DeviationKeeper(Reducer):
-    def __init__(self, table: Table, wide_rows: int, step: int) -> None: ...
+class DeviationReducer(Reducer):
+    def __init__(self, table: PairRows, wide_rows: int, step: int) -> None: ...
 
 def sum_terms(
-    table: Table,
+    table: PairRows,
     ranks: Array,
     users: Array,
     starts: Array,

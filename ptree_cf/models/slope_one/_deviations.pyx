@@ -20,7 +20,7 @@ WIDE_WORDS = sizeof(Wide) // sizeof(Narrow)
 
 
 @cython.final
-cdef class DeviationKeeper(Reducer):
+cdef class DeviationReducer(Reducer):
     """Writes to `table`, which starts as zeros. A code adds `step` to the sums' values."""
 
     cdef int32_t[::1] cells
@@ -29,7 +29,7 @@ cdef class DeviationKeeper(Reducer):
     cdef double step
 
     def __init__(self, table, wide_rows, step):
-        self.wanted, self.min_count = ALL_SUMS, 1
+        self.n_sums, self.min_count = ALL_SUMS, 1
         self.cells, self.starts = table.cells, table.starts
         self.wide_rows, self.step = wide_rows, step
 

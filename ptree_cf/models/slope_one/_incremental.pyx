@@ -7,7 +7,7 @@ Only the pairs with a changed cell differ from the table, so a row of the delta 
 from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t
 
-from ptree_cf.ranking._top_n cimport HistoryReader
+from ptree_cf.ranking._top_n cimport UserRowReader
 from ptree_cf.models.slope_one._deviations cimport Narrow, Vote, Wide, add_term, wide_at
 from ptree_cf.similarity._pair_lookup cimport Reader
 
@@ -61,9 +61,9 @@ cdef inline Wide cell_at(const Reader* table, int64_t rank, int64_t other) noexc
 
 def sum_amended_terms(
     table, const int32_t[::1] ranks, const int32_t[::1] users, int64_t items, int64_t wide_rows,
-    HistoryReader histories, delta,
+    UserRowReader user_rows, delta,
 ):
-    """As `sum_terms`. Ranks rise, and from `items` up are new; `histories` give codes."""
+    """As `sum_terms`. Ranks rise, and from `items` up are new; `user_rows` give codes."""
     cdef const int32_t[::1] table_cells = table.cells, cell_ranks = delta.ranks
     cdef const int64_t[::1] row_starts = table.starts, starts = delta.starts
     cdef const int64_t[::1] changed = delta.changed, changed_starts = delta.changed_starts
@@ -97,7 +97,7 @@ def sum_amended_terms(
             owner = owner_of_user[users[q]]
             if owner < 0:
                 others, codes = &own_ranks[0], &own_codes[0]
-                rated = histories.read(users[q], &own_ranks[0], &own_codes[0])
+                rated = user_rows.read(users[q], &own_ranks[0], &own_codes[0])
             else:
                 others, codes = cells.ranks + starts[owner], cells.after + starts[owner]
                 rated = starts[owner + 1] - starts[owner]

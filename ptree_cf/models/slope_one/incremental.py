@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ptree._util.arrays import Array, starts_of
-from ptree_cf.data.changes import Revision
-from ptree_cf.data.id_index import UNKNOWN, Ids
+from ptree._util.arrays import Array, indptr_of
+from ptree_cf.data.changes import RatingChanges
+from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.data.user_rows import Histories
+from ptree_cf.data.user_rows import UserRows
 
 
 class Delta:
@@ -21,11 +21,11 @@ class Delta:
     A code is NaN where there is no rating.
     """
 
-    def __init__(self, revision: Revision, threads: int | None) -> None:
+    def __init__(self, revision: RatingChanges, threads: int | None) -> None:
         self.revision, self._threads = revision, threads
         base, added, columns = revision.base, revision.added, revision.base.columns
         self.size, self.count = columns.size, len(columns)
-        self.codes = Histories.of(columns, threads)._replace(lowest=0, step=1)
+        self.codes = UserRows.of(columns, threads)._replace(lowest=0, step=1)
         self._added_users = self._added_items = users = items = codes = np.zeros(0, np.int32)
         if added is not None:
             known = base.user_ids.find(added.users)
@@ -34,21 +34,24 @@ class Delta:
             self._added_items, self.count = _extended(base.item_ids.find(added.items), self.count)
             users, items, codes = self._added_cells(added)
         new = np.arange(len(columns), self.count, dtype=np.int32)
-        self.rank_of, self.order = np.append(columns.ranks, new), np.append(columns.order, new)
+        self.rank_of, self.order = (
+            np.append(columns.popularity_index, new),
+            np.append(columns.by_popularity, new),
+        )
 
         self.users = np.union1d(users, revision.removed)
         self.owner_of_user = np.full(self.size, UNKNOWN, np.int64)
         self.owner_of_user[self.users] = np.arange(len(self.users))
         self._merge(self.owner_of_user[users], self.rank_of[items], codes)
-        self.starts = starts_of(np.bincount(self.owners, minlength=len(self.users)))
+        self.starts = indptr_of(np.bincount(self.owners, minlength=len(self.users)))
         self.changed = np.flatnonzero(self.before != self.after)
         self.changed_starts = self.changed.searchsorted(self.starts)
         self.by_rank = self.ranks.astype(np.min_scalar_type(self.count)).argsort(kind="stable")
-        self.rank_starts = starts_of(np.bincount(self.ranks, minlength=self.count))
+        self.rank_starts = indptr_of(np.bincount(self.ranks, minlength=self.count))
 
     def _added_cells(self, added: Ratings) -> tuple[Array, Array, Array]:
         """Their users, items and codes, without those that a later stored rating outlives."""
-        users, items, values = added.cells()
+        users, items, values = added.to_coo()
         users, items = self._added_users[users], self._added_items[items]
         base, (lowest, step) = self.revision.base, self.revision.base.columns.grid.line
         codes = (values - lowest) / step
@@ -94,7 +97,7 @@ class Delta:
     def scale(self) -> tuple[float, float] | None:
         """The lowest and highest rating afterwards; None if a fresh fit would have another grid."""
         base, (lowest, step) = self.revision.base, self.revision.base.columns.grid.line
-        entries, bits = self.codes.entries[: len(base)], self.codes.label_bits
+        entries, bits = self.codes.packed[: len(base)], self.codes.label_bits
         codes = np.nan_to_num(self.after[self.changed])
         if (codes < 0).any() or (codes % 1).any():
             return None
@@ -106,7 +109,7 @@ class Delta:
         values = (lowest + step * self.after[self.changed]).round(6)
         return np.nanmin([*base.scale, *values]).item(), np.nanmax([*base.scale, *values]).item()
 
-    def user_ids(self) -> tuple[Ids, Array]:
+    def user_ids(self) -> tuple[IdIndex, Array]:
         """The users afterwards, and the place of each here."""
         base, added = self.revision.base, self.revision.added
         kept = np.delete(np.arange(len(base.users)), self.revision.removed)
@@ -114,7 +117,7 @@ class Delta:
             base.user_ids, kept, None if added is None else added.user_ids, self._added_users
         )
 
-    def item_ids(self) -> tuple[Ids, Array]:
+    def item_ids(self) -> tuple[IdIndex, Array]:
         base, added, (_, items, counts, _) = self.revision.base, self.revision.added, self.changes
         gains = np.bincount(items, counts, self.count)[: len(base.items)]
         kept = np.flatnonzero(base.columns.counts + gains)
@@ -167,7 +170,9 @@ def _extended(places: Array, count: int) -> tuple[Array, int]:
     return places, count + len(new)
 
 
-def _listed(stored: Ids, kept: Array, added: Ids | None, added_places: Array) -> tuple[Ids, Array]:
+def _listed(
+    stored: IdIndex, kept: Array, added: IdIndex | None, added_places: Array
+) -> tuple[IdIndex, Array]:
     if added is None:
         return stored.subset(kept), kept.astype(np.int32)
     ids = stored.subset(kept).union(added)

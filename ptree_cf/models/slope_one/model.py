@@ -9,12 +9,12 @@ import numpy as np
 from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree_cf._validation import budget, check_choice, check_memory
-from ptree_cf.data.biases import Averages, Effects
-from ptree_cf.data.changes import Revision
+from ptree_cf.data.biases import Biases, BiasEstimator
+from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import Catalog, Ratings
-from ptree_cf.data.user_rows import Histories, Newcomer, one_history
-from ptree_cf.models.base import Learned, Model
+from ptree_cf.data.user_rows import NewUser, UserRows, one_history
+from ptree_cf.models.base import Model, State
 from ptree_cf.models.explanations import Explanation, Neighbors
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.models.slope_one.deviations import Deviations, deviation_table
@@ -56,14 +56,14 @@ class SlopeOne(Model):
         if self.scheme == "bipolar":
             raise ValueError("the bi-polar scheme has two tables: use scheme='weighted'")
         ids = self.ratings.item_ids
-        places = np.arange(len(ids)) if items is None else np.unique(ids.places(items))
+        places = np.arange(len(ids)) if items is None else np.unique(ids.indices(items))
         return deviation_table(self.ratings.columns, ids, places, self.threads)
 
     def update(self, add: Ratings | None = None, remove_users: Any = None) -> Self:
         if self.scheme != "weighted":
             return super().update(add, remove_users)
         if self._amended is None:
-            revision = Revision.of(self.ratings, add, remove_users)
+            revision = RatingChanges.of(self.ratings, add, remove_users)
         else:
             revision = self._amended.delta.revision.then(self._catalog.user_ids, add, remove_users)
         room = _FEW_PAIRS + len(revision.base)
@@ -87,42 +87,42 @@ class SlopeOne(Model):
         settled: Self = self._amended.settled
         return settled
 
-    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+    def _fit(self, ratings: Ratings, state: State | None) -> None:
         columns = ratings.columns
         poles = _poles(columns, self.threads) if self.scheme == "bipolar" else [columns]
         memory = budget(self.memory, len(poles))
         self._deviations = [
-            Deviations(pole, memory, self.threads, learned and learned["deviations"][at])
+            Deviations(pole, memory, self.threads, state and state["deviations"][at])
             for at, pole in enumerate(poles)
         ]
-        self._averages = Averages(columns, self.threads, learned)
+        self._averages = BiasEstimator(columns, self.threads, state)
 
-    def _learned(self) -> Learned:
+    def _learned(self) -> State:
         model = self._settled()
-        tables = [table.learned() for table in model._deviations]
-        return model._averages.learned() | {"deviations": tables}
+        tables = [table.state() for table in model._deviations]
+        return model._averages.state() | {"deviations": tables}
 
-    def _for_newcomer(self, newcomer: Newcomer) -> Self:
-        return self._settled()._view(_newcomer=newcomer, _reader=None)
+    def _for_newcomer(self, new_user: NewUser) -> Self:
+        return self._settled()._view(_new_user=new_user, _reader=None)
 
-    def _tables(self) -> list[tuple[Deviations, Histories]]:
+    def _tables(self) -> list[tuple[Deviations, UserRows]]:
         """Each table, with the histories that vote in it."""
-        if self._newcomer is None:
-            return [(each, Histories.of(each.columns, self.threads)) for each in self._deviations]
-        items, ratings, histories = self._newcomer
+        if self._new_user is None:
+            return [(each, UserRows.of(each.columns, self.threads)) for each in self._deviations]
+        items, ratings, user_rows = self._new_user
         if self.scheme != "bipolar":
-            return [(self._deviations[0], histories)]
-        codes = histories.entries[: len(items)] >> histories.label_bits
+            return [(self._deviations[0], user_rows)]
+        codes = user_rows.packed[: len(items)] >> user_rows.label_bits
         floor, ceiling = _around_mean(codes.sum(), len(codes))
         return [
             (table, one_history(table.columns, items[pole], ratings[pole]))
             for table, pole in zip(self._deviations, (codes > floor, codes < ceiling), strict=True)
         ]
 
-    def _effects(self) -> Effects:
-        if self._newcomer is None:
+    def _effects(self) -> Biases:
+        if self._new_user is None:
             return self._averages.effects("baseline")
-        return self._averages.of_new_user("baseline", *self._newcomer[:2])
+        return self._averages.of_new_user("baseline", *self._new_user[:2])
 
     def _estimate(self, queries: Queries) -> Estimates:
         if self._amended is not None:
@@ -138,7 +138,7 @@ class SlopeOne(Model):
         model, (value, terms) = self._settled(), self._estimate(query)
         if terms is None or terms[0] == 0:
             return Explanation({"expected": float(value[0])})
-        found = (table.terms(histories, *query.first) for table, histories in model._tables())
+        found = (table.terms(user_rows, *query.first) for table, user_rows in model._tables())
         items, ratings, deviations, supports = map(np.concatenate, zip(*found, strict=True))
         weights = np.ones(len(items)) if self.scheme == "basic" else supports
         shares = (ratings + deviations) * weights / weights.sum()
@@ -156,9 +156,9 @@ class _Amended:
         self.settled: Any = None
 
     @cached_property
-    def _effects(self) -> Effects:
+    def _effects(self) -> Biases:
         columns = AmendedColumns(self.delta, self._threads)
-        return Averages(columns, self._threads).effects("baseline")
+        return BiasEstimator(columns, self._threads).effects("baseline")
 
     def estimate(self, deviations: Deviations, queries: Queries) -> Estimates:
         users, items = (
@@ -173,7 +173,7 @@ class _Amended:
 
 
 def _estimate(
-    queries: Queries, vote: Callable[[Array, Array], Array], effects: Callable[[], Effects]
+    queries: Queries, vote: Callable[[Array, Array], Array], effects: Callable[[], Biases]
 ) -> Estimates:
     """The biases are computed only if some query has no terms."""
     votes, known = np.zeros((3, len(queries.users))), queries.known

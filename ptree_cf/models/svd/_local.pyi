@@ -1,12 +1,12 @@
 from ptree._util.arrays import Array
-from ptree_cf.ranking._top_n import HistoryReader
+from ptree_cf.ranking._top_n import UserRowReader
 
 def predict_residuals(
     users: Array,
     ranks: Array,
-    askers: HistoryReader,
+    askers: UserRowReader,
     by_asker: Array,
-    others: HistoryReader,
+    others: UserRowReader,
     by_user: Array,
     by_rank: Array,
     first_factors: Array,

@@ -4,7 +4,7 @@ from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
-from ptree_cf.ranking._top_n cimport HistoryReader
+from ptree_cf.ranking._top_n cimport UserRowReader
 from ptree_cf.native._dispatch cimport Sample, Side, Terms, kernels
 from ptree_cf.factorization._random cimport shuffle
 
@@ -17,7 +17,7 @@ cdef enum:
 
 def predict_residuals(
     const int32_t[:, ::1] users, const int32_t[:, ::1] ranks,
-    HistoryReader askers, const double[::1] by_asker, HistoryReader others,
+    UserRowReader askers, const double[::1] by_asker, UserRowReader others,
     const double[::1] by_user, const double[::1] by_rank, const float[:, ::1] first_factors,
     float rate, float decay, float prior, int epochs, uint64_t seed,
 ):

@@ -5,22 +5,25 @@ from typing import Self
 import numpy as np
 
 from ptree import PTree
-from ptree._util.arrays import Array, check_whole
-from ptree.parallel.threads import Progress, chunks, quietly, run
+from ptree._util.arrays import Array
+from ptree._util.validation import check_whole
+from ptree.parallel.chunking import chunks
+from ptree.parallel.progress import Progress, without_progress
+from ptree.parallel.threads import run
 from ptree_cf._validation import budget, check_memory, check_seed
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.data.user_rows import Newcomer
+from ptree_cf.data.user_rows import NewUser
 from ptree_cf.factorization.factors import blank_factors
 from ptree_cf.factorization.sgd import standardized
-from ptree_cf.models.base import Learned
+from ptree_cf.models.base import State
 from ptree_cf.models.explanations import Explanation
-from ptree_cf.models.knn.predictor import Voting
+from ptree_cf.models.knn.predictor import NeighborPredictor
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.models.reranker import Reranker
 from ptree_cf.models.svd._local import predict_residuals
 from ptree_cf.models.svd.model import check_factors
-from ptree_cf.ranking._top_n import HistoryReader
+from ptree_cf.ranking._top_n import UserRowReader
 
 MOST_SUPPORT = 4096
 _FIRST_SIZE, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS = 0.03, 0.05, 0.1, 10, 15
@@ -58,30 +61,30 @@ class LocalSVD(Reranker):
         """The users and the items behind a prediction: masks over `ratings.users` and `.items`."""
         ratings = self.ratings
         users, items = self._support(
-            ratings.user_ids.places([user]), ratings.item_ids.places([item])
+            ratings.user_ids.indices([user]), ratings.item_ids.indices([item])
         )
         return (
             PTree.from_indices(users[users != UNKNOWN], len(ratings.users)),
             PTree.from_indices(items[items != UNKNOWN], len(ratings.items)),
         )
 
-    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+    def _fit(self, ratings: Ratings, state: State | None) -> None:
         columns, memory, threads = ratings.columns, budget(self.memory, 2), self.threads
         self._by_item, self._by_user = (
-            Voting(side, "baseline", "shrink", memory, threads, learned and learned[name])
+            NeighborPredictor(side, "baseline", "shrink", memory, threads, state and state[name])
             for name, side in (("by_item", columns), ("by_user", columns.transposed(threads)))
         )
-        self._standard, self._mean, self._spread = standardized(self._by_item.histories, threads)
-        self._fit_finder(ratings, learned)
+        self._standard, self._mean, self._spread = standardized(self._by_item.user_rows, threads)
+        self._fit_finder(ratings, state)
 
-    def _learned(self) -> Learned:
-        votes = {"by_item": self._by_item.learned(), "by_user": self._by_user.learned()}
+    def _learned(self) -> State:
+        votes = {"by_item": self._by_item.state(), "by_user": self._by_user.state()}
         return votes | {"finder": self._finder._learned()}
 
-    def _for_newcomer(self, newcomer: Newcomer) -> Self:
-        view = super()._for_newcomer(newcomer)
-        view._by_item = self._by_item.for_new_user(newcomer)
-        view._by_user = self._by_user.for_new_item(newcomer.items, newcomer.ratings)
+    def _for_newcomer(self, new_user: NewUser) -> Self:
+        view = super()._for_newcomer(new_user)
+        view._by_item = self._by_item.for_new_user(new_user)
+        view._by_user = self._by_user.for_new_item(new_user.items, new_user.ratings)
         return view
 
     def _explain(self, query: Queries) -> Explanation:
@@ -103,7 +106,7 @@ class LocalSVD(Reranker):
         for batch in chunks(len(known), _BATCH_NEIGHBORS // (self.users + self.items)):
             at = known[batch]
             pairs = queries.users[at], queries.items[at]
-            with quietly():
+            with without_progress():
                 users, items = map(np.column_stack, zip(pairs, self._support(*pairs), strict=True))
             neighbors[at] = (users != UNKNOWN).sum(axis=1) + (items != UNKNOWN).sum(axis=1) - 2
             values[at] += self._spread * self._residuals(users, items, progress)
@@ -112,13 +115,17 @@ class LocalSVD(Reranker):
     def _residuals(self, users: Array, items: Array, progress: Progress) -> Array:
         """In standard deviations. Each row has a query's own user or item, then its support."""
         columns, spread = self.ratings.columns, self._spread or 1
-        ranks = np.where(items == UNKNOWN, UNKNOWN, columns.ranks[items])
+        ranks = np.where(items == UNKNOWN, UNKNOWN, columns.popularity_index[items])
         _, by_user, by_item = self._by_item.averages.effects("baseline")
-        own = self._histories
+        own = self._user_rows
         own = own._replace(lowest=(own.lowest - self._mean) / spread, step=own.step / spread)
         sides = (
-            *(HistoryReader(own), self._by_item.effects("baseline").by_user / spread),
-            *(HistoryReader(self._standard), by_user / spread, by_item[columns.order] / spread),
+            *(UserRowReader(own), self._by_item.effects("baseline").by_user / spread),
+            *(
+                UserRowReader(self._standard),
+                by_user / spread,
+                by_item[columns.by_popularity] / spread,
+            ),
         )
         first = blank_factors(users.shape[1] + items.shape[1], self.factors)
         draws = np.random.RandomState(self.seed).uniform(-1, 1, (len(first), self.factors))

@@ -7,26 +7,28 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ptree._util.arrays import Array, check_whole
-from ptree.parallel.threads import chunks, run_all
+from ptree._util.arrays import Array
+from ptree._util.validation import check_whole
+from ptree.parallel.chunking import chunks
+from ptree.parallel.threads import run_all
 from ptree_cf._validation import check_number, check_positive, check_seed
-from ptree_cf.data.biases import Averages, Effects
-from ptree_cf.data.changes import Revision
+from ptree_cf.data.biases import Biases, BiasEstimator
+from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.data.user_rows import Newcomer
+from ptree_cf.data.user_rows import NewUser
 from ptree_cf.factorization._dot import products
 from ptree_cf.factorization.factors import Factors
 from ptree_cf.factorization.sgd import Settings, factorize
-from ptree_cf.factorization.warm_start import Resumed
-from ptree_cf.models.base import Learned, Model
+from ptree_cf.factorization.warm_start import WarmStart
+from ptree_cf.models.base import Model, State
 from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.predictions import Estimates, Queries
-from ptree_cf.ranking._scorers import Products
-from ptree_cf.ranking.top_n import Choices, Request
+from ptree_cf.ranking._scorers import DotProductScorer
+from ptree_cf.ranking.top_n import Request, TopN
 from ptree_cf.similarity.measures import Similarity
-from ptree_cf.similarity.neighbors import Neighborhoods
+from ptree_cf.similarity.neighbors import SimilarityMatrix
 
 if TYPE_CHECKING:
     import polars as pl
@@ -88,13 +90,13 @@ class SVD(Model):
     @property
     def item_factors(self) -> Array:
         """q_i with its features' terms, a row for each of `ratings.items`."""
-        ranks = self.ratings.columns.ranks
+        ranks = self.ratings.columns.popularity_index
         return self._in_rating_terms(self._factors.items[ranks])
 
     def similarity(self, i: int | str, j: int | str) -> float:
         """The cosine of two items' factors."""
         ids = self.ratings.item_ids
-        return self._neighborhoods.between(ids.place(i), ids.place(j))
+        return self._neighborhoods.between(ids.index(i), ids.index(j))
 
     def similar_items(self, items: Any = None, n: int = 10) -> pl.DataFrame:
         """The `n` nearest by `similarity`: item, neighbor, similarity, support."""
@@ -109,40 +111,40 @@ class SVD(Model):
     def _settings(self) -> Settings:
         return Settings(*(getattr(self, name) for name in Settings._fields))
 
-    def _fit(self, ratings: Ratings, learned: Learned | None) -> None:
+    def _fit(self, ratings: Ratings, state: State | None) -> None:
         columns, weights, rows = ratings.columns, None, len(ratings.items)
         if self.item_features is not None:
             weights, self._described_rows = self.item_features.by_rank(ratings)
             rows = weights.shape[0]
-        if learned is None:
+        if state is None:
             self._factors = factorize(columns, self._settings, self.threads, weights)
         else:
-            self._factors = Factors.checked(learned, columns.size, rows)
+            self._factors = Factors.checked(state, columns.size, rows)
 
-    def _learned(self) -> Learned:
+    def _learned(self) -> State:
         return self._factors._asdict()
 
-    def _update(self, revision: Revision) -> Self:
+    def _update(self, revision: RatingChanges) -> Self:
         ratings, news, columns = revision.ratings, revision.news(), revision.ratings.columns
         if 2 * len(news[0]) > len(ratings):  # too little is left to build on
             return super()._update(revision)
         users = self.ratings.user_ids.find(ratings.users)
         users[np.isin(users, revision.removed)] = UNKNOWN  # one who returns starts afresh
-        items = ratings.items[columns.order]
+        items = ratings.items[columns.by_popularity]
         if self.item_features is not None:
             described = self.item_features.ids.values
             items = np.append(items, described[ratings.item_ids.find(described) == UNKNOWN])
         factors = self._factors.moved(users, self._rows(self.ratings.item_ids.find(items), items))
         if len(news[0]):
-            factors = Resumed(columns, self._settings, self.threads, factors, news).resume()
+            factors = WarmStart(columns, self._settings, self.threads, factors, news).resume()
         return self.with_options()._fit_with(ratings, factors._asdict())
 
-    def _for_newcomer(self, newcomer: Newcomer) -> Self:
-        factors, ranks = self._factors, self.ratings.columns.ranks[newcomer.items]
+    def _for_newcomer(self, new_user: NewUser) -> Self:
+        factors, ranks = self._factors, self.ratings.columns.popularity_index[new_user.items]
         own, bias = factors.fold_in(
-            factors.items[ranks], factors.item_biases[ranks], newcomer.ratings, self.regularization
+            factors.items[ranks], factors.item_biases[ranks], new_user.ratings, self.regularization
         )
-        view = super()._for_newcomer(newcomer)
+        view = super()._for_newcomer(new_user)
         view._factors = factors._replace(users=own, user_biases=bias)
         view._effects = self._effects._replace(by_user=factors.spread * bias.astype(float))
         view._lengths = self._lengths
@@ -150,19 +152,19 @@ class SVD(Model):
         return view
 
     @cached_property
-    def _effects(self) -> Effects:
+    def _effects(self) -> Biases:
         """The items' are by rank."""
         factors = self._factors
         biases = (
             factors.spread * by.astype(float) for by in (factors.user_biases, factors.item_biases)
         )
-        return Effects(factors.mean, *biases)
+        return Biases(factors.mean, *biases)
 
     @cached_property
-    def _neighborhoods(self) -> Neighborhoods:
+    def _neighborhoods(self) -> SimilarityMatrix:
         columns = self.ratings.columns
-        averages = Averages(columns, self.threads)
-        return Neighborhoods(
+        averages = BiasEstimator(columns, self.threads)
+        return SimilarityMatrix(
             Similarity(columns, averages, "svd", None, self._factors), 0, self.threads
         )
 
@@ -173,17 +175,17 @@ class SVD(Model):
         return lengths
 
     @cached_property
-    def _scorer(self) -> Products:
+    def _scorer(self) -> DotProductScorer:
         return self._new_scorer()
 
-    def _new_scorer(self) -> Products:
+    def _new_scorer(self) -> DotProductScorer:
         factors, (mean, by_user, by_rank) = self._factors, self._effects
         sides = factors.users, factors.items, mean + by_user, by_rank
-        return Products(*sides, self._lengths, factors.spread)
+        return DotProductScorer(*sides, self._lengths, factors.spread)
 
     def _rows(self, places: Array, ids: Array | None) -> Array:
         """The items' rows of factors. An unrated item has one if it has features."""
-        rows = np.where(places == UNKNOWN, UNKNOWN, self.ratings.columns.ranks[places])
+        rows = np.where(places == UNKNOWN, UNKNOWN, self.ratings.columns.popularity_index[places])
         if self.item_features is not None and ids is not None:
             unrated = np.flatnonzero(rows == UNKNOWN)
             described = self.item_features.ids.find(ids[unrated])
@@ -203,12 +205,12 @@ class SVD(Model):
         return Estimates(values)
 
     def _estimate_one(self, user: int, item: int) -> float:
-        return self._scorer.of(user, self._check_fitted().columns.ranks.item(item))
+        return self._scorer.of(user, self._check_fitted().columns.popularity_index.item(item))
 
-    def _rank(self, request: Request, users: Array) -> Choices:
+    def _rank(self, request: Request, users: Array) -> TopN:
         return request.choose(self._scorer, users, request.well_rated)
 
-    def _rank_by_rating(self, request: Request, users: Array) -> Choices:
+    def _rank_by_rating(self, request: Request, users: Array) -> TopN:
         return request.choose(self._scorer, users, 0)
 
     def _explain(self, query: Queries) -> Explanation:

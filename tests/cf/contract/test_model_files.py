@@ -75,7 +75,7 @@ def test_loading_maps_the_file_and_learns_nothing(tmp_path):
     with ptree.watch_progress(lambda stage, _: stages.append(stage)):
         loaded = cf.load(tmp_path / "model")
     assert stages == []
-    assert not loaded.ratings.columns.starts.flags.writeable
+    assert not loaded.ratings.columns.indptr.flags.writeable
 
 
 @pytest.mark.parametrize("name", json.loads((STORED / "answers-v1.json").read_text()))

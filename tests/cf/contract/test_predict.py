@@ -109,7 +109,7 @@ def test_progress_is_reported(make):
 @pytest.mark.parametrize("scale", SCALES)
 def test_every_scale_gives_predictions_better_than_the_mean(make, scale):
     train, test = cf.split(cf.Ratings(*generate(scale, 400, 100)[0]))
-    rmse, spread = cf.evaluate(make().fit(train), test)["rmse"], test.cells()[2].std()
+    rmse, spread = cf.evaluate(make().fit(train), test)["rmse"], test.to_coo()[2].std()
     assert rmse <= 1.1 * spread  # these ratings have tastes and no biases
 
 

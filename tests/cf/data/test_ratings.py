@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import ptree_cf as cf
-from ptree_cf.data.deduplicate import sort_cells
+from ptree_cf.data.deduplicate import sort_coo
 
 IDS = [st.integers(-3, 6), st.integers(-(2**63), 2**63 - 1), st.text(max_size=2)]
 VALUES = [st.integers(-2, 5), st.integers(-(10**9), 10**9).map(lambda n: n / 10**6)]
@@ -69,7 +69,7 @@ def test_a_large_input_equals_scipy():
 
 def test_keys_too_wide_to_pack_sort_alike():
     major, minor = np.array([[2**31 - 1, 0, 0, 0], [1, 2**31 - 1, 5, 5]], np.int32)
-    assert sort_cells(major, minor, np.arange(4))[2].tolist() == [2, 3, 1, 0]
+    assert sort_coo(major, minor, np.arange(4))[2].tolist() == [2, 3, 1, 0]
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from ptree.readers.delimited import parse
-from ptree_cf.reading import ratings as reading
+from ptree_cf.reading import ratings
 from ptree_cf.reading.column_roles import match_columns
 from ptree_cf.reading.ratings import read_ratings, read_table
 
@@ -28,7 +28,7 @@ def parse_in_small_blocks(text, dialect, wanted):
 @pytest.fixture(params=["one block", "blocks of two lines"])
 def read(request, tmp_path, monkeypatch):
     if request.param == "blocks of two lines":
-        monkeypatch.setattr(reading, "parse", parse_in_small_blocks)
+        monkeypatch.setattr(ratings, "parse", parse_in_small_blocks)
 
     def read(text, **options):
         path = tmp_path / "ratings [1]*.csv"

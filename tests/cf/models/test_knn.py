@@ -10,7 +10,7 @@ from support.generated import SCALES, generate
 
 import ptree
 import ptree_cf as cf
-from ptree_cf.similarity import pair_cache as pair_tables
+from ptree_cf.similarity import pair_cache
 from ptree_cf.similarity.measures import CORRECTIONS
 
 SIMILARITIES = ("cosine", "pearson", "adjusted_cosine", "combined", "baseline", "cooccurrence")
@@ -110,7 +110,7 @@ def test_answers_depend_only_on_the_ratings(catalogue, similarity, monkeypatch):
     expected = answers(ratings, threads=1)
     assert answers(ratings, threads=5) == expected
     assert answers(cf.Ratings(*(column[::-1] for column in rows))) == expected
-    monkeypatch.setattr(pair_tables, "_WORKING_BYTES", 5_000_000)
+    monkeypatch.setattr(pair_cache, "_WORKING_BYTES", 5_000_000)
     for memory in 0, 10_000_000:
         assert answers(ratings, memory=memory) == expected
     before = ptree.isa()

@@ -8,7 +8,7 @@ from support.dense import DenseKNN, DenseSlopeOne
 from support.generated import generate
 
 import ptree_cf as cf
-from ptree_cf.models.ease import inverse as _inverse
+from ptree_cf.models.ease import inverse
 from ptree_cf.models.slope_one.model import SCHEMES
 
 
@@ -78,12 +78,12 @@ def test_slow_models_rerank_200_candidates(make):
 
 @pytest.mark.parametrize("regularization", [300, 5, 0.01])
 def test_ease(regularization, monkeypatch):
-    monkeypatch.setattr(_inverse, "_BLOCK", 48)
-    monkeypatch.setattr(_inverse, "_TILE_WIDTH", 100)
+    monkeypatch.setattr(inverse, "_BLOCK", 48)
+    monkeypatch.setattr(inverse, "_TILE_WIDTH", 100)
     rows, _ = generate(users=150, items=200)
     ratings, dense = cf.Ratings(*rows), DenseKNN(*rows)
-    inverse = np.linalg.inv(dense.n + regularization * np.eye(len(dense.n)))
-    weights = np.eye(len(inverse)) - inverse / inverse.diagonal()
+    precision = np.linalg.inv(dense.n + regularization * np.eye(len(dense.n)))
+    weights = np.eye(len(precision)) - precision / precision.diagonal()
     model = cf.EASE(regularization, threads=1).fit(ratings)
     assert_lists(model, dense, dense.rated @ weights, tolerance=1e-4)
     assert cf.EASE(regularization, threads=3).fit(ratings).recommend().equals(model.recommend())

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
-from ptree_cf.data.user_rows import Histories
+from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization._sgd import Blocks
 from ptree_cf.factorization.sgd import Side, blank_factors
 
@@ -30,7 +30,7 @@ def test_a_step_is_funks(isa):
     rng, ones = np.random.default_rng(0), np.ones(50)
     values = rng.integers(-3, 4, 50)
     columns = cf.Ratings(np.arange(50), np.arange(50), values).columns
-    blocks = Blocks(Histories.of(columns, 1), np.arange(50), 50, 0, 0, 1)
+    blocks = Blocks(UserRows.of(columns, 1), np.arange(50), 50, 0, 0, 1)
     users, items = (Side(ones, blank_factors(50, 100), np.zeros((50, 6), "f4")) for _ in "ui")
     for side in users, items:
         side.factors[:, :100], side.biases[:] = rng.normal(0, 0.1, (50, 100)), rng.normal(size=50)
