@@ -17,6 +17,7 @@ lint: build .venv/with-lint
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(NATIVE))
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Each script says what it does and needs. ARGS go to pytest.
 sanitize: build .venv/with-test .venv/build-tools

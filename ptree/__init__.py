@@ -14,10 +14,10 @@ except ModuleNotFoundError as error:
         "or run `pip install -e .`. After `pip install .`, import it from another folder."
     ) from error
 
+from ptree.loading import load
 from ptree.pairwise.pair_sums import PairSums
 from ptree.parallel.progress import watch_progress
 from ptree.sparse.column_set import ColumnSet
-from ptree.storage.objects import load
 from ptree.table.column import Column, Sums
 from ptree.table.table import Table, read_table
 from ptree.tree._ptree import PTree, count_all

@@ -9,12 +9,12 @@ from ptree._util.arrays import CACHE_LINE, Array, indptr_of
 from ptree._util.validation import check_size
 from ptree.bsi import operations
 from ptree.encoding import encodings
-from ptree.sparse._storage import LIST_SLACK, Forest
 from ptree.sparse.column_set import ColumnSet
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
 from ptree.table.table import Table
+from ptree.tree._forest import LIST_SLACK, Forest
 from ptree.tree._ptree import PTree, count_all
 
 Stored = tuple[dict[str, Any], dict[str, Array]]

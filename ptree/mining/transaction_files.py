@@ -3,6 +3,7 @@
 from itertools import islice
 from typing import Any
 
+from ptree.loading import load
 from ptree.mining.transactions import Form, basket_and_item
 from ptree.readers.baskets import (
     Basket,
@@ -16,7 +17,6 @@ from ptree.readers.source import Text, is_parquet, reading
 from ptree.readers.tables import parse_fields, read_frame
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
-from ptree.storage.objects import load
 
 _MOST_TITLES, _SAMPLE_LINES = 8, 200
 

@@ -1,7 +1,7 @@
 from ptree._util.arrays import Array
 from ptree.reducer import Reducer
-from ptree.sparse._storage import Forest, Values
 from ptree.sparse.row_index import RowIndex
+from ptree.tree._forest import Forest, Values
 
 BIT_COLUMNS: int
 BIT_CODES: int

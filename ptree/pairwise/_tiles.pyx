@@ -9,7 +9,7 @@ cimport cython
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from ptree.sparse._storage cimport BATCH_ROOM, Forest, Scan, Values, scan_by_key
+from ptree.tree._forest cimport BATCH_ROOM, Forest, Scan, Values, scan_by_key
 from ptree.native._dispatch cimport (
     ABSENT_CELL, ADDER_LEVELS, ADDER_ROWS, ALL_SUMS, BIT_TILE_CODES, BIT_TILE_COLUMNS,
     CELL_TILE_COLUMNS, LABEL_STEP, N, NODE_ROWS, ONLY_COUNT, SLACK, WORD_BYTES, X, XX, XY, Y, YY,

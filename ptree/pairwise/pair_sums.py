@@ -21,9 +21,9 @@ from ptree.pairwise.scheduler import Scheduler
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run_all
 from ptree.reducer import SUMS, Reducer, SumTable
-from ptree.sparse._storage import Values
 from ptree.sparse.column_set import ColumnSet
 from ptree.table.column import Column, Sums
+from ptree.tree._forest import Values
 
 _MAX_VALUE = 2**46
 _CELL_BYTES = 6 * (16 + 16)  # of a table, while it is made

@@ -127,7 +127,7 @@ class Raster(Table):
 
     def save(self, path: PathLike) -> None:
         """Write one file of trees, which `ptree.load` maps into memory."""
-        from ptree.storage.objects import save_table
+        from ptree.loading import save_table
 
         crs = None if self.crs is None else self.crs.to_wkt()
         transform = None if self.transform is None else list(self.transform)[:6]

@@ -1,5 +1,5 @@
 from ptree._util.arrays import Array
-from ptree.sparse._storage import Forest, Values
+from ptree.tree._forest import Forest, Values
 
 def decode(forest: Forest, columns: Array, rows: Array, codes: Array) -> None: ...
 def sum_by_column(

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from ptree.sparse._storage cimport Forest, Scan, Values, scan_by_key
+from ptree.tree._forest cimport Forest, Scan, Values, scan_by_key
 
 ctypedef fused Entry:
     int32_t

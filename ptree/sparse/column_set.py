@@ -16,11 +16,11 @@ from ptree.encoding.fixed_point import Grid, as_numbers, coarsest, encode
 from ptree.parallel.chunking import CHUNK, balanced_chunks, chunks
 from ptree.parallel.threads import run_all
 from ptree.sparse import _scans
-from ptree.sparse._storage import LIST_SLACK, SLICE_SLACK, Forest, Values, write_trees
 from ptree.sparse.row_index import RowIndex
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
+from ptree.tree._forest import LIST_SLACK, SLICE_SLACK, Forest, Values, write_trees
 from ptree.tree._ptree import PTree, count_all
 
 MAX_UNITS = 2**40  # so that a value less its offsets fits beside a 16-bit column index

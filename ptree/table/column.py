@@ -125,7 +125,7 @@ class Column:
 
     def save(self, path: PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""
-        from ptree.storage.objects import save_column
+        from ptree.loading import save_column
 
         save_column(self, path)
 

@@ -121,7 +121,7 @@ class Table:
 
     def save(self, path: PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""
-        from ptree.storage.objects import save_table
+        from ptree.loading import save_table
 
         save_table(self, path)
 

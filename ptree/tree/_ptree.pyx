@@ -239,7 +239,7 @@ cdef class PTree:
 
     def save(self, path):
         """Write one file, which `ptree.load` maps into memory."""
-        from ptree.storage.objects import save_tree
+        from ptree.loading import save_tree
 
         save_tree(self, path)
 
