@@ -268,8 +268,8 @@ cdef class SparseTile(Tile):
 
     def __init__(self, forest, values, order, first, width, n_sums, lists, hits):
         super().__init__(forest, values, order, first, width, n_sums)
-        cdef const int64_t[::1] starts = lists.starts
-        cdef const int32_t[::1] entries = lists.entries
+        cdef const int64_t[::1] starts = lists.indptr
+        cdef const int32_t[::1] entries = lists.packed
         cdef int64_t stride = (width + SLACK + 15) // 16 * 16
         self.layout = ListTile(&starts[0], <const uint32_t*>&entries[0], stride, width, n_sums)
         self.lists, self.hits = lists, hits
@@ -347,7 +347,7 @@ cdef class WideSparseTile(Tile):
 
     def __init__(self, forest, values, order, first, width, n_sums, lists):
         super().__init__(forest, values, order, first, width, n_sums)
-        self.starts, self.entries = lists.starts, lists.entries
+        self.starts, self.entries = lists.indptr, lists.packed
         self.fits_64 = values.bound**2 * self.forest.count_at(self.order[0]) < 2**63
         self.sums_bytes = (width + 1) * (sizeof(LongSums) if self.fits_64 else sizeof(LongerSums))
         self.scratch_bytes = width * (ALL_SUMS * (sizeof(int128) + 8) + 4)

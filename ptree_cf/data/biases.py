@@ -12,7 +12,7 @@ from ptree.parallel.progress import Progress
 from ptree_cf.data.id_index import UNKNOWN
 
 if TYPE_CHECKING:
-    from ptree_cf.models.slope_one.incremental import AmendedColumns
+    from ptree_cf.models.slope_one.incremental import UpdatedColumns
 
 _ROUNDS = 10
 PRIOR_COUNT = 3
@@ -40,7 +40,7 @@ class BiasEstimator:
 
     def __init__(
         self,
-        columns: "ColumnSet | AmendedColumns",
+        columns: "ColumnSet | UpdatedColumns",
         threads: int | None,
         state: dict[str, Any] | None = None,
     ) -> None:

@@ -10,10 +10,10 @@ import numpy as np
 
 from ptree._util.arrays import Array, indptr_of, is_missing
 from ptree._util.validation import checked_array
+from ptree.readers.column_roles import find_column
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.factorization.side_features import Weights
-from ptree_cf.reading.column_roles import find_column
 
 _TAG_SEPARATOR = "|"  # as in MovieLens and MovieTweetings
 

@@ -16,13 +16,13 @@ from ptree._util.memory import check_free_memory
 from ptree.encoding.fixed_point import as_numbers, encode
 from ptree.parallel.chunking import CHUNK, balanced_chunks
 from ptree.parallel.threads import interruptible, run_all
+from ptree.readers.column_roles import match_columns
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice
 from ptree_cf.data.deduplicate import Duplicates, settle, sort_coo
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.timestamps import as_days, as_times, from_days
-from ptree_cf.reading.column_roles import match_columns
 
 if TYPE_CHECKING:
     import polars as pl

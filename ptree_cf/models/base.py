@@ -82,8 +82,8 @@ class Model(ABC):
         """A view of this model in which the newcomer is user 0, and the only one to ask about."""
         return self._view(_new_user=new_user, _reader=None)
 
-    def _update(self, revision: RatingChanges) -> Self:
-        return self.with_options().fit(revision.ratings)
+    def _update(self, changes: RatingChanges) -> Self:
+        return self.with_options().fit(changes.ratings)
 
     def fit(self, ratings: Ratings) -> Self:
         """Learn from `ratings`, and return the model."""

@@ -21,11 +21,11 @@ class Baseline(Model):
         super().__init__(threads)
 
     def _fit(self, ratings: Ratings, state: State | None) -> None:
-        self._averages = BiasEstimator(ratings.columns, self.threads, state)
-        self._effects = self._averages.effects("baseline")
+        self._estimator = BiasEstimator(ratings.columns, self.threads, state)
+        self._effects = self._estimator.effects("baseline")
 
     def _learned(self) -> State:
-        return self._averages.state()
+        return self._estimator.state()
 
     def _estimate(self, queries: Queries) -> Estimates:
         return Estimates(self._effects.expected(queries.users, queries.items))
@@ -50,6 +50,6 @@ class Baseline(Model):
 
     def _for_newcomer(self, new_user: NewUser) -> Self:
         view = super()._for_newcomer(new_user)
-        view._effects = self._averages.of_new_user("baseline", new_user.items, new_user.ratings)
+        view._effects = self._estimator.of_new_user("baseline", new_user.items, new_user.ratings)
         view.__dict__.pop("_scorer", None)
         return view

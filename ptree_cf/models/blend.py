@@ -84,10 +84,10 @@ class Blend(Reranker):
         members = [model._learned() for model in self._members]
         return {"weights": self._weights, "members": members, "finder": self._finder._learned()}
 
-    def _update(self, revision: RatingChanges) -> Self:
-        members = [model._update(revision) for model in self._members]
-        updated = self._view(_ratings=revision.ratings, _members=members, _reader=None)
-        updated._fit_finder(revision.ratings, None)
+    def _update(self, changes: RatingChanges) -> Self:
+        members = [model._update(changes) for model in self._members]
+        updated = self._view(_ratings=changes.ratings, _members=members, _reader=None)
+        updated._fit_finder(changes.ratings, None)
         return updated
 
     def _for_newcomer(self, new_user: NewUser) -> Self:

@@ -6,7 +6,7 @@ class Scorer: ...
 class UserRowReader:
     def __init__(self, user_rows: UserRows) -> None: ...
 
-def choose(
+def select_top_n(
     scorer: Scorer,
     user_rows: UserRowReader,
     users: Array,

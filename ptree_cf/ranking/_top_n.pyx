@@ -113,7 +113,7 @@ cdef class TopNHeap:
         self.heap[at] = choice
 
 
-def choose(
+def select_top_n(
     Scorer scorer, UserRowReader user_rows, const int32_t[::1] users, int64_t first, int64_t stop,
     int64_t items, int64_t limit, const uint8_t[::1] denied, bint include_seen,
     int32_t[:, ::1] ranks, double[:, ::1] scores, int32_t[:, ::1] counts,

@@ -18,7 +18,7 @@ from ptree.parallel.threads import run
 from ptree_cf.data.id_index import UNKNOWN, as_ids
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.ranking._scorers import PrecomputedScorer
-from ptree_cf.ranking._top_n import Scorer, UserRowReader, choose
+from ptree_cf.ranking._top_n import Scorer, UserRowReader, select_top_n
 
 if TYPE_CHECKING:
     import polars as pl
@@ -58,11 +58,11 @@ class Request:
         )
         terms = len(self.columns.by_popularity), limit, self.denied, self.include_seen, *choices
         if count <= _FEW_USERS:
-            choose(scorer, self.user_rows, users, 0, count, *terms)
+            select_top_n(scorer, self.user_rows, users, 0, count, *terms)
             return choices
 
         def work(part: slice) -> int:
-            choose(scorer, self.user_rows, users, part.start, part.stop, *terms)
+            select_top_n(scorer, self.user_rows, users, part.start, part.stop, *terms)
             return int(part.stop - part.start)
 
         progress = Progress("recommending", len(users))

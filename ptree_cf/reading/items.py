@@ -6,12 +6,12 @@ import re
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from ptree.readers.column_roles import find_column
 from ptree.readers.delimited import MARKS, Row, refuse, split_rows, typed_ids
 from ptree.readers.numbers import parse_numbers
 from ptree.readers.source import files_in, reading
 from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.reading.column_roles import find_column
 
 if TYPE_CHECKING:
     import polars as pl

@@ -8,6 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from ptree.parallel.progress import Progress
+from ptree.readers.column_roles import Column, Layout, Options, find_layout, match_columns
 from ptree.readers.delimited import TOTAL, Dialect, parse, refuse, typed_ids
 from ptree.readers.numbers import parse_numbers, refuse_thousands
 from ptree.readers.parquet import read_parquet
@@ -16,7 +17,6 @@ from ptree_cf.data.deduplicate import Duplicates
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.data.timestamps import RULE, parse_times
 from ptree_cf.reading import netflix
-from ptree_cf.reading.column_roles import Column, Layout, Options, find_layout, match_columns
 
 if TYPE_CHECKING:
     import polars as pl

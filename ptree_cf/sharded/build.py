@@ -14,13 +14,13 @@ import numpy as np
 from ptree._util.arrays import Array, indptr_of
 from ptree._util.validation import check_whole
 from ptree.parallel import dask
+from ptree.readers.column_roles import Column
 from ptree.readers.parquet import count_rows
 from ptree.readers.source import error_context, files_in, is_parquet
 from ptree.storage.atomic_write import PathLike, new_folder, replacing
 from ptree_cf.data.deduplicate import Duplicates
 from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.reading.column_roles import Column
 from ptree_cf.reading.ratings import read_table
 from ptree_cf.sharded.ratings import ShardedRatings, shard_path
 

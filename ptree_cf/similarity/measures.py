@@ -40,14 +40,14 @@ class Similarity:
     def __init__(
         self,
         columns: ColumnSet,
-        averages: BiasEstimator,
+        estimator: BiasEstimator,
         name: str | Function,
         correction: str | None,
         factors: Factors | None = None,
     ) -> None:
-        self.columns, self._averages, self._factors = columns, averages, factors
+        self.columns, self._estimator, self._factors = columns, estimator, factors
         self._name, self._correction, self.is_symmetric = name, correction, not callable(name)
-        self._centering = scale, by_user, by_item = _centering(name, columns, averages)
+        self._centering = scale, by_user, by_item = _centering(name, columns, estimator)
         self.sums = pair_sums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)
         if correction == "agreement" and (callable(name) or name == "cosine"):
             _check_differences(columns)
@@ -97,7 +97,7 @@ class Similarity:
         offset = columns.grid.origin if self._name in _UNSHIFTED else 0
         if self._name in ("combined", "baseline"):
             kind = "item" if self._name == "combined" else "baseline"
-            mean, _, (own,) = self._averages.of_new_item(kind, users, ratings)
+            mean, _, (own,) = self._estimator.of_new_item(kind, users, ratings)
             offset = round(units * (own + mean * (kind == "baseline")))
         owners, ranks, theirs = UserRows.of(columns, threads).of_users(users)
         shifts = np.zeros(len(users)) if by_user is None else by_user[users]
@@ -121,17 +121,17 @@ class _Centering(NamedTuple):
     by_item: Array
 
 
-def _centering(name: str | Function, columns: ColumnSet, averages: BiasEstimator) -> _Centering:
+def _centering(name: str | Function, columns: ColumnSet, estimator: BiasEstimator) -> _Centering:
     """Offsets are whole numbers of a small unit, so that centred sums are exact too."""
     nothing: Array = np.zeros(len(columns), np.int64)
     if name in _UNSHIFTED:  # and small sums cancel less
         return _Centering(1, None, nothing + columns.grid.origin)
     if name == "adjusted_cosine":
-        by_user, by_item = averages.user_means, nothing
+        by_user, by_item = estimator.user_means, nothing
     elif name == "combined":
-        by_user, by_item = averages.user_means, averages.item_means - averages.mean
+        by_user, by_item = estimator.user_means, estimator.item_means - estimator.mean
     elif name == "baseline":
-        by_user, by_item = averages.biases[0], averages.mean + averages.biases[1]
+        by_user, by_item = estimator.biases[0], estimator.mean + estimator.biases[1]
     else:
         return _Centering(1, None, nothing)
     scale = _halvings(columns.grid)

@@ -44,35 +44,35 @@ class NeighborPredictor:
         companion: SimilarityMatrix | None = None,
     ) -> None:
         self.columns, self._threads, self._factors = columns, threads, None
-        self.averages = BiasEstimator(columns, threads, state)
+        self.estimator = BiasEstimator(columns, threads, state)
         if name == "svd" and state is None:
             self._factors = factorize(columns, Settings(), threads)
         elif name == "svd" and state is not None:
             self._factors = Factors.checked(state["factors"], columns.size, len(columns))
-        similarity = Similarity(columns, self.averages, name, correction, self._factors)
+        similarity = Similarity(columns, self.estimator, name, correction, self._factors)
         self.neighborhoods = SimilarityMatrix(similarity, memory, threads, state, companion)
 
         # What follows is about the pairs that are asked for, which a newcomer changes.
         self._asked: SimilarityMatrix | FoldInNeighbors = self.neighborhoods
         self._user_rows: UserRows | None = None
-        self.effects: Callable[[str | None], Biases] = self.averages.effects
+        self.effects: Callable[[str | None], Biases] = self.estimator.effects
 
     def state(self) -> dict[str, Any]:
         factors = {} if self._factors is None else {"factors": self._factors._asdict()}
-        return self.averages.state() | self.neighborhoods.state() | factors
+        return self.estimator.state() | self.neighborhoods.state() | factors
 
     def for_new_user(self, new_user: NewUser) -> Self:
         """A view in which the newcomer is user 0."""
         view, (items, ratings, user_rows) = copy.copy(self), new_user
         view._user_rows = user_rows
-        view.effects = partial(self.averages.of_new_user, items=items, ratings=ratings)
+        view.effects = partial(self.estimator.of_new_user, items=items, ratings=ratings)
         return view
 
     def for_new_item(self, users: Array, ratings: Array) -> Self:
         """A view in which item 0 is one that `users` gave `ratings`."""
         view = copy.copy(self)
         view._asked = FoldInNeighbors(self.neighborhoods.similarity, users, ratings, self._threads)
-        view.effects = partial(self.averages.of_new_item, users=users, ratings=ratings)
+        view.effects = partial(self.estimator.of_new_item, users=users, ratings=ratings)
         return view
 
     @property
@@ -101,7 +101,7 @@ class NeighborPredictor:
         others, effects = self.columns.by_popularity[ranks], self.effects(rules.effects)
         similarities = self._asked.to_others(item, others).astype(float)
         excess = ratings - effects.mean - effects.by_user[user]
-        excess -= self.averages.effects(rules.effects).by_item[others]
+        excess -= self.estimator.effects(rules.effects).by_item[others]
         shares = similarities / (rules.damping + similarities.sum())
         supports = self._asked.supports(item, others)
         return Explanation(
@@ -120,7 +120,7 @@ class NeighborPredictor:
 
     def _votes(self, users: Array, items: Array, rules: Rules, listed: int = 0) -> Array:
         user_rows, order = self.user_rows, self.columns.by_popularity
-        by_item = self.averages.effects(rules.effects).by_item
+        by_item = self.estimator.effects(rules.effects).by_item
         terms = order, by_item, min(rules.k, len(order)), rules.closed, listed
 
         def work(table: PairRows, ranks: Array, users: Array) -> Array:

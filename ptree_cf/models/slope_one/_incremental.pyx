@@ -59,7 +59,7 @@ cdef inline Wide cell_at(const Reader* table, int64_t rank, int64_t other) noexc
     return Wide(cell.support, -cell.difference if is_mirrored else cell.difference)
 
 
-def sum_amended_terms(
+def sum_updated_terms(
     table, const int32_t[::1] ranks, const int32_t[::1] users, int64_t items, int64_t wide_rows,
     UserRowReader user_rows, delta,
 ):

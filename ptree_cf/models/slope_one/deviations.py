@@ -18,8 +18,8 @@ from ptree_cf.models.slope_one._deviations import (
     DeviationReducer,
     sum_terms,
 )
-from ptree_cf.models.slope_one._incremental import sum_amended_terms
-from ptree_cf.models.slope_one.incremental import Delta
+from ptree_cf.models.slope_one._incremental import sum_updated_terms
+from ptree_cf.models.slope_one.incremental import IncrementalUpdate
 from ptree_cf.ranking._top_n import UserRowReader
 from ptree_cf.similarity.pair_cache import PairCache, PairRows
 
@@ -53,12 +53,12 @@ class Deviations(PairCache):
 
         return self._in_ratings(self.look_up(work, items, users), user_rows.lowest, user_rows.step)
 
-    def amended_votes(self, delta: Delta, users: Array, items: Array) -> Array:
+    def updated_votes(self, delta: IncrementalUpdate, users: Array, items: Array) -> Array:
         """Weighted votes after the changes in `delta`, for its places."""
         terms = *self._shape, UserRowReader(delta.codes), delta
 
         def work(table: PairRows, ranks: Array, users: Array) -> Array:
-            return sum_amended_terms(table, ranks, users, *terms)
+            return sum_updated_terms(table, ranks, users, *terms)
 
         sums, is_stored = np.empty((len(users), 4)), items < len(self.columns)
         sums[is_stored] = self.look_up(work, items[is_stored], users[is_stored])

@@ -15,21 +15,21 @@ from ptree_cf.data.ratings import Ratings
 from ptree_cf.data.user_rows import UserRows
 
 
-class Delta:
+class IncrementalUpdate:
     """The touched users' cells, by owner and rank: `owners`, `ranks`, codes `before` and `after`.
 
     A code is NaN where there is no rating.
     """
 
-    def __init__(self, revision: RatingChanges, threads: int | None) -> None:
-        self.revision, self._threads = revision, threads
-        base, added, columns = revision.base, revision.added, revision.base.columns
+    def __init__(self, changes: RatingChanges, threads: int | None) -> None:
+        self.changes, self._threads = changes, threads
+        base, added, columns = changes.base, changes.added, changes.base.columns
         self.size, self.count = columns.size, len(columns)
         self.codes = UserRows.of(columns, threads)._replace(lowest=0, step=1)
         self._added_users = self._added_items = users = items = codes = np.zeros(0, np.int32)
         if added is not None:
             known = base.user_ids.find(added.users)
-            known[np.isin(known, revision.removed)] = UNKNOWN
+            known[np.isin(known, changes.removed)] = UNKNOWN
             self._added_users, self.size = _extended(known, self.size)
             self._added_items, self.count = _extended(base.item_ids.find(added.items), self.count)
             users, items, codes = self._added_cells(added)
@@ -39,7 +39,7 @@ class Delta:
             np.append(columns.by_popularity, new),
         )
 
-        self.users = np.union1d(users, revision.removed)
+        self.users = np.union1d(users, changes.removed)
         self.owner_of_user = np.full(self.size, UNKNOWN, np.int64)
         self.owner_of_user[self.users] = np.arange(len(self.users))
         self._merge(self.owner_of_user[users], self.rank_of[items], codes)
@@ -53,7 +53,7 @@ class Delta:
         """Their users, items and codes, without those that a later stored rating outlives."""
         users, items, values = added.to_coo()
         users, items = self._added_users[users], self._added_items[items]
-        base, (lowest, step) = self.revision.base, self.revision.base.columns.grid.line
+        base, (lowest, step) = self.changes.base, self.changes.base.columns.grid.line
         codes = (values - lowest) / step
         codes = np.where(np.abs(codes - codes.round()) < 1e-9, codes.round(), codes)
         kept = np.ones(len(users), bool)
@@ -65,9 +65,9 @@ class Delta:
         return users[kept], items[kept], codes[kept]
 
     def _merge(self, new_owners: Array, new_ranks: Array, new_codes: Array) -> None:
-        stored = self.users[self.users < self.revision.base.columns.size]
+        stored = self.users[self.users < self.changes.base.columns.size]
         owners, ranks, before = self.codes.of_users(stored)
-        before, is_removed = before.astype(float), np.isin(stored, self.revision.removed)
+        before, is_removed = before.astype(float), np.isin(stored, self.changes.removed)
         after = np.where(is_removed[owners], np.nan, before)
 
         keys, new_keys = np.append(owners << 32 | ranks, 2**62), new_owners << 32 | new_ranks
@@ -87,7 +87,7 @@ class Delta:
         return int(np.diff(self.starts) @ np.diff(self.changed_starts))
 
     @cached_property
-    def changes(self) -> tuple[Array, Array, Array, Array]:
+    def differences(self) -> tuple[Array, Array, Array, Array]:
         """Of each changed cell: the user, the item, and what it adds to a count and to a code."""
         before, after = self.before[self.changed], self.after[self.changed]
         users, items = self.users[self.owners[self.changed]], self.order[self.ranks[self.changed]]
@@ -96,7 +96,7 @@ class Delta:
 
     def scale(self) -> tuple[float, float] | None:
         """The lowest and highest rating afterwards; None if a fresh fit would have another grid."""
-        base, (lowest, step) = self.revision.base, self.revision.base.columns.grid.line
+        base, (lowest, step) = self.changes.base, self.changes.base.columns.grid.line
         entries, bits = self.codes.packed[: len(base)], self.codes.label_bits
         codes = np.nan_to_num(self.after[self.changed])
         if (codes < 0).any() or (codes % 1).any():
@@ -111,14 +111,14 @@ class Delta:
 
     def user_ids(self) -> tuple[IdIndex, Array]:
         """The users afterwards, and the place of each here."""
-        base, added = self.revision.base, self.revision.added
-        kept = np.delete(np.arange(len(base.users)), self.revision.removed)
+        base, added = self.changes.base, self.changes.added
+        kept = np.delete(np.arange(len(base.users)), self.changes.removed)
         return _listed(
             base.user_ids, kept, None if added is None else added.user_ids, self._added_users
         )
 
     def item_ids(self) -> tuple[IdIndex, Array]:
-        base, added, (_, items, counts, _) = self.revision.base, self.revision.added, self.changes
+        base, added, (_, items, counts, _) = self.changes.base, self.changes.added, self.differences
         gains = np.bincount(items, counts, self.count)[: len(base.items)]
         kept = np.flatnonzero(base.columns.counts + gains)
         return _listed(
@@ -126,12 +126,12 @@ class Delta:
         )
 
 
-class AmendedColumns:
+class UpdatedColumns:
     """The sums that Averages asks for, as the stored columns' plus the changes'."""
 
-    def __init__(self, delta: Delta, threads: int | None) -> None:
-        self._stored = stored = delta.revision.base.columns
-        self._users, self._items, self._gains, codes = delta.changes
+    def __init__(self, delta: IncrementalUpdate, threads: int | None) -> None:
+        self._stored = stored = delta.changes.base.columns
+        self._users, self._items, self._gains, codes = delta.differences
         self.grid, self.size, self._count = stored.grid, delta.size, delta.count
         self._units = float(stored.grid.origin) * self._gains + float(stored.grid.step) * codes
         self.counts = _add(stored.counts, self._items, self._gains, self._count)

@@ -18,7 +18,7 @@ from ptree_cf.models.base import Model, State
 from ptree_cf.models.explanations import Explanation, Neighbors
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.models.slope_one.deviations import Deviations, deviation_table
-from ptree_cf.models.slope_one.incremental import AmendedColumns, Delta
+from ptree_cf.models.slope_one.incremental import IncrementalUpdate, UpdatedColumns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,7 +49,7 @@ class SlopeOne(Model):
 
     @property
     def ratings(self) -> Ratings:
-        return super().ratings if self._amended is None else self._amended.delta.revision.ratings
+        return super().ratings if self._amended is None else self._amended.delta.changes.ratings
 
     def deviations(self, items: Any = None) -> "pl.DataFrame":
         """For one item, several or all: item, other, deviation, support. It is item less other."""
@@ -63,16 +63,16 @@ class SlopeOne(Model):
         if self.scheme != "weighted":
             return super().update(add, remove_users)
         if self._amended is None:
-            revision = RatingChanges.of(self.ratings, add, remove_users)
+            changes = RatingChanges.of(self.ratings, add, remove_users)
         else:
-            revision = self._amended.delta.revision.then(self._catalog.user_ids, add, remove_users)
-        room = _FEW_PAIRS + len(revision.base)
-        if revision.size <= room // 16:
-            delta = Delta(revision, self.threads)
+            changes = self._amended.delta.changes.then(self._catalog.user_ids, add, remove_users)
+        room = _FEW_PAIRS + len(changes.base)
+        if changes.size <= room // 16:
+            delta = IncrementalUpdate(changes, self.threads)
             if delta.pairs <= room and (scale := delta.scale()):
                 amended = _Amended(delta, scale, self.threads)
                 return self._view(_amended=amended, _reader=None)
-        return self._update(revision)
+        return self._update(changes)
 
     @property
     def _catalog(self) -> Catalog:
@@ -95,12 +95,12 @@ class SlopeOne(Model):
             Deviations(pole, memory, self.threads, state and state["deviations"][at])
             for at, pole in enumerate(poles)
         ]
-        self._averages = BiasEstimator(columns, self.threads, state)
+        self._estimator = BiasEstimator(columns, self.threads, state)
 
     def _learned(self) -> State:
         model = self._settled()
         tables = [table.state() for table in model._deviations]
-        return model._averages.state() | {"deviations": tables}
+        return model._estimator.state() | {"deviations": tables}
 
     def _for_newcomer(self, new_user: NewUser) -> Self:
         return self._settled()._view(_new_user=new_user, _reader=None)
@@ -121,8 +121,8 @@ class SlopeOne(Model):
 
     def _effects(self) -> Biases:
         if self._new_user is None:
-            return self._averages.effects("baseline")
-        return self._averages.of_new_user("baseline", *self._new_user[:2])
+            return self._estimator.effects("baseline")
+        return self._estimator.of_new_user("baseline", *self._new_user[:2])
 
     def _estimate(self, queries: Queries) -> Estimates:
         if self._amended is not None:
@@ -148,7 +148,9 @@ class SlopeOne(Model):
 class _Amended:
     """What an updated model has beside the table that it shares with the model it came from."""
 
-    def __init__(self, delta: Delta, scale: tuple[float, float], threads: int | None) -> None:
+    def __init__(
+        self, delta: IncrementalUpdate, scale: tuple[float, float], threads: int | None
+    ) -> None:
         self.delta, self.scale, self._threads = delta, scale, threads
         self.user_ids, self._users = delta.user_ids()
         self.item_ids, self._items = delta.item_ids()
@@ -157,7 +159,7 @@ class _Amended:
 
     @cached_property
     def _effects(self) -> Biases:
-        columns = AmendedColumns(self.delta, self._threads)
+        columns = UpdatedColumns(self.delta, self._threads)
         return BiasEstimator(columns, self._threads).effects("baseline")
 
     def estimate(self, deviations: Deviations, queries: Queries) -> Estimates:
@@ -167,7 +169,7 @@ class _Amended:
         )
         return _estimate(
             Queries(users, items),
-            lambda users, items: deviations.amended_votes(self.delta, users, items),
+            lambda users, items: deviations.updated_votes(self.delta, users, items),
             lambda: self._effects,
         )
 

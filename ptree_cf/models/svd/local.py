@@ -116,7 +116,7 @@ class LocalSVD(Reranker):
         """In standard deviations. Each row has a query's own user or item, then its support."""
         columns, spread = self.ratings.columns, self._spread or 1
         ranks = np.where(items == UNKNOWN, UNKNOWN, columns.popularity_index[items])
-        _, by_user, by_item = self._by_item.averages.effects("baseline")
+        _, by_user, by_item = self._by_item.estimator.effects("baseline")
         own = self._user_rows
         own = own._replace(lowest=(own.lowest - self._mean) / spread, step=own.step / spread)
         sides = (

@@ -124,12 +124,12 @@ class SVD(Model):
     def _learned(self) -> State:
         return self._factors._asdict()
 
-    def _update(self, revision: RatingChanges) -> Self:
-        ratings, news, columns = revision.ratings, revision.news(), revision.ratings.columns
+    def _update(self, changes: RatingChanges) -> Self:
+        ratings, news, columns = changes.ratings, changes.news(), changes.ratings.columns
         if 2 * len(news[0]) > len(ratings):  # too little is left to build on
-            return super()._update(revision)
+            return super()._update(changes)
         users = self.ratings.user_ids.find(ratings.users)
-        users[np.isin(users, revision.removed)] = UNKNOWN  # one who returns starts afresh
+        users[np.isin(users, changes.removed)] = UNKNOWN  # one who returns starts afresh
         items = ratings.items[columns.by_popularity]
         if self.item_features is not None:
             described = self.item_features.ids.values
@@ -163,9 +163,9 @@ class SVD(Model):
     @cached_property
     def _neighborhoods(self) -> SimilarityMatrix:
         columns = self.ratings.columns
-        averages = BiasEstimator(columns, self.threads)
+        estimator = BiasEstimator(columns, self.threads)
         return SimilarityMatrix(
-            Similarity(columns, averages, "svd", None, self._factors), 0, self.threads
+            Similarity(columns, estimator, "svd", None, self._factors), 0, self.threads
         )
 
     @cached_property

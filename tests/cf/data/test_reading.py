@@ -6,9 +6,9 @@ from datetime import datetime
 import polars as pl
 import pytest
 
+from ptree.readers.column_roles import match_columns
 from ptree.readers.delimited import parse
 from ptree_cf.reading import ratings
-from ptree_cf.reading.column_roles import match_columns
 from ptree_cf.reading.ratings import read_ratings, read_table
 
 ROWS = [(1, 10, 4.5), (2, 20, 0.0), (1, 30, -3.0)]

@@ -20,8 +20,8 @@ from ptree_cf.models.slope_one.model import SCHEMES
         ),
     ],
 )
-def test_worked_examples(user_rows, query, basic, weighted):
-    rows = [(user, *rating) for user, history in user_rows.items() for rating in history.items()]
+def test_worked_examples(histories, query, basic, weighted):
+    rows = [(user, *rating) for user, history in histories.items() for rating in history.items()]
     ratings = cf.Ratings(*zip(*rows, strict=True))
     assert cf.SlopeOne("basic").fit(ratings).predict(*query, clip=False) == pytest.approx(basic)
     assert cf.SlopeOne().fit(ratings).predict(*query, clip=False) == pytest.approx(weighted)
