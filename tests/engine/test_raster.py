@@ -10,28 +10,12 @@ import rasterio
 from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.warp import transform as transform_points
+from support.rasters import BANDS, CLASSES, CRS, TRANSFORM, write_bands_with_nodata, write_raster
 
 import ptree
 from ptree.cli import main
 from ptree.mining import ClosedKNNClassifier
 from ptree.raster import Raster, training_pixels
-
-TRANSFORM = rasterio.Affine(30, 0, 600_000, 0, -30, 4_000_000)
-CRS = "EPSG:32612"
-CLASSES = (np.arange(70)[:, None] // 20 + np.arange(90) // 25) % 3
-BANDS = (40 + 50 * CLASSES + np.random.default_rng(0).integers(0, 30, (3, 70, 90))).astype("u1")
-
-
-def write(path, bands, nodata=None, transform=TRANSFORM, crs=CRS, mask=None):
-    bands = bands.reshape(-1, *bands.shape[-2:])
-    count, height, width = bands.shape
-    with rasterio.open(
-        path, "w", "GTiff", width, height, count, crs, transform, bands.dtype, nodata
-    ) as out:
-        out.write(bands)
-        if mask is not None:
-            out.write_mask(mask)
-    return path
 
 
 def test_the_papers_example():
@@ -64,15 +48,7 @@ def test_any_shape_is_in_peano_order(height, width, kind):
 
 @pytest.fixture
 def paths(tmp_path):
-    """Nodata by a value, by NaN and by a mask, in the first three rows."""
-    first, second, third = BANDS[0].astype("i2"), BANDS[1].astype("f4"), BANDS[2].astype("u2")
-    first[0], second[1], first[9, 9] = -9999, np.nan, 0
-    mask = np.broadcast_to(np.arange(70)[:, None] != 2, (70, 90))
-    return [
-        write(tmp_path / "1.tif", first, -9999),
-        write(tmp_path / "2.tif", second),
-        write(tmp_path / "3.tif", third, mask=mask),
-    ]
+    return write_bands_with_nodata(tmp_path)
 
 
 def test_nodata_stays_out_of_counts(paths, tmp_path):
@@ -99,16 +75,16 @@ def test_nodata_for_each_band_of_an_array():
 
 def test_nodata_beside_a_mask_or_by_name(tmp_path):
     image, mask = np.array([[1, 255, 3]], "u1"), np.array([[True, True, False]])
-    from_file = ptree.raster.read(write(tmp_path / "both.tif", image, 255, mask=mask))
+    from_file = ptree.raster.read(write_raster(tmp_path / "both.tif", image, 255, mask=mask))
     assert from_file[0].to_series().to_list() == [1, None, None]
     assert Raster.from_array({"x": image, "y": image}, {"y": 3}, crs=4326).valid.count() == 2
 
 
 def test_a_fourth_band_is_alpha_only_if_it_is_mostly_opaque(tmp_path):
     infrared, alpha = BANDS[0] * (CLASSES > 0), np.uint8(255) * (CLASSES > 0)
-    scene = ptree.raster.read(write(tmp_path / "a.tif", np.stack([*BANDS, infrared])))
+    scene = ptree.raster.read(write_raster(tmp_path / "a.tif", np.stack([*BANDS, infrared])))
     assert (len(scene.columns), scene.valid.count()) == (4, CLASSES.size)
-    scene = ptree.raster.read(write(tmp_path / "b.tif", np.stack([*BANDS, alpha])))
+    scene = ptree.raster.read(write_raster(tmp_path / "b.tif", np.stack([*BANDS, alpha])))
     assert (len(scene.columns), scene.valid.count()) == (3, np.count_nonzero(CLASSES))
 
 
@@ -126,9 +102,9 @@ def test_version_1_opens():
 
 def test_one_file_or_a_file_a_band(tmp_path):
     apart = ptree.raster.read(
-        *(write(tmp_path / f"{at}.tif", band) for at, band in enumerate(BANDS))
+        *(write_raster(tmp_path / f"{at}.tif", band) for at, band in enumerate(BANDS))
     )
-    assert ptree.raster.read(write(tmp_path / "all.tif", BANDS)).rows().equals(apart.rows())
+    assert ptree.raster.read(write_raster(tmp_path / "all.tif", BANDS)).rows().equals(apart.rows())
 
 
 @pytest.mark.parametrize(
@@ -141,7 +117,7 @@ def test_one_file_or_a_file_a_band(tmp_path):
     ],
 )
 def test_bands_on_different_grids_are_refused(paths, tmp_path, change, named):
-    other = write(tmp_path / "other.tif", **{"bands": BANDS[0]} | change)
+    other = write_raster(tmp_path / "other.tif", **{"bands": BANDS[0]} | change)
     with pytest.raises(
         ValueError, match=f"1.tif is 90 by 70 pixels.*EPSG:32612.*other.tif.*{named}"
     ):
@@ -150,7 +126,9 @@ def test_bands_on_different_grids_are_refused(paths, tmp_path, change, named):
 
 @pytest.mark.parametrize("names", [[0, 1, 2], [255, 0, -3], ["water", "crop", "bare"]])
 def test_a_map_does_not_depend_on_the_window(paths, tmp_path, names):
-    labels = write(tmp_path / "labels.tif", np.where(np.arange(90) % 2, CLASSES, 9).astype("u1"), 9)
+    labels = write_raster(
+        tmp_path / "labels.tif", np.where(np.arange(90) % 2, CLASSES, 9).astype("u1"), 9
+    )
     pixels = ptree.raster.labeled_pixels(paths, labels)
     assert (len(pixels.classes), pixels.rows.min()) == (67 * 45, 3)
     assert np.array_equal(pixels.classes, CLASSES[pixels.rows, pixels.columns])
@@ -176,9 +154,9 @@ def test_labels_on_another_grid_are_reprojected(tmp_path, nodata):
         rasterio.Affine(0.002, 0, west, 0, -0.002, north),
         np.arange(30).reshape(5, 6).astype("u1"),
     )
-    path = write(tmp_path / "labels.tif", labels, nodata, grid, "EPSG:4326")
+    path = write_raster(tmp_path / "labels.tif", labels, nodata, grid, "EPSG:4326")
     with pytest.warns(UserWarning, match="reprojected by nearest neighbour.*EPSG:4326"):
-        pixels = ptree.raster.labeled_pixels(write(tmp_path / "all.tif", BANDS), path)
+        pixels = ptree.raster.labeled_pixels(write_raster(tmp_path / "all.tif", BANDS), path)
     rows, columns = np.indices((70, 90)).reshape(2, -1)
     xs, ys = np.array(
         transform_points(CRS, "EPSG:4326", 600_015 + 30 * columns, 3_999_985 - 30 * rows)
@@ -195,8 +173,8 @@ def test_held_out_blocks_do_not_flatter(tmp_path):
     """The bands are a pixel's place, and the classes are drawn at random for each block."""
     classes = np.random.default_rng(0).integers(0, 2, (7, 9)).repeat(10, 0).repeat(10, 1)
     bands, labels = (
-        write(tmp_path / "all.tif", np.indices((70, 90), "u1")),
-        write(tmp_path / "labels.tif", classes.astype("u1")),
+        write_raster(tmp_path / "all.tif", np.indices((70, 90), "u1")),
+        write_raster(tmp_path / "labels.tif", classes.astype("u1")),
     )
     pixels = ptree.raster.labeled_pixels(bands, labels, most=3000)
     assert len(pixels.classes) == 3000
@@ -212,7 +190,10 @@ def test_held_out_blocks_do_not_flatter(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 def test_the_commands(paths, tmp_path, capsys):
-    bands, labels = list(map(str, paths)), str(write(tmp_path / "labels.tif", CLASSES.astype("u1")))
+    bands, labels = (
+        list(map(str, paths)),
+        str(write_raster(tmp_path / "labels.tif", CLASSES.astype("u1"))),
+    )
     assert (
         main(
             [

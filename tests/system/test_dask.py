@@ -15,7 +15,7 @@ import rasterio
 from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
 from support.generated import MODELS, SCALES, generate
-from test_raster import BANDS, CLASSES, write
+from support.rasters import BANDS, CLASSES, write_raster
 
 import ptree
 import ptree_cf as cf
@@ -116,7 +116,7 @@ def test_lists_and_folds(client, make):
 
 
 def test_a_scene(client, tmp_path):
-    path = write(tmp_path / "all.tif", BANDS, nodata=45)
+    path = write_raster(tmp_path / "all.tif", BANDS, nodata=45)
     model = ClosedKNNClassifier().fit(BANDS.reshape(3, -1).T[::9], CLASSES.ravel()[::9])
     maps = []
     for each in client, None:
@@ -192,5 +192,5 @@ def test_the_commands(client, tmp_path, capsys, monkeypatch):
     assert json.loads(run("recommend model --all --format json")) == model.recommend().to_dicts()
     (scores,) = json.loads(run("evaluate in --model svd --folds 3 --format json"))
     assert scores["rmse"] == pytest.approx(cf.cross_validate(cf.SVD(), ratings, 3)["rmse"].mean())
-    write("all.tif", BANDS), write("labels.tif", CLASSES.astype("u1"))
+    write_raster("all.tif", BANDS), write_raster("labels.tif", CLASSES.astype("u1"))
     assert "100.0%" in run("classify all.tif --labels labels.tif -o m.tif --block 8", ptree_main)
