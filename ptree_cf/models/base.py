@@ -17,13 +17,13 @@ from ptree.parallel.chunking import chunks
 from ptree.parallel.dask import capacity, distribute
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice, check_flag
+from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN, as_ids, is_one_id
 from ptree_cf.data.ratings import Catalog, Ratings, check_ratings
 from ptree_cf.data.user_rows import NewUser, UserRows
 from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.predictions import Estimates, Queries, details_table, paired_ids
-from ptree_cf.ranking._top_n import UserRowReader
 from ptree_cf.ranking.top_n import ROW_BYTES, Request, TopN, as_table, denied_ranks
 
 if TYPE_CHECKING:

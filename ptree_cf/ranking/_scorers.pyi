@@ -1,6 +1,5 @@
 from ptree._util.arrays import Array
-from ptree_cf.ranking._top_n import Scorer, UserRowReader
-from ptree_cf.similarity.neighbors import NeighborLists
+from ptree_cf.ranking._top_n import Scorer
 
 class PrecomputedScorer(Scorer):
     def __init__(self, scores: Array, ranks: Array) -> None: ...
@@ -22,6 +21,3 @@ class DotProductScorer(Scorer):
 
 class ItemWeightScorer(Scorer):
     def __init__(self, weights: Array) -> None: ...
-
-class UserKNNScorer(Scorer):
-    def __init__(self, lists: NeighborLists, user_rows: UserRowReader, liked: float) -> None: ...

@@ -29,14 +29,3 @@ cdef class TopNHeap:
 
 cdef class Scorer:
     cdef void score(self, TopNHeap chooser) noexcept nogil
-
-
-cdef class UserRowReader:
-    cdef const int64_t[::1] starts
-    cdef const int32_t[::1] narrow
-    cdef const int64_t[::1] wide
-    cdef bint is_wide
-    cdef int label_bits
-    cdef double lowest, step
-
-    cdef int64_t read(self, int64_t user, int32_t* ranks, double* ratings) noexcept nogil

@@ -1,10 +1,7 @@
 from ptree._util.arrays import Array
-from ptree_cf.data.user_rows import UserRows
+from ptree_cf.data._user_rows import UserRowReader
 
 class Scorer: ...
-
-class UserRowReader:
-    def __init__(self, user_rows: UserRows) -> None: ...
 
 def select_top_n(
     scorer: Scorer,

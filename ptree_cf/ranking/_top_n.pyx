@@ -8,42 +8,12 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from ptree_cf.data._user_rows cimport Entry
+from ptree_cf.data._user_rows cimport UserRowReader
 
 cdef enum:
     DENIED = 1
     SEEN = 2
     CHOSEN = 4
-
-
-@cython.final
-cdef class UserRowReader:
-    def __init__(self, user_rows):
-        self.starts, entries, self.label_bits, self.lowest, self.step = user_rows
-        self.is_wide = entries.itemsize == 8
-        if self.is_wide:
-            self.wide = entries
-        else:
-            self.narrow = entries
-
-    cdef int64_t read(self, int64_t user, int32_t* ranks, double* ratings) noexcept nogil:
-        cdef int64_t first = self.starts[user], count = self.starts[user + 1] - first
-        if self.is_wide:
-            unpack(self, &self.wide[first], count, ranks, ratings)
-        else:
-            unpack(self, &self.narrow[first], count, ranks, ratings)
-        return count
-
-
-cdef inline void unpack(
-    UserRowReader reader, const Entry* entries, int64_t count, int32_t* ranks, double* ratings
-) noexcept nogil:
-    cdef int label_bits = reader.label_bits
-    cdef double lowest = reader.lowest, step = reader.step
-    cdef int64_t i
-    for i in range(count):
-        ranks[i] = entries[i] & (<Entry>1 << label_bits) - 1
-        ratings[i] = lowest + step * (entries[i] >> label_bits)
 
 
 cdef class Scorer:

@@ -15,10 +15,11 @@ from ptree._util.arrays import Array
 from ptree.parallel.chunking import chunks
 from ptree.parallel.progress import Progress, without_progress
 from ptree.parallel.threads import run
+from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.id_index import UNKNOWN, as_ids
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.ranking._scorers import PrecomputedScorer
-from ptree_cf.ranking._top_n import Scorer, UserRowReader, select_top_n
+from ptree_cf.ranking._top_n import Scorer, select_top_n
 
 if TYPE_CHECKING:
     import polars as pl

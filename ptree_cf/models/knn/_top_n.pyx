@@ -8,6 +8,7 @@ time, until all that they could still add is too little for any later candidate.
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
+from ptree_cf.data._user_rows cimport UserRowReader
 from ptree_cf.ranking._top_n cimport TopNHeap, Scorer
 from ptree_cf.native._dispatch cimport kernels
 
@@ -148,3 +149,31 @@ cdef class ItemKNNScorer(Scorer):
             going += self.links[chooser.cursors[i]].candidate < chooser.limit
         bound[0] = total
         return going
+
+
+@cython.final
+cdef class UserKNNScorer(Scorer):
+    """The summed similarities of the query's nearest users who rated an item `liked` or more."""
+
+    cdef const int64_t[::1] starts
+    cdef const int32_t[::1] neighbors
+    cdef const float[::1] similarities
+    cdef UserRowReader user_rows
+    cdef double liked
+
+    def __init__(self, lists, user_rows, liked):
+        self.starts, self.neighbors, self.similarities, _ = lists
+        self.user_rows, self.liked = user_rows, liked
+
+    cdef void score(self, TopNHeap chooser) noexcept nogil:
+        cdef int32_t* ranks = <int32_t*>chooser.cursors
+        cdef int64_t at, i, count = 0
+        cdef bint is_liked
+        for at in range(self.starts[chooser.query], self.starts[chooser.query + 1]):
+            for i in range(self.user_rows.read(self.neighbors[at], ranks, chooser.ratings)):
+                if ranks[i] >= chooser.limit:
+                    break
+                chooser.touched[count], is_liked = ranks[i], chooser.ratings[i] >= self.liked
+                count += (chooser.scores[ranks[i]] == 0) & is_liked
+                chooser.scores[ranks[i]] += self.similarities[at] * is_liked
+        chooser.offer_touched(count)

@@ -9,17 +9,17 @@ from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
 from ptree_cf._validation import budget, check_choice, check_flag, check_memory, check_number
+from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.data.user_rows import NewUser, UserRows
 from ptree_cf.models.base import Model, State
 from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.knn._top_n import UserKNNScorer
 from ptree_cf.models.knn.fold_in import FoldInNeighbors
 from ptree_cf.models.knn.predictor import NeighborPredictor, Rules
 from ptree_cf.models.knn.top_n import TopLists
 from ptree_cf.models.predictions import Estimates, Queries
-from ptree_cf.ranking._scorers import UserKNNScorer
-from ptree_cf.ranking._top_n import UserRowReader
 from ptree_cf.ranking.top_n import Request, TopN
 from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES, Function, Similarity
 from ptree_cf.similarity.neighbors import KEPT_NEAREST, NeighborLists, SimilarityMatrix

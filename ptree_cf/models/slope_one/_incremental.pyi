@@ -1,6 +1,6 @@
 from ptree._util.arrays import Array
+from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.models.slope_one.incremental import IncrementalUpdate
-from ptree_cf.ranking._top_n import UserRowReader
 from ptree_cf.similarity.pair_cache import PairRows
 
 def sum_updated_terms(

@@ -7,7 +7,7 @@ Only the pairs with a changed cell differ from the table, so a row of the delta 
 from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t
 
-from ptree_cf.ranking._top_n cimport UserRowReader
+from ptree_cf.data._user_rows cimport UserRowReader
 from ptree_cf.models.slope_one._deviations cimport Narrow, Vote, Wide, add_term, wide_at
 from ptree_cf.similarity._pair_lookup cimport Reader
 

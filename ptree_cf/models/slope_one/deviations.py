@@ -10,6 +10,7 @@ from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree._util.memory import check_free_memory
 from ptree.pairwise.sharded import pair_sums
+from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.models.slope_one._deviations import (
@@ -20,7 +21,6 @@ from ptree_cf.models.slope_one._deviations import (
 )
 from ptree_cf.models.slope_one._incremental import sum_updated_terms
 from ptree_cf.models.slope_one.incremental import IncrementalUpdate
-from ptree_cf.ranking._top_n import UserRowReader
 from ptree_cf.similarity.pair_cache import PairCache, PairRows
 
 if TYPE_CHECKING:

@@ -1,5 +1,5 @@
 from ptree._util.arrays import Array
-from ptree_cf.ranking._top_n import UserRowReader
+from ptree_cf.data._user_rows import UserRowReader
 
 def predict_residuals(
     users: Array,

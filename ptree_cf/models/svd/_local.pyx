@@ -4,7 +4,7 @@ from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
-from ptree_cf.ranking._top_n cimport UserRowReader
+from ptree_cf.data._user_rows cimport UserRowReader
 from ptree_cf.native._dispatch cimport Sample, Side, Terms, kernels
 from ptree_cf.factorization._random cimport shuffle
 

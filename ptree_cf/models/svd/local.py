@@ -11,6 +11,7 @@ from ptree.parallel.chunking import chunks
 from ptree.parallel.progress import Progress, without_progress
 from ptree.parallel.threads import run
 from ptree_cf._validation import budget, check_memory, check_seed
+from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.data.user_rows import NewUser
@@ -23,7 +24,6 @@ from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.models.reranker import Reranker
 from ptree_cf.models.svd._local import predict_residuals
 from ptree_cf.models.svd.model import check_factors
-from ptree_cf.ranking._top_n import UserRowReader
 
 MOST_SUPPORT = 4096
 _FIRST_SIZE, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS = 0.03, 0.05, 0.1, 10, 15
