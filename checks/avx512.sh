@@ -8,5 +8,5 @@ echo '#include <simde/simde-common.h>' | gcc -E - >/dev/null ||
 CC=gcc PTREE_MODULE_FLAGS="-O0 -include checks/simde.h" \
   PTREE_KERNEL_FLAGS="-mno-avx512f -Wno-psabi -include checks/simde.h" build_variant avx512
 expect_isa avx512 "$python"
-"$python" -m pytest -q -p no:cacheprovider @checks/kernel-tests.txt \
-  tests/test_{aggregates,knn,list_scores,models,slope_one,svd}.py -k "not portable and not avx2" "$@"
+"$python" -m pytest -q -p no:cacheprovider \
+  -m "(kernels or native and not slow_under_sanitizers) and not fallback_kernels" "$@"

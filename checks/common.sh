@@ -31,6 +31,13 @@ for name in "ptree", "ptree_cf":
 PY
 }
 
+# files_marked EXPRESSION
+# Prints the test files that hold a test with these markers. The search imports every test file,
+# which is slow in an emulator and needs every extra, so it is done with the ordinary build.
+files_marked() {
+  "$python" -m pytest --collect-only -q -p no:cacheprovider -m "$1" | sed -n 's/::.*//p' | sort -u
+}
+
 # expect_isa NAME PYTHON...
 expect_isa() {
   "${@:2}" -c "import ptree; assert ptree.isa() == '$1', ptree.isa(); print('Kernels: $1')"

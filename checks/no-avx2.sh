@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# The ordinary build on an emulated CPU from before AVX. Arguments go to pytest.
+# Runs the demo and the kernel tests with the ordinary build, on an emulated CPU from before AVX.
+# Arguments go to pytest.
 . checks/common.sh
 needs qemu-x86_64 qemu-user
+files=$(files_marked kernels)
 
 # Polars' usual binary needs AVX2. It prefers the one of `polars[rtcompat]`, so that one is kept
 # out of .venv, where it would slow the benchmarks.
@@ -13,6 +15,4 @@ export PYTHONPATH=$PWD/build/no-avx2/polars-$version
 emulated=(qemu-x86_64 -cpu Nehalem "$python")
 expect_isa portable "${emulated[@]}"
 "${emulated[@]}" -m ptree_cf demo
-"${emulated[@]}" -m pytest -q -p no:cacheprovider tests/cf/models/test_slope_one.py \
-  tests/cf/contract/test_model_files.py::test_version_1_opens tests/engine/test_table.py::test_files \
-  tests/engine/test_tree.py::test_every_pair_of_forms "$@"
+"${emulated[@]}" -m pytest -q -p no:cacheprovider $files -m kernels "$@"

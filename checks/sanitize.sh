@@ -23,23 +23,13 @@ sanitized() {
     PTREE_DATA='' "$python" -m pytest -q --capture=sys -p no:cacheprovider "$@" || status=1
 }
 
-measures_memory="needs_no_table or before_it_allocates or keeps_a_delta"
-# These take long here, on paths that quicker tests take too.
-slow="each_pair_once or depend_only_on or scikit_learns or test_defaults_ or far_outliers
-  or svd_similarity and not shrink or nearest_items and not cosine or every_similarity and not stars
-  or similarity1-1 or similarity1-4 or similarity0-4 or training and Blend or many_small_svd"
-
 if [ $# -gt 0 ]; then
   PYTHONMALLOC=malloc sanitized "$@"
 else
-  sanitized -k "not ($measures_memory or ${slow//$'\n'/})" \
-    tests/test_{aggregates,classifier,column,formats,itemsets,knn,list_scores,local_svd}.py \
-    tests/test_{pairs,raster,reading,slope_one,storage,svd,table,tree,update}.py \
-    tests/cf/contract/test_recommend.py::test_allow_and_deny_apply_before_the_cut \
-    tests/cf/contract/test_recommend.py::test_contributions_add_up_to_a_{prediction,recommendation} \
-    tests/system/test_robustness.py::test_{odd_arrays,limits,lopsided_ratings_give_defined_answers}
-  # Red zones around small Python objects too, such as short texts. That slows all Python code.
-  PYTHONMALLOC=malloc sanitized tests/system/test_fuzz.py tests/engine/test_tree.py::test_count_all
+  sanitized -m "native and not slow_under_sanitizers and not fuzz"
+  # With the system's allocator, ASan also guards small Python objects such as short strings.
+  # That slows all Python code, so only the tests that feed in damaged input run this way.
+  PYTHONMALLOC=malloc sanitized -m fuzz
 fi
 
 if grep -qsE 'ERROR|runtime error' "$reports".*; then

@@ -1,3 +1,5 @@
+"""Settings and fixtures that all the tests share."""
+
 import os
 from pathlib import Path
 
@@ -16,8 +18,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+KERNEL_SETS = [
+    pytest.param(name, marks=() if name == ptree.isa() else pytest.mark.fallback_kernels)
+    for name in ptree.available_isas()
+]
 
-@pytest.fixture(params=ptree.available_isas())
+
+@pytest.fixture(params=KERNEL_SETS)
 def isa(request):
     """Runs a test on each kernel set that the CPU has."""
     before = ptree.isa()

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from test_formats import blocks
-from test_formats import write as write_texts
+from support.netflix_files import netflix_blocks, write_files
 from test_raster import BANDS, CLASSES, write
 
 import ptree.cli
@@ -33,12 +32,12 @@ def files(tmp_path, monkeypatch):
         "movies.csv": "movieId,title\n260,A\n",
         "retail.dat": "1 2 3\n2 3\n1 4\n" * 9,
         "fields.csv": "cover,red,wet\n" + "crop,50,true\ngrass,45,false\nwater,9,true\n" * 3,
-        "download/combined_data_1.txt": "".join(blocks(rows).values()),
-        "download/probe.txt": "".join(blocks(rows[::9], "{0}").values()),
+        "download/combined_data_1.txt": "".join(netflix_blocks(rows).values()),
+        "download/probe.txt": "".join(netflix_blocks(rows[::9], "{0}").values()),
         "download/qualifying.txt": "571:\n7,2005-01-01\n",
         "download/movie_titles.csv": "571,1999,A\n",
     }
-    write_texts(texts)
+    write_files(texts)
     for number in range(1, 8):
         write(f"scene_B{number}.TIF", BANDS[number % 3])
     write("labels.tif", CLASSES.astype("u1"))

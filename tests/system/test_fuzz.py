@@ -17,6 +17,8 @@ import ptree_cf as cf
 from ptree.storage import container
 from ptree_cf.reading.ratings import read_table
 
+pytestmark = [pytest.mark.native, pytest.mark.fuzz]
+
 TURNS = 80
 ODD_VALUES = [-1, 0, 1, 7, 2**15, 2**31, 2**63, 10**30, 0.5, "x", "<f8", "|O", None, [], {}, True]
 

@@ -127,6 +127,7 @@ def read_only(array):
     return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
 
 
+@pytest.mark.native
 @pytest.mark.parametrize(
     "odd",
     [
@@ -175,6 +176,7 @@ def endless(value, count):
     return np.broadcast_to(np.array(value), count)
 
 
+@pytest.mark.native
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -213,6 +215,7 @@ LOPSIDED = {
 }
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("rows", LOPSIDED.values(), ids=LOPSIDED)
 @pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 def test_lopsided_ratings_give_defined_answers(make, rows):
