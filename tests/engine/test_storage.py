@@ -2,24 +2,15 @@ import multiprocessing
 import os
 import resource
 import signal
-import struct
-import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.storage import every_form, with_checksum
 
 import ptree
 import ptree_cf as cf
 from ptree.storage import container
-
-
-def every_form():
-    """String and integer ids, times, decimals, and a node of each form."""
-    users = [np.arange(33_000), np.arange(0, 33_000, 3), np.arange(5, 33_000, 900)]
-    items = np.repeat(["full", "ünevén", ""], list(map(len, users)))
-    users = np.concatenate(users)
-    return cf.Ratings(users - 5, items, users % 10 / 2 - 1, times=(users % 100).astype(np.uint8))
 
 
 def small():
@@ -28,10 +19,6 @@ def small():
     return cf.Ratings(
         users - 5, np.array(["all", "évén", ""])[items], users % 10 / 2 - 1, times=days
     )
-
-
-def with_checksum(content):
-    return content[:-4] + struct.pack("<I", zlib.crc32(content[:-4]))
 
 
 @pytest.mark.parametrize("make", [every_form, small, lambda: cf.Ratings(["a", "b"], [1, 1])])
