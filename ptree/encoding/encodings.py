@@ -8,7 +8,7 @@ import datetime
 import math
 import numbers
 from bisect import bisect, bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -204,7 +204,7 @@ def to_stored(coding: Coding) -> tuple[dict[str, Any], dict[str, Array]]:
     return {}, dict(zip(("label_starts", "labels"), pack_texts(coding.labels), strict=True))
 
 
-def from_stored(metadata: dict[str, Any], arrays: dict[str, Array]) -> Coding:
+def from_stored(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Coding:
     if metadata.get("type") not in (None, "bool", "float16", "float32"):
         raise ValueError(f"unknown type {metadata['type']!r}")
     if "grid" in metadata:

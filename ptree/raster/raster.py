@@ -14,6 +14,7 @@ from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_size, check_whole
 from ptree.raster import _peano
 from ptree.raster.geotiff import Bands, creating, nodata_for, placement
+from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
 from ptree.table.table import Table
@@ -127,11 +128,20 @@ class Raster(Table):
 
     def save(self, path: PathLike) -> None:
         """Write one file of trees, which `ptree.load` maps into memory."""
-        from ptree.loading import save_table
+        container.write(path, "raster", *self.to_stored())
 
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Return the metadata and the arrays from which `from_stored` rebuilds this raster."""
+        metadata, arrays = super().to_stored()
         crs = None if self.crs is None else self.crs.to_wkt()
         transform = None if self.transform is None else list(self.transform)[:6]
-        save_table(self, path, {"shape": self.shape, "crs": crs, "transform": transform})
+        return metadata | {"shape": self.shape, "crs": crs, "transform": transform}, arrays
+
+    @classmethod
+    def from_stored(cls, metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """Rebuild a raster from the result of `to_stored`. The arrays are checked, not copied."""
+        bands = Table.from_stored(metadata, arrays)
+        return cls(bands, metadata["shape"], metadata["crs"], metadata["transform"])
 
 
 def read(*paths: Any) -> Raster:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
@@ -16,13 +16,16 @@ from ptree._util.arrays import Array, as_series
 from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_size, check_whole
 from ptree.bsi import group_by, operations
+from ptree.encoding import encodings
 from ptree.encoding.categorical import MISSING, code_labels
 from ptree.encoding.encodings import Categories, Coding, Floats, Numbers, code_numbers, codes_of
 from ptree.encoding.fixed_point import Grid, as_numbers, encode
 from ptree.parallel.threads import interruptible
+from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table import compare
-from ptree.tree._ptree import PTree, built
+from ptree.tree._packing import pack_trees
+from ptree.tree._ptree import PTree, built, count_all, unpack_trees
 
 if TYPE_CHECKING:
     import polars as pl
@@ -97,10 +100,6 @@ class Column:
         )
         return self
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Version 0.1 pickled a bare grid."""
-        self.__dict__ = {"coding": Numbers(state.pop("grid"))} | state if "grid" in state else state
-
     def __len__(self) -> int:
         return len(self.present)
 
@@ -125,9 +124,29 @@ class Column:
 
     def save(self, path: PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""
-        from ptree.loading import save_column
+        container.write(path, "column", *self.to_stored())
 
-        save_column(self, path)
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Return the metadata and the arrays from which `from_stored` rebuilds this column."""
+        metadata, arrays = encodings.to_stored(self.coding)
+        return {"size": len(self), **metadata}, pack_trees([self.present, *self.slices]) | arrays
+
+    @classmethod
+    def from_stored(cls, metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """Rebuild a column from the result of `to_stored`. The arrays are checked, not copied."""
+        coding = encodings.from_stored(metadata, arrays)
+        present, *slices = unpack_trees(metadata["size"], arrays)
+        are_missing_rows_zero = present.count() == len(present) or all(
+            count_all(tree, present) == tree.count() for tree in slices
+        )
+        if len(slices) != coding.top.bit_length() or not are_missing_rows_zero:
+            raise ValueError("the slices do not match the coding or the presence tree")
+        n_codes = len(coding.labels) if isinstance(coding, Categories) else coding.top + 1
+        if operations.within(slices, present, [(n_codes, 2**64)]).count():
+            raise ValueError("a value is above the stated highest")
+        column = cls.__new__(cls)
+        column.coding, column.present, column.slices = coding, present, tuple(slices)
+        return column
 
     def to_numpy(self) -> Array:
         """The values. Missing numbers are NaN, missing text is None and missing dates are NaT.

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ptree._util.arrays import Array
+from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
 from ptree.table.group_by import GroupBy
@@ -121,9 +123,30 @@ class Table:
 
     def save(self, path: PathLike) -> None:
         """Write one file, which `ptree.load` maps into memory."""
-        from ptree.loading import save_table
+        container.write(path, "table", *self.to_stored())
 
-        save_table(self, path)
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Return the metadata and the arrays from which `from_stored` rebuilds this table."""
+        metadata: dict[str, Any] = {"names": self.columns, "columns": []}
+        arrays: dict[str, Array] = {}
+        for position, column in enumerate(self._columns.values()):
+            column_metadata, column_arrays = column.to_stored()
+            metadata["columns"].append(column_metadata)
+            arrays |= {f"{position}.{key}": array for key, array in column_arrays.items()}
+        return metadata, arrays
+
+    @classmethod
+    def from_stored(cls, metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """Rebuild a table from the result of `to_stored`. The arrays are checked, not copied."""
+        arrays_by_column: dict[int, dict[str, Array]] = {}
+        for name, array in arrays.items():
+            position, key = name.split(".")
+            arrays_by_column.setdefault(int(position), {})[key] = array
+        columns = [
+            Column.from_stored(column_metadata, arrays_by_column[position])
+            for position, column_metadata in enumerate(metadata["columns"])
+        ]
+        return cls(dict(zip(metadata["names"], columns, strict=True)))
 
 
 def read_table(

@@ -9,10 +9,12 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
 
 from ptree.native._dispatch cimport FANOUT, NODE_ROWS, SLACK, kernels, prefetch
-from ptree.tree._containers cimport Node, Part, Writer, finish, is_sound, list_rows, part_at
+from ptree.tree._containers cimport Node, Part, Writer, finish, list_rows, part_at
 from ptree.tree._ptree cimport wrap
 
 import numpy as np
+
+from ptree.tree._packing import check_trees
 
 cdef enum:
     CODE_PIECE = 24  # bits of a wide code that are unpacked at once
@@ -77,31 +79,8 @@ cdef class Forest:
 
     def check(self):
         """Raise unless arrays from outside are safe to scan."""
-        cdef int64_t column, ones, columns = self.entry_starts.shape[0] - 1
-        cdef uint32_t[::1] scratch = np.empty(NODE_ROWS + SLACK, np.uint32)
-        cdef Tree tree
-        limits = {
-            "node_starts": self.nodes.shape[0],
-            "payload_starts": self.payload.shape[0] - SLACK,
-            "entry_starts": 8 * (self.stride - SLICE_SLACK) if self.bits else 2**62,
-        }
-        for name, limit in limits.items():
-            starts = self.arrays[name]
-            if len(starts) != columns + 1 or columns < 0 or starts[0] != 0:
-                raise ValueError(f"{name} does not list every column")
-            if starts.max() > limit or (starts[1:] < starts[:columns]).any():
-                raise ValueError(f"{name} is out of order or out of bounds")
-        for column in range(columns):
-            tree = self.tree_at(column)
-            room = self.payload_starts[column + 1] - self.payload_starts[column]
-            if not is_sound(tree, room, self.size, &scratch[0]):
-                raise ValueError(f"the tree of column {column} is malformed")
-            ones = 0
-            while tree.node < tree.end:
-                ones += tree.node.count
-                tree.node += 1
-            if ones != self.count_at(column):
-                raise ValueError(f"the tree of column {column} does not match its values")
+        max_entries = 8 * (self.stride - SLICE_SLACK) if self.bits else None
+        check_trees(self.size, self.arrays, max_entries)
 
 
 @cython.final

@@ -13,6 +13,8 @@ import numpy as np
 
 from ptree._util.arrays import as_vector
 from ptree._util.validation import check_size
+from ptree.storage import container
+from ptree.tree._packing import check_trees, pack_trees
 
 ROWS_A_NODE = NODE_ROWS
 
@@ -239,9 +241,17 @@ cdef class PTree:
 
     def save(self, path):
         """Write one file, which `ptree.load` maps into memory."""
-        from ptree.loading import save_tree
+        container.write(path, "tree", *self.to_stored())
 
-        save_tree(self, path)
+    def to_stored(self):
+        """Return the metadata and the arrays from which `from_stored` rebuilds this tree."""
+        return {"size": self.size}, pack_trees([self])
+
+    @staticmethod
+    def from_stored(metadata, arrays):
+        """Rebuild a tree from the result of `to_stored`. The arrays are checked, not copied."""
+        (tree,) = unpack_trees(metadata["size"], arrays)
+        return tree
 
     def __and__(self, other):
         return combined(AND, self, other)
@@ -274,6 +284,19 @@ cdef class PTree:
 
     def __reduce__(self):
         return restore, (self.size, self.nodes, self.payload)
+
+
+def unpack_trees(size, arrays):
+    """Check arrays that `pack_trees` made, and return their trees, which share that memory."""
+    size = check_size(size)
+    check_trees(size, arrays)
+    node_starts, payload_starts = arrays["node_starts"], arrays["payload_starts"]
+    trees = []
+    for i in range(len(node_starts) - 1):
+        nodes = arrays["nodes"][node_starts[i]:node_starts[i + 1]]
+        payload = arrays["payload"][payload_starts[i]:payload_starts[i + 1] + SLACK]
+        trees.append(wrap(size, nodes, payload))
+    return trees
 
 
 def restore(size, nodes, payload):
