@@ -18,7 +18,8 @@ from ptree.loading import load
 from ptree.pairwise.pair_sums import PairSums
 from ptree.parallel.progress import watch_progress
 from ptree.sparse.column_set import ColumnSet
-from ptree.table.column import Column, Sums
+from ptree.table.column import Column
+from ptree.table.sums import Sums
 from ptree.table.table import Table, read_table
 from ptree.tree._ptree import PTree, count_all
 

@@ -50,19 +50,3 @@ def indptr_of(counts: Array) -> Array:
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
-
-
-def as_series(values: Array | list[Any]) -> Any:
-    """A Polars series, which holds times in fewer units than NumPy does."""
-    import polars as pl
-
-    if isinstance(values, list):
-        times = (each for each in values if isinstance(each, np.datetime64 | np.timedelta64))
-        if (first := next(times, None)) is None:
-            return pl.Series(values, strict=False)
-        values = np.array(values, first.dtype)
-    if values.dtype == object:
-        return pl.Series(values.tolist(), dtype=pl.String)
-    if values.dtype.kind in "Mm" and values.dtype not in ("M8[D]", "M8[ns]", "m8[ns]"):
-        values = values.astype(f"{values.dtype.kind}8[us]")
-    return pl.Series(values)

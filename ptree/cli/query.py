@@ -8,9 +8,9 @@ import click
 
 import ptree
 from ptree import terminal
-from ptree._util.arrays import as_series
 from ptree.cli import inputs
 from ptree.encoding.encodings import Categories
+from ptree.table.frames import polars_series
 
 _AGGREGATES = ("sum", "mean", "var", "min", "max", "median")
 _CELLS = {"compression": "{:.1f}x", "bytes": "{:,}", "missing": "{:,}"}
@@ -114,8 +114,8 @@ def query(
         )
     else:
         found = [getattr(table[column], name)(*terms, where=tree) for name, column, terms in asked]
-        cells = {title: as_series([value]) for title, value in zip(titles, found, strict=True)}
-        terminal.write(as_series([tree.count()]).to_frame("count").with_columns(**cells), form)
+        cells = {title: polars_series([value]) for title, value in zip(titles, found, strict=True)}
+        terminal.write(polars_series([tree.count()]).to_frame("count").with_columns(**cells), form)
 
 
 def _describe(table: ptree.Table) -> str:

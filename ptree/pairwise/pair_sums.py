@@ -22,7 +22,8 @@ from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run_all
 from ptree.reducer import SUMS, Reducer, SumTable
 from ptree.sparse.column_set import ColumnSet
-from ptree.table.column import Column, Sums
+from ptree.table.column import Column
+from ptree.table.sums import Sums
 from ptree.tree._forest import Values
 
 _MAX_VALUE = 2**46

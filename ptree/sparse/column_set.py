@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from ptree._util.arrays import Array, aligned_empty, as_vector, indptr_of
 from ptree._util.validation import check_size
-from ptree.encoding.fixed_point import Grid, as_numbers, coarsest, encode
+from ptree.encoding.coerce import as_numbers
+from ptree.encoding.fixed_point import Grid, coarsest, encode
 from ptree.parallel.chunking import CHUNK, balanced_chunks, chunks
 from ptree.parallel.threads import run_all
 from ptree.sparse import _scans

@@ -7,41 +7,31 @@ import numbers
 import operator
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree._util.arrays import Array, as_series
+from ptree._util.arrays import Array
 from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_size, check_whole
 from ptree.bsi import group_by, operations
 from ptree.encoding import encodings
 from ptree.encoding.categorical import MISSING, code_labels
+from ptree.encoding.coerce import as_numbers
 from ptree.encoding.encodings import Categories, Coding, Floats, Numbers, code_numbers, codes_of
-from ptree.encoding.fixed_point import Grid, as_numbers, encode
+from ptree.encoding.fixed_point import Grid, encode
 from ptree.parallel.threads import interruptible
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table import compare
+from ptree.table.frames import polars_series
+from ptree.table.sums import Sums
 from ptree.tree._packing import pack_trees
 from ptree.tree._ptree import PTree, built, count_all, unpack_trees
 
 if TYPE_CHECKING:
     import polars as pl
-
-T = TypeVar("T")
-
-
-class Sums(NamedTuple, Generic[T]):
-    """Of two columns x and y, over the n rows that both have: n, Σx, Σy, Σx², Σy², Σxy."""
-
-    n: T
-    x: T
-    y: T
-    xx: T
-    yy: T
-    xy: T
 
 
 class Column:
@@ -329,7 +319,7 @@ class Column:
         return self.coding.values(codes)
 
     def _series(self, codes: Array) -> pl.Series:
-        series: pl.Series = as_series(self._values(codes))
+        series: pl.Series = polars_series(self._values(codes))
         return series
 
     def _floats(self, rows: PTree) -> Array:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree._util.arrays import Array, as_series
+from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
 from ptree.bsi import operations
 from ptree.bsi.group_by import codes_at, groups, numbered
 from ptree.encoding.encodings import Categories, Floats
 from ptree.table.column import Column, as_share
+from ptree.table.frames import polars_series
 from ptree.tree._ptree import PTree
 
 if TYPE_CHECKING:
@@ -92,7 +93,9 @@ class GroupBy:
         places = np.array([lower, lower + (parts > 0)], np.int64)
         ends = codes_at(self._slices, values.slices, values._rows(rows), filled, places)
         series = _interpolated(values, ends, parts, share.denominator)
-        at = as_series(np.cumsum(found["count"] > 0) - 1).set(as_series(found["count"] == 0), None)
+        at = polars_series(np.cumsum(found["count"] > 0) - 1).set(
+            polars_series(found["count"] == 0), None
+        )
         return self._frame(found, column, series.gather(at))
 
     def _rows(self, where: PTree | None) -> PTree:
@@ -160,10 +163,10 @@ def _interpolated(column: Column, ends: Array, parts: Array, whole: int) -> Any:
             (parts / whole).astype(float),
         )
         with np.errstate(all="ignore"):
-            return as_series(np.where(low == high, low, (1 - shares) * low + shares * high))
+            return polars_series(np.where(low == high, low, (1 - shares) * low + shares * high))
     grid, (low, high) = column.grid, ends.astype(object)
     units = grid.origin * whole + grid.step * (low * whole + (high - low) * parts)
-    return as_series((units / (whole * 10**grid.decimals)).astype(float))
+    return polars_series((units / (whole * 10**grid.decimals)).astype(float))
 
 
 def _listed(totals: Array) -> Any:

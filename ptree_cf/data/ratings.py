@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from ptree import Column, ColumnSet, count_all
 from ptree._util.arrays import Array
 from ptree._util.memory import check_free_memory
-from ptree.encoding.fixed_point import as_numbers, encode
+from ptree.encoding.coerce import as_numbers
+from ptree.encoding.fixed_point import encode
 from ptree.parallel.chunking import CHUNK, balanced_chunks
 from ptree.parallel.threads import interruptible, run_all
 from ptree.readers.column_roles import match_columns
