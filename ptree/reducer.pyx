@@ -3,8 +3,6 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from ptree.native._dispatch cimport ALL_SUMS, N, X, XX, XY, Y, YY
-
 import numpy as np
 
 cdef enum:
@@ -15,7 +13,7 @@ SUMS = ALL_SUMS
 
 cdef class Reducer:
     def __cinit__(self):
-        self.most_pairs = 512  # whose sums stay in the first-level cache
+        self.max_pairs = 512  # whose sums stay in the first-level cache
 
     cdef int take(self, const Pairs* pairs) except -1 nogil:
         with gil:
@@ -40,7 +38,7 @@ cdef class SumTable(Reducer):
         self.row_of, self.column_of = row_of, column_of
 
     cdef int take(self, const Pairs* pairs) except -1 nogil:
-        cdef int64_t s, j, at, column, row = self.row_of[pairs.rank]
+        cdef int64_t s, j, at, column, row = self.row_of[pairs.pop_index]
         cdef int128 total
         for j in range(pairs.count):
             column = self.column_of[pairs.first + pairs.partners[j]]
@@ -68,7 +66,7 @@ cdef class SumTable(Reducer):
         cdef int64_t row, column, s, at, columns = self.low.shape[1]
         with nogil:
             for row in range(ranks.shape[0]):
-                pairs.rank = ranks[row]
+                pairs.pop_index = ranks[row]
                 for column in range(columns):
                     if self.low[row, column, N]:
                         for s in range(self.n_sums):
@@ -98,7 +96,7 @@ cdef class Both(Reducer):
         self.first, self.second, self.emptiest_first = first, second, first.emptiest_first
         self.n_sums = max(first.n_sums, second.n_sums)
         self.min_count = min(first.min_count, second.min_count)
-        self.most_pairs = min(first.most_pairs, second.most_pairs)
+        self.max_pairs = min(first.max_pairs, second.max_pairs)
 
     cdef int take(self, const Pairs* pairs) except -1 nogil:
         self.first.take(pairs)

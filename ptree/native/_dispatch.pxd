@@ -16,7 +16,6 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         CELL_TILE_COLUMNS, ABSENT_CELL, LABEL_STEP
         AND, OR, XOR
         EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT, GROUP_ROWS, STEP_SLICES
-        N, XX, YY, XY, X, Y, ONLY_COUNT, UP_TO_PRODUCTS, ALL_SUMS
 
     ctypedef struct Leaves:
         uint64_t full, mixed
@@ -68,7 +67,7 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         int64_t safe_rows
 
     ctypedef struct CellSums:
-        double totals[ALL_SUMS][CELL_TILE_COLUMNS]
+        double (*totals)[CELL_TILE_COLUMNS]
 
     ctypedef struct ListTile:
         const int64_t* starts

@@ -11,15 +11,23 @@ from libc.string cimport memset
 
 from ptree.tree._forest cimport BATCH_ROOM, Forest, Scan, Values, scan_by_key
 from ptree.native._dispatch cimport (
-    ABSENT_CELL, ADDER_LEVELS, ADDER_ROWS, ALL_SUMS, BIT_TILE_CODES, BIT_TILE_COLUMNS,
-    CELL_TILE_COLUMNS, LABEL_STEP, N, NODE_ROWS, ONLY_COUNT, SLACK, WORD_BYTES, X, XX, XY, Y, YY,
-    AdderStep, Batch, BitSums, BitTile, CellSums, CellTile, ListTile, Totals, kernels, prefetch,
+    ABSENT_CELL, ADDER_LEVELS, ADDER_ROWS, BIT_TILE_CODES, BIT_TILE_COLUMNS, CELL_TILE_COLUMNS,
+    LABEL_STEP, NODE_ROWS, SLACK, WORD_BYTES, AdderStep, Batch, BitSums, BitTile, CellSums,
+    CellTile, ListTile, Totals, kernels, prefetch,
 )
-from ptree.reducer cimport Pairs, Reducer, int128, to_double
+from ptree.reducer cimport (
+    ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, YY, Pairs, Reducer, int128, to_double,
+)
 
 import numpy as np
 
 from ptree._util.arrays import aligned_empty, aligned_zeros
+
+cdef extern from "ptree/native/kernels/kernels.h":
+    void check_sum_order "CHECK_SUM_ORDER"(int, int, int, int, int, int, int, int, int)
+
+# This fails to compile if reducer.pxd and the kernels number the sums differently.
+check_sum_order(N, XX, YY, XY, X, Y, ONLY_COUNT, UP_TO_PRODUCTS, ALL_SUMS)
 
 BIT_COLUMNS, BIT_CODES, CELL_COLUMNS = BIT_TILE_COLUMNS, BIT_TILE_CODES, CELL_TILE_COLUMNS
 COUNT_ONLY = ONLY_COUNT
@@ -95,13 +103,13 @@ cdef class Tile:
     ) except -1 nogil:
         cdef int at = 0
         cdef Pairs pairs
-        pairs.rank, pairs.first, pairs.stride = rank, self.first, totals.stride
+        pairs.pop_index, pairs.first, pairs.stride = rank, self.first, totals.stride
         while at < count:
-            pairs.count = min(count - at, reducer.most_pairs)
+            pairs.count = min(count - at, reducer.max_pairs)
             pairs.partners, pairs.sums = partners + at, totals.at + at
             pairs.exact = exact + at if exact else NULL
             reducer.take(&pairs)
-            at += reducer.most_pairs
+            at += reducer.max_pairs
         return 0
 
 
@@ -398,7 +406,7 @@ cdef int finish_wide(
     WideSparseTile tile, const Walk* walk, Reducer reducer, WideSums* head
 ) except -1 nogil:
     """A few pairs at a time, so that their sums are still in cache for the reducer."""
-    cdef int64_t s, j, stride = min(tile.width, reducer.most_pairs)
+    cdef int64_t s, j, stride = min(tile.width, reducer.max_pairs)
     cdef int128* exact = <int128*>walk.scratch
     cdef Totals totals = Totals(<double*>(exact + ALL_SUMS * stride), stride, tile.n_sums)
     cdef int32_t* partners = <int32_t*>(totals.at + ALL_SUMS * stride)

@@ -4,8 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from ptree.native._dispatch cimport ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, YY
-from ptree.reducer cimport Pairs, Reducer
+from ptree.reducer cimport ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, YY, Pairs, Reducer
 from ptree_cf.native._dispatch cimport (
     AGREEMENT, BLOCK_PAIRS, COOCCURRENCE, COSINE, FACTORS, GIVEN, LOG, NO_CORRECTION, PEARSON,
     SHRINK, PairBlock, Formula, kernels,
@@ -75,7 +74,7 @@ cdef class Measure:
         if self.formula.measure == GIVEN:
             self.call(pairs, given)
         cdef PairBlock block = PairBlock(
-            pairs.rank, pairs.first, pairs.partners, pairs.count, pairs.sums, &given[0],
+            pairs.pop_index, pairs.first, pairs.partners, pairs.count, pairs.sums, &given[0],
             pairs.stride
         )
         kernels().similarities(&self.formula, &block, out)
@@ -112,7 +111,7 @@ cdef class SimilarityReducer(Reducer):
         self.measure, self.n_sums, self.min_count = measure, measure.n_sums, measure.min_count
         self.order, self.nearest, self.both_ways = order, nearest, both_ways
         if measure.function is not None:  # each call of it has a fixed cost
-            self.most_pairs = BLOCK_PAIRS
+            self.max_pairs = BLOCK_PAIRS
         self.has_table = table is not None
         if self.has_table:
             self.cells, self.starts = table.cells.view(np.float32), table.starts
@@ -122,11 +121,11 @@ cdef class SimilarityReducer(Reducer):
         cdef float* row
         cdef int j
         self.measure.apply(pairs, similarities)
-        if pairs.first <= pairs.rank:
+        if pairs.first <= pairs.pop_index:
             for j in range(pairs.count):
-                similarities[j] *= pairs.partners[j] != <int32_t>(pairs.rank - pairs.first)
+                similarities[j] *= pairs.partners[j] != <int32_t>(pairs.pop_index - pairs.first)
         if self.has_table:
-            row = &self.cells[self.starts[pairs.rank] + pairs.first]
+            row = &self.cells[self.starts[pairs.pop_index] + pairs.first]
             for j in range(pairs.count):
                 row[pairs.partners[j]] = similarities[j]
         if self.nearest is not None:
@@ -140,7 +139,7 @@ cdef class SimilarityReducer(Reducer):
         cdef const int32_t* partners = pairs.partners
         cdef const int32_t* floors = self.nearest.floors + pairs.first
         cdef const double* support = pairs.sums + N * pairs.stride
-        cdef int64_t slot = self.nearest.slots[pairs.rank]
+        cdef int64_t slot = self.nearest.slots[pairs.pop_index]
         cdef int32_t floor = self.nearest.floors[slot]
         cdef const int64_t* bars = self.nearest.bars
         cdef int i, j, count = 0, n = 0
@@ -160,7 +159,7 @@ cdef class SimilarityReducer(Reducer):
         for j in range(pairs.count):
             passing[count] = j
             count += keys[j] >= floors[partners[j]]
-        n, count, found[0].item = count, 0, self.order[pairs.rank]
+        n, count, found[0].item = count, 0, self.order[pairs.pop_index]
         for i in range(n):
             j = passing[count] = passing[i]
             found[0].key = keys[j]
@@ -169,6 +168,6 @@ cdef class SimilarityReducer(Reducer):
             self.nearest.expect(pairs.first + partners[passing[i]])
         for i in range(count):
             j = passing[i]
-            found[0] = Neighbor(keys[j], self.order[pairs.rank], <int32_t>support[j])
+            found[0] = Neighbor(keys[j], self.order[pairs.pop_index], <int32_t>support[j])
             self.nearest.add(pairs.first + partners[j], found, 1)
         return 0

@@ -60,6 +60,15 @@ enum { GROUP_ROWS = 8 }; /* whose distances are found at once */
 /* The sums of a pair. A caller asks for the first 1, 4 or 6. */
 enum { N, XX, YY, XY, X, Y, ALL_SUMS, ONLY_COUNT = XX, UP_TO_PRODUCTS = X };
 
+/* ptree/reducer.pxd repeats those numbers, so that an outside reducer needs no header. */
+#define CHECK_SUM_ORDER(n, xx, yy, xy, x, y, only_count, up_to_products, all_sums)              \
+    do {                                                                                        \
+        _Static_assert(+n == N && +xx == XX && +yy == YY && +xy == XY && +x == X && +y == Y &&  \
+                           +only_count == ONLY_COUNT && +up_to_products == UP_TO_PRODUCTS &&    \
+                           +all_sums == ALL_SUMS,                                               \
+                       "ptree/reducer.pxd and kernels.h number the sums differently");          \
+    } while (0)
+
 /* Rows of one column, with its values there. Both lists have SLACK to spare. */
 typedef struct {
     uint32_t *rows;

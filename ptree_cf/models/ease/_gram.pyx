@@ -3,8 +3,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from ptree.native._dispatch cimport N, ONLY_COUNT
-from ptree.reducer cimport Pairs, Reducer
+from ptree.reducer cimport N, ONLY_COUNT, Pairs, Reducer
 
 
 @cython.final
@@ -27,7 +26,7 @@ cdef class GramReducer(Reducer):
         cdef int64_t j
         for j in range(pairs.count):
             if self.is_double:
-                self.doubles[pairs.rank, pairs.first + pairs.partners[j]] = n[j]
+                self.doubles[pairs.pop_index, pairs.first + pairs.partners[j]] = n[j]
             else:
-                self.singles[pairs.rank, pairs.first + pairs.partners[j]] = n[j]
+                self.singles[pairs.pop_index, pairs.first + pairs.partners[j]] = n[j]
         return 0

@@ -8,8 +8,7 @@ cimport cython
 from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memcpy
 
-from ptree.native._dispatch cimport ALL_SUMS, N, X, Y
-from ptree.reducer cimport Pairs, Reducer
+from ptree.reducer cimport ALL_SUMS, N, X, Y, Pairs, Reducer
 from ptree_cf.similarity._pair_lookup cimport Reader, count_below, gather, is_worth_unfolding, unfold
 from ptree_cf.data._user_rows cimport Entry, longest_history, prefetch_history
 
@@ -37,15 +36,15 @@ cdef class DeviationReducer(Reducer):
         cdef const double* n = pairs.sums + N * pairs.stride
         cdef const double* x = pairs.sums + X * pairs.stride
         cdef const double* y = pairs.sums + Y * pairs.stride
-        cdef int32_t* row = &self.cells[self.starts[pairs.rank]]
+        cdef int32_t* row = &self.cells[self.starts[pairs.pop_index]]
         cdef Wide* wide = <Wide*>row + pairs.first
         cdef Narrow* narrow = <Narrow*>row + pairs.first
-        cdef int64_t itself = pairs.rank - pairs.first
+        cdef int64_t itself = pairs.pop_index - pairs.first
         cdef int j
         for j in range(pairs.count):
             if pairs.partners[j] == itself:
                 continue
-            if pairs.rank < self.wide_rows:
+            if pairs.pop_index < self.wide_rows:
                 wide[pairs.partners[j]] = Wide(n[j], (x[j] - y[j]) / self.step)
             else:
                 narrow[pairs.partners[j]] = Narrow(
