@@ -1,5 +1,9 @@
-"""Benchmarks against peers, in the same run with the same threads: ``python -m benchmarks``.
+"""Benchmarks against other libraries, the *peers*. Run them with ``python -m benchmarks``.
 
-Each module named in ``__main__.BENCHMARKS`` has ``WORKLOADS`` and ``run(workload, settings)``,
-which yields rows of the report. A row is yielded only after its answer has been checked.
+``cf`` holds the benchmarks of the recommenders, ``engine`` those of the engine, and ``harness``
+what they share. A peer runs in the same process, with the same number of threads.
+
+Each module that ``__main__.BENCHMARKS`` names has ``WORKLOADS``, the names of its inputs, and
+``run(workload, settings)``, which yields rows of the report. A row is yielded only after the
+answer that was timed has been checked.
 """

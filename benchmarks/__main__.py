@@ -6,31 +6,32 @@ from importlib import import_module
 
 import click
 
-BENCHMARKS = (
-    "neighbors",
-    "build",
-    "reading",
-    "netflix",
-    "predict",
-    "slope_one",
-    "svd",
-    "lists",
-    "limited",
-    "study",
-    "counts",
-    "queries",
-    "classify",
-    "itemsets",
-    "shapes",
-    "calls",
-    "tables",
-    "cluster",
-    "accuracy",
-)
+# The folder of each benchmark, in the order of the report.
+BENCHMARKS = {
+    "neighbors": "cf",
+    "build": "cf",
+    "reading": "cf",
+    "netflix": "cf",
+    "predict": "cf",
+    "slope_one": "cf",
+    "svd": "cf",
+    "lists": "cf",
+    "limited": "cf",
+    "study": "cf",
+    "counts": "engine",
+    "queries": "engine",
+    "classify": "engine",
+    "itemsets": "engine",
+    "shapes": "cf",
+    "calls": "cf",
+    "tables": "engine",
+    "cluster": "cf",
+    "accuracy": "cf",
+}
 
 
-def _confine(threads: int | None) -> int:
-    """Keep the process to ``threads`` CPUs, which also binds calls that take no thread count."""
+def _limit_cpus(threads: int | None) -> int:
+    """Keep the process to ``threads`` CPUs, which also limits calls that take no thread count."""
     if not hasattr(os, "sched_getaffinity"):
         return threads or os.cpu_count() or 1
     cpus = sorted(os.sched_getaffinity(0))
@@ -39,11 +40,13 @@ def _confine(threads: int | None) -> int:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(BENCHMARKS))
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 @click.option(
     "--workload", "only", multiple=True, help="Run only this workload, such as 10M. Repeatable."
 )
-@click.option("--threads", type=click.IntRange(min=1), help="For both sides.  [default: all CPUs]")
+@click.option(
+    "--threads", type=click.IntRange(min=1), help="For us and for the peers.  [default: all CPUs]"
+)
 @click.option(
     "--repeats",
     type=click.IntRange(min=1),
@@ -58,15 +61,17 @@ def main(names: tuple[str, ...], only: tuple[str, ...], threads: int | None, rep
     the folders in PTREE_DATA. For each of predict and slope_one on 10M, Surprise needs about ten
     minutes and up to 16 GB to fit.
     """
-    threads = _confine(threads)
+    threads = _limit_cpus(threads)
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)  # these would hold a peer to slower kernels
 
     from benchmarks.harness import plot, report, workloads
     from benchmarks.harness.measure import Settings, WrongAnswer
 
-    modules = [import_module(f"benchmarks.{name}") for name in dict.fromkeys(names or BENCHMARKS)]
-    known = dict.fromkeys(workload for module in modules for workload in module.WORKLOADS)
+    modules = {
+        name: import_module(f"benchmarks.{BENCHMARKS[name]}.{name}") for name in names or BENCHMARKS
+    }
+    known = dict.fromkeys(workload for module in modules.values() for workload in module.WORKLOADS)
     for workload in only:
         if workload not in known:
             raise click.BadParameter(
@@ -76,13 +81,13 @@ def main(names: tuple[str, ...], only: tuple[str, ...], threads: int | None, rep
     settings = Settings(threads, repeats)
     lines, rows = [report.heading(settings)], defaultdict(list)
     click.echo(lines[0])
-    for module in modules:
+    for name, module in modules.items():
         for workload in module.WORKLOADS:
             if only and workload not in only:
                 continue
             try:
                 for row in module.run(workload, settings):
-                    rows[module.__name__.removeprefix("benchmarks.")].append(row)
+                    rows[name].append(row)
                     lines.append(report.line(row))
                     click.echo(lines[-1])
             except WrongAnswer as error:

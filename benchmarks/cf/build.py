@@ -1,4 +1,7 @@
-"""``Ratings`` from three shuffled arrays, beside SciPy's conversion to CSC, which maps no ids."""
+"""Building ``Ratings`` from three shuffled arrays, beside SciPy's conversion to CSC.
+
+SciPy has less to do, because it takes the ids as indices and does not map them.
+"""
 
 from collections.abc import Iterator
 
@@ -7,20 +10,20 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import workloads
-from benchmarks.harness.measure import Settings, require, require_close, time_peer, timed
-from benchmarks.harness.reference import spread_of_items
-from benchmarks.harness.report import Row, race, verdict
+from benchmarks.harness.measure import Settings, best_time, require, require_close, timed
+from benchmarks.harness.reference import items_across_popularity
+from benchmarks.harness.report import Row, compare_times, verdict
 from ptree_cf.datasets import Generated
 
 WORKLOADS = ("10M", "100M")
 TARGET_WORKLOAD = "100M"
-MOST_BYTES_A_RATING = 3
+MAX_BYTES_PER_RATING = 3
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     data, label = workloads.load(workload), workloads.label(workload)
     has_target = workload == TARGET_WORKLOAD
-    theirs, matrix = time_peer(settings.repeats, _to_csc, data)
+    theirs, matrix = best_time(settings.repeats, _to_csc, data)
     require(matrix.nnz == len(data.values), "SciPy merged repeated pairs")
 
     seconds = []
@@ -29,7 +32,9 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         in_memory = ratings.nbytes
         _check(ratings, matrix)
         seconds.append(elapsed)
-    yield race("build", label, min(seconds), "SciPy to CSC", theirs, 1 if has_target else None)
+    yield compare_times(
+        "build", label, min(seconds), "SciPy to CSC", theirs, 1 if has_target else None
+    )
 
     with workloads.scratch_file("ratings") as store:
         ratings.save(store)
@@ -37,12 +42,12 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         _check(cf.load(store), matrix)
     csc = (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes) / matrix.nnz
     for where, size in (("in memory", in_memory), ("in a file", on_disk)):
-        each = size / matrix.nnz
-        target = verdict(f"at most {MOST_BYTES_A_RATING}", each <= MOST_BYTES_A_RATING)
+        per_rating = size / matrix.nnz
+        target = verdict(f"at most {MAX_BYTES_PER_RATING}", per_rating <= MAX_BYTES_PER_RATING)
         yield Row(
             f"bytes a rating, {where}",
             label,
-            f"{each:.2f}",
+            f"{per_rating:.2f}",
             f"SciPy CSC {csc:.2f}",
             target=target if has_target else "",
         )
@@ -58,7 +63,7 @@ def _check(ratings: cf.Ratings, matrix: sparse.csc_array) -> None:
     require(len(ratings) == matrix.nnz, f"{len(ratings):,} ratings, not {matrix.nnz:,}")
     require_close(users, np.arange(matrix.shape[0]), 0, "user ids")
     require_close(ratings.items, np.flatnonzero(counts), 0, "item ids")
-    for item in spread_of_items(counts).tolist():
+    for item in items_across_popularity(counts).tolist():
         column, expected = ratings.item(item), matrix[:, [item]]
         raters = column.present.to_indices()
         require_close(users[raters], expected.indices, 0, f"raters of item {item}")

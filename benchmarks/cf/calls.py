@@ -1,4 +1,4 @@
-"""One call at a time, on real ratings; and how long the packages and the commands take to start."""
+"""The latency of single calls on real ratings, and the start-up time of imports and commands."""
 
 import os
 import subprocess
@@ -15,12 +15,12 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import peers, workloads
-from benchmarks.harness.measure import Settings, require_close, time_peer
-from benchmarks.harness.report import Row, race
+from benchmarks.harness.measure import Settings, best_time, require_close
+from benchmarks.harness.report import Row, compare_times
 
 WORKLOADS = ("ml-100k", "start-up")
 CALLS = 1000
-STARTS = {
+START_UP_COMMANDS = {
     "import ptree": ["-c", "import ptree"],
     "import ptree_cf": ["-c", "import ptree_cf"],
     "ptree --help": ["-m", "ptree", "--help"],
@@ -30,21 +30,23 @@ STARTS = {
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     if workload == "start-up":
-        yield from _starts(settings)
+        yield from _start_up_times(settings)
     elif path := workloads.find_real(workload):
         train, test = workloads.split_real(path)
         is_known = np.isin(test[0], train[0]) & np.isin(test[1], train[1])
         pairs = np.column_stack(test[:2])[is_known][:CALLS].tolist()
-        for work, ours, peer, theirs in _contests(train, pairs):
-            seconds = (_each(call, pairs, settings) for call in (ours, theirs))
-            yield race(f"one call of {work}", workload, next(seconds), peer, next(seconds), 1)
+        for work, ours, peer, theirs in _calls_to_compare(train, pairs):
+            our_time = _time_per_pair(ours, pairs, settings)
+            peer_time = _time_per_pair(theirs, pairs, settings)
+            yield compare_times(f"one call of {work}", workload, our_time, peer, peer_time, 1)
 
 
-def _each(call: Callable, pairs: list[list[int]], settings: Settings) -> float:
-    return time_peer(settings.repeats, lambda: [call(*pair) for pair in pairs])[0] / len(pairs)
+def _time_per_pair(call: Callable, pairs: list[list[int]], settings: Settings) -> float:
+    return best_time(settings.repeats, lambda: [call(*pair) for pair in pairs])[0] / len(pairs)
 
 
-def _contests(train: workloads.Cells, pairs: list[list[int]]) -> Iterator[tuple]:
+def _calls_to_compare(train: workloads.Triples, pairs: list[list[int]]) -> Iterator[tuple]:
+    """Yield the work's name, our call, the peer's name and its call. Calls take (user, item)."""
     ratings, trainset = cf.Ratings(*train), peers.surprise_trainset(*train)
     knn, svd = cf.ItemKNN().fit(ratings), cf.SVD().fit(ratings)
     for model, peer in (
@@ -58,13 +60,14 @@ def _contests(train: workloads.Cells, pairs: list[list[int]]) -> Iterator[tuple]
         yield f"{type(model).__name__}.predict", model.predict, "Surprise", peer.predict
 
     seen = sparse.csr_matrix((np.ones(len(train[0])), train[:2]))
-    with warnings.catch_warnings(action="ignore"):  # of a conversion of its own, and of BLAS
+    with warnings.catch_warnings(action="ignore"):  # it warns of its own conversion, and of BLAS
         cosine, als = CosineRecommender(K=100), AlternatingLeastSquares(100, iterations=1)
         for peer in cosine, als:
             peer.fit(seen, False)
     for model, peer in (knn, cosine), (svd, als):
-        name, lists = type(model).__name__, partial(_implicit_list, peer, seen)
-        yield f"{name}.recommend", lambda user, _, m=model: m.recommend(user), "implicit", lists
+        name = type(model).__name__
+        top_n = partial(_implicit_top_n, peer, seen)
+        yield f"{name}.recommend", lambda user, _, m=model: m.recommend(user), "implicit", top_n
         yield (
             f"{name}.similar_items",
             lambda _, item, m=model: m.similar_items(item),
@@ -73,12 +76,12 @@ def _contests(train: workloads.Cells, pairs: list[list[int]]) -> Iterator[tuple]
         )
 
 
-def _implicit_list(peer, seen: sparse.csr_matrix, user: int, _: int) -> tuple:
+def _implicit_top_n(peer, seen: sparse.csr_matrix, user: int, _: int) -> tuple:
     return peer.recommend(user, seen[user])
 
 
-def _starts(settings: Settings) -> Iterator[Row]:
-    # As an installed package is, with its bytecode.
+def _start_up_times(settings: Settings) -> Iterator[Row]:
+    # An installed package has cached bytecode, so the timed processes get a cache too.
     cached = {
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": str(workloads.FOLDER / "bytecode"),
@@ -86,9 +89,9 @@ def _starts(settings: Settings) -> Iterator[Row]:
     start = partial(subprocess.check_output, env=os.environ | cached)
 
     def seconds(arguments: list[str]) -> float:
-        return time_peer(3 * settings.repeats, start, [sys.executable, *arguments])[0]
+        return best_time(3 * settings.repeats, start, [sys.executable, *arguments])[0]
 
-    for name, arguments in STARTS.items():
-        yield race(
+    for name, arguments in START_UP_COMMANDS.items():
+        yield compare_times(
             name, "", seconds(arguments), "import numpy", seconds(["-c", "import numpy"]), 0.5
         )

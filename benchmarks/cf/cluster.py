@@ -1,4 +1,4 @@
-"""Shards on a cluster of worker processes on this machine, and the sizes of their tasks."""
+"""Sharded ratings on a local Dask cluster, beside one process, and how long the tasks take."""
 
 from collections.abc import Iterator
 from statistics import median
@@ -12,7 +12,9 @@ from benchmarks.harness.measure import Settings, require, timed
 from benchmarks.harness.report import Row, duration
 
 WORKLOADS = ("10M", "100M")
-FILES, WORKER_BYTES, N = 20, 3 * 10**9, 100
+FILES = 20
+WORKER_BYTES = 3 * 10**9
+N = 100
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
@@ -27,16 +29,16 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         Client(local) as client,
     ):
         source.mkdir()
-        for at, part in enumerate(frame.iter_slices(1 + len(frame) // FILES)):
-            part.write_parquet(source / f"{at:02}.parquet")
+        for number, part in enumerate(frame.iter_slices(1 + len(frame) // FILES)):
+            part.write_parquet(source / f"{number:02}.parquet")
 
-        def step(name, work, alone=None):
+        def step(name, work, single_process=None):
             with get_task_stream(client) as stream:
                 seconds, result = timed(work)
             spans = [s["stop"] - s["start"] for task in stream.data for s in task["startstops"]]
             long = [span for span in spans if span > max(spans) / 4]
             tasks = f"{duration(seconds)}; {len(long)} long tasks of {duration(median(long))}"
-            peer = "" if alone is None else f"one process {duration(alone)}"
+            peer = "" if single_process is None else f"one process {duration(single_process)}"
             return Row(name, label, tasks, peer), result
 
         shards, out = source.with_name("shards"), source.with_name("deviations")
@@ -46,9 +48,10 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         require(found.equals(expected), "the cluster found other neighbours")
         yield row
         row, _ = step("deviations", lambda: store.write_deviations(out))
-        written, item = pl.scan_parquet(out), ratings.items[0].item()
+        written = pl.scan_parquet(out)
+        item = ratings.items[0].item()
         own = cf.SlopeOne(memory=0).fit(ratings).deviations(item)
-        require(written.filter(item=item).collect().equals(own), "it wrote other deviations")
+        require(written.filter(item=item).collect().equals(own), "the deviations differ")
         size = sum(file.stat().st_size for file in out.iterdir())
         pairs = written.select(pl.len()).collect().item()
         yield row._replace(work=f"{pairs:,} deviations, {size / 1e9:.2f} GB")

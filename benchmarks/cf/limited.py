@@ -16,29 +16,33 @@ from benchmarks.harness.report import Row, duration, verdict
 
 WORKLOADS = ("long-tail",)
 MODELS = ("ItemKNN", "UserKNN", "SlopeOne")
-LIMIT, PAIRS = 2 * 10**9, 100_000
+LIMIT_BYTES = 2 * 10**9
+PAIRS = 100_000
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     for name in MODELS:
         with workloads.scratch_file("answers.npy") as path:
-            seconds, found = _in_child(workload, name, LIMIT, settings.threads, path)
+            seconds, found = _in_child(workload, name, LIMIT_BYTES, settings.threads, path)
             unlimited, expected = _in_child(workload, name, 0, settings.threads, path)
         require(np.array_equal(found, expected), f"{name}: the limit changed an answer")
-        work, goal = f"{name}: fit, predict {PAIRS:,} pairs", verdict("same in 2 GB", True)
-        free = f"with no limit {duration(unlimited)}"
-        yield Row(work, workloads.label(workload), duration(seconds), free, target=goal)
+        work = f"{name}: fit, predict {PAIRS:,} pairs"
+        goal = verdict("same in 2 GB", True)
+        peer = f"with no limit {duration(unlimited)}"
+        yield Row(work, workloads.label(workload), duration(seconds), peer, target=goal)
 
 
 def _in_child(
     workload: str, name: str, limit: int, threads: int, path: Path
 ) -> tuple[float, np.ndarray]:
-    def confine() -> None:
+    """The seconds and the predictions of a new process. A ``limit`` of 0 means none."""
+
+    def limit_memory() -> None:
         if limit:
             resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 
     command = [sys.executable, "-m", __name__, workload, name, str(threads), str(path)]
-    return float(subprocess.check_output(command, preexec_fn=confine)), np.load(path)
+    return float(subprocess.check_output(command, preexec_fn=limit_memory)), np.load(path)
 
 
 def _child(workload: str, name: str, threads: str, path: str) -> None:

@@ -13,43 +13,48 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import workloads
-from benchmarks.harness.measure import Settings, require, require_close, time_peer, timed
+from benchmarks.harness.measure import Settings, best_time, require, require_close, timed
 from benchmarks.harness.reference import Reference
-from benchmarks.harness.report import Row, race, rates
+from benchmarks.harness.report import Row, compare_rates, compare_times
 
 WORKLOADS = ("1M", "10M")
-ALL_TARGET, ONE_TARGET = 3, 1
-N, NEIGHBORS, SINGLY = 10, 100, 1000
+ALL_USERS_TARGET = 3
+ONE_USER_TARGET = 1
+N = 10
+NEIGHBORS = 100
+SINGLE_CALLS = 1000
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     data, label = workloads.load(workload), workloads.label(workload)
-    fits, firsts = [], []
+    fits, first_calls = [], []
     for _ in range(settings.repeats):
         fit, model = timed(cf.ItemKNN(threads=settings.threads).fit, cf.Ratings(*data))
-        first, lists = timed(model.recommend, None, N)
+        first_call, top_n = timed(model.recommend, None, N)
         fits.append(fit)
-        firsts.append(first)
+        first_calls.append(first_call)
     users, reference = model.ratings.users.tolist(), Reference(data)
-    require(len(lists) == N * len(users), "not a whole list for each user")
+    require(len(top_n) == N * len(users), "not a whole list for each user")
     for user in users[:: len(users) // 5]:
-        _, _, items, scores, _ = lists.filter(user=user)
-        expected = reference.list_scores(user, items.to_numpy(), NEIGHBORS)
-        require_close(scores, expected, 1e-4, f"the list of user {user}")
-    singly, _ = time_peer(settings.repeats, lambda: [model.recommend(u, N) for u in users[:SINGLY]])
+        rows = top_n.filter(user=user)
+        expected = reference.top_n_scores(user, rows["item"].to_numpy(), NEIGHBORS)
+        require_close(rows["score"], expected, 1e-4, f"the list of user {user}")
+    singly, _ = best_time(
+        settings.repeats, lambda: [model.recommend(u, N) for u in users[:SINGLE_CALLS]]
+    )
 
     seen = sparse.csr_matrix((np.ones(len(data.users)), (data.users, data.items)))
     peer = CosineRecommender(K=NEIGHBORS, num_threads=settings.threads)
     with warnings.catch_warnings(action="ignore"):  # it warns of a conversion of its own
         peer_fit, _ = timed(peer.fit, seen, False)
-    peer_all, (found, _) = time_peer(settings.repeats, peer.recommend, np.array(users), seen, N)
+    peer_all, (found, _) = best_time(settings.repeats, peer.recommend, np.array(users), seen, N)
     require(found.shape == (len(users), N), "implicit gave no list for some user")
-    peer_singly, _ = time_peer(
-        settings.repeats, lambda: [peer.recommend(u, seen[u], N) for u in users[:SINGLY]]
+    peer_singly, _ = best_time(
+        settings.repeats, lambda: [peer.recommend(u, seen[u], N) for u in users[:SINGLE_CALLS]]
     )
-    yield race("ItemKNN.fit", label, min(fits), "implicit", peer_fit)
+    yield compare_times("ItemKNN.fit", label, min(fits), "implicit", peer_fit)
     for work, count, ours, theirs, target in (
-        ("top 10, all users", len(users), min(firsts), peer_all, ALL_TARGET),
-        ("top 10, one user a call", SINGLY, singly, peer_singly, ONE_TARGET),
+        ("top 10, all users", len(users), min(first_calls), peer_all, ALL_USERS_TARGET),
+        ("top 10, one user a call", SINGLE_CALLS, singly, peer_singly, ONE_USER_TARGET),
     ):
-        yield rates(work, label, count / ours, "implicit", count / theirs, target)
+        yield compare_rates(work, label, count / ours, "implicit", count / theirs, target)

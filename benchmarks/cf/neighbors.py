@@ -1,7 +1,8 @@
-"""The 100 nearest of every item, for each similarity, beside similaripy's cosine from CSR.
+"""Each item's 100 nearest neighbours, for each similarity, beside similaripy's cosine from CSR.
 
 similaripy is the peer because implicit's ``CosineRecommender`` is slower on 10M and the long tail.
-Our clock covers ``fit`` and ``similar_items``, on a store loaded afresh for each repeat.
+Our time covers ``fit`` and ``similar_items``, on saved ratings that are loaded afresh
+for each repeat.
 """
 
 from collections.abc import Iterator
@@ -14,15 +15,16 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import peak_memory, peers, workloads
-from benchmarks.harness.measure import Settings, require, require_close, time_peer, timed
-from benchmarks.harness.reference import Reference, spread_of_items
-from benchmarks.harness.report import Row, race, verdict
+from benchmarks.harness.measure import Settings, best_time, require, require_close, timed
+from benchmarks.harness.reference import Reference, items_across_popularity
+from benchmarks.harness.report import Row, compare_times, verdict
 
 PLAIN = ("cosine", "pearson", "cooccurrence")
-CENTRED = ("adjusted_cosine", "combined", "baseline")
-TARGETS = {"long-tail": (2, 2), "10M": (6, 6), "100M": (15, 10)}  # plain, centred
+CENTERED = ("adjusted_cosine", "combined", "baseline")
+TARGETS = {"long-tail": (2, 2), "10M": (6, 6), "100M": (15, 10)}  # ratios: plain, centred
 WORKLOADS = tuple(TARGETS)
-MEMORY_WORKLOAD, MOST_GB = "100M", 2.5
+MEMORY_WORKLOAD = "100M"
+MAX_GB = 2.5
 N = 100
 TOLERANCE = 1e-4  # an offset half-way between two units may round either way
 IN_A_FRESH_PROCESS = f"""
@@ -36,25 +38,27 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     label = workloads.label(workload)
     with workloads.scratch_file("ratings") as store:
         reference = _prepare(workload, store)
-        items = spread_of_items(reference.item_counts)
+        items = items_across_popularity(reference.item_counts)
         theirs = _similaripy(reference.ratings, items, settings)
 
-        for name in PLAIN + CENTRED:
+        for name in PLAIN + CENTERED:
             expected = reference.similarities(name, items)
             seconds = []
             for _ in range(settings.repeats):
                 elapsed, table = timed(_nearest, cf.load(store), name, settings.threads)
                 _check(table, name, items, *expected)
                 seconds.append(elapsed)
-            work, target = f"{N} nearest, {name}", TARGETS[workload][name in CENTRED]
-            yield race(work, label, min(seconds), "similaripy cosine", theirs, target)
+            work = f"{N} nearest, {name}"
+            plain_target, centered_target = TARGETS[workload]
+            target = centered_target if name in CENTERED else plain_target
+            yield compare_times(work, label, min(seconds), "similaripy cosine", theirs, target)
 
             if workload != MEMORY_WORKLOAD:
                 continue
             answer = store.with_name("answer.parquet")
             _, peak, _ = peak_memory.of_code(IN_A_FRESH_PROCESS, store, name, answer)
             require(pl.read_parquet(answer).equals(table), f"{name}: it found other neighbours")
-            goal = verdict(f"at most {MOST_GB} GB", peak <= MOST_GB * 1e9) if name in PLAIN else ""
+            goal = verdict(f"at most {MAX_GB} GB", peak <= MAX_GB * 1e9) if name in PLAIN else ""
             yield Row(f"{work}: process peak", label, f"{peak / 1e9:.2f} GB", target=goal)
 
 
@@ -69,7 +73,7 @@ def _nearest(ratings: cf.Ratings, similarity: str, threads: int) -> pl.DataFrame
 
 
 def _similaripy(by_item: sparse.csr_array, items: NDArray, settings: Settings) -> float:
-    seconds, found = time_peer(
+    seconds, found = best_time(
         settings.repeats, peers.similaripy_cosine, by_item.astype(np.float32), N, settings.threads
     )
     # Its norms run over all of an item's raters, where ours run over the co-raters.

@@ -13,20 +13,22 @@ from numpy.typing import NDArray
 
 import ptree_cf as cf
 from benchmarks.harness import peers, workloads
-from benchmarks.harness.measure import Settings, require, require_close, rmse, time_peer, timed
+from benchmarks.harness.measure import Settings, best_time, require, require_close, rmse, timed
 from benchmarks.harness.reference import Reference
-from benchmarks.harness.report import Row, duration, race, rates
+from benchmarks.harness.report import Row, compare_rates, compare_times, duration
 from ptree_cf.datasets import Generated
 
 WORKLOADS = ("1M", "10M")
 TARGET = 200
-K, DAMPING = 40, 0.2
+K = 40
+DAMPING = 0.2
 PEER_PAIRS = 10_000  # Surprise predicts a pair at a time, so a sample gives its rate
 TOLERANCE = 0.01  # leaves room for biases rounded to the library's unit
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
-    label, (train, test) = workloads.label(workload), workloads.split(workload)
+    label = workloads.label(workload)
+    train, test = workloads.split(workload)
     fit, predict, predicted = _ours(train, test, settings)
     rate = len(predicted) / predict
     work = f"predict {len(predicted):,} pairs"
@@ -41,8 +43,8 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     sample = workloads.rows(test, slice(PEER_PAIRS))
     peer_fit, peer_predict, peer_error = _surprise(train, sample, settings)
     peer_rate = len(sample.values) / peer_predict
-    yield race("fit", label, fit, "Surprise", peer_fit)
-    yield rates(work, label, rate, "Surprise", peer_rate, TARGET)
+    yield compare_times("fit", label, fit, "Surprise", peer_fit)
+    yield compare_rates(work, label, rate, "Surprise", peer_rate, TARGET)
     yield Row(
         f"RMSE of the first {len(sample.values):,} pairs",
         label,
@@ -54,7 +56,7 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
 def _ours(train: Generated, test: Generated, settings: Settings) -> tuple[float, float, NDArray]:
     """The best times to fit and to predict, and the predictions."""
     reference = Reference(train)
-    checked = reference.some_known(test)
+    checked = reference.rows_to_check(test)
     expected = reference.predictions(test.users[checked], test.items[checked], K, DAMPING)
 
     fits, predicts = [], []
@@ -71,9 +73,9 @@ def _ours(train: Generated, test: Generated, settings: Settings) -> tuple[float,
 
 
 def _surprise(train: Generated, test: Generated, settings: Settings) -> tuple[float, float, float]:
-    """Its times to fit and to predict, and its RMSE."""
+    """Surprise's times to fit and to predict, and its RMSE."""
     fit, model = timed(peers.surprise_fit, peers.surprise_trainset(*train))
-    predict, predicted = time_peer(
+    predict, predicted = best_time(
         settings.repeats, peers.surprise_predict, model, test.users, test.items
     )
     # Its baselines and damping differ from ours, so the reference cannot give its exact answers.

@@ -9,8 +9,8 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import workloads
-from benchmarks.harness.measure import Settings, require, time_peer
-from benchmarks.harness.report import Row, race
+from benchmarks.harness.measure import Settings, best_time, require
+from benchmarks.harness.report import Row, compare_times
 
 WORKLOADS = ("10M",)
 
@@ -30,11 +30,13 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     for name, frame in forms.items():
         with workloads.scratch_file("ratings.csv") as path:
             frame.write_csv(path)
-            ours, ratings = time_peer(settings.repeats, cf.read_ratings, path)
-            theirs, matrix = time_peer(settings.repeats, _by_pandas, path)
+            ours, ratings = best_time(settings.repeats, cf.read_ratings, path)
+            theirs, matrix = best_time(settings.repeats, _by_pandas, path)
         found = len(ratings.users), len(ratings.items), ratings.to_coo()[2].sum()
-        require(found == (*matrix.shape, matrix.sum()), "other ratings than pandas read")
-        yield race(f"read CSV, {name}", workloads.label(workload), ours, "pandas", theirs, 1)
+        require(found == (*matrix.shape, matrix.sum()), "the ratings differ from pandas'")
+        yield compare_times(
+            f"read CSV, {name}", workloads.label(workload), ours, "pandas", theirs, 1
+        )
 
 
 def _by_pandas(path: Path) -> sparse.csc_array:

@@ -1,4 +1,4 @@
-"""Ratings of other shapes than Netflix's, from a frame to the 100 nearest of every item by cosine.
+"""From a frame to each item's 100 nearest neighbours by cosine, on ratings unlike Netflix's.
 
 The peer factorises the ids with pandas, and then takes the quicker of similaripy and, for few
 items, a dense product in NumPy. Its cosine needs one sum a pair, and ours three.
@@ -13,69 +13,85 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import peers, workloads
-from benchmarks.harness.measure import Settings, require_close, time_peer
-from benchmarks.harness.report import Row, race
+from benchmarks.harness.measure import Settings, best_time, require_close
+from benchmarks.harness.report import Row, compare_times
 from ptree_cf.datasets import Generated, netflix_like
 
-N, FEW_ITEMS = 100, 2000
+N = 100
+FEW_ITEMS = 2000  # up to this many, the dense product is tried too
 
 
-def _changed(change: Callable[[Generated, np.ndarray], dict]) -> Generated:
-    data = workloads.load("1M")
-    return data._replace(**change(data, np.random.default_rng(0).random(len(data.values))))
+def _string_ids() -> Generated:
+    users, items, values = workloads.load("1M")
+    return Generated(
+        np.char.add("id", users.astype(str)), np.char.add("id", items.astype(str)), values
+    )
 
 
-def _dense() -> Generated:
-    """As the Jester jokes are: -10 to 10, with two decimals."""
+def _half_stars() -> Generated:
+    users, items, values = workloads.load("1M")
+    is_lowered = np.random.default_rng(0).random(len(values)) < 0.5
+    return Generated(users, items, values - is_lowered / 2)
+
+
+def _six_decimals() -> Generated:
+    users, items, values = workloads.load("1M")
+    noise = np.random.default_rng(0).random(len(values))
+    return Generated(users, items, (values - noise).round(6))
+
+
+def _dense_continuous() -> Generated:
+    """Ratings shaped like those of the Jester jokes: -10 to 10, with two decimals."""
     rng = np.random.default_rng(0)
     users, items = np.nonzero(rng.random((70_000, 100)) < 0.6)
-    tastes = (rng.normal(size=(70_000, 3)) @ rng.normal(size=(3, 100)))[users, items]
-    return Generated(
-        users, items, (2 * tastes + rng.normal(0, 3, len(users))).clip(-10, 10).round(2)
-    )
+    interactions = (rng.normal(size=(70_000, 3)) @ rng.normal(size=(3, 100)))[users, items]
+    values = 2 * interactions + rng.normal(0, 3, len(users))
+    return Generated(users, items, values.clip(-10, 10).round(2))
+
+
+def _more_items_than_users() -> Generated:
+    users, items, values = workloads.load("1M")
+    return Generated(users % 600, items, values)
 
 
 SHAPES: dict[str, Callable[[], Generated]] = {
     "tiny": partial(netflix_like, 100, 50),
-    "string-ids": partial(
-        _changed,
-        lambda d, _: {k: np.char.add("id", getattr(d, k).astype(str)) for k in d._fields[:2]},
-    ),
-    "half-stars": partial(_changed, lambda d, noise: {"values": d.values - (noise < 0.5) / 2}),
-    "six-decimals": partial(_changed, lambda d, noise: {"values": (d.values - noise).round(6)}),
-    "dense-continuous": _dense,
-    "more-items": partial(_changed, lambda d, _: {"users": d.users % 600}),
+    "string-ids": _string_ids,
+    "half-stars": _half_stars,
+    "six-decimals": _six_decimals,
+    "dense-continuous": _dense_continuous,
+    "more-items": _more_items_than_users,
 }
 WORKLOADS = (*SHAPES, *workloads.REAL)
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     if workload in SHAPES:
-        cells, label = SHAPES[workload](), workloads.label(workload)
+        triples, label = SHAPES[workload](), workloads.label(workload)
     elif path := workloads.find_real(workload):
-        cells, label = workloads.split_real(path)[0], workload
+        triples, label = workloads.split_real(path)[0], workload
     else:
         return
-    frame = pd.DataFrame(dict(zip(("user", "item", "rating"), cells, strict=True)))
+    frame = pd.DataFrame(dict(zip(("user", "item", "rating"), triples, strict=True)))
     frame = frame.drop_duplicates(["user", "item"])
     model = cf.ItemKNN(similarity="cosine", correction=None, threads=settings.threads)
-    ours, table = time_peer(
+    ours, table = best_time(
         settings.repeats, lambda: model.fit(cf.Ratings.from_frame(frame)).similar_items(n=N)
     )
     for item, other, similarity, _ in table.gather_every(1 + len(table) // 5).rows():
         both = pd.merge(*(frame[frame["item"] == each] for each in (item, other)), on="user")
         x, y = (both[name].to_numpy(float) for name in ("rating_x", "rating_y"))
         require_close(similarity, x @ y / np.sqrt(x @ x * (y @ y)), 1e-6, "a cosine")
-    times = {"similaripy": time_peer(settings.repeats, _by_similaripy, frame, settings.threads)[0]}
+    times = {"similaripy": best_time(settings.repeats, _by_similaripy, frame, settings.threads)[0]}
     if frame["item"].nunique() <= FEW_ITEMS:
-        times["NumPy"] = time_peer(settings.repeats, _by_numpy, frame)[0]
+        times["NumPy"] = best_time(settings.repeats, _by_numpy, frame)[0]
     peer = min(times, key=times.__getitem__)
-    yield race(f"frame to {N} nearest", label, ours, peer, times[peer], 1)
+    yield compare_times(f"frame to {N} nearest", label, ours, peer, times[peer], 1)
 
 
 def _by_item(frame: pd.DataFrame) -> sparse.coo_array:
-    places = tuple(pd.factorize(frame[name])[0] for name in ("item", "user"))
-    return sparse.coo_array((frame["rating"].to_numpy(np.float32), places))
+    indices = tuple(pd.factorize(frame[name])[0] for name in ("item", "user"))
+    return sparse.coo_array((frame["rating"].to_numpy(np.float32), indices))
 
 
 def _by_similaripy(frame: pd.DataFrame, threads: int) -> sparse.csr_array:

@@ -12,21 +12,25 @@ from numpy.typing import NDArray
 
 import ptree_cf as cf
 from benchmarks.harness import peers, workloads
-from benchmarks.harness.measure import Settings, require, require_close, rmse, time_peer, timed
+from benchmarks.harness.measure import Settings, best_time, require, require_close, rmse, timed
 from benchmarks.harness.reference import Reference
-from benchmarks.harness.report import Row, race, rates
+from benchmarks.harness.report import Row, compare_rates, compare_times
 from ptree_cf.datasets import Generated
 
 WORKLOADS = ("1M", "10M")
-TARGET, UPDATE_TARGET = 200, 10
-PEER_PAIRS, ADDED, ASKED = 10_000, 1_000, 10_000
-WHOLE_TABLE = 4e9  # bytes, so that nothing is left for later
+TARGET = 200
+UPDATE_TARGET = 10
+PEER_PAIRS = 10_000  # Surprise predicts a pair at a time, so a sample gives its rate
+ADDED = 1_000  # ratings in an update
+ASKED = 10_000  # pairs predicted after it
+MEMORY_BYTES = 4e9  # enough for every deviation, so that the fit leaves none for later
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
-    label, (train, test) = workloads.label(workload), workloads.split(workload)
+    label = workloads.label(workload)
+    train, test = workloads.split(workload)
     reference = Reference(train)
-    checked = reference.some_known(test)
+    checked = reference.rows_to_check(test)
     expected = reference.slope_one(test.users[checked], test.items[checked])
     fits, predicts = [], []
     for _ in range(settings.repeats):
@@ -41,11 +45,11 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
 
     sample = workloads.rows(test, slice(PEER_PAIRS))
     peer_fit, peer = timed(surprise.SlopeOne().fit, peers.surprise_trainset(*train))
-    seconds, theirs = time_peer(settings.repeats, peers.surprise_predict, peer, *sample[:2])
+    seconds, theirs = best_time(settings.repeats, peers.surprise_predict, peer, *sample[:2])
     require(
         rmse(theirs, sample.values) < sample.values.std(), "Surprise is no better than the mean"
     )
-    yield race(
+    yield compare_times(
         "SlopeOne.fit",
         label,
         min(fits),
@@ -54,20 +58,21 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         TARGET if workload == "10M" else None,
     )
     ours = len(test.values) / min(predicts)
-    yield rates("SlopeOne.predict", label, ours, "Surprise", PEER_PAIRS / seconds, TARGET)
+    yield compare_rates("SlopeOne.predict", label, ours, "Surprise", PEER_PAIRS / seconds, TARGET)
 
 
 def _unfitted(settings: Settings) -> cf.SlopeOne:
-    return cf.SlopeOne(memory=WHOLE_TABLE, threads=settings.threads)
+    return cf.SlopeOne(memory=MEMORY_BYTES, threads=settings.threads)
 
 
 def _update(train: Generated, test: Generated, label: str, settings: Settings) -> Iterator[Row]:
-    """The model has already predicted. A refit starts from the arrays of all the ratings."""
+    """Update a model that has already made predictions, or refit from arrays of all ratings."""
     added = workloads.rows(test, slice(ADDED))
     merged = Generated(*map(np.append, train, added))
     model = _unfitted(settings).fit(cf.Ratings(*train))
     table = model.predict(test.users[ADDED:], test.items[ADDED:], details=True)
-    users, items = (ids.to_numpy() for ids in table.filter(table["fallback"].is_null())[:ASKED, :2])
+    known = table.filter(table["fallback"].is_null()).head(ASKED)
+    users, items = known["user"].to_numpy(), known["item"].to_numpy()
 
     def update(users: NDArray) -> NDArray:
         return model.update(add=cf.Ratings(*added)).predict(users, items)
@@ -77,8 +82,8 @@ def _update(train: Generated, test: Generated, label: str, settings: Settings) -
 
     # An unknown user needs the biases, which are then computed again from all the ratings.
     for kind, asked in ("known", users), ("one unknown", np.append(users[1:], -1)):
-        ours, found = time_peer(settings.repeats, update, asked)
-        theirs, expected = time_peer(settings.repeats, refit, asked)
+        ours, found = best_time(settings.repeats, update, asked)
+        theirs, expected = best_time(settings.repeats, refit, asked)
         require_close(found, expected, 1e-9, "predictions after an update")
         work = f"add {ADDED:,} ratings, predict {ASKED:,} pairs ({kind})"
-        yield race(work, label, ours, "own refit", theirs, UPDATE_TARGET)
+        yield compare_times(work, label, ours, "own refit", theirs, UPDATE_TARGET)

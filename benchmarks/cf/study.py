@@ -1,4 +1,4 @@
-"""The whole study command beside Surprise's five folds of ``SVDpp``; and LocalSVD's rate."""
+"""``ptree-cf study`` beside five folds of Surprise's ``SVDpp``, and LocalSVD's throughput."""
 
 import subprocess
 import sys
@@ -8,11 +8,11 @@ import surprise
 
 import ptree_cf as cf
 from benchmarks.harness import workloads
-from benchmarks.harness.measure import Settings, require, rmse, time_peer, timed
-from benchmarks.harness.report import Row, race, verdict
+from benchmarks.harness.measure import Settings, best_time, require, rmse, timed
+from benchmarks.harness.report import Row, compare_times, verdict
 
 WORKLOADS = ("ml-100k",)
-FEWEST_A_SECOND = 1000
+MIN_PAIRS_PER_SECOND = 1000
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
@@ -20,7 +20,7 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         return
     with workloads.scratch_file("study") as out:
         command = [sys.executable, "-m", "ptree_cf", "study", str(path), "--out", str(out)]
-        ours, _ = time_peer(settings.repeats, subprocess.check_output, command)
+        ours, _ = best_time(settings.repeats, subprocess.check_output, command)
         require(
             len(list(out.glob("*.png"))) == len(list(out.glob("*.csv"))) > 0, "a plot is missing"
         )
@@ -30,12 +30,12 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             surprise.SVDpp(cache_ratings=True), dataset, cv=5, n_jobs=settings.threads
         )
     )
-    yield race("ptree-cf study", workload, ours, "Surprise SVDpp, 5 folds", theirs, 1)
+    yield compare_times("ptree-cf study", workload, ours, "Surprise SVDpp, 5 folds", theirs, 1)
 
     train, (users, items, actual) = workloads.split_real(path)
     model = cf.LocalSVD(threads=settings.threads).fit(cf.Ratings(*train))
-    seconds, predicted = time_peer(settings.repeats, model.predict, users, items)
+    seconds, predicted = best_time(settings.repeats, model.predict, users, items)
     require(rmse(predicted, actual) < actual.std(), "LocalSVD is no better than the mean")
     rate = len(actual) / seconds
-    goal = verdict(f"{FEWEST_A_SECOND:,} a second", rate >= FEWEST_A_SECOND)
+    goal = verdict(f"{MIN_PAIRS_PER_SECOND:,} a second", rate >= MIN_PAIRS_PER_SECOND)
     yield Row("LocalSVD.predict", workload, f"{rate:,.0f} a second", target=goal)

@@ -1,4 +1,4 @@
-"""``SVD().fit`` beside Cornac's ``MF`` with 100 factors, to its test RMSE or lower."""
+"""``SVD.fit`` beside Cornac's ``MF``, with 100 factors. Our test RMSE must be no higher."""
 
 from collections.abc import Iterator
 
@@ -8,22 +8,26 @@ import numpy as np
 import ptree_cf as cf
 from benchmarks.harness import workloads
 from benchmarks.harness.measure import Settings, require, rmse, timed
-from benchmarks.harness.report import Row, race
+from benchmarks.harness.report import Row, compare_times
 
 WORKLOADS = ("10M",)
-TARGET, FACTORS = 3, 100
+TARGET = 3
+FACTORS = 100
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
-    label, (train, test) = workloads.label(workload), workloads.split(workload)
-    sizes = [
-        int(max(ids.max(), more.max())) + 1 for ids, more in zip(train[:2], test[:2], strict=True)
-    ]
-    cells = train.users.astype(np.int64), train.items.astype(np.int64), train.values.astype(float)
-    dataset = cornac.data.Dataset(*sizes, *({n: n for n in range(size)} for size in sizes), cells)
+    label = workloads.label(workload)
+    train, test = workloads.split(workload)
+    n_users = int(max(train.users.max(), test.users.max())) + 1
+    n_items = int(max(train.items.max(), test.items.max())) + 1
+    user_indices = {user: user for user in range(n_users)}
+    item_indices = {item: item for item in range(n_items)}
+    triples = train.users.astype(np.int64), train.items.astype(np.int64), train.values.astype(float)
+    dataset = cornac.data.Dataset(n_users, n_items, user_indices, item_indices, triples)
     theirs, peer = timed(cornac.models.MF(k=FACTORS, num_threads=settings.threads).fit, dataset)
-    tastes = np.einsum("ij,ij->i", peer.u_factors[test.users], peer.i_factors[test.items])
-    predicted = peer.global_mean + peer.u_biases[test.users] + peer.i_biases[test.items] + tastes
+    interactions = np.einsum("ij,ij->i", peer.u_factors[test.users], peer.i_factors[test.items])
+    baseline = peer.global_mean + peer.u_biases[test.users] + peer.i_biases[test.items]
+    predicted = baseline + interactions
     peer_error = rmse(predicted.clip(1, 5), test.values)
 
     seconds = []
@@ -32,5 +36,5 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         error = rmse(model.predict(test.users, test.items), test.values)
         require(error <= peer_error, f"an RMSE of {error:.4f}, above Cornac's {peer_error:.4f}")
         seconds.append(elapsed)
-    yield race("SVD.fit", label, min(seconds), "Cornac MF", theirs, TARGET)
+    yield compare_times("SVD.fit", label, min(seconds), "Cornac MF", theirs, TARGET)
     yield Row("SVD, test RMSE", label, f"{error:.4f}", f"Cornac MF {peer_error:.4f}")

@@ -18,20 +18,23 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import ptree
 from benchmarks.harness import scenes, workloads
-from benchmarks.harness.measure import Settings, require, time_peer, timed
-from benchmarks.harness.report import Row, duration, race, verdict
+from benchmarks.harness.measure import Settings, best_time, require, timed
+from benchmarks.harness.report import Row, compare_times, duration, verdict
 from ptree.mining import ClosedKNNClassifier
 
 WORKLOADS = tuple(scenes.FILES)
-TARGET, K, CHECKED = 5, 5, 200
-FULL_SIZE, LIMIT = (7000, 8000), 2 * 10**9
+TARGET = 5
+K = 5
+CHECKED_PIXELS = 200
+FULL_HEIGHT, FULL_WIDTH = 7000, 8000
+LIMIT_BYTES = 2 * 10**9
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     if (found := scenes.find(workload)) is None:
         return
     pixels = np.stack([scenes.read(path).ravel() for path in found[0]], axis=1)
-    with warnings.catch_warnings(action="ignore"):  # that labels are reprojected
+    with warnings.catch_warnings(action="ignore"):  # it warns that it reprojects the labels
         known, classes, *_ = ptree.raster.labeled_pixels(*found)
     if len(known) < 30_000:
         known, classes = pixels, ClosedKNNClassifier().fit(known, classes).predict(pixels)
@@ -43,11 +46,11 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             peer = KNeighborsClassifier(
                 K, metric=metric, algorithm="kd_tree", n_jobs=settings.threads
             )
-            ours, predicted = time_peer(settings.repeats, _fit_predict, model, *data)
-            theirs, _ = time_peer(settings.repeats, _fit_predict, peer, *data)
+            ours, predicted = best_time(settings.repeats, _fit_predict, model, *data)
+            theirs, _ = best_time(settings.repeats, _fit_predict, peer, *data)
             _check(metric, predicted, *data)
             work = f"classify {len(pixels):,} pixels from {size:,}, {metric}"
-            yield race(work, workload, ours, "scikit-learn", theirs, TARGET)
+            yield compare_times(work, workload, ours, "scikit-learn", theirs, TARGET)
     if workload == "landsat5-tm":
         yield _full_size(*found, settings)
 
@@ -57,55 +60,48 @@ def _fit_predict(model, rows, classes, pixels):
 
 
 def _check(metric, predicted, rows, classes, pixels) -> None:
-    for at in np.linspace(0, len(pixels) - 1, CHECKED, dtype=int):
-        gaps = np.abs(rows.astype(int) - pixels[at])
+    for index in np.linspace(0, len(pixels) - 1, CHECKED_PIXELS, dtype=int):
+        gaps = np.abs(rows.astype(int) - pixels[index])
         distances = gaps.max(axis=1) if metric == "chebyshev" else (gaps**2).sum(axis=1)
         votes = np.bincount(
-            classes[distances <= np.sort(distances)[K - 1]], minlength=predicted[at] + 1
+            classes[distances <= np.sort(distances)[K - 1]], minlength=predicted[index] + 1
         )
-        require(votes[predicted[at]] == votes.max(), f"pixel {at} has another class")
+        require(votes[predicted[index]] == votes.max(), f"pixel {index} has another class")
+
+
+def _write_full_size(source: Path, target: Path, is_labels: bool) -> None:
+    with rasterio.open(source) as file:
+        image, profile = file.read(1), file.profile
+    if is_labels:
+        # Padding adds no training pixels, so the large scene gets the small one's classifier.
+        height, width = image.shape
+        image = np.pad(image, [(0, FULL_HEIGHT - height), (0, FULL_WIDTH - width)])
+    else:
+        image = scenes.tiled(image, FULL_HEIGHT, FULL_WIDTH)
+    profile |= {"height": FULL_HEIGHT, "width": FULL_WIDTH}
+    with rasterio.open(target, "w", **profile) as file:
+        file.write(image, 1)
+
+
+def _limit_memory() -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (LIMIT_BYTES, LIMIT_BYTES))
 
 
 def _full_size(bands: list[Path], labels: Path, settings: Settings) -> Row:
+    """Classify the tiled scene by the command. Its map must be the small scene's map, tiled."""
     with workloads.scratch_file("map.tif") as out:
-        large = [out.with_name(path.name) for path in (*bands, labels)]
-        for source, target in zip((*bands, labels), large, strict=True):
-            with rasterio.open(source) as file:
-                image, profile = file.read(1), file.profile
-            if source == labels:  # the small scene's, so that both have one classifier
-                whole = np.pad(
-                    image,
-                    [(0, full - side) for full, side in zip(FULL_SIZE, image.shape, strict=True)],
-                )
-            else:
-                whole = scenes.tiled(image, *FULL_SIZE)
-            with rasterio.open(
-                target, "w", **profile | {"height": FULL_SIZE[0], "width": FULL_SIZE[1]}
-            ) as file:
-                file.write(whole, 1)
-        command = [
-            sys.executable,
-            "-m",
-            "ptree",
-            "classify",
-            *large[:-1],
-            "--labels",
-            large[-1],
-            "-o",
-            out,
-        ]
-        seconds, _ = timed(
-            lambda: subprocess.check_output(
-                [*command, "--threads", str(settings.threads)],
-                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (LIMIT, LIMIT)),
-            )
-        )
+        for source in *bands, labels:
+            _write_full_size(source, out.with_name(source.name), is_labels=source == labels)
+        command = [sys.executable, "-m", "ptree", "classify"]
+        command += [out.with_name(band.name) for band in bands]
+        command += ["--labels", out.with_name(labels.name), "-o", out]
+        command += ["--threads", str(settings.threads)]
+        seconds, _ = timed(lambda: subprocess.check_output(command, preexec_fn=_limit_memory))
         found = scenes.read(out)
         model = ClosedKNNClassifier().fit(*ptree.raster.labeled_pixels(bands, labels)[:2])
         ptree.raster.classify(model, bands, out, window=5000)
-        require(
-            np.array_equal(found, scenes.tiled(scenes.read(out), *FULL_SIZE)), "the maps differ"
-        )
+        expected = scenes.tiled(scenes.read(out), FULL_HEIGHT, FULL_WIDTH)
+        require(np.array_equal(found, expected), "the maps differ")
     return Row(
         "ptree classify, 7,000 by 8,000",
         "landsat5-tm, tiled",

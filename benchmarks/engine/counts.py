@@ -1,4 +1,4 @@
-"""The root count of an AND of 2, 4 and 8 trees, beside the faster of pyroaring and bitarray.
+"""Counting the set bits in an AND of 2, 4 and 8 trees, beside pyroaring and bitarray.
 
 In the random layout each row is set on its own. In the clustered layout the rows are cut into runs
 of random (geometric) length, 1,000 on average, and a random share of the runs is set whole.
@@ -19,17 +19,19 @@ from pyroaring import BitMap
 
 import ptree
 from benchmarks.harness.measure import Settings, require
-from benchmarks.harness.report import Row, race, speed_target, times, verdict
+from benchmarks.harness.report import Row, compare_times, speed_target, times, verdict
 
 WORKLOADS = ("bits",)
 ROWS = 10_000_000
 MEAN_RUN = 1_000
 LAYOUTS = ("random", "clustered")
 DENSITIES = (0.001, 0.01, 0.05, 0.5)
-WIDTHS = (2, 4, 8)
-ROUNDS_A_REPEAT = 5
+TREE_COUNTS = (2, 4, 8)
+ROUNDS_PER_REPEAT = 5
 ROUND_SECONDS = 0.005
-MEAN_TARGET, WORST_TARGET, SIZE_TARGET = 2, 0.7, 1.5
+MEAN_TARGET = 2
+WORST_TARGET = 0.7
+SIZE_TARGET = 1.5
 
 Contender = tuple[str, Callable[[], int]]
 
@@ -39,7 +41,7 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     speeds, sizes = {}, {}
     for layout, density in product(LAYOUTS, DENSITIES):
         shape = f"{layout} {density:.1%}"
-        columns = [_column(layout, density, rng) for _ in range(max(WIDTHS))]
+        columns = [_column(layout, density, rng) for _ in range(max(TREE_COUNTS))]
         trees = [ptree.PTree.from_bools(column) for column in columns]
         bitmaps, bits = list(map(_bitmap, columns)), list(map(_bitarray, columns))
         # Many of the ANDs are empty, so their counts alone would not expose an empty tree.
@@ -47,19 +49,19 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             require(np.array_equal(tree.to_bools(), column), f"{shape}: a tree lost its bits")
         sizes[shape] = sum(t.nbytes for t in trees) / sum(len(b.serialize()) for b in bitmaps)
 
-        for width in WIDTHS:
+        for n_trees in TREE_COUNTS:
             contenders = [
-                ("ours", partial(ptree.count_all, *trees[:width])),
-                *_peers(bitmaps[:width], bits[:width]),
+                ("ours", partial(ptree.count_all, *trees[:n_trees])),
+                *_peers(bitmaps[:n_trees], bits[:n_trees]),
             ]
-            expected = np.count_nonzero(np.logical_and.reduce(columns[:width]))
+            expected = np.count_nonzero(np.logical_and.reduce(columns[:n_trees]))
             for name, count in contenders:
-                require(count() == expected, f"{name} miscounts {width} trees, {shape}")
-            best = _best_times(contenders, ROUNDS_A_REPEAT * settings.repeats)
+                require(count() == expected, f"{name} miscounts {n_trees} trees, {shape}")
+            best = _best_times(contenders, ROUNDS_PER_REPEAT * settings.repeats)
             ours = best.pop("ours")
             peer = min(best, key=best.__getitem__)
-            speeds[f"{width} trees, {shape}"] = best[peer] / ours
-            yield race(f"count an AND of {width}", _label(shape), ours, peer, best[peer])
+            speeds[f"{n_trees} trees, {shape}"] = best[peer] / ours
+            yield compare_times(f"count an AND of {n_trees}", _label(shape), ours, peer, best[peer])
 
     yield from _summary(speeds, sizes)
 
@@ -71,11 +73,11 @@ def _label(shape: str) -> str:
 def _summary(speeds: dict[str, float], sizes: dict[str, float]) -> Iterator[Row]:
     mean = statistics.geometric_mean(speeds.values())
     slowest, largest = min(speeds, key=speeds.__getitem__), max(sizes, key=sizes.__getitem__)
-    for work, cell, ratio, target in (
-        ("count, geometric mean", f"{len(speeds)} cells", mean, MEAN_TARGET),
-        ("count, worst cell", slowest, speeds[slowest], WORST_TARGET),
+    for work, case, ratio, target in (
+        ("count, geometric mean", f"{len(speeds)} cases", mean, MEAN_TARGET),
+        ("count, worst case", slowest, speeds[slowest], WORST_TARGET),
     ):
-        yield Row(work, _label(cell), "", "the faster", times(ratio), speed_target(ratio, target))
+        yield Row(work, _label(case), "", "the faster", times(ratio), speed_target(ratio, target))
     yield Row(
         "worst size, ours over the peer's",
         _label(largest),

@@ -14,12 +14,16 @@ import polars as pl
 
 import ptree
 from benchmarks.harness import scenes
-from benchmarks.harness.measure import Settings, require, time_peer
-from benchmarks.harness.report import Row, race
+from benchmarks.harness.measure import Settings, best_time, require
+from benchmarks.harness.report import Row, compare_times
 
 WORKLOADS = tuple(scenes.FILES)
-TARGET, SIDE = 2, 7000
+TARGET = 2
+SIDE = 7000
 FILTERS = {"middle half": (0.25, 0.75), "middle tenth": (0.45, 0.55)}
+
+# Bands a, b and c are filtered, each to a range [low, high], and band d is aggregated.
+Ranges = dict[str, list[int]]
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
@@ -27,67 +31,52 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         return
     small = dict(zip("abcd", map(scenes.read, found[0]), strict=False))
     images = {name: scenes.tiled(image, SIDE, SIDE) for name, image in small.items()}
-    scene, arrays = (
-        ptree.raster.Raster.from_array(images),
-        {k: v.ravel() for k, v in images.items()},
-    )
-    frame, database = pl.DataFrame(arrays), duckdb.connect(config={"threads": settings.threads})
+    scene = ptree.raster.Raster.from_array(images)
+    arrays = {name: image.ravel() for name, image in images.items()}
+    frame = pl.DataFrame(arrays)
+    database = duckdb.connect(config={"threads": settings.threads})
     database.register("arrays", arrays)
     database.execute("create table pixels as select * from arrays")
     label = f"{workload}, tiled ({8 * arrays['a'].itemsize} bits)"
+    few, many = settings.repeats, 3 * settings.repeats
 
     for name, shares in FILTERS.items():
         ranges = {band: np.quantile(small[band], shares).astype(int).tolist() for band in "abc"}
+        share = _by_trees(scene, ranges, "count") / SIDE**2
+        for aggregate in "count", "sum", "median":
+            ours, answer = best_time(many, _by_trees, scene, ranges, aggregate)
+            times = {}
+            times["Polars"], _ = best_time(many, _by_polars, frame, ranges, aggregate)
+            times["NumPy"], by_numpy = best_time(few, _by_numpy, arrays, ranges, aggregate)
+            times["DuckDB"], by_duckdb = best_time(few, _by_duckdb, database, ranges, aggregate)
+            require(answer == by_numpy == by_duckdb, f"the {aggregate} differs")
+            fastest = min(times, key=times.__getitem__)
+            work = f"{aggregate}, {name} ({share:.1%} match)"
+            yield compare_times(work, label, ours, fastest, times[fastest], TARGET)
 
-        def rows(column, between, ranges=ranges):
-            return reduce(
-                operator.and_, (between(column(band), *ends) for band, ends in ranges.items())
-            )
 
-        def by_trees(what):
-            tree = rows(scene.__getitem__, ptree.Column.between)
-            return tree.count() if what == "count" else getattr(scene["d"], what)(where=tree)
+def _by_trees(scene: ptree.raster.Raster, ranges: Ranges, aggregate: str) -> float:
+    rows = reduce(operator.and_, (scene[band].between(*ends) for band, ends in ranges.items()))
+    return rows.count() if aggregate == "count" else getattr(scene["d"], aggregate)(where=rows)
 
-        def by_polars(what):
-            mask = rows(pl.col, pl.Expr.is_between)
-            query = (
-                frame.lazy().select(mask.sum())
-                if what == "count"
-                else frame.lazy().filter(mask).select(getattr(pl.col("d"), what)())
-            )
-            return query.collect(engine="streaming").item()
 
-        def by_numpy(what):
-            mask = rows(
-                arrays.__getitem__, lambda values, low, high: (values >= low) & (values <= high)
-            )
-            return (
-                np.count_nonzero(mask) if what == "count" else getattr(np, what)(arrays["d"][mask])
-            )
+def _by_polars(frame: pl.DataFrame, ranges: Ranges, aggregate: str) -> float:
+    mask = reduce(operator.and_, (pl.col(band).is_between(*ends) for band, ends in ranges.items()))
+    if aggregate == "count":
+        query = frame.lazy().select(mask.sum())
+    else:
+        query = frame.lazy().filter(mask).select(getattr(pl.col("d"), aggregate)())
+    return query.collect(engine="streaming").item()
 
-        def by_duckdb(what, ranges=ranges):
-            where = " and ".join(
-                f"{band} between {low} and {high}" for band, (low, high) in ranges.items()
-            )
-            return database.sql(f"select {what}(d) from pixels where {where}").fetchall()[0][0]
 
-        for what in "count", "sum", "median":
-            ours, answer = time_peer(3 * settings.repeats, by_trees, what)
-            peers = {"Polars": by_polars, "NumPy": by_numpy, "DuckDB": by_duckdb}
-            results = {
-                peer: time_peer(
-                    3 * settings.repeats if peer == "Polars" else settings.repeats, work, what
-                )
-                for peer, work in peers.items()
-            }
-            require(answer == results["NumPy"][1] == results["DuckDB"][1], f"the {what} differs")
-            fastest = min(results, key=lambda peer: results[peer][0])
-            share = by_trees("count") / SIDE**2
-            yield race(
-                f"{what}, {name} ({share:.1%} match)",
-                label,
-                ours,
-                fastest,
-                results[fastest][0],
-                TARGET,
-            )
+def _by_numpy(arrays: dict[str, np.ndarray], ranges: Ranges, aggregate: str) -> float:
+    masks = ((arrays[band] >= low) & (arrays[band] <= high) for band, (low, high) in ranges.items())
+    mask = reduce(operator.and_, masks)
+    if aggregate == "count":
+        return np.count_nonzero(mask)
+    return getattr(np, aggregate)(arrays["d"][mask])
+
+
+def _by_duckdb(database: duckdb.DuckDBPyConnection, ranges: Ranges, aggregate: str) -> float:
+    where = " and ".join(f"{band} between {low} and {high}" for band, (low, high) in ranges.items())
+    return database.sql(f"select {aggregate}(d) from pixels where {where}").fetchall()[0][0]

@@ -1,4 +1,4 @@
-"""Each kind of question on each kind of column, beside Polars; float bands, beside a k-d tree."""
+"""Queries on each kind of column beside Polars, and k-NN on float bands beside a k-d tree."""
 
 from collections.abc import Iterator
 
@@ -8,40 +8,42 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import ptree
 from benchmarks.harness import scenes, workloads
-from benchmarks.harness.measure import Settings, require, require_close, time_peer, time_short
-from benchmarks.harness.report import Row, race
+from benchmarks.harness.measure import Settings, best_time_per_call, require, require_close, timed
+from benchmarks.harness.report import Row, compare_times
 from ptree.mining import ClosedKNNClassifier
 
 SIZES = {"1,000-rows": 1_000, "5M-rows": 5_000_000}
 WORKLOADS = (*SIZES, "landsat8-zion")
-SOME = list(range(0, 60_000, 60))
-c = pl.col
+ISIN_VALUES = list(range(0, 60_000, 60))
 
-# What we compute from a Table, and the same for Polars.
-QUESTIONS = {
+# Each query as a function of a Table, and as a Polars expression.
+QUERIES = {
     "count, 16-bit range": (
         lambda t: t["wide"].between(99, 9999).count(),
-        c("wide").is_between(99, 9999).sum(),
+        pl.col("wide").is_between(99, 9999).sum(),
     ),
-    "count, float above": (lambda t: (t["real"] > 0.3).count(), (c("real") > 0.3).sum()),
-    "count, text equal": (lambda t: (t["kind"] == "k3").count(), (c("kind") == "k3").sum()),
-    "count, isin 1,000": (lambda t: t["wide"].isin(SOME).count(), c("wide").is_in(SOME).sum()),
+    "count, float above": (lambda t: (t["real"] > 0.3).count(), (pl.col("real") > 0.3).sum()),
+    "count, text equal": (lambda t: (t["kind"] == "k3").count(), (pl.col("kind") == "k3").sum()),
+    "count, isin 1,000": (
+        lambda t: t["wide"].isin(ISIN_VALUES).count(),
+        pl.col("wide").is_in(ISIN_VALUES).sum(),
+    ),
     "count, two columns": (
         lambda t: (t["wide"] > t["other"]).count(),
-        (c("wide") > c("other")).sum(),
+        (pl.col("wide") > pl.col("other")).sum(),
     ),
-    "sum, decimals": (lambda t: t["price"].sum(), c("price").sum()),
-    "sum, floats": (lambda t: t["real"].sum(), c("real").sum()),
-    "variance, 16 bits": (lambda t: t["wide"].var(), c("wide").var(0)),
-    "maximum, floats": (lambda t: t["real"].max(), c("real").max()),
-    "median, floats": (lambda t: t["real"].median(), c("real").median()),
+    "sum, decimals": (lambda t: t["price"].sum(), pl.col("price").sum()),
+    "sum, floats": (lambda t: t["real"].sum(), pl.col("real").sum()),
+    "variance, 16 bits": (lambda t: t["wide"].var(), pl.col("wide").var(0)),
+    "maximum, floats": (lambda t: t["real"].max(), pl.col("real").max()),
+    "median, floats": (lambda t: t["real"].median(), pl.col("real").median()),
     "value counts, 10": (
         lambda t: t["kind"].value_counts()["count"].max(),
-        c("kind").unique_counts().max(),
+        pl.col("kind").unique_counts().max(),
     ),
     "value counts, 60,000": (
         lambda t: t["wide"].value_counts()["count"].max(),
-        c("wide").unique_counts().max(),
+        pl.col("wide").unique_counts().max(),
     ),
 }
 GROUPS = {"10 groups": "kind", "60,000 groups": "wide"}
@@ -51,10 +53,11 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     if workload not in SIZES:
         yield from _float_bands(workload, settings)
         return
-    size, rng, repeats = SIZES[workload], np.random.default_rng(0), settings.repeats
+    size, repeats = SIZES[workload], settings.repeats
+    rng = np.random.default_rng(0)
     frame = pl.DataFrame(
         {
-            "kind": pl.Series([f"k{at}" for at in range(10)]).gather(rng.integers(0, 10, size)),
+            "kind": pl.Series([f"k{kind}" for kind in range(10)]).gather(rng.integers(0, 10, size)),
             "wide": rng.integers(0, 60_000, size, np.uint16),
             "other": rng.integers(0, 60_000, size, np.uint16),
             "price": rng.integers(0, 100_000, size) / 100,
@@ -62,34 +65,31 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         }
     )
     table, label = ptree.Table(frame), workloads.label(workload)
-    for name, (ask, expression) in QUESTIONS.items():
-        ours, found = time_short(repeats, ask, table)
-        theirs, expected = time_short(repeats, frame.select, expression)
+    for name, (ask, expression) in QUERIES.items():
+        ours, found = best_time_per_call(repeats, ask, table)
+        theirs, expected = best_time_per_call(repeats, frame.select, expression)
         require_close(found, expected.item(), 1e-9 * (1 + abs(found)), name)
-        yield race(name, label, ours, "Polars", theirs, 1)
+        yield compare_times(name, label, ours, "Polars", theirs, 1)
     for name, key in GROUPS.items():
         for how in "mean", "median":
-            ours, found = time_short(repeats, getattr(table.group_by(key), how), "price")
-            theirs, expected = time_short(
-                settings.repeats, frame.group_by(key).agg, getattr(c("price"), how)()
+            ours, found = best_time_per_call(repeats, getattr(table.group_by(key), how), "price")
+            theirs, expected = best_time_per_call(
+                settings.repeats, frame.group_by(key).agg, getattr(pl.col("price"), how)()
             )
             require_close(found["price"], expected.sort(key)["price"], 1e-6, name)
-            yield race(f"{how}, {name}", label, ours, "Polars", theirs, 1)
+            yield compare_times(f"{how}, {name}", label, ours, "Polars", theirs, 1)
 
 
 def _float_bands(workload: str, settings: Settings) -> Iterator[Row]:
-    """The bands as reflectances, whose values lie on no decimal grid."""
-    if (found := scenes.find(workload)) is None:
+    """Classify the bands as reflectances: floats that cannot be stored as fixed-point decimals."""
+    if (scene := scenes.find(workload)) is None:
         return
-    pixels = np.stack([scenes.read(path).ravel() for path in found[0]], axis=1) / np.float32(65535)
+    pixels = np.stack([scenes.read(path).ravel() for path in scene[0]], axis=1) / np.float32(65535)
     known = np.random.default_rng(0).permutation(pixels)[:30_000]
     classes = (known[:, -1] > 1.5 * known[:, -2]).astype(int)
-    (ours, mine), (theirs, others) = (
-        time_peer(1, lambda m=model: m.fit(known, classes).predict(pixels))
-        for model in (
-            ClosedKNNClassifier(threads=settings.threads),
-            KNeighborsClassifier(algorithm="kd_tree", n_jobs=settings.threads),
-        )
-    )
-    require(np.mean(mine == others) > 0.999, "more pixels differ than ties explain")
-    yield race("classify float bands", workload, ours, "scikit-learn", theirs, 1)
+    model = ClosedKNNClassifier(threads=settings.threads)
+    peer = KNeighborsClassifier(algorithm="kd_tree", n_jobs=settings.threads)
+    ours, found = timed(lambda: model.fit(known, classes).predict(pixels))
+    theirs, expected = timed(lambda: peer.fit(known, classes).predict(pixels))
+    require(np.mean(found == expected) > 0.999, "more pixels differ than ties explain")
+    yield compare_times("classify float bands", workload, ours, "scikit-learn", theirs, 1)

@@ -1,4 +1,4 @@
-"""Clocks, and the check that stands between a time and the report."""
+"""Timing a call, and checking its answer before the time is reported."""
 
 import gc
 import time
@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 T = TypeVar("T")
 
-SLOW_PEER_SECONDS = 10
+RUN_ONCE_SECONDS = 10
+BATCH_SECONDS = 0.02
 
 
 class Settings(NamedTuple):
@@ -20,7 +21,7 @@ class Settings(NamedTuple):
 
 
 class WrongAnswer(Exception):
-    """A contender disagrees with the independent computation."""
+    """Our answer or a peer's disagrees with the independent computation."""
 
 
 def require(condition: object, problem: str) -> None:
@@ -36,26 +37,31 @@ def require_close(found: ArrayLike, expected: ArrayLike, tolerance: float, what:
 
 
 def timed(work: Callable[..., T], *arguments: object) -> tuple[float, T]:
+    """The seconds that one call takes, and its result."""
     gc.collect()
     start = time.perf_counter()
     result = work(*arguments)
     return time.perf_counter() - start, result
 
 
-def time_peer(repeats: int, work: Callable[..., T], *arguments: object) -> tuple[float, T]:
-    """The best of ``repeats`` runs, or one run of a peer so slow that noise hardly matters."""
+def best_time(repeats: int, work: Callable[..., T], *arguments: object) -> tuple[float, T]:
+    """The best time of ``repeats`` runs. Work so slow that noise hardly matters runs only once."""
     best, result = timed(work, *arguments)
-    if best < SLOW_PEER_SECONDS:
+    if best < RUN_ONCE_SECONDS:
         for _ in range(repeats - 1):
             best = min(best, timed(work, *arguments)[0])
     return best, result
 
 
-def time_short(repeats: int, work: Callable[..., T], *arguments: object) -> tuple[float, T]:
-    """The same for work that is often called in a loop: the mean of about 20 ms of calls."""
-    calls = max(1, int(0.02 / timed(work, *arguments)[0]))
-    seconds, result = time_peer(repeats, lambda: deque((work(*arguments) for _ in range(calls)), 1))
-    return seconds / calls, result[0]
+def best_time_per_call(repeats: int, work: Callable[..., T], *arguments: object) -> tuple[float, T]:
+    """Like ``best_time`` for very quick work: each run is the mean of about 20 ms of calls."""
+    calls = max(1, int(BATCH_SECONDS / timed(work, *arguments)[0]))
+
+    def last_of_batch() -> T:
+        return deque((work(*arguments) for _ in range(calls)), maxlen=1)[0]
+
+    seconds, result = best_time(repeats, last_of_batch)
+    return seconds / calls, result
 
 
 def rmse(predicted: ArrayLike, actual: ArrayLike) -> float:

@@ -4,23 +4,22 @@ import subprocess
 import sys
 import time
 
-# Not getrusage: its peak is inherited from the parent, which holds the whole workload.
+# getrusage would report a peak inherited from the parent, which holds the whole workload.
 _REPORT = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
 def of_code(code: str, *arguments: object) -> tuple[float, int, str]:
-    """The seconds, the peak resident bytes, and what the code printed."""
+    """Run Python code. Return the seconds, the peak resident bytes, and what it printed."""
     command = [sys.executable, "-c", f"import sys\n{code}\n{_REPORT}", *map(str, arguments)]
     start = time.perf_counter()
     child = subprocess.run(command, capture_output=True, text=True, check=False)
-    seconds, (printed, _, peak) = (
-        time.perf_counter() - start,
-        child.stdout.rstrip().rpartition("\n"),
-    )
+    seconds = time.perf_counter() - start
+    printed, _, peak_kib = child.stdout.rstrip().rpartition("\n")
     if child.returncode:
         raise RuntimeError(child.stderr)
-    return seconds, 1024 * int(peak), printed
+    return seconds, 1024 * int(peak_kib), printed
 
 
 def of_command(arguments: list[str]) -> tuple[float, int, str]:
+    """Like ``of_code``, for the ``ptree-cf`` command."""
     return of_code("from ptree_cf.cli import main; assert not main(sys.argv[1:])", *arguments)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 
 def similaripy_cosine(by_item: sparse.csr_array, n: int, threads: int) -> sparse.csr_array:
-    """The ``n`` largest cosines of every row, the row's own among them."""
+    """The ``n`` largest cosines of every row, including the row's cosine with itself."""
     return similaripy.cosine(by_item, k=n, num_threads=threads, format_output="csr", verbose=False)
 
 
@@ -25,7 +25,7 @@ def surprise_fit(trainset: surprise.Trainset) -> surprise.KNNBaseline:
 
 
 def surprise_fit_bytes(items: int, ratings: int) -> int:
-    """Roughly its peak memory: five dense item-by-item matrices, and tuples for each rating."""
+    """Roughly the peak of ``surprise_fit``: five item-by-item matrices, and tuples per rating."""
     return 5 * 8 * items**2 + 300 * ratings
 
 

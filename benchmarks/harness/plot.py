@@ -7,19 +7,17 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness.report import Row
 
+MET = {"color": "#0072b2", "label": "target met, or none"}
+MISSED = {"color": "#d55e00", "marker": "x", "label": "target missed"}
+
 
 def draw(rows: Mapping[str, Sequence[Row]], path: Path) -> None:
-    """A line for each benchmark, with a dot for each of its rows."""
+    """Draw a line for each benchmark, with a dot for each of its rows that has a ratio."""
     ratios = {name: [row for row in rows[name] if row.ratio.endswith("x")] for name in rows}
     ratios = {name: found for name, found in ratios.items() if found}
     figure = Figure((8, 1.4 + 0.32 * len(ratios)), layout="constrained")
     axes = figure.subplots()
-    for is_missed, style in enumerate(
-        [
-            {"color": "#0072b2", "label": "target met, or none"},
-            {"color": "#d55e00", "marker": "x", "label": "target missed"},
-        ]
-    ):
+    for is_missed, style in (False, MET), (True, MISSED):
         dots = [
             (float(row.ratio[:-1].replace(",", "")), line)
             for line, found in enumerate(ratios.values())

@@ -26,6 +26,8 @@ LIBRARIES = (
 
 
 class Row(NamedTuple):
+    """A line of the report: what was done, on which input, our result and the peer's."""
+
     work: str
     workload: str
     ours: str
@@ -69,12 +71,14 @@ def verdict(target: str, met: bool) -> str:
 
 
 def speed_target(ratio: float, target: float) -> str:
+    """Whether a ratio meets its target. The targets are set for AVX-512, whose vectors are twice
+    as wide as AVX2's."""
     if target > 2 and ptree.isa() == "avx2":
         target /= 2
     return verdict(f"{target:g}x", ratio >= target)
 
 
-def race(
+def compare_times(
     work: str, workload: str, ours: float, peer: str, theirs: float, target: float | None = None
 ) -> Row:
     """A row that compares two times in seconds."""
@@ -83,10 +87,12 @@ def race(
     return Row(work, workload, duration(ours), f"{peer} {duration(theirs)}", times(ratio), goal)
 
 
-def rates(work: str, workload: str, ours: float, peer: str, theirs: float, target: float) -> Row:
-    """A row that compares two counts a second."""
-    cells = f"{ours:,.0f} a second", f"{peer} {theirs:,.0f} a second", times(ours / theirs)
-    return Row(work, workload, *cells, speed_target(ours / theirs, target))
+def compare_rates(
+    work: str, workload: str, ours: float, peer: str, theirs: float, target: float
+) -> Row:
+    """A row that compares two throughputs, in answers a second."""
+    fields = f"{ours:,.0f} a second", f"{peer} {theirs:,.0f} a second", times(ours / theirs)
+    return Row(work, workload, *fields, speed_target(ours / theirs, target))
 
 
 def _figure(number: float) -> str:

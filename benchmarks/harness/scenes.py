@@ -15,7 +15,7 @@ FILES = {
 
 
 def find(name: str) -> tuple[list[Path], Path] | None:
-    """The bands and the labels."""
+    """The paths of a scene's bands and of its labels, or None if they are not there."""
     bands, labels = FILES[name]
     path = workloads.find_real(name, labels)
     return None if path is None else (sorted(path.parent.glob(bands)), path)
@@ -27,5 +27,6 @@ def read(path: Path) -> NDArray:
 
 
 def tiled(image: NDArray, height: int, width: int) -> NDArray:
+    """Repeat an image until it has this size."""
     repeats = -(-height // image.shape[0]), -(-width // image.shape[1])
     return np.ascontiguousarray(np.tile(image, repeats)[:height, :width])

@@ -1,4 +1,4 @@
-"""Generated ratings, kept under ``build/benchmarks`` between runs; and real ones."""
+"""The benchmarks' ratings. Generated ones are cached under ``build/benchmarks`` between runs."""
 
 import hashlib
 import inspect
@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptree_cf import datasets
-from ptree_cf.reading.ratings import read_table
+from ptree_cf.reading import read_table
 
-Cells = tuple[NDArray, NDArray, NDArray]
+Triples = tuple[NDArray, NDArray, NDArray]  # users, items and ratings
 
 FOLDER = Path(__file__).parents[2] / "build" / "benchmarks"
 
@@ -35,7 +35,7 @@ def label(name: str) -> str:
 
 def load(name: str) -> datasets.Generated:
     generate = GENERATORS[name]
-    # The file's name follows the recipe, so a changed generator never meets stale data.
+    # The file's name has a hash of the generator, so a change to it cannot load stale data.
     recipe = f"{inspect.getsource(datasets)} {generate.keywords} {np.__version__}"
     path = FOLDER / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}.npz"
     if not path.exists():
@@ -60,6 +60,7 @@ def split(name: str) -> tuple[datasets.Generated, datasets.Generated]:
 
 
 def find_real(name: str, file: str | None = None) -> Path | None:
+    """A file of a public data set under PTREE_DATA. If there is none, say so and return None."""
     file = file or REAL[name]
     folders = filter(None, os.environ.get("PTREE_DATA", "").split(os.pathsep))
     path = next(filter(Path.is_file, (Path(each, name, file) for each in folders)), None)
@@ -68,7 +69,7 @@ def find_real(name: str, file: str | None = None) -> Path | None:
     return path
 
 
-def split_real(path: Path) -> tuple[Cells, Cells]:
+def split_real(path: Path) -> tuple[Triples, Triples]:
     """The test rows are those, in file order, where ``RandomState(0).rand(n) < 0.2``."""
     users, items, values = (column.to_numpy() for column in read_table(path)[:, :3])
     held = np.random.RandomState(0).rand(len(values)) < 0.2
