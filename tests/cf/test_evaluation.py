@@ -1,6 +1,9 @@
+"""Splits, scores, cross-validation and tuning."""
+
 import numpy as np
 import polars as pl
 import pytest
+from support.dense import DenseKNN
 
 import ptree_cf as cf
 from ptree_cf.evaluation.splits import Folds
@@ -8,8 +11,6 @@ from ptree_cf.evaluation.splits import Folds
 ROWS = cf.datasets.netflix_like(200, 60)
 TIMES = np.random.default_rng(0).integers(0, 100, len(ROWS.values))
 RATINGS = cf.Ratings(*ROWS, times=TIMES)
-
-
 POPULAR = cf.Popular().fit(RATINGS)
 
 
@@ -65,7 +66,8 @@ def test_folds_by_time_train_only_on_the_past():
 def test_test_ratings_cannot_reach_a_model(by):
     train, test = cf.split(RATINGS, by=by)
     altered = pl.concat([train.to_frame(), test.to_frame().with_columns(rating=100.0)])
-    other, _ = cf.split(cf.Ratings.from_frame(altered), by=by)
+    other, other_test = cf.split(cf.Ratings.from_frame(altered), by=by)
+    assert other_test.to_frame()["rating"].to_list() == [100] * len(test)
     asked = ROWS.users, ROWS.items
     assert np.array_equal(*(cf.Blend().fit(each).predict(*asked) for each in (train, other)))
 
@@ -74,7 +76,7 @@ def test_test_ratings_cannot_reach_a_model(by):
     ("model", "grid"),
     [
         (cf.ItemKNN(), {"k": np.array([2, 9]), "correction": [None, "log"], "damping": [0, 0.5]}),
-        (cf.UserKNN(), {"similarity": ["cosine", lambda n, *_: n], "closed": [True, False]}),
+        (cf.UserKNN(3), {"similarity": ["cosine", lambda n, *_: n], "closed": [True, False]}),
         (cf.SVD(5), {"learning_rate": [0.01, None], "regularization": [0.02, 0.2]}),
         (cf.LocalSVD(), {"users": [2, 5], "factors": range(1, 3)}),
     ],
@@ -83,6 +85,10 @@ def test_tuning_equals_cross_validation(model, grid):
     table = cf.tune(model, RATINGS, grid, folds=2, by="user")
     assert len(table) == np.prod([len(values) for values in grid.values()])
     assert table["rmse"].is_sorted()
+    for name in grid:
+        means = table.select(pl.Series("option", list(map(str, table[name]))), "rmse")
+        means = means.group_by("option").mean()["rmse"]
+        assert np.ptp(means.to_numpy()) > 1e-9, f"{name} made no difference"
     for row in table.iter_rows(named=True):
         tried = model.with_options(**{name: row[name] for name in grid})
         folds = cf.cross_validate(tried, RATINGS, 2, by="user")
@@ -108,13 +114,27 @@ def test_tuning_reuses_similarities_across_k():
     cf.tune(cf.ItemKNN(similarity=counted), RATINGS, {"k": [1]}, folds=2)
     once = sum(pairs)
     cf.tune(cf.ItemKNN(similarity=counted), RATINGS, {"k": [1, 5, 9], "damping": [0, 1]}, folds=2)
-    assert sum(pairs) == 2 * once
+    assert sum(pairs) == 2 * once > 0
 
 
 def test_scores_worked_by_hand():
     model = cf.Baseline().fit(cf.Ratings([1, 2], [1, 2], [3, 3]))
     scores = cf.evaluate(model, cf.Ratings([1, 2, 1, 9], [2, 1, 1, 1], [3, 4, 1, 5]))
     assert scores == {"rmse": 1.5, "mae": 1.25, "fallbacks": 0.25}
+
+
+def test_each_prediction_is_scored_against_its_own_rating():
+    train, test = cf.split(RATINGS, by="user")
+    users, items, actual = (column.to_numpy() for column in test.to_frame()[:, :3])
+    dense = DenseKNN(*(column.to_numpy() for column in train.to_frame()[:, :3]))
+    predicted, n_neighbors = dense.predict(users, items)
+    errors = predicted.clip(1, 5) - actual
+    expected = {
+        "rmse": np.sqrt(np.mean(errors**2)),
+        "mae": np.mean(np.abs(errors)),
+        "fallbacks": np.mean(n_neighbors == 0),
+    }
+    assert cf.evaluate(cf.ItemKNN().fit(train), test) == pytest.approx(expected, abs=1e-5)
 
 
 def test_list_scores_worked_by_hand():
@@ -136,8 +156,10 @@ def test_list_scores_worked_by_hand():
 def test_tuning_lists_puts_the_highest_ndcg_first():
     table = cf.tune(cf.EASE(), RATINGS, {"regularization": [0.1, 30, 1e5]}, folds=2, n=5)
     assert table["ndcg"].is_sorted(descending=True)
-    best = cf.cross_validate(cf.EASE(table["regularization"][0]), RATINGS, 2, n=5)
-    assert table["ndcg"][0] == pytest.approx(best["ndcg"].mean())
+    assert table["ndcg"].n_unique() == 3
+    for regularization, ndcg in table.select("regularization", "ndcg").rows():
+        folds = cf.cross_validate(cf.EASE(regularization), RATINGS, 2, n=5)
+        assert ndcg == pytest.approx(folds["ndcg"].mean())
 
 
 def test_cross_validation_equals_its_folds():

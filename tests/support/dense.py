@@ -1,4 +1,8 @@
-"""The neighbourhood models written plainly on a dense NumPy matrix: their oracles."""
+"""Oracles for the neighbourhood models: the formulas of docs/methods.md on a dense NumPy matrix.
+
+The short names are those of the formulas. `r` has the ratings, with a row for each user, and `b_u`
+and `b_i` have the biases. `n` has the co-supports of pairs of items, and `s` their similarities.
+"""
 
 import numpy as np
 
@@ -28,6 +32,7 @@ class DenseKNN:
         self.s = np.where(np.isfinite(s) & (self.n > 0), s, 0).astype(np.float32)
 
     def sums(self, values):
+        """n, Σx, Σy, Σx², Σy² and Σxy of every pair of items, over the users who rated both."""
         p, v = self.rated.astype(float), values * self.rated
         x, xx = v.T @ p, (v * v).T @ p
         return p.T @ p, x, x.T, xx, xx.T, v.T @ v
@@ -37,6 +42,7 @@ class DenseKNN:
             return name(*self.sums(self.r))
         if name == "cooccurrence":
             return self.n / (np.sqrt(np.outer(self.n.diagonal(), self.n.diagonal())) + 20)
+        # The library counts ratings in integer units, and rounds each offset to a whole unit.
         per_point = next(10**d for d in range(7) if np.array_equal(self.r.round(d), self.r))
         while 0 < round((self.highest - self.lowest) * per_point) < 1024:
             per_point *= 2
@@ -63,11 +69,11 @@ class DenseKNN:
 
     def predict(self, users, items, k=40, effects="baseline", damping=0.2, closed=True):
         """Unclipped predictions, and how many neighbours each had."""
-        user_at = {user: at for at, user in enumerate(self.users)}
-        item_at = {item: at for at, item in enumerate(self.items)}
+        user_index = {user: index for index, user in enumerate(self.users)}
+        item_index = {item: index for index, item in enumerate(self.items)}
         by_item = {None: 0 * self.b_i, "item": self.item_means - self.mean, "baseline": self.b_i}
         results = []
-        for u, i in zip(map(user_at.get, users), map(item_at.get, items), strict=True):
+        for u, i in zip(map(user_index.get, users), map(item_index.get, items), strict=True):
             base = self.mean + (self.b_u[u] if effects == "baseline" and u is not None else 0)
             near = [] if u is None or i is None else self.neighbors(u, i, k, closed)
             if len(near) == 0:
@@ -87,14 +93,17 @@ class DenseKNN:
         return near[:k]
 
     def nearest(self, i, n):
-        """Rows of item, neighbor, similarity, support."""
+        """The (item, neighbor, similarity, support) of the `n` items most similar to item `i`."""
         order = [j for j in np.argsort(-self.s[i], kind="stable") if j != i and self.s[i, j] > 0]
         return [(self.items[i], self.items[j], self.s[i, j], self.n[i, j]) for j in order[:n]]
 
 
 class DenseSlopeOne(DenseKNN):
     def predict(self, users, items, scheme="weighted", learned=None):
-        """Unclipped predictions, and how many terms each had. Only rows before `learned` teach."""
+        """Unclipped predictions, and how many terms each had.
+
+        The deviations come only from the users before row `learned`, which leaves out a new user.
+        """
         poles = [self.rated]
         if scheme == "bipolar":
             units = np.rint(self.r * 1e6)
@@ -110,10 +119,10 @@ class DenseSlopeOne(DenseKNN):
             totals += r @ w.T + p @ (w * deviations).T
             weights += p @ w.T
             terms += p @ n.clip(0, 1).T
-        user_at = {user: at for at, user in enumerate(self.users)}
-        item_at = {item: at for at, item in enumerate(self.items)}
+        user_index = {user: index for index, user in enumerate(self.users)}
+        item_index = {item: index for index, item in enumerate(self.items)}
         results = []
-        for u, i in zip(map(user_at.get, users), map(item_at.get, items), strict=True):
+        for u, i in zip(map(user_index.get, users), map(item_index.get, items), strict=True):
             if u is not None and i is not None and terms[u, i]:
                 results.append((totals[u, i] / weights[u, i], terms[u, i]))
             else:

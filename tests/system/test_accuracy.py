@@ -1,4 +1,8 @@
-"""Accuracy on public data, against figures from independent dense NumPy runs."""
+"""Accuracy on public data.
+
+The RMSEs of item k-NN and Slope One come from independent runs in dense NumPy. The other exact
+figures are those that docs/benchmarks.md publishes, which these tests keep true.
+"""
 
 from functools import cache
 
@@ -7,9 +11,10 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
-from ptree_cf.reading.ratings import read_table
+from ptree_cf.reading import read_table
 
-COLUMNS = [(None, None), ("log", None), (None, "item"), ("log", "item"), ("agreement", "item")]
+# For each similarity, CROSS_CHECKS has the RMSE with each of these (correction, effects).
+OPTIONS = [(None, None), ("log", None), (None, "item"), ("log", "item"), ("agreement", "item")]
 CROSS_CHECKS = {
     "cosine": [1.0301, 1.0811, 0.9432, 0.9533, 0.9496],
     "pearson": [1.0458, 1.0023, 0.9455, 0.9265, 0.9253],
@@ -45,37 +50,37 @@ def test_default_rmse(data, name, expected):
 @pytest.mark.parametrize(
     ("name", "svd", "blend"),
     [
-        ("ml-100k/u.data", 0.910, 0.900),
-        ("ml-latest-small/ratings.csv", 0.857, 0.839),
-        ("movietweetings-100k/ratings.dat", 1.545, 1.532),
+        ("ml-100k/u.data", 0.9028, 0.8993),
+        ("ml-latest-small/ratings.csv", 0.8414, 0.8355),
+        ("movietweetings-100k/ratings.dat", 1.5358, 1.5299),
     ],
 )
 def test_svd_and_blend(data, name, svd, blend):
-    assert rmse(cf.SVD(), data(name)) <= svd
-    assert rmse(cf.Blend(), data(name)) <= blend
+    # On MovieTweetings, the biases alone come within 0.0005 of SVD.
+    assert rmse(cf.SVD(), data(name)) == pytest.approx(svd, abs=0.0002)
+    assert rmse(cf.Blend(), data(name)) == pytest.approx(blend, abs=0.0002)
 
 
 @pytest.mark.parametrize(
     ("name", "popular", "knn", "ease"),
     [
-        ("ml-100k/u.data", 0.221, 0.39, 0.44),
-        ("ml-latest-small/ratings.csv", 0.188, 0.32, 0.365),
-        ("movietweetings-100k/ratings.dat", 0.110, 0.13, 0.135),
+        ("ml-100k/u.data", 0.221, 0.392, 0.443),
+        ("ml-latest-small/ratings.csv", 0.188, 0.325, 0.371),
+        ("movietweetings-100k/ratings.dat", 0.110, 0.131, 0.138),
     ],
 )
 def test_ndcg(data, name, popular, knn, ease):
     train, test = split_in_file_order(data(name))
     models = cf.Popular(), cf.ItemKNN(), cf.EASE(memory=2e9)
     found = [cf.evaluate(model.fit(train), test, n=10)["ndcg"] for model in models]
-    assert found[0] == pytest.approx(popular, abs=0.001)
-    assert (found[1] >= knn, found[2] >= ease) == (True, True), found
+    assert found == pytest.approx([popular, knn, ease], abs=0.001)
 
 
 def test_real_baskets_from_file_to_list(data):
     train, test = cf.split(cf.read_baskets(data("baskets/retail.dat")))
     assert len(train) + len(test) == 908_576
     knn, popular = (cf.evaluate(model.fit(train), test) for model in (cf.ItemKNN(), cf.Popular()))
-    assert knn["ndcg"] > popular["ndcg"]
+    assert knn["ndcg"] > popular["ndcg"] > 0.1
 
 
 def test_slope_one(data):
@@ -104,6 +109,6 @@ def test_genres_help_items_with_few_ratings(data):
 def test_cross_checks(data, similarity):
     found = [
         rmse(cf.ItemKNN(30, similarity, correction, effects, damping=0), data("ml-100k/u.data"))
-        for correction, effects in COLUMNS
+        for correction, effects in OPTIONS
     ]
     assert found == pytest.approx(CROSS_CHECKS[similarity], abs=0.001)

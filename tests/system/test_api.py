@@ -70,4 +70,5 @@ def test_a_public_name_is_documented(name):
 
 def test_the_reference_shows_every_public_name():
     pages = "".join(page.read_text("utf-8") for page in REFERENCE.glob("*.md"))
-    assert EXPORTED.keys() - set(re.findall(r"(?m)^::: (\S+)", pages)) == set()
+    names = {name for name in EXPORTED if name not in PUBLIC_MODULES}
+    assert names - set(re.findall(r"(?m)^::: (\S+)", pages)) == set()

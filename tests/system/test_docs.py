@@ -1,3 +1,5 @@
+"""The examples in the README and the manual run, and their links lead somewhere."""
+
 import re
 import shlex
 from glob import glob
@@ -6,14 +8,14 @@ from pathlib import Path
 import polars as pl
 import pytest
 from support.netflix_files import netflix_blocks, write_files
-from test_raster import BANDS, CLASSES, write
+from support.rasters import BANDS, CLASSES, write_raster
 
 import ptree.cli
 import ptree_cf as cf
 import ptree_cf.cli
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = {"ptree": ptree.cli.main, "ptree-cf": ptree_cf.cli.main}
 
 
@@ -39,26 +41,43 @@ def files(tmp_path, monkeypatch):
     }
     write_files(texts)
     for number in range(1, 8):
-        write(f"scene_B{number}.TIF", BANDS[number % 3])
-    write("labels.tif", CLASSES.astype("u1"))
+        write_raster(f"scene_B{number}.TIF", BANDS[number % 3])
+    write_raster("labels.tif", CLASSES.astype("u1"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, files):
-    names = {}
+def examples(page):
+    """A page's Python blocks as text, and its calls of our commands as lists of words, in order."""
+    found = []
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         if language == "python":
-            exec(code, names)
+            found.append(code)
         for line in code.splitlines() if language == "sh" else ():
-            program, *words = shlex.split(line.partition(" > ")[0], comments=True)
-            if Path(program).name in COMMANDS and "--scheduler" not in words:
-                arguments = [each for word in words for each in sorted(glob(word)) or [word]]
-                assert COMMANDS[Path(program).name](arguments) == 0, line
+            words = shlex.split(line.partition(" > ")[0], comments=True)
+            if words and Path(words[0]).name in COMMANDS and "--scheduler" not in words:
+                found.append(words)
+    return found
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def links(page):
+    """The file and the anchor of each link that stays within the project."""
+    return re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_the_examples_run(page, files):
+    names = {}
+    for example in examples(page):
+        if isinstance(example, str):
+            exec(example, names)
+        else:
+            program, *words = example
+            arguments = [each for word in words for each in sorted(glob(word)) or [word]]
+            assert COMMANDS[Path(program).name](arguments) == 0, shlex.join(example)
+
+
+@pytest.mark.parametrize("page", list(filter(links, PAGES)), ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+    for name, anchor in links(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         if anchor:

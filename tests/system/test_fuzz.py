@@ -1,4 +1,4 @@
-"""Seeded damage to stored files and to text. Each gives a right result or a clean error."""
+"""Randomly damaged stored files and text must give a right result or a clean error."""
 
 import csv
 import io
@@ -9,24 +9,31 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
-from test_model_files import ALL, RATINGS, STORED
-from test_storage import every_form, with_checksum
+from support.storage import every_form, with_checksum
+from support.stored import ALL, RATINGS, STORED
 
 import ptree
 import ptree_cf as cf
 from ptree.storage import container
-from ptree_cf.reading.ratings import read_table
+from ptree_cf.reading import read_table
 
 pytestmark = [pytest.mark.native, pytest.mark.fuzz]
 
-TURNS = 80
+TRIALS = 80
 ODD_VALUES = [-1, 0, 1, 7, 2**15, 2**31, 2**63, 10**30, 0.5, "x", "<f8", "|O", None, [], {}, True]
 
 
 def load(path):
-    return (cf.load if re.search(b'"kind": "(ratings|model)"', path.read_bytes()) else ptree.load)(
-        path
-    )
+    is_for_cf = re.search(b'"kind": "(ratings|model)"', path.read_bytes())
+    return cf.load(path) if is_for_cf else ptree.load(path)
+
+
+def check_recommendations(model, users):
+    """Each user gets distinct items that the model knows: ten, or all that they have not seen."""
+    found, items = model.recommend(users, n=10), set(model.ratings.items)
+    assert set(found["item"]) <= items
+    expected = sum(min(10, len(items) - model.ratings.user(user).count()) for user in users)
+    assert len(found) == len(found.unique(["user", "item"])) == expected
 
 
 def check_consistent(stored):
@@ -45,7 +52,7 @@ def check_consistent(stored):
         assert len(stored.to_frame().unique(["user", "item"])) == len(stored)
     else:
         users, items = stored.ratings.users[:5], stored.ratings.items[:5]
-        assert set(stored.recommend(users)["item"]) <= set(stored.ratings.items)
+        check_recommendations(stored, users)
         if stored.predicts_ratings:
             assert len(stored.predict(users, items)) == 5
 
@@ -59,11 +66,12 @@ def is_refused(path):
     return False
 
 
-def leaves(tree):
+def json_slots(tree):
+    """Yields (container, key) for every value in a JSON document, at any depth."""
     for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
         yield tree, key
         if isinstance(value, dict | list):
-            yield from leaves(value)
+            yield from json_slots(value)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.ptree")), ids=lambda path: path.stem)
@@ -81,25 +89,33 @@ def test_altered_files_with_a_right_checksum(path, tmp_path):
     rng, content, refused = np.random.default_rng(0), path.read_bytes(), 0
     end = 16 + int.from_bytes(content[12:16], "little")
     body = content[end + -end % 64 :]
-    for turn in range(TURNS):
+
+    def write(header, body):
+        text = json.dumps(header).encode()
+        head = content[:12] + len(text).to_bytes(4, "little") + text
+        (tmp_path / "bad").write_bytes(with_checksum(head + bytes(-len(head) % 64) + body))
+
+    write(json.loads(content[16:end]), body)
+    assert not is_refused(tmp_path / "bad"), "a file is refused even without damage"
+    for trial in range(TRIALS):
         header, altered = json.loads(content[16:end]), bytearray(body)
-        if turn % 2:
-            places = list(leaves(header["facts"] if turn % 4 == 1 else header))
-            owner, key = places[rng.integers(len(places))]
+        if trial % 2:
+            slots = list(json_slots(header["facts"] if trial % 4 == 1 else header))
+            owner, key = slots[rng.integers(len(slots))]
             owner[key] = ODD_VALUES[rng.integers(len(ODD_VALUES))]
         else:
             altered[rng.integers(len(body))] ^= 1 << int(rng.integers(8))
-        text = json.dumps(header).encode()
-        head = content[:12] + len(text).to_bytes(4, "little") + text
-        (tmp_path / "bad").write_bytes(with_checksum(head + bytes(-len(head) % 64) + altered))
+        write(header, altered)
         refused += is_refused(tmp_path / "bad")
-    assert refused > TURNS / 5
+    assert refused > TRIALS / 5
 
 
 def test_altered_arrays_are_refused_or_consistent(tmp_path):
     every_form().save(tmp_path / "store")
     rng, refused = np.random.default_rng(0), 0
     metadata, arrays = container.load(tmp_path / "store", {"ratings": lambda *stored: stored})
+    container.write(tmp_path / "copy", "ratings", metadata, arrays)
+    assert cf.load(tmp_path / "copy").to_frame().equals(every_form().to_frame())
     for _ in range(150):
         name = rng.choice(["nodes", "payload", "node_starts", "payload_starts", "entry_starts"])
         altered = arrays[name].copy()
@@ -117,10 +133,12 @@ def test_altered_arrays_are_refused_or_consistent(tmp_path):
 
 @pytest.mark.parametrize("make", ALL.values(), ids=ALL)
 def test_an_altered_file_is_refused_or_works(make, tmp_path):
-    """With its checksum made right again."""
+    """The file is written with a right checksum, so only the checks of its arrays can refuse it."""
     make().fit(RATINGS).save(tmp_path / "model")
     metadata, arrays = container.load(tmp_path / "model", {"model": lambda *stored: stored})
     rng, refused = np.random.default_rng(0), 0
+    container.write(tmp_path / "copy", "model", metadata, arrays)
+    assert not is_refused(tmp_path / "copy"), "a file is refused even without damage"
     for name in arrays:
         flipped = arrays[name].copy()
         flipped.view(np.uint8)[rng.integers(flipped.nbytes, size=3)] ^= 0x40
@@ -129,15 +147,14 @@ def test_an_altered_file_is_refused_or_works(make, tmp_path):
             try:
                 with np.errstate(all="ignore"):
                     model = cf.load(tmp_path / "bad")
-                    assert set(model.recommend(model.ratings.users[:9])["item"]) <= set(
-                        model.ratings.items
-                    )
+                    check_recommendations(model, model.ratings.users[:9])
             except ValueError as error:
                 refused += "is damaged" in str(error)
     assert refused > 1.5 * len(arrays)
 
 
 def mutants(text, count=400):
+    """Yields copies of the text with one or two characters replaced, inserted or removed."""
     rng, pieces = np.random.default_rng(0), [*'0123456789,,\n\n.-e:"x \t;é\0', "", "", "9" * 20]
     for _ in range(count):
         changed = list(text)
@@ -147,7 +164,7 @@ def mutants(text, count=400):
 
 
 def outcomes(read, text, path):
-    """Each mutant that is read, with its result. An error must name the file."""
+    """Each mutant that can be read, with its result. The others' errors must name the file."""
     found, errors = [], []
     for mutant in mutants(text):
         path.write_text(mutant, encoding="utf-8")

@@ -23,18 +23,24 @@ ROWS, ASKED = generate()
 
 
 def answers(model):
-    found = model.recommend(n=3).rows()
-    return found, model.predict(*ASKED).tolist() if model.predicts_ratings else None
+    """Recommendations and predictions, which must vary for a comparison to mean anything."""
+    found = model.recommend(n=3)
+    assert found["score"].n_unique() > 3
+    if not model.predicts_ratings:
+        return found.rows()
+    predicted = model.predict(*ASKED).tolist()
+    assert len(set(predicted)) > 3
+    return found.rows(), predicted
 
 
 @pytest.mark.parametrize("name", sorted(MODELS.keys() - {"popular"}))
 def test_ctrl_c_leaves_a_model_unfitted(name):
     model = MODELS[name]()
 
-    def press(stage, share):
+    def press_ctrl_c(stage, share):
         signal.raise_signal(signal.SIGINT)
 
-    with pytest.raises(KeyboardInterrupt), ptree.watch_progress(press):
+    with pytest.raises(KeyboardInterrupt), ptree.watch_progress(press_ctrl_c):
         model.fit(cf.Ratings(*ROWS))
     with pytest.raises(ValueError, match="not fitted"):
         model.recommend()
@@ -59,7 +65,8 @@ def test_ctrl_c_waits_for_no_running_call(call):
 
     with pytest.raises(KeyboardInterrupt):
         call(work)
-    assert (finished, len(started) <= 2) == ([], True)
+    assert finished == []
+    assert len(started) in (1, 2)
     released.set()
 
 
@@ -78,8 +85,8 @@ def test_large_batches_after_a_fork(name):
     model = MODELS[name]().fit(cf.Ratings(users, items, values))
 
     def ask():
-        lists = model.recommend(n=50)["item"].to_list()
-        return lists, model.predicts_ratings and model.predict(users, items, details=True).rows()
+        top_n = model.recommend(n=50)["item"].to_list()
+        return top_n, model.predicts_ratings and model.predict(users, items, details=True).rows()
 
     expected = ask()
     child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(ask() != expected))
@@ -115,7 +122,7 @@ def test_eight_threads_share_a_fresh_model(make, budget):
     assert in_eight_threads(lambda: answers(shared)) == [answers(serial)] * 8
 
 
-def test_eight_threads_share_a_tree_that_is_not_worked_out_yet():
+def test_eight_threads_share_a_lazily_evaluated_tree():
     values = np.random.default_rng(0).integers(0, 1000, 300_000)
     column = ptree.Column(values)
     tree = (column > 10) & (column < 700)
@@ -167,12 +174,15 @@ def test_a_large_id_takes_no_room():
     model = cf.ItemKNN().fit(
         cf.Ratings([1, 10**12, 10**12], [10**12, 10**12, -(10**18)], [1, 2, 3])
     )
-    found, (_, peak) = model.recommend(1)["item"].to_list(), tracemalloc.get_traced_memory()
+    found = model.recommend(1)["item"].to_list()
+    _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert (found, peak < 10**8) == ([-(10**18)], True)
+    assert found == [-(10**18)]
+    assert peak < 10**8
 
 
-def endless(value, count):
+def huge(value, count):
+    """An array of `count` equal values that takes no memory."""
     return np.broadcast_to(np.array(value), count)
 
 
@@ -181,11 +191,11 @@ def endless(value, count):
     ("call", "error", "message"),
     [
         (lambda: ptree.PTree.from_indices([], 2**31), ValueError, "at most 2,147,450,880 rows"),
-        (lambda: ptree.Column(endless(1, 2**31)), ValueError, "at most 2,147,450,880 rows"),
+        (lambda: ptree.Column(huge(1, 2**31)), ValueError, "at most 2,147,450,880 rows"),
         (lambda: ptree.Column([2**64]), ValueError, "64 bits"),
         (lambda: cf.Ratings([2**63], [1]), ValueError, "past 63 bits must be given as strings"),
         (lambda: cf.Ratings([1, 2], [1, 1], [0, 2**41]), ValueError, "must lie within"),
-        (lambda: cf.Ratings(*[endless(1, 10**12)] * 3), MemoryError, "GB is free"),
+        (lambda: cf.Ratings(*[huge(1, 10**12)] * 3), MemoryError, "GB is free"),
         (lambda: cf.datasets.netflix_like(10**9), MemoryError, "GB is free"),
         (lambda: cf.SVD(10**10).fit(cf.Ratings(*ROWS)), (MemoryError, ValueError), "factors"),
     ],
@@ -221,9 +231,10 @@ LOPSIDED = {
 def test_lopsided_ratings_give_defined_answers(make, rows):
     ratings = cf.Ratings(*rows)
     model = make().fit(ratings)
-    unseen = len(ratings.items) - ratings.user(0).count()
-    lists = model.recommend(0, n=99)
-    assert (len(lists), lists["score"].is_finite().all()) == (unseen, True)
+    users, items, values = map(np.asarray, rows)
+    found = model.recommend(0, n=99)
+    assert sorted(found["item"]) == np.setdiff1d(items, items[users == 0]).tolist()
+    assert found["score"].is_finite().all()
     if model.predicts_ratings:
         predicted = model.predict([0, 1, 99, 0], [0, 5, 0, 99])
-        assert ((predicted >= min(rows[2])) & (predicted <= max(rows[2]))).all()
+        assert ((predicted >= values.min()) & (predicted <= values.max())).all()
