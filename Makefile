@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find ptree ptree_cf -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
-.PHONY: build demo test lint tools sanitize test-neon test-avx512 test-no-avx2 test-wheel dist bench clean
+.PHONY: build demo test lint docs tools sanitize test-neon test-avx512 test-no-avx2 test-wheel dist bench clean
 
 build: .venv/built
 
@@ -19,6 +19,10 @@ lint: build .venv/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The API reference imports the compiled modules for their docstrings, so this needs the build.
+docs: build .venv/with-docs
+	PATH="$(BIN):$$PATH" mkdocs build --strict
+
 # Each script says what it does and needs. ARGS go to pytest.
 sanitize: build .venv/with-test .venv/build-tools
 	bash checks/sanitize.sh $(ARGS)
@@ -33,7 +37,7 @@ dist: .venv/build-tools
 test-wheel: .venv/build-tools
 	PYTHON=$(PYTHON) PTREE_MODULE_FLAGS=-O0 PTREE_KERNEL_FLAGS=-O1 bash checks/dist.sh build/wheel
 
-tools: build .venv/with-test .venv/with-lint .venv/build-tools
+tools: build .venv/with-test .venv/with-lint .venv/with-docs .venv/build-tools
 
 bench: build .venv/with-bench
 	$(BIN)/python -m benchmarks $(ARGS)
