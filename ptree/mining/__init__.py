@@ -1,4 +1,15 @@
-"""Mining on P-trees: closed k-NN classification, frequent itemsets and association rules."""
+"""Closed k-NN classification, frequent itemsets and association rules.
+
+P-trees play a small part here. Both algorithms work with AND on vertical bit vectors, as P-trees
+do, but each builds uncompressed vectors of its own:
+
+- `classifier` is the scikit-learn estimator. It searches `_knn_index`, which sorts the training
+  rows as a k-d tree would and keeps a range-encoded bitmap index of them. The index holds no
+  `PTree`; only the result of `ClosedKNNClassifier.neighborhood` is one.
+- `itemsets` runs the Eclat search in `_eclat`, and `rules` derives rules from its results.
+  `transactions` and `transaction_files` turn the input into items. If the input is a table, then
+  P-tree comparisons find and count each item's rows, and the trees are decoded for the search.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +23,8 @@ __all__ = ["ClosedKNNClassifier", "association_rules", "frequent_itemsets"]
 
 
 def __getattr__(name: str) -> Any:
-    if name != "ClosedKNNClassifier":  # which alone needs scikit-learn, a slow import
+    # The classifier is imported on first use, because scikit-learn is optional and slow to import.
+    if name != "ClosedKNNClassifier":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from ptree.mining.classifier import ClosedKNNClassifier
 

@@ -1,7 +1,15 @@
-"""Frequent itemsets, depth first. A support is the root count of the AND of its items' trees.
+"""Eclat: a depth-first search for frequent itemsets, on uncompressed bit vectors.
 
-Items are ranks, from the most frequent. One search finds the itemsets whose rarest item is a given
-one. With baskets, it first packs the trees of the others under that item's rows.
+Each item has a vector with one bit for each basket, and an itemset's count is the popcount of the
+AND of its items' vectors. The vectors are not P-trees. They are cut into *leaves* of LEAF_ROWS
+bits, and the search drops the leaves that an AND has emptied, so deeper levels have less to read.
+
+Items are numbered in two ways. A *code* is an index into the caller's list of item names, and the
+results hold codes. Everywhere else, an `item` is a popularity index: 0 is the most frequent item.
+
+The work is divided by item. One search finds the itemsets whose rarest item is a given one, so
+it adds only items with a lower popularity index. For lists of baskets, it first builds vectors
+over just the baskets that contain the given item, which keeps them short when the data are sparse.
 """
 
 cimport cython
@@ -11,43 +19,51 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
-from ptree.parallel._atomics cimport RELAXED, fetch_add
 from ptree.native._dispatch cimport LEAF_ROWS, LEAF_WORDS, kernels, prefetch
+from ptree.parallel._atomics cimport RELAXED, fetch_add
 
 import numpy as np
 
 from ptree._util.arrays import aligned_empty, indptr_of
 
 cdef enum:
-    MOST_ITEMS = 40  # in an itemset: its subsets are then past any cap
-    SMALL = 1 << 22  # whole-number items below this are looked up in a table
-    CHECK_EVERY = 1 << 22  # leaves
-    REPORT_EVERY = 256  # itemsets
+    MAX_ITEMSET_SIZE = 40  # the subsets of a frequent itemset this large exceed any max_results
+    SMALL_INT_LIMIT = 1 << 22  # integer items below this are looked up in an array, not a dict
+    LEAVES_PER_CHECK = 1 << 22  # the work between checks for Ctrl-C and for too many results
+    ITEMSETS_PER_REPORT = 256  # the results between updates of the count that threads share
+    PREFETCH_BASKETS = 8
+    SPARE_LEAVES = 64
+    MIN_BUFFER_VALUES = 1024
 
 
 def encode_baskets(baskets):
-    """The distinct items as first met, each purchase's place among them, and baskets' starts."""
-    cdef dict places = {}
+    """Turn lists of items into CSR form.
+
+    Returns the distinct items in order of first appearance, each entry's index among them, and
+    the `indptr` of the baskets.
+    """
+    cdef dict code_of = {}
     cdef list rows = [each if type(each) is list else as_list(each) for each in baskets]
-    starts = indptr_of(np.fromiter(map(len, rows), np.int64, len(rows)))
-    codes = np.empty(starts[len(rows)], np.int32)
+    indptr = indptr_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+    codes = np.empty(indptr[len(rows)], np.int32)
     cdef int32_t[::1] out = codes
     cdef int64_t at = 0
-    cdef int32_t[::1] small = np.zeros(SMALL, np.int32)  # 1 + the place, without a hash
+    # This holds the code plus 1, so that 0 can mean "not seen yet".
+    cdef int32_t[::1] small_int_codes = np.zeros(SMALL_INT_LIMIT, np.int32)
     cdef long long number
     cdef int overflows
     cdef list basket
     for basket in rows:
-        for item in basket:
-            number = PyLong_AsLongLongAndOverflow(item, &overflows) if type(item) is int else -1
-            if 0 <= number < SMALL and small[number]:
-                out[at] = small[number] - 1
+        for name in basket:
+            number = PyLong_AsLongLongAndOverflow(name, &overflows) if type(name) is int else -1
+            if 0 <= number < SMALL_INT_LIMIT and small_int_codes[number]:
+                out[at] = small_int_codes[number] - 1
             else:
-                out[at] = places.setdefault(item, len(places))
-                if 0 <= number < SMALL:
-                    small[number] = out[at] + 1
+                out[at] = code_of.setdefault(name, len(code_of))
+                if 0 <= number < SMALL_INT_LIMIT:
+                    small_int_codes[number] = out[at] + 1
             at += 1
-    return list(places), codes, starts
+    return list(code_of), codes, indptr
 
 
 cdef list as_list(basket):
@@ -56,213 +72,256 @@ cdef list as_list(basket):
     return basket.tolist() if hasattr(basket, "tolist") else list(basket)
 
 
-def count_baskets(const int32_t[::1] codes, const int64_t[::1] starts, int64_t items):
-    """The baskets that have each item, however often."""
-    cdef int64_t[:, ::1] seen = np.zeros((items, 2), np.int64)
+def count_baskets(const int32_t[::1] codes, const int64_t[::1] indptr, int64_t n_items):
+    """Count the baskets that contain each code. A repeat within a basket counts once."""
+    # Each row holds a code's count, and 1 + the last basket in which it was seen.
+    cdef int64_t[:, ::1] seen = np.zeros((n_items, 2), np.int64)
     cdef int64_t basket, at
     with nogil:
-        for basket in range(starts.shape[0] - 1):
-            for at in range(starts[basket], starts[basket + 1]):
+        for basket in range(indptr.shape[0] - 1):
+            for at in range(indptr[basket], indptr[basket + 1]):
                 seen[codes[at], 0] += seen[codes[at], 1] != basket + 1
                 seen[codes[at], 1] = basket + 1
     return np.asarray(seen)[:, 0]
 
 
 @cython.final
-cdef class Baskets:
-    """The frequent items of each basket as rising ranks, and where each item is among them."""
+cdef class BasketIndex:
+    """The frequent items of each basket, sorted ascending, and the baskets of each item.
 
-    cdef int32_t[::1] ranks
-    cdef int64_t[::1] item_starts
-    cdef int64_t[:, ::1] spans  # by item, then basket: from the basket's start to the item
+    `popularity_index` maps a code to its item, or to -1 if it is not frequent. `counts` has the
+    number of baskets for each item.
+    """
 
-    def __init__(self, const int32_t[::1] codes, const int64_t[::1] starts, rank_of, counts):
-        cdef const int32_t[::1] rank_at = rank_of
-        self.item_starts = item_starts = indptr_of(counts)
-        cdef int64_t[::1] ends = item_starts.copy()
-        self.ranks = np.empty(codes.shape[0] + 1, np.int32)
-        self.spans = np.empty((item_starts[len(counts)] + 1, 2), np.int64)
-        cdef int64_t[::1] filled = np.array(starts)
+    cdef int32_t[::1] items
+    # `spans` has a row for each basket of each item, and `item_indptr` says where an item's rows
+    # begin. A row is the start and stop in `items` of the basket's more frequent items.
+    cdef int64_t[::1] item_indptr
+    cdef int64_t[:, ::1] spans
+
+    def __init__(
+        self, const int32_t[::1] codes, const int64_t[::1] indptr,
+        const int32_t[::1] popularity_index, counts
+    ):
+        self.item_indptr = item_indptr = indptr_of(counts)
+        cdef int64_t[::1] item_ends = item_indptr.copy()
+        self.items = np.empty(codes.shape[0] + 1, np.int32)
+        self.spans = np.empty((item_indptr[len(counts)] + 1, 2), np.int64)
+        cdef int64_t[::1] basket_ends = np.array(indptr)
         cdef int64_t[::1] last_basket = np.full(len(counts), -1, np.int64)
-        cdef int64_t basket, at, rank
-        with nogil:  # to items and back, which sorts each basket with no comparisons
-            for basket in range(starts.shape[0] - 1):
-                for at in range(starts[basket], starts[basket + 1]):
-                    rank = rank_at[codes[at]]
-                    if rank >= 0 and last_basket[rank] != basket:
-                        self.spans[ends[rank], 0] = last_basket[rank] = basket
-                        ends[rank] += 1
-            for rank in range(last_basket.shape[0]):
-                for at in range(self.item_starts[rank], ends[rank]):
+        cdef int64_t basket, at, item
+        # Transposing to item order and back sorts every basket without comparisons. Between the
+        # two passes, the first column of `spans` holds basket numbers.
+        with nogil:
+            for basket in range(indptr.shape[0] - 1):
+                for at in range(indptr[basket], indptr[basket + 1]):
+                    item = popularity_index[codes[at]]
+                    if item >= 0 and last_basket[item] != basket:
+                        last_basket[item] = basket
+                        self.spans[item_ends[item], 0] = basket
+                        item_ends[item] += 1
+            for item in range(last_basket.shape[0]):
+                for at in range(self.item_indptr[item], item_ends[item]):
                     basket = self.spans[at, 0]
-                    self.spans[at, 0], self.spans[at, 1] = starts[basket], filled[basket]
-                    self.ranks[filled[basket]] = rank
-                    filled[basket] += 1
+                    self.spans[at, 0], self.spans[at, 1] = indptr[basket], basket_ends[basket]
+                    self.items[basket_ends[basket]] = item
+                    basket_ends[basket] += 1
 
 
-class TooMany(Exception):
-    pass
+class TooManyItemsets(Exception):
+    """The searches have together found more than `max_results` itemsets."""
 
 
-cdef struct Buffer:
+cdef struct ResultBuffer:
     int32_t* values
-    int64_t count, room
+    int64_t length, capacity
 
 
 @cython.final
-cdef class Search:
-    """For one task. `tally[0]` counts the itemsets of all of them, and stops them past `cap`.
+cdef class EclatSearch:
+    """The working memory and results of one task, which may search from many items in turn.
 
-    `labels` turn ranks into what the results hold.
+    `by_popularity` maps an item to its code. `n_found` is an array of one element that all tasks
+    share: they add their numbers of results to it, and stop once it exceeds `max_results`.
     """
 
-    cdef int64_t min_count, max_size, cap, leaves, work, unreported
-    cdef const int32_t[::1] labels
-    cdef int32_t[::1] tally
-    cdef const uint64_t* vectors
-    cdef const int32_t* vector_ranks
-    cdef uint8_t[::1] packed
-    cdef uint64_t[:, ::1] prefixes
-    cdef int32_t[:, ::1] places, candidates
-    cdef int32_t chosen[MOST_ITEMS + 1][MOST_ITEMS + 1]  # the labels so far, rising, by depth
-    cdef Buffer found[MOST_ITEMS + 1]  # by size: each itemset's labels, then its count
+    cdef int64_t min_count, max_size, max_results, work_since_check, n_unreported
+    cdef const int32_t[::1] by_popularity
+    cdef int32_t[::1] n_found
 
-    def __init__(self, labels, min_count, max_size, cap, tally):
-        self.labels, self.min_count, self.cap, self.tally = labels, min_count, cap, tally
-        self.max_size, self.prefixes, self.packed = min(max_size, MOST_ITEMS), None, None
+    # The vectors of the current search, each of `n_leaves`, and the item of each vector.
+    cdef const uint64_t* vectors
+    cdef const int32_t* vector_items
+    cdef int64_t n_leaves
+    cdef uint8_t[::1] vector_memory
+
+    # The stack of the search, with a row for each depth. The *prefix* is the itemset so far.
+    cdef uint64_t[:, ::1] prefix_bits  # the leaves of the prefix's AND that are not empty
+    cdef int32_t[:, ::1] leaf_indices  # the positions of those leaves in a whole vector
+    cdef int32_t[:, ::1] candidates  # the vectors that may still extend the prefix
+    cdef int32_t prefix_codes[MAX_ITEMSET_SIZE + 1][MAX_ITEMSET_SIZE + 1]  # sorted ascending
+
+    cdef ResultBuffer found[MAX_ITEMSET_SIZE + 1]  # one for each size of itemset
+
+    def __init__(self, by_popularity, min_count, max_size, max_results, n_found):
+        self.by_popularity = by_popularity
+        self.min_count = min_count
+        self.max_size = min(max_size, MAX_ITEMSET_SIZE)
+        self.max_results = max_results
+        self.n_found = n_found
+        self.prefix_bits = None
+        self.vector_memory = None
 
     def __dealloc__(self):
-        for size in range(MOST_ITEMS + 1):
+        for size in range(MAX_ITEMSET_SIZE + 1):
             free(self.found[size].values)
 
     def results(self):
-        """By size: a row for each itemset."""
-        cdef Buffer found
+        """Map each size to an array with a row for each itemset: its codes, then its count."""
+        cdef ResultBuffer found
         tables = {}
-        for size in range(1, MOST_ITEMS + 1):
+        for size in range(1, MAX_ITEMSET_SIZE + 1):
             found = self.found[size]
-            if found.count:
-                tables[size] = np.array(<int32_t[:found.count]>found.values).reshape(-1, size + 1)
+            if found.length:
+                tables[size] = np.array(<int32_t[:found.length]>found.values).reshape(-1, size + 1)
         return tables
 
-    def among_vectors(self, const uint64_t[:, ::1] vectors, int32_t rank, int64_t count):
-        """`vectors` has each item's plain bits, in whole leaves."""
-        cdef int32_t[::1] ranks = np.arange(rank + 1, dtype=np.int32)
-        self.prepare(vectors.shape[1] // LEAF_WORDS, &vectors[0, 0], &ranks[0])
-        memcpy(&self.prefixes[0, 0], &vectors[rank, 0], 8 * vectors.shape[1])
-        self.start(rank, count, rank)
+    def search_vectors(self, const uint64_t[:, ::1] vectors, int32_t item, int64_t count):
+        """Find the itemsets whose rarest item is `item`, which is in `count` baskets.
 
-    def among_baskets(self, Baskets baskets, int32_t rank):
-        cdef int64_t first = baskets.item_starts[rank]
-        cdef int64_t count = baskets.item_starts[rank + 1] - first
-        cdef int64_t row, at, other, others = 0, leaves = (count + LEAF_ROWS - 1) // LEAF_ROWS
+        `vectors` has a row of bits for each item, padded with zeros to whole leaves.
+        """
+        cdef int32_t[::1] items = np.arange(item + 1, dtype=np.int32)
+        self.use_vectors(vectors.shape[1] // LEAF_WORDS, &vectors[0, 0], &items[0])
+        memcpy(&self.prefix_bits[0, 0], &vectors[item, 0], sizeof(uint64_t) * vectors.shape[1])
+        self.search_from(item, count, item)
+
+    def search_baskets(self, BasketIndex baskets, int32_t item):
+        """Find the itemsets whose rarest item is `item`, among the baskets that contain it."""
+        cdef int64_t first = baskets.item_indptr[item]
+        cdef int64_t count = baskets.item_indptr[item + 1] - first
+        cdef int64_t n_leaves = (count + LEAF_ROWS - 1) // LEAF_ROWS
+        cdef int64_t row, at, other, n_candidates = 0
         cdef const int64_t* spans = &baskets.spans[first, 0]
-        cdef const int32_t* ranks = &baskets.ranks[0]
-        cdef int32_t[:, ::1] memory = np.zeros((2, rank + 1), np.int32)
-        cdef int32_t* slots = &memory[0, 0]
+        cdef const int32_t* items = &baskets.items[0]
+        cdef int32_t[:, ::1] scratch = np.zeros((2, item + 1), np.int32)
+        # `slots` first counts each other item's baskets, and then holds the number of its vector.
+        # Items that are too rare in these baskets share vector 0, which is written but never
+        # read. That spares the loop that sets the bits a branch.
+        cdef int32_t* slots = &scratch[0, 0]
+        cdef int32_t* vector_items = &scratch[1, 0]
         with nogil:
             for row in range(count if self.max_size > 1 else 0):
-                prefetch(ranks + spans[2 * min(row + 8, count - 1)])
+                prefetch(items + spans[2 * min(row + PREFETCH_BASKETS, count - 1)])
                 for at in range(spans[2 * row], spans[2 * row + 1]):
-                    slots[ranks[at]] += 1
-            for other in range(rank):
-                memory[1, others] = other
-                others += slots[other] >= self.min_count
-                slots[other] = others if slots[other] >= self.min_count else 0
-        # The items that are too rare here all share a first vector, which is not read.
-        cdef int64_t stride = leaves * LEAF_ROWS // 8
-        if self.packed is None or self.packed.shape[0] < (others + 1) * stride:
-            self.packed = aligned_empty(2 * (others + 1) * stride, np.uint8)
-        cdef uint8_t* bytes_ = &self.packed[0]
-        self.prepare(leaves, <const uint64_t*>(bytes_ + stride), &memory[1, 0])
-        memset(&self.prefixes[0, 0], 0xff, stride)
+                    slots[items[at]] += 1
+            for other in range(item):
+                vector_items[n_candidates] = other
+                n_candidates += slots[other] >= self.min_count
+                slots[other] = n_candidates if slots[other] >= self.min_count else 0
+        cdef int64_t vector_bytes = n_leaves * LEAF_ROWS // 8
+        cdef int64_t total_bytes = (n_candidates + 1) * vector_bytes
+        if self.vector_memory is None or self.vector_memory.shape[0] < total_bytes:
+            self.vector_memory = aligned_empty(2 * total_bytes, np.uint8)
+        cdef uint8_t* bits = &self.vector_memory[0]
+        self.use_vectors(n_leaves, <const uint64_t*>(bits + vector_bytes), vector_items)
+        memset(&self.prefix_bits[0, 0], 0xff, vector_bytes)
         with nogil:
-            memset(bytes_, 0, (others + 1) * stride)
-            for row in range(count if others else 0):
+            memset(bits, 0, total_bytes)
+            for row in range(count if n_candidates else 0):
                 for at in range(spans[2 * row], spans[2 * row + 1]):
-                    bytes_[slots[ranks[at]] * stride + row // 8] |= 1 << row % 8
-        self.start(rank, count, others)
+                    bits[slots[items[at]] * vector_bytes + row // 8] |= 1 << row % 8
+        self.search_from(item, count, n_candidates)
 
-    cdef prepare(self, int64_t leaves, const uint64_t* vectors, const int32_t* ranks):
-        self.leaves, self.vectors, self.vector_ranks = leaves, vectors, ranks
-        if self.prefixes is None or self.places.shape[1] < leaves:
-            leaves += min(leaves, 64)  # for the next searches too
-            words = aligned_empty(self.max_size * leaves * LEAF_WORDS, np.uint64)
-            self.prefixes = words.reshape(self.max_size, -1)
-            self.places = np.empty((self.max_size, leaves), np.int32)
-            self.candidates = np.empty((self.max_size + 1, self.labels.shape[0]), np.int32)
+    cdef use_vectors(self, int64_t n_leaves, const uint64_t* vectors, const int32_t* items):
+        """Point the search at these vectors, and enlarge its stack if they need that."""
+        self.n_leaves, self.vectors, self.vector_items = n_leaves, vectors, items
+        if self.prefix_bits is None or self.leaf_indices.shape[1] < n_leaves:
+            n_leaves += min(n_leaves, SPARE_LEAVES)  # the task's next items have more baskets
+            words = aligned_empty(self.max_size * n_leaves * LEAF_WORDS, np.uint64)
+            self.prefix_bits = words.reshape(self.max_size, -1)
+            self.leaf_indices = np.empty((self.max_size, n_leaves), np.int32)
+            self.candidates = np.empty((self.max_size + 1, self.by_popularity.shape[0]), np.int32)
 
-    cdef start(self, int32_t rank, int64_t count, int64_t others):
+    cdef search_from(self, int32_t item, int64_t count, int64_t n_candidates):
         cdef int64_t at
         with nogil:
-            for at in range(self.leaves):
-                self.places[0, at] = at
-            for at in range(others):
+            for at in range(self.n_leaves):
+                self.leaf_indices[0, at] = at
+            for at in range(n_candidates):
                 self.candidates[0, at] = at
-            self.choose(0, rank)
-            self.emit(1, count)
-            self.grow(1, self.leaves, others)
+            self.push_item(0, item)
+            self.record(1, count)
+            self.extend(1, self.n_leaves, n_candidates)
 
-    cdef int grow(self, int64_t size, int64_t leaves, int64_t others) except -1 nogil:
-        """Add each of the candidates in turn to the `size` items chosen, whose AND has `leaves`."""
+    cdef int extend(self, int64_t size, int64_t n_leaves, int64_t n_candidates) except -1 nogil:
+        """Add each candidate in turn to the prefix of `size` items, whose AND has `n_leaves`.
+
+        The candidates for the next depth are the earlier ones that proved frequent at this depth.
+        """
         if size == self.max_size:
             return 0
-        cdef const uint64_t* prefix = &self.prefixes[size - 1, 0]
-        cdef const int32_t* places = &self.places[size - 1, 0]
+        cdef const uint64_t* prefix = &self.prefix_bits[size - 1, 0]
+        cdef const int32_t* leaf_indices = &self.leaf_indices[size - 1, 0]
         cdef const uint64_t* vector
-        cdef int64_t at, other, count, left, frequent = 0
-        for at in range(others):
-            other = self.candidates[size - 1, at]
-            vector = self.vectors + other * self.leaves * LEAF_WORDS
-            count = kernels().count_packed(prefix, places, leaves, vector)
-            self.spend(leaves)
+        cdef int64_t at, candidate, count, n_leaves_left, n_frequent = 0
+        for at in range(n_candidates):
+            candidate = self.candidates[size - 1, at]
+            vector = self.vectors + candidate * self.n_leaves * LEAF_WORDS
+            count = kernels().count_packed(prefix, leaf_indices, n_leaves, vector)
+            self.count_work(n_leaves)
             if count < self.min_count:
                 continue
-            self.choose(size, self.vector_ranks[other])
-            self.emit(size + 1, count)
-            if frequent and size + 1 < self.max_size:
-                left = kernels().keep_packed(
-                    prefix, places, leaves, vector, &self.prefixes[size, 0], &self.places[size, 0]
+            self.push_item(size, self.vector_items[candidate])
+            self.record(size + 1, count)
+            if n_frequent and size + 1 < self.max_size:
+                n_leaves_left = kernels().keep_packed(
+                    prefix, leaf_indices, n_leaves, vector,
+                    &self.prefix_bits[size, 0], &self.leaf_indices[size, 0]
                 )
-                self.grow(size + 1, left, frequent)
-            self.candidates[size, frequent] = other
-            frequent += 1
+                self.extend(size + 1, n_leaves_left, n_frequent)
+            self.candidates[size, n_frequent] = candidate
+            n_frequent += 1
         return 0
 
-    cdef inline void choose(self, int64_t size, int32_t rank) noexcept nogil:
-        """Merge one more label into the sorted `size` before it."""
-        cdef const int32_t* before = self.chosen[size]
-        cdef int32_t label = self.labels[rank]
+    cdef inline void push_item(self, int64_t size, int32_t item) noexcept nogil:
+        """Write the prefix of `size` + 1: this item's code merged into the sorted `size` codes."""
+        cdef const int32_t* before = self.prefix_codes[size]
+        cdef int32_t code = self.by_popularity[item]
         cdef int64_t at
         for at in range(size):
-            self.chosen[size + 1][at], label = min(before[at], label), max(before[at], label)
-        self.chosen[size + 1][size] = label
+            self.prefix_codes[size + 1][at], code = min(before[at], code), max(before[at], code)
+        self.prefix_codes[size + 1][size] = code
 
-    cdef inline int emit(self, int64_t size, int64_t count) except -1 nogil:
-        cdef Buffer* found = &self.found[size]
+    cdef inline int record(self, int64_t size, int64_t count) except -1 nogil:
+        """Append the prefix of `size` items and its count to the results."""
+        cdef ResultBuffer* found = &self.found[size]
+        cdef int64_t capacity
         cdef void* grown
-        if found.count + size + 1 > found.room:
-            grown = realloc(found.values, 8 * found.room + 4096)
+        if found.length + size + 1 > found.capacity:
+            capacity = 2 * found.capacity + MIN_BUFFER_VALUES
+            grown = realloc(found.values, sizeof(int32_t) * capacity)
             if grown == NULL:
                 with gil:
                     raise MemoryError()
-            found.values, found.room = <int32_t*>grown, 2 * found.room + 1024
-        memcpy(found.values + found.count, self.chosen[size], 4 * size)
-        found.values[found.count + size] = count
-        found.count += size + 1
-        self.unreported += 1
-        if self.unreported == REPORT_EVERY:
-            self.unreported = 0
-            if fetch_add(&self.tally[0], REPORT_EVERY, RELAXED) > self.cap:
-                self.spend(CHECK_EVERY)
+            found.values, found.capacity = <int32_t*>grown, capacity
+        memcpy(found.values + found.length, self.prefix_codes[size], sizeof(int32_t) * size)
+        found.values[found.length + size] = count
+        found.length += size + 1
+        self.n_unreported += 1
+        if self.n_unreported == ITEMSETS_PER_REPORT:
+            self.n_unreported = 0
+            if fetch_add(&self.n_found[0], ITEMSETS_PER_REPORT, RELAXED) > self.max_results:
+                self.count_work(LEAVES_PER_CHECK)  # forces the check, which raises
         return 0
 
-    cdef inline int spend(self, int64_t leaves) except -1 nogil:
-        self.work += leaves + 1
-        if self.work >= CHECK_EVERY:
-            self.work = 0
+    cdef inline int count_work(self, int64_t n_leaves) except -1 nogil:
+        """Add to the work done, and now and then check whether the search must stop."""
+        self.work_since_check += n_leaves + 1
+        if self.work_since_check >= LEAVES_PER_CHECK:
+            self.work_since_check = 0
             with gil:
                 PyErr_CheckSignals()
-                if self.tally[0] > self.cap:
-                    raise TooMany
+                if self.n_found[0] > self.max_results:
+                    raise TooManyItemsets
         return 0

@@ -2,7 +2,7 @@ from ptree._util.arrays import Array
 
 METRICS: dict[str, int]
 
-class Index:
+class KNNIndex:
     order: Array
     def __init__(self, rows: Array) -> None: ...
     def neighbors(self, point: Array, k: int, metric: int) -> Array: ...
@@ -12,7 +12,7 @@ class Index:
         k: int,
         metric: int,
         labels: Array,
-        classes: int,
+        n_classes: int,
         winners: Array,
         counts: Array | None,
     ) -> None: ...

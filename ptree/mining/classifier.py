@@ -1,4 +1,8 @@
-"""Closed k-NN, from Khan, Ding and Perrizo (2002)."""
+"""The closed k-NN classifier of Khan, Ding and Perrizo (2002), as a scikit-learn estimator.
+
+The predictions follow the paper's definition, but the search does not use its P-trees. It runs on
+the index in `_knn_index`: a k-d order of the training rows with a range-encoded bitmap index.
+"""
 
 from typing import Any, Self
 
@@ -10,7 +14,7 @@ from ptree._util.optional import require_extra
 from ptree._util.validation import check_whole
 from ptree.encoding.encodings import Numbers, code_numbers
 from ptree.encoding.fixed_point import as_printed
-from ptree.mining._knn_index import METRICS, Index
+from ptree.mining._knn_index import METRICS, KNNIndex
 from ptree.parallel.chunking import chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run, thread_count
@@ -22,41 +26,108 @@ with require_extra("mining"):
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 
-_MOST_DECIMALS = 6
-_LARGEST, _LARGEST_WHOLE = 1e150, 2**52
-_TASK_POINTS, _TASK_DISTANCES = 8192, 1 << 29
+_MAX_DECIMALS = 6
+_MAX_FLOAT = 1e150  # Squared distances between larger values could overflow.
+_MAX_INTEGER = 2**53  # A float64 holds every integer up to this exactly.
+_HOBBIT_LIMIT = 2**52  # The kernel reads an integer's bits from the mantissa of a float64.
+
+# The points to classify are split into tasks: enough to balance the threads, and each short enough
+# to keep the progress bar and Ctrl-C responsive even if the index rules out no row.
+_TARGET_TASKS = 16
+_BASE_TASK_POINTS = 256
+_MAX_TASK_POINTS = 8192
+_MAX_TASK_DIFFERENCES = 1 << 29
 
 
 class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """The vote of the k nearest training rows, and of all that tie with the k-th.
+    """A k-nearest-neighbours classifier in which every row that ties with the k-th also votes.
 
-    metric: "euclidean", "manhattan", "chebyshev" or "hobbit". The last is the most low bits that
-        have to be dropped for a band of two rows to agree, and takes whole numbers from 0.
-    threads: by default, the CPUs that the process may use.
+    Such a neighbourhood is called *closed*. It makes the predictions independent of the order of
+    the training rows. A tied vote goes to the class with the smaller sum of distances, and then to
+    the first class. The search is exact. This class needs the `mining` extra.
 
-    A tied vote goes to the class with the smaller summed distance, and then to the first class.
+    Args:
+        k: The number of neighbours that vote, not counting ties.
+        metric: `"euclidean"`, `"manhattan"`, `"chebyshev"` or `"hobbit"`. The HOBBit distance is
+            the number of low bits that must be dropped for two rows to agree in every column. It
+            takes non-negative integers only.
+        threads: The number of threads. The default is all the CPUs that the process may use.
+
+    Attributes:
+        classes_ (Array): The distinct training labels, sorted ascending.
+
+    Examples:
+        >>> rows, labels = [[0, 0], [0, 2], [2, 0], [9, 9]], ["a", "b", "b", "c"]
+        >>> model = ptree.mining.ClosedKNNClassifier(k=2).fit(rows, labels)
+        >>> model.predict([[0, 0]]).tolist()  # both rows of "b" tie for second place, and vote
+        ['b']
     """
 
     def __init__(self, k: int = 5, metric: str = "euclidean", threads: int | None = None) -> None:
         self.k, self.metric, self.threads = k, metric, threads
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self._settings()
+        """Index the training rows.
+
+        Args:
+            X: The training rows: a 2-D array, a data frame or a `Table` of finite numbers.
+            y: The class of each row.
+
+        Returns:
+            This classifier.
+
+        Raises:
+            ValueError: If an option is invalid, or a value is missing or does not suit the metric.
+
+        Examples:
+            >>> model = ptree.mining.ClosedKNNClassifier(k=1).fit([[0], [5]], ["low", "high"])
+            >>> model.classes_.tolist()
+            ['high', 'low']
+        """
+        self._checked_options()
         rows, labels = validate_data(self, _as_frame(X), y, dtype="numeric")
         check_classification_targets(labels)
         self.classes_, self._labels = np.unique(labels, return_inverse=True)
-        self._decimals = 0 if self.metric == "hobbit" else _decimals_of(rows)
+        self._decimals = 0 if self.metric == "hobbit" else _count_decimals(rows)
         self._rows = self._as_points(rows)
-        self._plant()
+        self._build_index()
         return self
 
     def predict(self, X: ArrayLike) -> Array:
+        """Predict the class of each row.
+
+        Args:
+            X: The rows to classify, with the same columns as the training rows.
+
+        Returns:
+            An array with one class for each row.
+
+        Examples:
+            >>> model = ptree.mining.ClosedKNNClassifier(k=1).fit([[0], [5]], ["low", "high"])
+            >>> model.predict([[1], [4]]).tolist()
+            ['low', 'high']
+        """
         winners, _ = self._vote(X, with_counts=False)
         classes: Array = self.classes_[winners]
         return classes
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Each class's share of the neighbourhood. In a tie, the winner's is one bit higher."""
+        """Return each class's share of the votes in each row's neighbourhood.
+
+        If the vote is tied, the winner's share may be raised to the next float, so that `argmax`
+        always agrees with `predict`.
+
+        Args:
+            X: The rows to classify, with the same columns as the training rows.
+
+        Returns:
+            An array with a row for each row of `X`, and a column for each of `classes_`.
+
+        Examples:
+            >>> model = ptree.mining.ClosedKNNClassifier(k=4)
+            >>> model.fit([[0], [1], [2], [3]], list("aaab")).predict_proba([[0]]).tolist()
+            [[0.75, 0.25]]
+        """
         winners, shares = self._vote(X, with_counts=True)
         assert shares is not None
         shares /= shares.sum(axis=1, keepdims=True)
@@ -65,12 +136,24 @@ class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return shares
 
     def neighborhood(self, x: ArrayLike) -> PTree:
-        """The closed neighbourhood of one point, as a tree over the training rows."""
+        """Find the training rows that would vote on one point.
+
+        Args:
+            x: The point, with one number for each column.
+
+        Returns:
+            A tree with one bit for each training row, which is set for the rows that vote.
+
+        Examples:
+            >>> model = ptree.mining.ClosedKNNClassifier(k=1).fit([[0], [2], [9]], list("abc"))
+            >>> model.neighborhood([1]).to_indices().tolist()
+            [0, 1]
+        """
         check_is_fitted(self)
         point = np.asarray(x).reshape(1, -1)
         if point.size != self.n_features_in_ or not np.isfinite(point).all():
             raise ValueError(f"x must be one point of {self.n_features_in_} finite numbers")
-        k, metric = self._settings()
+        k, metric = self._checked_options()
         rows = self._index.neighbors(self._as_points(point)[0], min(k, len(self._rows)), metric)
         return PTree.from_indices(rows, len(self._rows))
 
@@ -80,62 +163,71 @@ class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
+        # The native index cannot be pickled, so `__setstate__` builds it again from the rows.
         return {name: value for name, value in super().__getstate__().items() if name != "_index"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_rows" in state:
-            self._plant()
+            self._build_index()
 
-    def _plant(self) -> None:
-        self._index = Index(self._rows)
+    def _build_index(self) -> None:
+        self._index = KNNIndex(self._rows)
         self._ordered_labels = self._labels[self._index.order].astype(np.int32)
 
-    def _settings(self) -> tuple[int, int]:
+    def _checked_options(self) -> tuple[int, int]:
         if not isinstance(self.metric, str) or self.metric not in METRICS:
             raise ValueError(f"metric must be one of {', '.join(METRICS)}, not {self.metric!r}")
         thread_count(self.threads)
         return check_whole(self.k, "k", 1), METRICS[self.metric]
 
     def _as_points(self, rows: Array) -> Array:
-        """Decimals become whole numbers, so that distances that tie on paper tie here."""
+        """Check the rows and convert them to float64.
+
+        Decimals are scaled to integers, so that rounding cannot break a tie: as floats, 0.3 - 0.2
+        and 0.2 - 0.1 differ.
+        """
         if self._decimals and rows.dtype in (np.float16, np.float32):
             rows = as_printed(rows.ravel(), self._decimals).reshape(rows.shape)
         points = np.array(rows, np.float64, order="C")
         if self._decimals:
             scaled = points * 10.0**self._decimals
-            points = np.where(
-                scaled.round() / 10.0**self._decimals == points, scaled.round(), scaled
-            )
+            rounded = scaled.round()
+            points = np.where(rounded / 10.0**self._decimals == points, rounded, scaled)
         if self.metric == "hobbit":
             if (points < 0).any():
                 raise ValueError("Negative values in data: hobbit takes whole numbers from 0")
-            if (points >= _LARGEST_WHOLE).any() or (rows.dtype.kind == "f" and (points % 1).any()):
+            if (points >= _HOBBIT_LIMIT).any() or (rows.dtype.kind == "f" and (points % 1).any()):
                 raise ValueError("hobbit takes whole numbers below 2^52: scale and round them")
         elif rows.itemsize >= 8:
-            limit = _LARGEST if rows.dtype.kind == "f" else 2 * _LARGEST_WHOLE
+            limit = _MAX_FLOAT if rows.dtype.kind == "f" else _MAX_INTEGER
             if np.abs(points).max() > limit:
                 raise ValueError(f"values of this type must lie within ±{limit:g}: rescale them")
         return points
 
     def _vote(self, X: ArrayLike, with_counts: bool) -> tuple[Array, Array | None]:
+        """Return each row's winning class index and, if asked, its votes for every class."""
         check_is_fitted(self)
-        rows, (k, metric) = (
-            validate_data(self, _as_frame(X), dtype="numeric", reset=False),
-            self._settings(),
-        )
-        terms = min(k, len(self._rows)), metric, self._ordered_labels, len(self.classes_)
+        rows = validate_data(self, _as_frame(X), dtype="numeric", reset=False)
+        k, metric = self._checked_options()
+        k = min(k, len(self._rows))
+        labels, n_classes = self._ordered_labels, len(self.classes_)
         winners = np.empty(len(rows), np.int32)
-        counts = np.zeros((len(rows), len(self.classes_))) if with_counts else None
+        counts = np.zeros((len(rows), n_classes)) if with_counts else None
 
-        def work(part: slice) -> int:
-            own_counts = None if counts is None else counts[part]
-            self._index.vote(self._as_points(rows[part]), *terms, winners[part], own_counts)
-            return int(part.stop - part.start)
+        def vote_on(part: slice) -> int:
+            points = self._as_points(rows[part])
+            part_counts = None if counts is None else counts[part]
+            self._index.vote(points, k, metric, labels, n_classes, winners[part], part_counts)
+            return len(points)
 
-        size = min(_TASK_POINTS, 1 + _TASK_DISTANCES // self._rows.size, 256 + len(rows) // 16)
+        task_points = min(
+            _BASE_TASK_POINTS + len(rows) // _TARGET_TASKS,
+            _MAX_TASK_POINTS,
+            1 + _MAX_TASK_DIFFERENCES // self._rows.size,
+        )
         progress = Progress("classifying", len(rows))
-        for done in run(work, chunks(len(rows), size), self.threads):
+        for done in run(vote_on, chunks(len(rows), task_points), self.threads):
             progress.advance(done)
         return winners, counts
 
@@ -144,10 +236,10 @@ def _as_frame(rows: Any) -> Any:
     return rows.rows() if isinstance(rows, Table) else rows
 
 
-def _decimals_of(rows: Array) -> int:
-    """The fewest decimals that write every value, or 0 if that takes many."""
+def _count_decimals(rows: Array) -> int:
+    """The fewest decimal places that write every value exactly, or 0 if too many are needed."""
     if rows.dtype.kind != "f":
         return 0
     coding, _ = code_numbers(rows.ravel())
     decimals = coding.grid.decimals if isinstance(coding, Numbers) else 0
-    return decimals if decimals <= _MOST_DECIMALS else 0
+    return decimals if decimals <= _MAX_DECIMALS else 0

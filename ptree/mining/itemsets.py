@@ -1,4 +1,8 @@
-"""Frequent itemsets."""
+"""Frequent itemsets: checks the options, runs the Eclat search on threads and sorts its results.
+
+An item's *code* is its index among the item names. Its *popularity index* is its position among
+the frequent items, where 0 is the most frequent.
+"""
 
 from __future__ import annotations
 
@@ -12,36 +16,41 @@ import numpy as np
 
 from ptree._util.arrays import CACHE_LINE, Array, aligned_zeros
 from ptree._util.validation import check_whole
-from ptree.mining._eclat import Baskets, Search, TooMany, count_baskets
+from ptree.mining._eclat import BasketIndex, EclatSearch, TooManyItemsets, count_baskets
 from ptree.mining.transactions import Attributes, Form, Intervals, Purchases, read_items
 from ptree.parallel.threads import run_all, thread_count
 
 if TYPE_CHECKING:
     import polars as pl
 
-MAX_RESULTS = 5_000_000
-_MOST_RESULTS = 10**9
-_TASKS = 32  # that the items are dealt to, whatever the threads, so that results have one order
-_USUAL_SUPPORT = 0.01
+DEFAULT_MAX_RESULTS = 5_000_000
+_DEFAULT_MIN_SUPPORT = 0.01
+_RESULTS_LIMIT = 10**9  # the searches count their results in 32 bits
+_N_TASKS = 32  # fixed, so that the order of the results does not depend on the number of threads
+# A float such as 5 / 6 is slightly above the fraction, yet it must still mean 5 baskets of 6.
+_SUPPORT_TOLERANCE = Fraction(1, 10**14)
 
 
 class Itemsets(NamedTuple):
-    """`by_size[k]` has a row for each itemset of k: its rising places in `names`, and its count."""
+    """The result of a search.
+
+    `by_size[k]` has a row for each itemset of k items: their codes, sorted ascending, and then
+    the itemset's count. A code is an index into `names`.
+    """
 
     names: pl.Series
     by_size: dict[int, Array]
-    baskets: int
+    n_baskets: int
 
-    def lists(self, places: Array) -> pl.Series:
-        """A list of names for each row."""
+    def name_lists(self, codes: Array) -> pl.Series:
+        """Turn each row of `codes` into a list of item names."""
         import polars as pl
 
-        names = self.names
-        if names.dtype.is_integer():
-            flat = pl.Series(names.to_numpy().take(places.ravel()))
+        if self.names.dtype.is_integer():
+            flat = pl.Series(self.names.to_numpy().take(codes.ravel()))
         else:
-            flat = names.gather(places.ravel())
-        return flat.reshape(places.shape).arr.to_list()
+            flat = self.names.gather(codes.ravel())
+        return flat.reshape(codes.shape).arr.to_list()
 
 
 def frequent_itemsets(
@@ -52,31 +61,50 @@ def frequent_itemsets(
     max_size: int | None = None,
     intervals: Intervals = None,
     form: Form = "auto",
-    max_results: int = MAX_RESULTS,
+    max_results: int = DEFAULT_MAX_RESULTS,
     threads: int | None = None,
 ) -> pl.DataFrame:
-    """The sets of items that enough baskets have: items, count. Small and common ones come first.
+    """Find every set of items that occurs in enough baskets, with the Eclat algorithm.
 
-    baskets: lists of items; a file with a basket a line; a table of two columns, basket and item;
-        or any other table or scene, whose items are its columns' values and intervals.
-    min_support: the least share of the baskets, 0.01 by default. Or give `min_count`.
-    intervals: how many equal ones a numeric column is cut into, 4 by default; or a mapping from
-        column to that, or to the edges.
-    form: "baskets", "pairs" or "columns", where it is not plain which `baskets` has.
-    max_results: more itemsets than this are an error.
+    Args:
+        baskets: Lists of items; the path of a file with one basket on each line; a table with a
+            basket column and an item column; or any other table or scene, in which each row is a
+            basket and the items are the columns' values and intervals.
+        min_support: The smallest share of the baskets that must contain an itemset, from 0 to 1.
+            The default is 0.01.
+        min_count: The same threshold as a number of baskets. Give this or `min_support`.
+        max_size: The largest number of items in an itemset. By default there is no limit.
+        intervals: The number of equal intervals into which a numeric column is cut, 4 by default.
+            It may also be a mapping from a column to such a number, or to a list of edges.
+        form: How to read `baskets` if that is ambiguous: `"baskets"`, `"pairs"` or `"columns"`.
+        max_results: The search stops with an error if it finds more itemsets than this.
+        threads: The number of threads. The default is all the CPUs that the process may use.
+
+    Returns:
+        A frame with the columns `items` (a list) and `count`. Smaller itemsets come first, and
+            among those of one size, the most frequent.
+
+    Raises:
+        ValueError: If there are more than `max_results` itemsets, or the form is ambiguous.
+
+    Examples:
+        >>> baskets = [["tea", "milk"], ["tea", "milk", "jam"], ["tea"], ["bread"]]
+        >>> ptree.mining.frequent_itemsets(baskets, min_support=0.5).rows()
+        [(['tea'], 3), (['milk'], 2), (['milk', 'tea'], 2)]
     """
     import polars as pl
 
-    found = mine(baskets, min_support, min_count, max_size, intervals, form, max_results, threads)
-    empty = pl.DataFrame(schema={"items": pl.List(found.names.dtype), "count": pl.Int64})
-    parts = (
-        pl.DataFrame({"items": found.lists(rows[:, :-1]), "count": rows[:, -1].astype(np.int64)})
-        for rows in found.by_size.values()
+    itemsets = mine_itemsets(
+        baskets, min_support, min_count, max_size, intervals, form, max_results, threads
     )
-    return pl.concat([empty, *parts])
+    parts = [pl.DataFrame(schema={"items": pl.List(itemsets.names.dtype), "count": pl.Int64})]
+    for rows in itemsets.by_size.values():
+        codes, counts = rows[:, :-1], rows[:, -1].astype(np.int64)
+        parts.append(pl.DataFrame({"items": itemsets.name_lists(codes), "count": counts}))
+    return pl.concat(parts)
 
 
-def mine(
+def mine_itemsets(
     baskets: Any,
     min_support: float | None,
     min_count: int | None,
@@ -86,43 +114,47 @@ def mine(
     max_results: int,
     threads: int | None,
 ) -> Itemsets:
-    fewest_of, workers = _threshold(min_support, min_count), thread_count(threads)
-    cap = min(check_whole(max_results, "max_results", 1), _MOST_RESULTS)
-    most_items = cap if max_size is None else min(check_whole(max_size, "max_size", 1), cap)
-    items = read_items(baskets, form, intervals, fewest_of)
-    fewest = min(fewest_of(items.size), items.size + 1)
+    """Do the work of `frequent_itemsets`, and return the itemsets as arrays of codes."""
+    min_count_for = _min_count_function(min_support, min_count)
+    threads = thread_count(threads)
+    max_results = min(check_whole(max_results, "max_results", 1), _RESULTS_LIMIT)
+    size_limit = max_results
+    if max_size is not None:
+        size_limit = min(check_whole(max_size, "max_size", 1), max_results)
+
+    items = read_items(baskets, form, intervals, min_count_for)
+    threshold = min(min_count_for(items.size), items.size + 1)
     if isinstance(items, Purchases):
         counts = count_baskets(items.codes, items.starts, len(items.names))
     else:
         counts = np.array([tree.count() for tree in items.trees], np.int64)
-    labels = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)].astype(
-        np.int32
-    )
-    explore = _explorer(items, labels, counts[labels])
-    tally = np.zeros(1, np.int32)
+    n_frequent = int(np.count_nonzero(counts >= threshold))
+    by_popularity = np.argsort(-counts, kind="stable")[:n_frequent].astype(np.int32)
+    search_from = _prepare_search(items, by_popularity, counts[by_popularity])
+    n_found = np.zeros(1, np.int32)
 
-    def work(first: int) -> dict[int, Array]:
-        search = Search(labels, fewest, most_items, cap, tally)
-        for rank in range(len(labels) - 1 - first, -1, -_TASKS):
-            explore(search, rank)
+    def run_task(task: int) -> dict[int, Array]:
+        search = EclatSearch(by_popularity, threshold, size_limit, max_results, n_found)
+        for pop_index in range(n_frequent - 1 - task, -1, -_N_TASKS):
+            search_from(search, pop_index)
         return search.results()
 
     try:
-        by_size = _by_size(run_all(work, range(min(_TASKS, len(labels))), workers))
-        if sum(map(len, by_size.values())) > cap:
-            raise TooMany
-    except TooMany:
+        by_size = _merge_results(run_all(run_task, range(min(_N_TASKS, n_frequent)), threads))
+        if sum(map(len, by_size.values())) > max_results:
+            raise TooManyItemsets
+    except TooManyItemsets:
         raise ValueError(
-            f"more than {cap:,} itemsets are in {fewest:,} or more baskets: "
+            f"more than {max_results:,} itemsets are in {threshold:,} or more baskets: "
             "raise min_support, or set max_size or max_results"
         ) from None
     finally:
-        tally[0] = cap + 1  # which stops any thread that Ctrl-C has left running
+        n_found[0] = max_results + 1  # This stops any thread that Ctrl-C has left running.
     return Itemsets(items.names, by_size, items.size)
 
 
 def check_share(value: Any, name: str) -> Fraction:
-    """As the decimal that it prints as, so that 0.07 of 100 is 7."""
+    """Check a share from 0 to 1. Return the decimal that it prints as, so that 0.07 of 100 is 7."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not 0 <= float(value) <= 1:
@@ -130,39 +162,46 @@ def check_share(value: Any, name: str) -> Fraction:
     return Fraction(str(value))
 
 
-def _threshold(min_support: float | None, min_count: int | None) -> Callable[[int], int]:
+def _min_count_function(min_support: float | None, min_count: int | None) -> Callable[[int], int]:
+    """Check the threshold, and return a function from the number of baskets to the least count."""
     if min_count is not None and min_support is not None:
         raise ValueError("give min_support or min_count, not both")
     if min_count is not None:
         count = check_whole(min_count, "min_count", 1)
         return lambda _: count
-    share = check_share(_USUAL_SUPPORT if min_support is None else min_support, "min_support")
-    # A share such as 2 / 3 is a little off, and must still mean 2 of 3.
-    return lambda size: max(1, math.ceil(share * size * (1 - Fraction(1, 10**14))))
+    share = check_share(_DEFAULT_MIN_SUPPORT if min_support is None else min_support, "min_support")
+    return lambda n_baskets: max(1, math.ceil(share * n_baskets * (1 - _SUPPORT_TOLERANCE)))
 
 
-def _explorer(
-    items: Purchases | Attributes, labels: Array, counts: Array
-) -> Callable[[Search, int], None]:
+def _prepare_search(
+    items: Purchases | Attributes, by_popularity: Array, counts: Array
+) -> Callable[[EclatSearch, int], None]:
+    """Build what all tasks read, and return a function that searches from one popularity index."""
     if isinstance(items, Purchases):
-        ranks = np.full(len(items.names), -1, np.int32)
-        ranks[labels] = np.arange(len(labels))
-        baskets = Baskets(items.codes, items.starts, ranks, counts)
-        return lambda search, rank: search.among_baskets(baskets, rank)
-    rows = len(items.trees[0]) if items.trees else 0
-    stride = math.ceil(rows / 8 / CACHE_LINE) * CACHE_LINE
-    vectors = aligned_zeros(len(labels) * stride, np.uint8).reshape(len(labels), stride)
-    for vector, label in zip(vectors, labels, strict=True):
-        bits = np.frombuffer(items.trees[label].to_bitarray().tobytes(), np.uint8)
+        popularity_index = np.full(len(items.names), -1, np.int32)
+        popularity_index[by_popularity] = np.arange(len(by_popularity))
+        baskets = BasketIndex(items.codes, items.starts, popularity_index, counts)
+        return lambda search, pop_index: search.search_baskets(baskets, pop_index)
+
+    # Decode each frequent item's tree into a plain bit vector. A leaf is one cache line.
+    n_rows = len(items.trees[0]) if items.trees else 0
+    vector_bytes = math.ceil(n_rows / 8 / CACHE_LINE) * CACHE_LINE
+    vectors = aligned_zeros(len(by_popularity) * vector_bytes, np.uint8)
+    vectors = vectors.reshape(len(by_popularity), vector_bytes)
+    for vector, code in zip(vectors, by_popularity, strict=True):
+        bits = np.frombuffer(items.trees[code].to_bitarray().tobytes(), np.uint8)
         vector[: len(bits)] = bits
-    return lambda search, rank: search.among_vectors(vectors.view(np.uint64), rank, counts[rank])
+    words = vectors.view(np.uint64)
+    return lambda search, pop_index: search.search_vectors(words, pop_index, counts[pop_index])
 
 
-def _by_size(parts: list[dict[int, Array]]) -> dict[int, Array]:
+def _merge_results(parts: list[dict[int, Array]]) -> dict[int, Array]:
+    """Join the tasks' itemsets of each size, and sort them with the most frequent first."""
     by_size = {}
     for size in sorted({size for part in parts for size in part}):
         rows = np.concatenate([part[size] for part in parts if size in part])
-        shortfalls = rows[:, -1].max() - rows[:, -1]
-        order = shortfalls.astype(np.min_scalar_type(shortfalls.max())).argsort(kind="stable")
+        # NumPy's stable sort is a radix sort for keys of up to 16 bits, so narrow keys are faster.
+        keys = rows[:, -1].max() - rows[:, -1]
+        order = keys.astype(np.min_scalar_type(keys.max())).argsort(kind="stable")
         by_size[size] = rows.take(order, axis=0)
     return by_size
