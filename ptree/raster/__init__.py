@@ -1,4 +1,11 @@
-"""Satellite scenes as P-trees. Files are read and written by rasterio, the `raster` extra."""
+"""Satellite scenes: querying their bands as P-trees, and classifying their pixels.
+
+- `raster` has `Raster`, a `Table` with a column of P-trees for each band, and `read`. Its pixels
+  are in Peano order, which `_peano` converts to and from images.
+- `training_pixels` samples labelled pixels, and `classification` writes a classified map. Both
+  read the files a window at a time into NumPy arrays, and build no trees.
+- `geotiff` reads and writes the files through rasterio, which the `raster` extra installs.
+"""
 
 from ptree.raster.classification import classify
 from ptree.raster.raster import Raster, read

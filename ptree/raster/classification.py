@@ -1,4 +1,4 @@
-"""Classifying a scene into a map, and a picture of the map."""
+"""Classifying every pixel of a scene into a GeoTIFF map, and drawing a PNG preview of the map."""
 
 import colorsys
 import os
@@ -9,12 +9,21 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
 from ptree.parallel.dask import distribute
-from ptree.raster.geotiff import WINDOW_PIXELS, Bands, creating, gdal, listed, nodata_for
+from ptree.raster.geotiff import (
+    WINDOW_PIXELS,
+    Bands,
+    creating,
+    flatten_paths,
+    nodata_for,
+    rasterio_session,
+)
 from ptree.storage.atomic_write import PathLike, replacing
 
-_PREVIEW_SIDE = 1024
+_MAX_PREVIEW_SIDE = 1024
 # Paul Tol's muted scheme, which readers with colour blindness can tell apart.
 _COLORS = "DDCC77", "CC6677", "117733", "332288", "88CCEE", "882255", "44AA99", "999933", "AA4499"
+_HUE_STEP = 0.618  # Steps of the golden ratio keep any number of further hues well apart.
+_OPAQUE = 255
 
 
 def classify(
@@ -25,78 +34,118 @@ def classify(
     window: int = WINDOW_PIXELS,
     client: Any = None,
 ) -> dict[Any, int]:
-    """Write each pixel's class as a GeoTIFF, `window` pixels at a time. Returns their counts.
+    """Predict the class of every pixel of a scene, and write the classes as a GeoTIFF.
 
-    `classifier` is any of scikit-learn's kind, fitted to the bands in their order. A pixel that
-    lacks a band is nodata. Classes that are not whole numbers are written as their places in
-    `classes_`, and named in the tags CLASS_0, CLASS_1... With a Dask `client`, whose workers must
-    see the files, each window is a task.
+    The map has the scene's CRS and transform. A pixel that lacks any band is nodata. Integer
+    classes are written as they are. Other classes are written as their indices in `classes_`, and
+    named in the file's tags `CLASS_0`, `CLASS_1` and so on.
+
+    Args:
+        classifier: Any fitted scikit-learn classifier whose features are the bands, in order.
+        paths: The path of the scene's file, or a list of files on one grid.
+        out_path: The GeoTIFF to write.
+        window: The number of pixels to read at a time. It bounds the memory used, and does not
+            change the map.
+        client: A Dask client, to run each window as a task. Its workers must see the files.
+
+    Returns:
+        The number of pixels in each class.
+
+    Raises:
+        ValueError: If the classifier is not fitted or expects another number of bands, or if
+            `out_path` is one of the scene's files.
+
+    Examples:
+        >>> scene = ptree.raster.Raster.from_array([[9, 8, 70], [7, 60, 80], [5, 6, 90]])
+        >>> scene.write("bright.tif", scene["b1"] > 50)  # a scene with one band, of 0 and 1
+        >>> model = ptree.mining.ClosedKNNClassifier(k=1).fit([[0], [1]], ["water", "land"])
+        >>> ptree.raster.classify(model, "bright.tif", "map.tif")
+        {'land': 4, 'water': 5}
     """
     if not hasattr(classifier, "classes_"):
         raise ValueError("the classifier is not fitted: call fit(pixels, classes) first")
     if os.path.exists(out_path) and any(
-        os.path.exists(p) and os.path.samefile(out_path, p) for p in listed(paths)
+        os.path.exists(path) and os.path.samefile(out_path, path) for path in flatten_paths(paths)
     ):
         raise ValueError(f"the map would replace the band {out_path}")
     classes = np.asarray(classifier.classes_)
-    is_whole = classes.dtype.kind in "biuf" and not (classes.astype(float) % 1).any()
-    codes = classes.astype(np.int64) if is_whole else np.arange(len(classes))
-    (kind, nodata), counts = nodata_for(codes), np.zeros(len(classes), np.int64)
+    are_integers = classes.dtype.kind in "biuf" and not (classes.astype(float) % 1).any()
+    codes = classes.astype(np.int64) if are_integers else np.arange(len(classes))
+    dtype, nodata = nodata_for(codes)
+    counts = np.zeros(len(classes), np.int64)
     with Bands.open(paths) as bands:
-        if (fitted := getattr(classifier, "n_features_in_", None)) not in (None, len(bands.names)):
-            raise ValueError(f"the classifier was fitted to {fitted} bands, not {len(bands.names)}")
+        n_fitted = getattr(classifier, "n_features_in_", None)
+        if n_fitted not in (None, len(bands.names)):
+            raise ValueError(
+                f"the classifier was fitted to {n_fitted} bands, not {len(bands.names)}"
+            )
         windows = bands.windows(check_whole(window, "window", 1))
-        work, source = (_places, bands) if client is None else (_places_in_files, bands.paths)
-        found = distribute(client, work, (classifier, source), windows, "classifying")
-        with creating(out_path, bands.shape, bands.crs, bands.transform, kind, nodata) as out:
-            if not is_whole:
-                out.update_tags(**{f"CLASS_{at}": str(name) for at, name in enumerate(classes)})
-            if kind == "uint8":
-                out.write_colormap(
-                    1, dict(zip(codes.tolist(), colors(len(codes)).tolist(), strict=True))
-                )
-            for part, (places, is_valid) in zip(windows, found, strict=True):
-                image = np.full(is_valid.shape, nodata, kind)
-                image[is_valid] = codes[places]
-                counts += np.bincount(places, minlength=len(counts))
+        source: Any
+        if client is None:
+            task, source = _classify_window, bands
+        else:  # Open files cannot be sent to a worker.
+            task, source = _open_and_classify_window, bands.paths
+        results = distribute(client, task, (classifier, source), windows, "classifying")
+        with creating(out_path, bands.shape, bands.crs, bands.transform, dtype, nodata) as out:
+            if not are_integers:
+                out.update_tags(**{f"CLASS_{code}": str(name) for code, name in enumerate(classes)})
+            if dtype == "uint8":
+                colors = class_colors(len(codes)).tolist()
+                out.write_colormap(1, dict(zip(codes.tolist(), colors, strict=True)))
+            for part, (class_indices, is_valid) in zip(windows, results, strict=True):
+                image = np.full(is_valid.shape, nodata, dtype)
+                image[is_valid] = codes[class_indices]
+                counts += np.bincount(class_indices, minlength=len(counts))
                 out.write(image, 1, window=part)
     return dict(zip(classes.tolist(), counts.tolist(), strict=True))
 
 
-def _places(shared: tuple[Any, Any], window: Any) -> tuple[Array, Array]:
-    """For the pixels that have every band, their places in `classes_`; and their mask."""
+def _classify_window(shared: tuple[Any, Any], window: Any) -> tuple[Array, Array]:
+    """Return the index in `classes_` of each pixel that has every band, and those pixels' mask."""
     classifier, bands = shared
-    (pixels, is_valid), classes = bands.pixels(window), np.asarray(classifier.classes_)
+    pixels, is_valid = bands.pixels(window)
+    classes = np.asarray(classifier.classes_)
     order = classes.argsort().astype(np.min_scalar_type(len(classes)))
     if not len(pixels):
         return order[:0], is_valid
-    if hasattr(classifier, "feature_names_in_"):  # it was fitted to a frame, and expects one
+    if hasattr(classifier, "feature_names_in_"):  # It was fitted to a frame, and expects one.
         import polars as pl
 
         pixels = pl.DataFrame(pixels, list(classifier.feature_names_in_), orient="row")
     return order[np.sort(classes).searchsorted(classifier.predict(pixels))], is_valid
 
 
-def _places_in_files(shared: tuple[Any, Any], window: Any) -> tuple[Array, Array]:
-    with Bands.open(shared[1]) as bands:
-        return _places((shared[0], bands), window)
+def _open_and_classify_window(shared: tuple[Any, Any], window: Any) -> tuple[Array, Array]:
+    classifier, paths = shared
+    with Bands.open(paths) as bands:
+        return _classify_window((classifier, bands), window)
 
 
-def colors(count: int) -> Array:
-    """A row of red, green, blue and opacity for each class."""
-    named = [[*bytes.fromhex(color), 255] for color in _COLORS]
-    hues = (colorsys.hsv_to_rgb(0.618 * at % 1, 0.75, 0.95 - at % 3 / 4) for at in range(count))
-    more = [[*(round(255 * part) for part in color), 255] for color in hues]
-    return np.array([*named, *more][:count], np.uint8)
+def class_colors(n_classes: int) -> Array:
+    """Return an array with a row of red, green, blue and opacity for each class."""
+    colors = [[*bytes.fromhex(color), _OPAQUE] for color in _COLORS[:n_classes]]
+    for index in range(n_classes - len(colors)):
+        hue, brightness = (_HUE_STEP * index) % 1, 0.95 - (index % 3) / 4
+        channels = colorsys.hsv_to_rgb(hue, 0.75, brightness)
+        colors.append([*(round(255 * channel) for channel in channels), _OPAQUE])
+    return np.array(colors, np.uint8)
 
 
-def preview(map_path: PathLike, classes: Array, out_path: PathLike) -> None:
-    """A PNG of a map of these rising classes, in `colors`. Nodata is transparent."""
-    with gdal() as rasterio, rasterio.open(map_path) as source, replacing(out_path) as temporary:
-        step = max(1, max(source.shape) / _PREVIEW_SIDE)
+def write_preview(map_path: PathLike, classes: Array, out_path: PathLike) -> None:
+    """Draw a map as a PNG in `class_colors`, with nodata transparent.
+
+    `classes` are the values that the map holds, sorted ascending.
+    """
+    with (
+        rasterio_session() as rasterio,
+        rasterio.open(map_path) as source,
+        replacing(out_path) as temporary,
+    ):
+        step = max(1, max(source.shape) / _MAX_PREVIEW_SIDE)
         height, width = (max(1, round(side / step)) for side in source.shape)
         image = source.read(1, out_shape=(height, width), masked=True)
-        picture = colors(len(classes)).take(classes.searchsorted(image.data), axis=0, mode="clip")
+        class_indices = classes.searchsorted(image.data)
+        picture = class_colors(len(classes)).take(class_indices, axis=0, mode="clip")
         picture[np.ma.getmaskarray(image)] = 0
         with rasterio.open(temporary, "w", "PNG", width, height, 4, dtype="uint8") as out:
             out.write(picture.transpose(2, 0, 1))

@@ -1,4 +1,4 @@
-"""Raster files, through rasterio: the bands of a scene, and GeoTIFFs on its grid."""
+"""Reading a scene's bands and writing GeoTIFFs on its grid, through rasterio."""
 
 from __future__ import annotations
 
@@ -16,14 +16,18 @@ from ptree.parallel.chunking import chunks
 from ptree.storage.atomic_write import PathLike, replacing
 
 WINDOW_PIXELS = 1 << 20
-_CACHE_BYTES = 128 << 20  # GDAL's own default is a twentieth of the machine's memory
-_ALPHA_SAMPLE = 512  # pixels a side
-_SAME_PLACE = 1e-3  # pixels
+_CACHE_BYTES = 128 << 20  # GDAL's own default is a twentieth of the machine's memory.
+_ALPHA_SAMPLE_SIDE = 512  # The side of the reduced image that shows whether a band is alpha.
+_GRID_TOLERANCE = 1e-3  # Grids are the same if their corners differ by less, in pixels.
 
 
 @contextmanager
-def gdal() -> Iterator[Any]:
-    """rasterio, with a bounded cache. A picture that is on no map is no cause for a warning."""
+def rasterio_session() -> Iterator[Any]:
+    """Yield the rasterio module, with GDAL's cache bounded and its errors raised as `OSError`.
+
+    Two warnings are silenced, because images without map coordinates are supported, and so are
+    files with both a nodata value and a mask.
+    """
     with require_extra("raster"):
         import rasterio
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), warnings.catch_warnings():
@@ -36,50 +40,62 @@ def gdal() -> Iterator[Any]:
 
 
 class Band(NamedTuple):
+    """One band of an open file. `number` counts from 1, and `use_mask` applies GDAL's mask."""
+
     file: Any
     number: int
-    has_mask: bool
+    use_mask: bool
 
     def read(self, window: Any = None) -> Any:
-        """Where a file has a mask too, GDAL would overlook its nodata value."""
-        image = np.ma.asarray(self.file.read(self.number, window=window, masked=self.has_mask))
+        """Read the band, or a window of it, as a masked array."""
+        image = np.ma.asarray(self.file.read(self.number, window=window, masked=self.use_mask))
         nodata = self.file.nodatavals[self.number - 1]
-        return image if nodata is None else np.ma.masked_where(image.data == nodata, image, False)
+        if nodata is None:
+            return image
+        # GDAL ignores the nodata value of a file that also has a mask, so it is applied here.
+        return np.ma.masked_where(image.data == nodata, image, copy=False)
 
 
 class Bands:
-    """The open files of one scene."""
+    """The bands of one scene, in one or more open files that share a grid."""
 
     def __init__(self, files: Sequence[Any]) -> None:
         first = self.first = files[0]
         for file in files:
-            if not is_on_grid(file, first):
+            if not is_same_grid(file, first):
                 raise ValueError(
-                    f"these are on different grids: {describe(first)}; and {describe(file)}"
+                    "these are on different grids: "
+                    f"{describe_grid(first)}; and {describe_grid(file)}"
                 )
+        # Absolute paths let a Dask worker with another working directory open the same files.
         self.paths = [os.path.abspath(f.name) if os.path.exists(f.name) else f.name for f in files]
         self.shape, self.crs, self.transform = first.shape, first.crs, first.transform
         self._bands = [band for file in files for band in data_bands(file)]
-        described = [band.file.descriptions[band.number - 1] for band in self._bands]
-        is_named = all(described) and len(set(described)) == len(described)
-        self.names = described if is_named else [f"b{at + 1}" for at in range(len(described))]
+        descriptions = [band.file.descriptions[band.number - 1] for band in self._bands]
+        is_named = all(descriptions) and len(set(descriptions)) == len(descriptions)
+        numbered = [f"b{index + 1}" for index in range(len(descriptions))]
+        self.names = descriptions if is_named else numbered
 
     @classmethod
     @contextmanager
     def open(cls, paths: Any) -> Iterator[Bands]:
-        """A path, or any nesting of lists of them."""
-        with gdal() as rasterio, ExitStack() as stack:
-            files = [stack.enter_context(rasterio.open(path)) for path in listed(paths)]
+        """Open the files at `paths`, which is one path or lists of paths nested to any depth."""
+        with rasterio_session() as rasterio, ExitStack() as stack:
+            files = [stack.enter_context(rasterio.open(path)) for path in flatten_paths(paths)]
             if not files:
                 raise ValueError("a scene needs at least one file")
             yield cls(files)
 
     def read(self, band: int, window: Any = None) -> Any:
-        """A masked image."""
+        """Read the band with this index, or a window of it, as a masked array."""
         return self._bands[band].read(window)
 
     def pixels(self, window: Any) -> tuple[Array, Array]:
-        """A row for each pixel of the window that has data in every band, and their mask."""
+        """Read the pixels of a window that have data in every band.
+
+        Returns an array with a row for each such pixel and a column for each band, and a boolean
+        image that shows where in the window those pixels are.
+        """
         images = [self.read(band, window) for band in range(len(self._bands))]
         is_valid = np.ones(images[0].shape, bool)
         for image in images:
@@ -89,7 +105,7 @@ class Bands:
         return np.stack([image.data[is_valid] for image in images], axis=1), is_valid
 
     def windows(self, pixels: int = WINDOW_PIXELS) -> list[Any]:
-        """Whole rows if a window has room for one."""
+        """Cover the scene with windows of at most `pixels`, of whole rows if one row fits."""
         from rasterio.windows import Window
 
         height, width = self.shape
@@ -100,53 +116,55 @@ class Bands:
         ]
 
 
-def listed(paths: Any) -> list[PathLike]:
+def flatten_paths(paths: Any) -> list[PathLike]:
     if isinstance(paths, str | os.PathLike):
         return [paths]
     if isinstance(paths, bytes | np.ndarray) or not hasattr(paths, "__iter__"):
         raise TypeError(f"expected the paths of raster files, not {type(paths).__name__}")
-    return [path for each in paths for path in listed(each)]
+    return [path for each in paths for path in flatten_paths(each)]
 
 
 def data_bands(file: Any) -> list[Band]:
-    """All but an alpha band that is the others' mask."""
+    """Return the file's bands, leaving out an alpha band that only masks the others."""
     if not any(flag.name == "alpha" for flags in file.mask_flag_enums for flag in flags):
         return [Band(file, number, True) for number in file.indexes]
-    # GDAL calls any fourth band of bytes alpha, near infrared too. True alpha is mostly opaque.
-    last = file.read(file.count, out_shape=tuple(min(n, _ALPHA_SAMPLE) for n in file.shape))
-    is_alpha = 2 * np.count_nonzero(last >= np.iinfo(last.dtype).max) >= np.count_nonzero(last)
-    return [
-        Band(file, number, bool(is_alpha)) for number in file.indexes[: -1 if is_alpha else None]
-    ]
+    # GDAL takes any fourth 8-bit band for alpha, even near infrared. In a real alpha band, at least
+    # half of the pixels that are not transparent are fully opaque.
+    sample_shape = tuple(min(side, _ALPHA_SAMPLE_SIDE) for side in file.shape)
+    last = file.read(file.count, out_shape=sample_shape)
+    n_opaque = np.count_nonzero(last >= np.iinfo(last.dtype).max)
+    if 2 * n_opaque >= np.count_nonzero(last):
+        return [Band(file, number, True) for number in file.indexes[:-1]]
+    return [Band(file, number, False) for number in file.indexes]
 
 
-def is_on_grid(file: Any, other: Any) -> bool:
+def is_same_grid(file: Any, other: Any) -> bool:
+    """Whether two open files have the same size and CRS, and their pixels coincide."""
     corners = np.array([[0, file.width, 0], [0, 0, file.height], [1, 1, 1]])
-    shifts = (
-        np.reshape(~other.transform, (3, 3)) @ np.reshape(file.transform, (3, 3)) @ corners
-        - corners
-    )
+    to_other_pixels = np.reshape(~other.transform, (3, 3)) @ np.reshape(file.transform, (3, 3))
+    largest_shift = np.abs(to_other_pixels @ corners - corners).max()
     return bool(
-        file.shape == other.shape and file.crs == other.crs and np.abs(shifts).max() < _SAME_PLACE
+        file.shape == other.shape and file.crs == other.crs and largest_shift < _GRID_TOLERANCE
     )
 
 
-def describe(file: Any) -> str:
+def describe_grid(file: Any) -> str:
+    """Describe an open file's size, resolution, position and CRS, for a message."""
     left, top = file.transform.c, file.transform.f
-    turn = np.degrees(np.arctan2(file.transform.d, file.transform.a))
-    return (
-        (
-            f"{file.name} is {file.width} by {file.height} pixels of {file.res[0]:.10g} by "
-            f"{file.res[1]:.10g} from ({left:.10g}, {top:.10g}) in {file.crs or 'no CRS'}"
-        )
-        + (f", turned by {turn:.10g} degrees" if turn else "")
-        + (", south up" if not turn and file.transform.e > 0 and file.crs else "")
+    text = (
+        f"{file.name} is {file.width} by {file.height} pixels of {file.res[0]:.10g} by "
+        f"{file.res[1]:.10g} from ({left:.10g}, {top:.10g}) in {file.crs or 'no CRS'}"
     )
+    if rotation := np.degrees(np.arctan2(file.transform.d, file.transform.a)):
+        return f"{text}, turned by {rotation:.10g} degrees"
+    if file.transform.e > 0 and file.crs:
+        return f"{text}, south up"
+    return text
 
 
 def placement(crs: Any, transform: Any) -> tuple[Any, Any]:
-    """A CRS and a transform as rasterio's objects."""
-    with gdal() as rasterio:
+    """Convert a CRS and an affine transform to rasterio's own types. Either may be None."""
+    with rasterio_session() as rasterio:
         return (
             None if crs is None else rasterio.CRS.from_user_input(crs),
             None if transform is None else rasterio.Affine(*transform[:6]),
@@ -154,11 +172,11 @@ def placement(crs: Any, transform: Any) -> tuple[Any, Any]:
 
 
 def nodata_for(classes: Array) -> tuple[str, int]:
-    """The smallest type that holds these whole numbers and one more, and that one."""
-    for kind in "uint8", "uint16", "int16", "int32":
-        limits = np.iinfo(kind)
+    """Choose the smallest integer type for these classes, and its maximum as the nodata value."""
+    for dtype in "uint8", "uint16", "int16", "int32":
+        limits = np.iinfo(dtype)
         if limits.min <= classes.min() and classes.max() < limits.max:
-            return kind, int(limits.max)
+            return dtype, int(limits.max)
     raise ValueError(
         f"classes must fit 32 bits, but they reach {classes.min()} and {classes.max()}"
     )
@@ -166,11 +184,11 @@ def nodata_for(classes: Array) -> tuple[str, int]:
 
 @contextmanager
 def creating(
-    path: PathLike, shape: tuple[int, int], crs: Any, transform: Any, kind: str, nodata: int
+    path: PathLike, shape: tuple[int, int], crs: Any, transform: Any, dtype: str, nodata: int
 ) -> Iterator[Any]:
-    """A GeoTIFF of one band, which takes its name only when it is whole."""
-    layout = {"height": shape[0], "width": shape[1], "count": 1, "dtype": kind, "nodata": nodata}
-    with gdal() as rasterio, replacing(path) as temporary:
+    """Open a one-band GeoTIFF for writing. It appears under `path` only once it is complete."""
+    layout = {"height": shape[0], "width": shape[1], "count": 1, "dtype": dtype, "nodata": nodata}
+    with rasterio_session() as rasterio, replacing(path) as temporary:
         with rasterio.open(
             temporary,
             "w",
@@ -182,6 +200,6 @@ def creating(
             **layout,
         ) as out:
             yield out
-        # GDAL does not report a write that fails as it closes the file.
+        # GDAL does not report a write that fails while closing, so the file is read back.
         with rasterio.open(temporary) as written:
             written.checksum(1)

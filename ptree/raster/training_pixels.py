@@ -1,4 +1,4 @@
-"""Labelled pixels to train on, and an honest measure of a classifier on them."""
+"""Sampling labelled pixels to train on, and cross-validating a classifier by spatial blocks."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,12 +10,26 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree._util.validation import MAX_ROWS, check_whole
 from ptree.parallel.progress import Progress, without_progress
-from ptree.raster.geotiff import Band, Bands, data_bands, describe, gdal, is_on_grid
+from ptree.raster.geotiff import (
+    Band,
+    Bands,
+    data_bands,
+    describe_grid,
+    is_same_grid,
+    rasterio_session,
+)
 from ptree.storage.atomic_write import PathLike
 
 
-class Pixels(NamedTuple):
-    """A row of `bands` for each pixel, with its class and its place in the scene."""
+class LabeledPixels(NamedTuple):
+    """The pixels that `labeled_pixels` returns. Each array has one entry for each pixel.
+
+    Attributes:
+        bands: The pixels' values, with a column for each band.
+        classes: The pixels' labels.
+        rows: The pixels' rows in the scene.
+        columns: The pixels' columns in the scene.
+    """
 
     bands: Array
     classes: Array
@@ -30,61 +44,97 @@ def labeled_pixels(
     most: int | None = None,
     unlabeled: int | None = None,
     seed: int = 0,
-) -> Pixels:
-    """The pixels that have every band and a label, or a random sample of `most` of them.
+) -> LabeledPixels:
+    """Collect the pixels that have a label and data in every band, to train a classifier on.
 
-    The nodata of `labels` is no label, and nor is the value `unlabeled`. Labels on another grid
-    are reprojected by nearest neighbour, with a warning that says so.
+    Args:
+        paths: The path of the scene's file, or a list of files on one grid.
+        labels: A raster file with one band of integer classes, in which nodata means no label.
+            If it is on another grid, it is reprojected by nearest neighbour, with a warning.
+        most: If more pixels than this have a label, a random sample of this size is returned.
+        unlabeled: A further value of `labels` that means no label.
+        seed: The seed of the random sample.
+
+    Returns:
+        A named tuple of the arrays `bands`, `classes`, `rows` and `columns`.
+
+    Raises:
+        ValueError: If no pixel has both a label and data, or the labels are not integers.
+
+    Examples:
+        >>> scene = ptree.raster.Raster.from_array([[9, 8, 70], [7, 60, 80]])
+        >>> scene.write("bright.tif", scene["b1"] > 50)  # a scene with one band, of 0 and 1
+        >>> scene.write("labels.tif", scene["b1"] >= 70)
+        >>> pixels = ptree.raster.labeled_pixels("bright.tif", "labels.tif", unlabeled=0)
+        >>> pixels.bands.tolist(), pixels.classes.tolist()
+        ([[1], [1]], [1, 1])
+        >>> pixels.rows.tolist(), pixels.columns.tolist()
+        ([0, 1], [2, 2])
     """
     limit = np.iinfo(np.int64).max if most is None else check_whole(most, "most", 1)
-    random = np.random.RandomState(check_whole(seed, "seed", 0))
-    parts: list[tuple[Array, ...]] = []
-    with Bands.open(paths) as bands, _on_grid(labels, bands) as source:
+    rng = np.random.RandomState(check_whole(seed, "seed", 0))
+    # Each pixel draws a random key, and the sample is the pixels with the smallest keys. That
+    # allows the sample to be cut back to `limit` after every window, which bounds the memory.
+    parts: list[LabeledPixels] = []
+    keys: list[Array] = []
+    with Bands.open(paths) as bands, _open_labels(labels, bands) as label_file:
         windows = bands.windows()
         progress = Progress("sampling", len(windows))
         for window in windows:
-            image = Band(source, 1, True).read(window)
-            has_label = (
-                ~np.ma.getmaskarray(image) & np.isfinite(image.data) & (image.data != unlabeled)
-            )
-            if source.count > 1:  # the alpha band of what was reprojected
-                has_label &= source.read(source.count, window=window) > 0
-            if has_label.any():
-                pixels, is_valid = bands.pixels(window)
-                rows, columns = np.nonzero(has_label & is_valid)
-                found = pixels[has_label[is_valid]], image.data[rows, columns]
-                parts.append(
-                    (
-                        *found,
-                        rows + window.row_off,
-                        columns + window.col_off,
-                        random.rand(len(rows)),
-                    )
-                )
-            if sum(len(part[0]) for part in parts) > limit:
-                whole = list(map(np.concatenate, zip(*parts, strict=True)))
-                kept = np.sort(whole[-1].argpartition(limit - 1)[:limit])
-                parts = [tuple(array[kept] for array in whole)]
+            part = _read_window(bands, label_file, window, unlabeled)
+            if part is not None:
+                parts.append(part)
+                keys.append(rng.rand(len(part.classes)))
+            if sum(map(len, keys)) > limit:
+                all_keys = np.concatenate(keys)
+                kept = np.sort(all_keys.argpartition(limit - 1)[:limit])
+                parts = [LabeledPixels(*(array[kept] for array in _concatenate(parts)))]
+                keys = [all_keys[kept]]
             progress.advance(1)
-    if not sum(len(part[0]) for part in parts):
+    if not sum(map(len, keys)):
         raise ValueError(f"no pixel has both a label in {labels} and data in every band")
-    pixels, classes, rows, columns, _ = map(np.concatenate, zip(*parts, strict=True))
+    pixels, classes, rows, columns = _concatenate(parts)
     if classes.dtype.kind == "f" and (fractions := classes % 1 != 0).any():
         raise ValueError(
             f"labels must be whole numbers, but {labels} has {classes[fractions][0]:g}"
         )
-    return Pixels(pixels, classes.astype(np.int64), rows, columns)
+    return LabeledPixels(pixels, classes.astype(np.int64), rows, columns)
+
+
+def _read_window(
+    bands: Bands, label_file: Any, window: Any, unlabeled: int | None
+) -> LabeledPixels | None:
+    """Read a window's labelled pixels. If it has no labels, skip the bands and return None."""
+    image = Band(label_file, 1, use_mask=True).read(window)
+    has_label = ~np.ma.getmaskarray(image) & np.isfinite(image.data) & (image.data != unlabeled)
+    if label_file.count > 1:  # The last band is alpha, which is 0 where there are no labels.
+        has_label &= label_file.read(label_file.count, window=window) > 0
+    if not has_label.any():
+        return None
+    pixels, is_valid = bands.pixels(window)
+    rows, columns = np.nonzero(has_label & is_valid)
+    return LabeledPixels(
+        bands=pixels[has_label[is_valid]],
+        classes=image.data[rows, columns],
+        rows=rows + window.row_off,
+        columns=columns + window.col_off,
+    )
+
+
+def _concatenate(parts: list[LabeledPixels]) -> LabeledPixels:
+    return LabeledPixels(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
 @contextmanager
-def _on_grid(labels: PathLike, bands: Bands) -> Iterator[Any]:
-    with gdal() as rasterio, rasterio.open(labels) as file:
+def _open_labels(labels: PathLike, bands: Bands) -> Iterator[Any]:
+    """Open the label file, reprojected onto the grid of the bands if it is on another."""
+    with rasterio_session() as rasterio, rasterio.open(labels) as file:
         if len(data_bands(file)) != 1:
             raise ValueError(f"labels must have one band, but {labels} has {file.count}")
-        if is_on_grid(file, bands.first):
+        if is_same_grid(file, bands.first):
             yield file
             return
-        grids = f"{describe(file)}, and {describe(bands.first)}"
+        grids = f"{describe_grid(file)}, and {describe_grid(bands.first)}"
         if file.crs is None or bands.crs is None:
             raise ValueError(f"the labels cannot be reprojected without a CRS: {grids}")
         warnings.warn(f"the labels are reprojected by nearest neighbour: {grids}", stacklevel=4)
@@ -99,11 +149,12 @@ def _on_grid(labels: PathLike, bands: Bands) -> Iterator[Any]:
 
 
 def held_out_predictions(
-    classifier: Any, pixels: Pixels, block: int, folds: int = 5, seed: int = 0
+    classifier: Any, pixels: LabeledPixels, block: int, folds: int = 5, seed: int = 0
 ) -> Array:
-    """Each pixel's class, by a classifier that saw no pixel of its square of `block` by `block`.
+    """Predict each pixel's class by cross-validation over squares of `block` by `block` pixels.
 
-    Neighbouring pixels are much alike, so a random split of them would flatter.
+    Adjacent pixels are much alike, so holding out single pixels at random would overstate the
+    accuracy. Here the classifier that predicts a pixel was trained on no pixel of its square.
     """
     from sklearn.base import clone
 
@@ -114,11 +165,12 @@ def held_out_predictions(
         raise ValueError(f"all the labels lie in one block of {side} pixels: make block smaller")
     folds = min(check_whole(folds, "folds", 2), len(distinct))
     fold_of = np.random.RandomState(seed).permutation(len(distinct))[square_of] % folds
-    predicted, progress = np.empty_like(pixels.classes), Progress("testing", folds)
+    predicted = np.empty_like(pixels.classes)
+    progress = Progress("testing", folds)
     for fold in range(folds):
-        is_held = fold_of == fold
+        is_test = fold_of == fold
         with without_progress():
-            fitted = clone(classifier).fit(pixels.bands[~is_held], pixels.classes[~is_held])
-            predicted[is_held] = fitted.predict(pixels.bands[is_held])
+            fitted = clone(classifier).fit(pixels.bands[~is_test], pixels.classes[~is_test])
+            predicted[is_test] = fitted.predict(pixels.bands[is_test])
         progress.advance(1)
     return predicted
