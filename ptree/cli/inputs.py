@@ -1,4 +1,4 @@
-"""From a command's files to a Table."""
+"""The `ptree` command's input files: their flags, and reading them into a `Table`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,12 +12,20 @@ from ptree.storage import container
 
 _RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".img", ".vrt", ".png")
 
-files = click.argument("paths", metavar="FILE...", type=terminal.FILE, nargs=-1, required=True)
+files_argument = click.argument(
+    "paths", metavar="FILE...", type=terminal.FILE, nargs=-1, required=True
+)
 text_flags = terminal.together(
-    click.option("--header/--no-header", default=None, help="Whether the first row has names."),
-    click.option("--separator", metavar="TEXT", help="Between fields, if it is not found."),
+    click.option(
+        "--header/--no-header", default=None, help="Whether the first row has the column names."
+    ),
+    click.option(
+        "--separator", metavar="TEXT", help="The text between fields.  [default: detected]"
+    ),
     terminal.encoding_flag,
-    click.option("--columns", metavar="NAME", multiple=True, help="Read only these. Repeatable."),
+    click.option(
+        "--columns", metavar="NAME", multiple=True, help="Read only these columns. Repeatable."
+    ),
     click.option(
         "--text", metavar="NAME", multiple=True, help="Keep a column as text. Repeatable."
     ),
@@ -34,15 +42,15 @@ def is_raster(paths: Sequence[str]) -> bool:
     return all(Path(path).suffix.lower() in _RASTER_SUFFIXES for path in paths)
 
 
-def read(paths: Sequence[str], **text: Any) -> ptree.Table:
-    """The bands of a scene; or one file of text, of Parquet or of saved trees."""
+def open_table(paths: Sequence[str], **text_options: Any) -> ptree.Table:
+    """Read the band files of a scene, or one file of text, Parquet or saved trees."""
     with terminal.working("Reading"):
         if is_raster(paths):
             return ptree.raster.read(*paths)
         if len(paths) > 1:
             raise click.UsageError("several files must be the bands of one scene")
         if not container.is_stored(paths[0]):
-            return ptree.read_table(paths[0], **text)
+            return ptree.read_table(paths[0], **text_options)
         stored = ptree.load(paths[0])
     if isinstance(stored, ptree.PTree):
         return ptree.Table({"value": stored.to_bools()})

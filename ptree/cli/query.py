@@ -1,8 +1,9 @@
-"""`ptree info`, `build` and `query`"""
+"""`ptree info`, `build` and `query`: describing, saving and querying a table or a scene."""
 
+from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -13,53 +14,80 @@ from ptree.encoding.encodings import Categories
 from ptree.table.frames import polars_series
 
 _AGGREGATES = ("sum", "mean", "var", "min", "max", "median")
-_CELLS = {"compression": "{:.1f}x", "bytes": "{:,}", "missing": "{:,}"}
+_CELL_FORMATS = {"compression": "{:.1f}x", "bytes": "{:,}", "missing": "{:,}"}
 
 
-@click.command()
-@inputs.files
+class _Aggregate(NamedTuple):
+    """One aggregate that the user asked for, such as the 0.9 quantile of a column."""
+
+    method: str
+    column: str
+    arguments: tuple[float, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return " ".join([self.method, *map(str, self.arguments), self.column])
+
+
+@click.command("info")
+@inputs.files_argument
 @inputs.text_flags
 @terminal.format_flag
-def info(paths: tuple[str, ...], form: str, **text: Any) -> None:
+def info_command(paths: tuple[str, ...], output_format: str, **text_options: Any) -> None:
     """Show each column's type, slices and compression.
 
-    FILE is a table in text or Parquet, the bands of a scene, or what `build` wrote. Compression is
-    against the slices as plain bit vectors.
+    FILE is a table in text or Parquet, the bands of a scene, or what `build` wrote. The compression
+    ratio compares the trees with the same bit slices stored as plain bit vectors.
     """
-    table = inputs.read(paths, **text)
-    click.echo(f"{_describe(table)}. Kernels: {ptree.isa()}.", err=form != "table")
-    terminal.write(table.info(), form, _CELLS)
+    table = inputs.open_table(paths, **text_options)
+    click.echo(f"{_describe(table)}. Kernels: {ptree.isa()}.", err=output_format != "table")
+    terminal.print_rows(table.info(), output_format, _CELL_FORMATS)
 
 
-@click.command()
-@inputs.files
+@click.command("build")
+@inputs.files_argument
 @terminal.out_flag("The file of trees to write.")
 @inputs.text_flags
-def build(paths: tuple[str, ...], out: Path, **text: Any) -> None:
+def build_command(paths: tuple[str, ...], out: Path, **text_options: Any) -> None:
     """Turn a table or a scene into P-trees, and save them for the other commands."""
     terminal.check_output(out, paths)
-    table = inputs.read(paths, **text)
+    table = inputs.open_table(paths, **text_options)
     table.save(out)
     click.echo(f"Wrote {out}: {_describe(table)}.", err=True)
 
 
-@click.command()
-@inputs.files
+@click.command("query")
+@inputs.files_argument
 @click.option(
     "--where",
     multiple=True,
     metavar="CONDITION",
-    help="Such as \"40 <= b3 < 60 and cover in ('crop', 'grass')\". Repeatable.",
+    help="A condition, such as \"40 <= b3 < 60 and cover in ('crop', 'grass')\". Repeatable.",
 )
-@click.option("--group-by", "keys", multiple=True, metavar="COLUMN", help="Repeatable.")
+@click.option(
+    "--group-by",
+    "keys",
+    multiple=True,
+    metavar="COLUMN",
+    help="Give a row for each value of this column. Repeatable.",
+)
 @terminal.together(
     *(
-        click.option(f"--{name}", multiple=True, metavar="COLUMN", help="Repeatable.")
+        click.option(
+            f"--{name}",
+            multiple=True,
+            metavar="COLUMN",
+            help=f"Show a column's {name}. Repeatable.",
+        )
         for name in _AGGREGATES
     )
 )
 @click.option(
-    "--quantile", type=(str, float), multiple=True, metavar="COLUMN Q", help="Repeatable."
+    "--quantile",
+    type=(str, float),
+    multiple=True,
+    metavar="COLUMN Q",
+    help="Show a column's quantile Q, from 0 to 1. Repeatable.",
 )
 @click.option("--rows", is_flag=True, help="List the rows instead of counting them.")
 @click.option(
@@ -69,53 +97,64 @@ def build(paths: tuple[str, ...], out: Path, **text: Any) -> None:
 )
 @inputs.text_flags
 @terminal.format_flag
-def query(
+def query_command(
     paths: tuple[str, ...],
     where: tuple[str, ...],
     keys: tuple[str, ...],
     quantile: tuple[tuple[str, float], ...],
     rows: bool,
     mask: Path | None,
-    form: str,
+    output_format: str,
     **flags: Any,
 ) -> None:
     """Count the rows that meet every condition, and aggregate their columns."""
-    asked: list[tuple[str, str, tuple[float, ...]]] = [
-        (name, column, ()) for name in _AGGREGATES for column in flags.pop(name)
-    ]
-    asked += [("quantile", column, (q,)) for column, q in quantile]
-    if rows and (asked or keys):
+    aggregates = [_Aggregate(name, column) for name in _AGGREGATES for column in flags.pop(name)]
+    aggregates += [_Aggregate("quantile", column, (q,)) for column, q in quantile]
+    if rows and (aggregates or keys):
         raise click.UsageError("--rows cannot be used with aggregates or --group-by")
     if mask:
         inputs.check_geotiff(mask)
-    table = inputs.read(paths, **flags)
+    table = inputs.open_table(paths, **flags)
     tree = reduce(ptree.PTree.__and__, map(table.where, where), ptree.PTree.full(len(table)))
     if not where and isinstance(table, ptree.raster.Raster):
+        # Without a condition, count the pixels that have data in any band.
         tree = reduce(ptree.PTree.__or__, (table[name].present for name in table))
     if mask:
         if not isinstance(table, ptree.raster.Raster):
             raise click.UsageError("--mask is for scenes")
         terminal.check_output(mask, paths)
         table.write(mask, tree, table.valid | tree)
-    for name, column, _ in asked:
-        if name in ("sum", "mean", "var") and isinstance(table[column].coding, Categories):
-            raise ValueError(f"{column!r} is not a column of numbers, so it has no {name}")
-    titles = [" ".join([name, *map(str, terms), column]) for name, column, terms in asked]
+    for method, column, _ in aggregates:
+        if method in ("sum", "mean", "var") and isinstance(table[column].coding, Categories):
+            raise ValueError(f"{column!r} is not a column of numbers, so it has no {method}")
     if rows:
-        terminal.write(table.rows(tree), form)
+        result = table.rows(tree)
     elif keys:
-        groups = table.group_by(*keys)
-        found = [
-            getattr(groups, name)(column, *terms, where=tree)[:, -1]
-            for name, column, terms in asked
-        ]
-        terminal.write(
-            groups.count(where=tree).with_columns(**dict(zip(titles, found, strict=True))), form
-        )
+        result = _aggregate_groups(table, tree, keys, aggregates)
     else:
-        found = [getattr(table[column], name)(*terms, where=tree) for name, column, terms in asked]
-        cells = {title: polars_series([value]) for title, value in zip(titles, found, strict=True)}
-        terminal.write(polars_series([tree.count()]).to_frame("count").with_columns(**cells), form)
+        result = _aggregate_rows(table, tree, aggregates)
+    terminal.print_rows(result, output_format)
+
+
+def _aggregate_groups(
+    table: ptree.Table, tree: ptree.PTree, keys: Sequence[str], aggregates: list[_Aggregate]
+) -> Any:
+    """Return a frame with a row for each group: its keys, its count and its aggregates."""
+    groups = table.group_by(*keys)
+    columns = {}
+    for each in aggregates:
+        frame = getattr(groups, each.method)(each.column, *each.arguments, where=tree)
+        columns[each.title] = frame[:, -1]
+    return groups.count(where=tree).with_columns(**columns)
+
+
+def _aggregate_rows(table: ptree.Table, tree: ptree.PTree, aggregates: list[_Aggregate]) -> Any:
+    """Return a frame of one row: the count and the aggregates of the rows in `tree`."""
+    columns = {}
+    for each in aggregates:
+        value = getattr(table[each.column], each.method)(*each.arguments, where=tree)
+        columns[each.title] = polars_series([value])
+    return polars_series([tree.count()]).to_frame("count").with_columns(**columns)
 
 
 def _describe(table: ptree.Table) -> str:

@@ -1,4 +1,4 @@
-"""`ptree rules`"""
+"""`ptree rules`: association rules or frequent itemsets from a file."""
 
 from typing import Any
 
@@ -7,33 +7,47 @@ import click
 import ptree
 from ptree import terminal
 from ptree.cli import inputs
-from ptree.mining.itemsets import MAX_RESULTS
+from ptree.mining.itemsets import DEFAULT_MAX_RESULTS
 from ptree.mining.transaction_files import read_file
 from ptree.mining.transactions import implied
 
-_SHOWN = 20
-_CELLS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
+_DEFAULT_TABLE_ROWS = 20
+_CELL_FORMATS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
 
 
-@click.command()
-@inputs.files
-@click.option("--min-support", type=float, help="The least share of the baskets.  [default: 0.01]")
-@click.option("--min-count", type=int, help="The same, as a number of baskets.")
-@click.option("--min-confidence", default=0.5, show_default=True)
+@click.command("rules")
+@inputs.files_argument
+@click.option(
+    "--min-support",
+    type=float,
+    help="The smallest share of the baskets that a rule must cover.  [default: 0.01]",
+)
+@click.option("--min-count", type=int, help="The same threshold as a number of baskets.")
+@click.option(
+    "--min-confidence",
+    default=0.5,
+    show_default=True,
+    help="The smallest share of the antecedent's baskets that must have the consequent.",
+)
 @click.option("--max-size", type=int, help="The most items in a rule.")
 @click.option("--max-consequent", type=int, help="The most items that a rule predicts.")
 @click.option(
-    "--max-results", type=int, default=MAX_RESULTS, show_default=True, help="More are an error."
+    "--max-results",
+    type=int,
+    default=DEFAULT_MAX_RESULTS,
+    show_default=True,
+    help="Stop with an error if there are more results.",
 )
 @click.option(
-    "--intervals", type=int, help="That a band or a numeric column is cut into.  [default: 4]"
+    "--intervals",
+    type=int,
+    help="The number of equal intervals in a band or numeric column.  [default: 4]",
 )
 @click.option(
     "--form",
-    "layout",
     type=click.Choice(["auto", "baskets", "pairs", "columns"]),
     default="auto",
-    help="A basket a line; a basket and an item a line; or a table whose values are the items.",
+    help="Whether each line is a basket, a (basket, item) pair, or a table row of items.",
 )
 @click.option("--by-lift", is_flag=True, help="List the rules by lift instead of confidence.")
 @click.option("--itemsets", is_flag=True, help="List the frequent itemsets instead.")
@@ -41,37 +55,39 @@ _CELLS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
     "-n",
     "--top",
     type=click.IntRange(1),
-    help=f"List only these.  [default: {_SHOWN} in a table, else all]",
+    help=f"The number of results to list.  [default: {_DEFAULT_TABLE_ROWS} in a table, else all]",
 )
-@click.option("--threads", type=int, help="[default: all CPUs]")
+@click.option("--threads", type=int, help="The number of threads.  [default: all CPUs]")
 @inputs.text_flags
 @terminal.format_flag
-def rules(
+def rules_command(
     paths: tuple[str, ...],
-    layout: Any,
+    form: Any,
     by_lift: bool,
     itemsets: bool,
     top: int | None,
-    form: str,
+    output_format: str,
     **options: Any,
 ) -> None:
     """Find association rules in baskets, in a table, or among the band intervals of a scene."""
-    text = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
-    layout = implied(layout, options["intervals"])
+    text_options = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
+    form = implied(form, options["intervals"])
     if inputs.is_raster(paths) or len(paths) > 1:
-        source = inputs.read(paths, **text)
+        source = inputs.open_table(paths, **text_options)
     else:
-        source, layout = read_file(paths[0], layout, **text)
+        source, form = read_file(paths[0], form, **text_options)
     with terminal.working("Mining"):
         if itemsets:
             del options["min_confidence"], options["max_consequent"]
-        mine = ptree.mining.frequent_itemsets if itemsets else ptree.mining.association_rules
-        found = mine(source, form=layout, **options)
+            found = ptree.mining.frequent_itemsets(source, form=form, **options)
+        else:
+            found = ptree.mining.association_rules(source, form=form, **options)
     if by_lift and not itemsets:
         found = found.sort("lift", descending=True, maintain_order=True)
-    shown = found.head(top or (_SHOWN if form == "table" else len(found)))
-    part = f" The first {len(shown):,} follow." if len(shown) < len(found) else ""
+    shown = found.head(top or (_DEFAULT_TABLE_ROWS if output_format == "table" else len(found)))
+    note = f" The first {len(shown):,} follow." if len(shown) < len(found) else ""
     click.echo(
-        f"Found {len(found):,} {'itemsets' if itemsets else 'rules'}.{part}", err=form != "table"
+        f"Found {len(found):,} {'itemsets' if itemsets else 'rules'}.{note}",
+        err=output_format != "table",
     )
-    terminal.write(shown, form, _CELLS)
+    terminal.print_rows(shown, output_format, _CELL_FORMATS)

@@ -1,6 +1,14 @@
-"""What both commands share. Rich and Polars are imported late, so that `--help` is quick."""
+"""The terminal code that the `ptree` and `ptree-cf` commands share.
 
-from ptree.terminal.errors import run, working
+- `errors` runs a command, and prints each error or warning as one line.
+- `flags` has the arguments and options that both commands take.
+- `output` prints results as a table, CSV or JSON.
+- `progress` shows a progress bar.
+
+Rich and Polars are imported only when they are needed, so that `--help` is quick.
+"""
+
+from ptree.terminal.errors import run_command
 from ptree.terminal.flags import (
     FILE,
     FILE_OR_FOLDER,
@@ -12,7 +20,8 @@ from ptree.terminal.flags import (
     scheduler_flag,
     together,
 )
-from ptree.terminal.output import plain, write
+from ptree.terminal.output import print_rows
+from ptree.terminal.progress import working
 
 __all__ = [
     "FILE",
@@ -22,10 +31,9 @@ __all__ = [
     "encoding_flag",
     "format_flag",
     "out_flag",
-    "plain",
-    "run",
+    "print_rows",
+    "run_command",
     "scheduler_flag",
     "together",
     "working",
-    "write",
 ]

@@ -1,79 +1,69 @@
-"""Running a command: its errors, warnings and progress bar."""
+"""Running a command so that each error or warning is one line on standard error."""
 
 import re
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import click
 
-import ptree
-from ptree.terminal.output import plain
+from ptree.terminal.output import escape_control_codes
+
+_INTERRUPTED_STATUS = 130  # The shell's convention for Ctrl-C: 128 + SIGINT.
+# A word in a message that may be a keyword argument: "min_support", "rating=" or "time=False".
+_KEYWORD = re.compile(r"(?<=[ (])(?P<name>[a-z_]+)(?P<value>=False|=True|=|(?=[ ,)]|$))")
 
 
-def run(commands: click.Group, name: str, arguments: list[str] | None) -> int:
-    """Run a command. A user's mistake ends in one line, not a traceback."""
+def run_command(commands: click.Group, program: str, arguments: list[str] | None) -> int:
+    """Run the command that `arguments` name, and return the exit status.
+
+    Errors that a user can cause are printed without a traceback. With `arguments` of None, the
+    process's own are used.
+    """
     flags = {
         flag
-        for each in commands.commands.values()
-        for option in each.params
+        for command in commands.commands.values()
+        for option in command.params
         for flag in (*option.opts, *option.secondary_opts)
     }
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: _say("Warning", str(message))
-            commands(arguments, name, standalone_mode=False)
+            warnings.showwarning = lambda message, *_, **__: _report("Warning", str(message))
+            commands(arguments, program, standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
     except click.ClickException as error:
-        _say("Error", error.format_message())
+        _report("Error", error.format_message())
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        return 130
+        return _INTERRUPTED_STATUS
     except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
-        _say("Error", _with_flags(str(error), flags) or "out of memory")
+        # A MemoryError from a failed allocation has no message.
+        _report("Error", _keywords_to_flags(str(error), flags) or "out of memory")
         return 1
     return 0
 
 
-def _say(kind: str, message: str) -> None:
-    print(f"{kind}: {plain(' '.join(message.splitlines()))}", file=sys.stderr)
+def _report(kind: str, message: str) -> None:
+    print(f"{kind}: {escape_control_codes(' '.join(message.splitlines()))}", file=sys.stderr)
 
 
-def _with_flags(message: str, flags: set[str]) -> str:
-    """The library's messages name keyword arguments, which a command has as flags."""
+def _keywords_to_flags(message: str, flags: set[str]) -> str:
+    """Rewrite the Python names in a library message as the matching command-line flags.
 
-    def as_flag(found: re.Match[str]) -> str:
-        name, value = found["name"].removeprefix("read_").replace("_", "-"), found["value"]
+    For example, "min_support" becomes "--min-support", "time=False" becomes "--no-time", and
+    "read_baskets" becomes "--baskets".
+    """
+
+    def as_flag(match: re.Match[str]) -> str:
+        name = match["name"].removeprefix("read_").replace("_", "-")
+        value = match["value"]
         flag = f"--no-{name}" if value == "=False" else f"--{name}"
-        if flag not in flags or not (value or "_" in found["name"]):
-            return found[0]
-        is_followed = value == "=" and found.string[found.end() :][:1] not in ("", " ", ",")
-        return flag + " " * is_followed
+        is_ordinary_word = not value and "_" not in match["name"]
+        if is_ordinary_word or flag not in flags:
+            return match[0]
+        next_character = message[match.end() : match.end() + 1]
+        has_argument = value == "=" and next_character not in ("", " ", ",")
+        return f"{flag} " if has_argument else flag
 
-    return re.sub(
-        r"(?<=[ (])(?P<name>[a-z_]+)(?P<value>=False|=True|=|(?=[ ,)]|$))", as_flag, message
-    )
-
-
-@contextmanager
-def working(title: str) -> Iterator[None]:
-    """On a terminal, a bar that follows the stages of the work in the block."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(title, total=None)
-
-        def show(stage: str, share: float) -> None:
-            # Just short of the end, or Rich would stop the clock after the first stage.
-            bar.update(task, description=f"{title}: {stage}", completed=share, total=1.001)
-
-        with ptree.watch_progress(show):
-            yield
+    return _KEYWORD.sub(as_flag, message)

@@ -1,4 +1,4 @@
-"""The arguments and flags that both commands have."""
+"""The arguments and flags that the `ptree` and `ptree-cf` commands both take."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -12,17 +12,23 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
 encoding_flag = click.option(
-    "--encoding", default="utf-8", show_default=True, help="Of text files."
+    "--encoding", default="utf-8", show_default=True, help="The encoding of text files."
 )
 scheduler_flag = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler."
 )
 format_flag = click.option(
-    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table"
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    help="How to print the results.",
 )
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Combine decorators into one, which acts as if they were stacked in this order."""
+
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -31,13 +37,14 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def out_flag(text: str) -> Callable[[Command], Command]:
-    kind = click.Path(dir_okay=False, path_type=Path)
-    return click.option("-o", "--out", type=kind, required=True, help=text)
+def out_flag(help_text: str) -> Callable[[Command], Command]:
+    """The required `--out` flag, for a command that writes one file."""
+    path_type = click.Path(dir_okay=False, path_type=Path)
+    return click.option("-o", "--out", type=path_type, required=True, help=help_text)
 
 
 def check_output(out: Path, inputs: Iterable[str | None]) -> None:
-    """Fail before the work, not after it."""
+    """Check, before any long work, that `out` is in a folder that exists and is not an input."""
     if not out.parent.is_dir():
         raise click.UsageError(f"there is no folder {out.parent} to write {out.name} in")
     for source in inputs:

@@ -1,4 +1,8 @@
-"""Results as a drawn table, CSV or JSON, in which users' text stays text."""
+"""Printing results as a table, CSV or JSON.
+
+Ids and titles come from users' files. They are escaped, so that a terminal does not obey control
+codes in them and a spreadsheet does not run them as formulas.
+"""
 
 from __future__ import annotations
 
@@ -13,92 +17,114 @@ import click
 if TYPE_CHECKING:
     import polars as pl
 
-_MOST_DRAWN_ROWS = 1000
-_FIGURE = re.compile(r"[\d.]+%?$")
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_TERMINAL_CODE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+_MAX_RICH_ROWS = 1000  # Rich lays out about a thousand rows a second.
+_CSV_BATCH_ROWS = 100_000
+_PIPE_WIDTH = 10_000  # A pipe has no right edge, so its lines should not be folded.
+_NUMBER = re.compile(r"[\d.]+%?$")
+# The C0 and C1 control codes, and the Unicode codes that change the direction of text.
+_CONTROL_CODE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# CSV fields that need escaping: a formula, or a control code other than a tab or a line feed.
+_UNSAFE_FIELD = r"^\s*[=+\-@]|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+# The start of text that a spreadsheet would run as a formula. A negative number is not one.
+_FORMULA_START = re.compile(r"^(?=\s*[=+\-@])(?!-?[\d.]+$)")
 
 
-def write(
+def print_rows(
     rows: pl.DataFrame | Sequence[Mapping[str, Any]],
-    form: str = "table",
-    cells: Mapping[str, str] = {},
+    output_format: str = "table",
+    cell_formats: Mapping[str, str] = {},
     headings: Mapping[str, str] = {},
 ) -> None:
-    """`cells` has formats and `headings` has titles, for some columns of a drawn table."""
+    """Print rows to standard output, in the format "table", "csv" or "json".
+
+    In a table, `cell_formats` and `headings` give a format string and a heading for any column
+    that they name. CSV and JSON keep the full values and the columns' own names.
+    """
     import polars as pl
 
     table = pl.DataFrame(rows, infer_schema_length=None)
-    if form == "json":
+    if output_format == "json":
         floats = table.select(pl.col(pl.Float32, pl.Float64))
-        is_finite = not any(column.is_infinite().any() for column in floats)  # Polars writes null
-        click.echo(table.write_json() if is_finite else json.dumps(table.to_dicts(), default=str))
+        if any(column.is_infinite().any() for column in floats):  # Polars would write null.
+            click.echo(json.dumps(table.to_dicts(), default=str))
+        else:
+            click.echo(table.write_json())
         return
-    for name, kind in table.schema.items():
-        if kind == pl.List:
+    for name, dtype in table.schema.items():
+        if dtype == pl.List:
             table = table.with_columns(table[name].cast(pl.List(pl.String)).list.join(", "))
-    if form == "csv":
-        for at in range(0, max(len(table), 1), 100_000):
-            part = _inert(table.slice(at, 100_000))
-            click.echo(part.write_csv(include_header=at == 0), nl=False)
+    if output_format == "csv":
+        for start in range(0, max(len(table), 1), _CSV_BATCH_ROWS):
+            batch = _escape_for_csv(table.slice(start, _CSV_BATCH_ROWS))
+            click.echo(batch.write_csv(include_header=start == 0), nl=False)
     else:
-        titles = [plain(headings.get(name, name)) for name in table.columns]
-        _draw(table, titles, [cells.get(name) for name in table.columns])
+        titles = [escape_control_codes(headings.get(name, name)) for name in table.columns]
+        _print_table(table, titles, [cell_formats.get(name) for name in table.columns])
 
 
-def plain(text: str) -> str:
-    """`text` with its control codes spelled out, so that a terminal shows them."""
-    return _CONTROL.sub(lambda code: ascii(code[0])[1:-1], text)
+def escape_control_codes(text: str) -> str:
+    """Spell out control codes as Python would, so that a terminal shows them instead of obeying."""
+    return _CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text)
 
 
-def _inert(table: pl.DataFrame) -> pl.DataFrame:
-    """Text that a terminal or a spreadsheet would act on, changed so that neither does."""
+def _escape_for_csv(table: pl.DataFrame) -> pl.DataFrame:
     import polars as pl
 
     for column in table.select(pl.col(pl.String)):
-        risky = column.filter(column.str.contains(rf"^\s*[=+\-@]|{_TERMINAL_CODE}")).unique()
-        texts = [_inert_text(text) for text in risky]
-        table = table.with_columns(column.replace(risky, pl.Series(texts, dtype=pl.String)))
-    return table.rename(_inert_text)
+        unsafe = column.filter(column.str.contains(_UNSAFE_FIELD)).unique()
+        escaped = pl.Series([_escape_field(text) for text in unsafe], dtype=pl.String)
+        table = table.with_columns(column.replace(unsafe, escaped))
+    return table.rename(_escape_field)
 
 
-def _inert_text(text: str) -> str:
-    return re.sub(r"^(?=\s*[=+\-@])(?!-?[\d.]+$)", "'", plain(text))
+def _escape_field(text: str) -> str:
+    """A leading apostrophe tells a spreadsheet that a field is text."""
+    return _FORMULA_START.sub("'", escape_control_codes(text))
 
 
-def _draw(table: pl.DataFrame, headings: list[str], formats: list[str | None]) -> None:
+def _print_table(table: pl.DataFrame, headings: list[str], formats: list[str | None]) -> None:
+    columns = [
+        [_format_cell(value, cell_format) for value in column]
+        for column, cell_format in zip(table, formats, strict=True)
+    ]
+    # Numbers are aligned on the right, even if the caller has already turned them into text.
+    left_aligned = [
+        not column.dtype.is_numeric() and not all(map(_NUMBER.match, cells))
+        for column, cells in zip(table, columns, strict=True)
+    ]
+    print_cells = _print_padded if len(table) > _MAX_RICH_ROWS else _print_with_rich
+    print_cells(headings, columns, left_aligned)
+
+
+def _print_padded(headings: list[str], columns: list[list[str]], left_aligned: list[bool]) -> None:
+    padded = []
+    for heading, cells, is_left in zip(headings, columns, left_aligned, strict=True):
+        width = max(map(len, [heading, *cells]))
+        pad = str.ljust if is_left else str.rjust
+        padded.append([pad(cell, width) for cell in (heading, *cells)])
+    click.echo("\n".join("   ".join(row).rstrip() for row in zip(*padded, strict=True)))
+
+
+def _print_with_rich(
+    headings: list[str], columns: list[list[str]], left_aligned: list[bool]
+) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
-    columns = [
-        [_cell(form, v) for v in column] for column, form in zip(table, formats, strict=True)
-    ]
-    on_left = [
-        not column.dtype.is_numeric() and not all(map(_FIGURE.match, cells))
-        for column, cells in zip(table, columns, strict=True)
-    ]
-    if len(table) > _MOST_DRAWN_ROWS:  # Rich lays out about a thousand rows a second
-        padded = []
-        for heading, cells, is_left in zip(headings, columns, on_left, strict=True):
-            width, pad = max(map(len, [heading, *cells])), str.ljust if is_left else str.rjust
-            padded.append([pad(cell, width) for cell in (heading, *cells)])
-        click.echo("\n".join("   ".join(row).rstrip() for row in zip(*padded, strict=True)))
-        return
-    drawn = Table(box=box.SIMPLE_HEAD)
-    for heading, is_left in zip(headings, on_left, strict=True):
-        drawn.add_column(heading, justify="left" if is_left else "right", overflow="fold")
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading, is_left in zip(headings, left_aligned, strict=True):
+        table.add_column(heading, justify="left" if is_left else "right", overflow="fold")
     for row in zip(*columns, strict=True):
-        drawn.add_row(*row)
-    edge = None if sys.stdout.isatty() else 10_000  # a pipe has none to fold at
-    Console(markup=False, highlight=False, emoji=False, width=edge).print(drawn)
+        table.add_row(*row)
+    width = None if sys.stdout.isatty() else _PIPE_WIDTH
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
 
 
-def _cell(form: str | None, value: Any) -> str:
+def _format_cell(value: Any, cell_format: str | None) -> str:
     if value is None:
         return ""
-    return (
-        plain(value)
-        if isinstance(value, str)
-        else (form or ("{:.10g}" if isinstance(value, float) else "{}")).format(value)
-    )
+    if isinstance(value, str):
+        return escape_control_codes(value)
+    default = "{:.10g}" if isinstance(value, float) else "{}"
+    return (cell_format or default).format(value)

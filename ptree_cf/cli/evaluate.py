@@ -1,4 +1,4 @@
-"""`ptree-cf evaluate`"""
+"""`ptree-cf evaluate`: fitting models and scoring them on held-out ratings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,19 +9,21 @@ from ptree import terminal
 from ptree.parallel import dask
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.model_flags import MODELS, build, model_flags, suited
-from ptree_cf.cli.scoring import compare, describe
+from ptree_cf.cli.scoring import compare_models, describe_ratings
 from ptree_cf.evaluation.metrics import USUAL_N
 from ptree_cf.evaluation.splits import Folds, Split
 
+_DEFAULT_MODELS = "item-knn", "baseline"
 
-@click.command()
+
+@click.command("evaluate")
 @click.argument("ratings", type=terminal.FILE_OR_FOLDER)
 @click.option(
     "--model",
     "names",
     type=click.Choice([*MODELS, "all"]),
     multiple=True,
-    help="Repeatable.  [default: item-knn, and baseline if there are ratings]",
+    help="A model to score. Repeatable.  [default: item-knn, and baseline if there are ratings]",
 )
 @inputs.split_flags
 @click.option("--folds", type=click.IntRange(2), help="Cross-validate, and report the means.")
@@ -30,36 +32,49 @@ from ptree_cf.evaluation.splits import Folds, Split
     "--top",
     "n",
     type=click.IntRange(1),
-    help="Also score lists of this length, beside popular's.  [default for purchases: 10]",
+    help="Also score top-N lists of this length, beside popular's.  [default for an event log: 10]",
 )
 @model_flags
 @inputs.reading_flags
 @terminal.scheduler_flag
 @terminal.format_flag
-def evaluate(ratings: str, names: tuple[str, ...], n: int | None, form: str, **flags: Any) -> None:
-    """Fit models and report their errors and lists on ratings that they have not seen.
+def evaluate_command(
+    ratings: str, names: tuple[str, ...], n: int | None, output_format: str, **flags: Any
+) -> None:
+    """Fit models, and score their predictions and top-N lists on held-out ratings.
 
     RATINGS is a file of text or Parquet, the folder or zip of MovieLens or the Netflix Prize, a
-    saved store, or - for standard input. Each model takes the options that it has.
+    file of saved ratings, or - for standard input. A model option applies to every chosen model
+    that has it.
     """
     inputs.refuse_together("test", "probe", "folds", "holdout")
     inputs.refuse_together("test", "probe", "by")
     splits: Sequence[Split]
     with terminal.working("Reading"):
-        whole = inputs.read(ratings, flags)
-        chosen = list(names) or [name for name in ("item-knn", "baseline") if name in suited(whole)]
-        chosen = suited(whole) if "all" in names else chosen
-        if whole.is_purchase_log or not all(MODELS[name].predicts_ratings for name in chosen):
-            n = n or USUAL_N
-        models = build([*chosen, *["popular"] * bool(n)], flags, whole)
-        if folds := flags["folds"]:
-            splits = Folds(whole, folds, flags["seed"], flags["by"])
-            how = f"Means of {folds} folds ({flags['by']} split)."
+        all_ratings = inputs.read_input(ratings, flags)
+        if "all" in names:
+            chosen = suited(all_ratings)
         else:
-            split, how = inputs.hold_out(whole, flags)
+            chosen = list(names) or [
+                name for name in _DEFAULT_MODELS if name in suited(all_ratings)
+            ]
+        if all_ratings.is_purchase_log or not all(MODELS[name].predicts_ratings for name in chosen):
+            n = n or USUAL_N
+        if n:
+            chosen = [*chosen, "popular"]  # the baseline for top-N lists
+        models = build(chosen, flags, all_ratings)
+        if folds := flags["folds"]:
+            splits = Folds(all_ratings, folds, flags["seed"], flags["by"])
+            split_summary = f"Means of {folds} folds ({flags['by']} split)."
+        else:
+            split, split_summary = inputs.hold_out(all_ratings, flags)
             splits = [split]
-    how += f" Lists of {n}." if n else ""
-    click.echo(f"{describe(whole)}.\n{how} {output.machine(flags['threads'])}", err=form != "table")
-    del whole  # of which the splits have what they need
+    if n:
+        split_summary += f" Lists of {n}."
+    machine = output.describe_machine(flags["threads"])
+    click.echo(
+        f"{describe_ratings(all_ratings)}.\n{split_summary} {machine}", err=output_format != "table"
+    )
+    del all_ratings  # This frees memory before the fits. The splits keep what they need.
     with dask.connected(flags["scheduler"]) as client:
-        output.write(compare(models, splits, n, client), form)
+        output.print_results(compare_models(models, splits, n, client), output_format)

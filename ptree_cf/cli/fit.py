@@ -1,4 +1,4 @@
-"""`ptree-cf fit`"""
+"""`ptree-cf fit`: fitting one model and saving it for `predict`, `recommend` and `similar`."""
 
 from pathlib import Path
 from typing import Any
@@ -9,27 +9,36 @@ import ptree_cf as cf
 from ptree import terminal
 from ptree_cf.cli import inputs
 from ptree_cf.cli.model_flags import MODELS, build, model_flags
-from ptree_cf.cli.scoring import describe
+from ptree_cf.cli.scoring import describe_ratings
 
 
-@click.command()
+@click.command("fit")
 @click.argument("ratings", type=terminal.FILE_OR_FOLDER)
 @terminal.out_flag("The model file to write.")
 @click.option(
-    "--model", "name", type=click.Choice(list(MODELS)), default="item-knn", show_default=True
+    "--model",
+    "name",
+    type=click.Choice(list(MODELS)),
+    default="item-knn",
+    show_default=True,
+    help="The model to fit.",
 )
 @inputs.probe_flag
 @model_flags
 @inputs.reading_flags
-def fit(ratings: str, out: Path, name: str, **flags: Any) -> None:
-    """Fit a model to RATINGS or a purchase log, and save it with them in one file."""
+def fit_command(ratings: str, out: Path, name: str, **flags: Any) -> None:
+    """Fit a model to RATINGS, and save the model and the ratings in one file.
+
+    RATINGS may also be an event log, such as purchases, which has no rating column.
+    """
     terminal.check_output(out, [ratings, flags["item_features"], flags["probe"]])
     with terminal.working("Reading"):
-        known = inputs.read(ratings, flags)
+        train = inputs.read_input(ratings, flags)
         if flags["probe"]:
-            known, _ = cf.split_probe(known, flags["probe"], encoding=flags["encoding"])
-    (model,) = build([name], flags, known).values()
+            train, _ = cf.split_probe(train, flags["probe"], encoding=flags["encoding"])
+    (model,) = build([name], flags, train).values()
     with terminal.working(name):
-        model.fit(known).save(out)
-    size = out.stat().st_size / 1e6
-    click.echo(f"Fitted {name} to {describe(known)}. Wrote {out} ({size:,.1f} MB).", err=True)
+        model.fit(train).save(out)
+    megabytes = out.stat().st_size / 1e6
+    summary = describe_ratings(train)
+    click.echo(f"Fitted {name} to {summary}. Wrote {out} ({megabytes:,.1f} MB).", err=True)

@@ -1,4 +1,4 @@
-"""How scores and times are shown."""
+"""The headings and number formats with which `ptree-cf` prints its results."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _HEADINGS = {
     "predict_seconds": "predict",
     "list_seconds": "lists",
 }
-_CELLS = {
+_CELL_FORMATS = {
     **dict.fromkeys(["rmse", "mae", "ndcg", "precision", "recall"], "{:.4f}"),
     **dict.fromkeys(["score", "similarity", "deviation", "contribution"], "{:.4f}"),
     **dict.fromkeys(["fallbacks", "coverage"], "{:.1%}"),
@@ -24,9 +24,9 @@ _CELLS = {
 }
 
 
-def machine(threads: int | None) -> str:
+def describe_machine(threads: int | None) -> str:
     return f"Kernels: {ptree.isa()}. Threads: {thread_count(threads)}."
 
 
-def write(rows: Any, form: str = "table") -> None:
-    terminal.write(rows, form, _CELLS, _HEADINGS)
+def print_results(rows: Any, output_format: str = "table") -> None:
+    terminal.print_rows(rows, output_format, _CELL_FORMATS, _HEADINGS)

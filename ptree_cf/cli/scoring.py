@@ -1,4 +1,4 @@
-"""Fitting, timing and scoring models side by side."""
+"""Fitting, timing and scoring several models side by side, for `evaluate` and `demo`."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -13,33 +13,38 @@ from ptree_cf.evaluation.splits import Split
 from ptree_cf.models.base import Model
 
 
-def compare(
+def compare_models(
     models: Mapping[str, Model], splits: Sequence[Split], n: int | None = None, client: Any = None
 ) -> list[dict[str, Any]]:
-    """A row for each model, of means over the splits."""
-    shared, numbers = (models, splits, n), range(len(splits))
+    """Return a row for each model, with its scores and times averaged over the splits.
+
+    With `n`, top-N lists of that length are scored too. With a Dask `client`, each split is a task.
+    """
+    shared = models, splits, n
+    split_indices = range(len(splits))
     if client is None:
-        found = [_score_split(shared, number) for number in numbers]
+        by_split = [_score_split(shared, index) for index in split_indices]
     else:
         with working("On the cluster"):
-            found = list(distribute(client, _score_split, shared, numbers, "folds"))
-    scores = {name: [each[name] for each in found] for name in models}
-    keys = max((runs[0] for runs in scores.values()), key=len)  # some models only make lists
-    return [
-        {
-            "model": name,
-            **{k: fmean(run[k] for run in runs) if k in runs[0] else None for k in keys},
-        }
-        for name, runs in scores.items()
-    ]
+            by_split = list(distribute(client, _score_split, shared, split_indices, "folds"))
+    # A model that only recommends has no prediction errors, so the fullest row gives the columns.
+    columns = max(by_split[0].values(), key=len)
+    rows = []
+    for name in models:
+        runs = [scores[name] for scores in by_split]
+        means = {key: fmean(run[key] for run in runs) for key in runs[0]}
+        rows.append({"model": name, **{key: means.get(key) for key in columns}})
+    return rows
 
 
-def _score_split(shared: Any, number: int) -> dict[str, dict[str, float]]:
+def _score_split(shared: Any, index: int) -> dict[str, dict[str, float]]:
     models, splits, n = shared
-    (train, test), scores = splits[number], {}
-    for name, unfitted in models.items():
+    train, test = splits[index]
+    scores = {}
+    for name, model in models.items():
         with working(name):
-            scores[name] = _score(unfitted.with_options(), train, test, n)
+            # Fitting a copy lets each fitted model be freed before the next one is fitted.
+            scores[name] = _score(model.with_options(), train, test, n)
     return scores
 
 
@@ -47,7 +52,8 @@ def _score(model: Model, train: Ratings, test: Ratings, n: int | None) -> dict[s
     start = perf_counter()
     model.fit(train)
     fitted = perf_counter()
-    times, scores = {"fit_seconds": fitted - start}, score_predictions(model, test)
+    times = {"fit_seconds": fitted - start}
+    scores = score_predictions(model, test)
     predicted = perf_counter()
     if scores:
         times["predict_seconds"] = predicted - fitted
@@ -57,7 +63,7 @@ def _score(model: Model, train: Ratings, test: Ratings, n: int | None) -> dict[s
     return scores | times
 
 
-def describe(ratings: Ratings) -> str:
+def describe_ratings(ratings: Ratings) -> str:
     lowest, highest = ratings.scale
     kind = "purchases" if ratings.is_purchase_log else f"ratings from {lowest:g} to {highest:g}"
     return (

@@ -1,4 +1,4 @@
-"""`ptree-cf shard`, `neighbors` and `deviations`: the commands for ratings too many to hold."""
+"""`ptree-cf shard`, `neighbors` and `deviations`: commands for ratings that exceed memory."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,48 +9,61 @@ import ptree_cf as cf
 from ptree import terminal
 from ptree.parallel import dask
 from ptree_cf.cli import inputs, output
-from ptree_cf.cli.model_flags import similarity_flags
+from ptree_cf.cli.model_flags import MODELS, similarity_flags
 
 _FOLDER = click.Path(exists=True, file_okay=False)
 
 
-def _out(text: str) -> Callable[[terminal.Command], terminal.Command]:
-    return click.option("-o", "--out", type=click.Path(), required=True, help=text)
+def _out_folder_flag(help_text: str) -> Callable[[terminal.Command], terminal.Command]:
+    return click.option("-o", "--out", type=click.Path(), required=True, help=help_text)
 
 
-@click.command()
+@click.command("shard")
 @click.argument("parquet", type=click.Path(exists=True))
-@_out("The new folder of shards.")
-@click.option("--shards", type=int, help="[default: as few as the workers' memory allows]")
+@_out_folder_flag("The new folder of shards.")
+@click.option(
+    "--shards", type=int, help="The number of shards.  [default: as few as memory allows]"
+)
 @inputs.frame_flags
 @terminal.scheduler_flag
-def shard(parquet: str, out: str, shards: int | None, scheduler: str | None, **flags: Any) -> None:
-    """Turn a folder of Parquet into shards by user, without holding all its ratings."""
+def shard_command(
+    parquet: str, out: str, shards: int | None, scheduler: str | None, **flags: Any
+) -> None:
+    """Split a folder of Parquet files into shards by user, without loading all the ratings."""
     options = inputs.frame_options(flags)
     with dask.connected(scheduler) as client, terminal.working("Sharding"):
-        store = cf.shard_ratings(parquet, out, client=client, shards=shards, **options)
-    click.echo(f"Wrote {out}: {store!r}.", err=True)
+        sharded = cf.shard_ratings(parquet, out, client=client, shards=shards, **options)
+    click.echo(f"Wrote {out}: {sharded!r}.", err=True)
 
 
-@click.command()
+@click.command("neighbors")
 @click.argument("shards", type=_FOLDER)
-@click.option("-n", type=click.IntRange(1), default=10, show_default=True, help="For each item.")
+@click.option(
+    "-n",
+    type=click.IntRange(1),
+    default=10,
+    show_default=True,
+    help="The number of neighbours for each item.",
+)
 @similarity_flags
 @terminal.scheduler_flag
 @terminal.format_flag
-def neighbors(shards: str, n: int, scheduler: str | None, form: str, **flags: Any) -> None:
-    """List the nearest of every item, from the folder that `shard` wrote."""
-    model = cf.ItemKNN(**{name: flags[name] for name in flags if inputs.is_given(name)})
+def neighbors_command(
+    shards: str, n: int, scheduler: str | None, output_format: str, **flags: Any
+) -> None:
+    """List the most similar items to every item, from the folder that `shard` wrote."""
+    options = {name: value for name, value in flags.items() if inputs.is_given(name)}
+    model = MODELS["item-knn"](**options)
     with dask.connected(scheduler) as client, terminal.working("Comparing"):
         table = cf.ShardedRatings(shards, client).similar_items(model, n)
-    output.write(table, form)
+    output.print_results(table, output_format)
 
 
-@click.command()
+@click.command("deviations")
 @click.argument("shards", type=_FOLDER)
-@_out("The new folder of Parquet.")
+@_out_folder_flag("The new folder of Parquet files.")
 @terminal.scheduler_flag
-def deviations(shards: str, out: str, scheduler: str | None) -> None:
+def deviations_command(shards: str, out: str, scheduler: str | None) -> None:
     """Write Slope One's deviation for each pair of items, from the folder that `shard` wrote."""
     with dask.connected(scheduler) as client, terminal.working("Slope One"):
         cf.ShardedRatings(shards, client).write_deviations(out)

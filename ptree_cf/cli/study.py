@@ -1,4 +1,4 @@
-"""`ptree-cf study`"""
+"""`ptree-cf study`: the command that runs `ptree_cf.study` and writes its report."""
 
 import warnings
 from pathlib import Path
@@ -9,10 +9,10 @@ import click
 from ptree import terminal
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.model_flags import seed_and_limits
-from ptree_cf.cli.scoring import describe
+from ptree_cf.cli.scoring import describe_ratings
 
 
-@click.command()
+@click.command("study")
 @click.argument("ratings", type=terminal.FILE_OR_FOLDER)
 @click.option(
     "--out",
@@ -26,12 +26,12 @@ from ptree_cf.cli.scoring import describe
     type=click.IntRange(1),
     default=10_000,
     show_default=True,
-    help="The test ratings for models that compare users, which are slower.",
+    help="The number of test ratings for the slower models, which compare users.",
 )
 @inputs.split_flags
 @seed_and_limits
 @inputs.reading_flags
-def study(ratings: str, out: Path, sample: int, **flags: Any) -> None:
+def study_command(ratings: str, out: Path, sample: int, **flags: Any) -> None:
     """Rerun Lu and Perrizo's comparison of similarities, corrections and models on RATINGS.
 
     Writes each table as CSV, each plot as PNG, and all of them in study.md.
@@ -41,27 +41,27 @@ def study(ratings: str, out: Path, sample: int, **flags: Any) -> None:
     inputs.refuse_together("test", "probe", "holdout")
     inputs.refuse_together("test", "probe", "by")
     with terminal.working("Reading"):
-        whole = inputs.read(ratings, flags)
-        (train, test), how = inputs.hold_out(whole, flags)
+        all_ratings = inputs.read_input(ratings, flags)
+        (train, test), split_summary = inputs.hold_out(all_ratings, flags)
     if train.is_purchase_log or test.is_purchase_log:
         raise ValueError(
-            "the study needs ratings, not a purchase log: name their column with rating="
+            "the study needs ratings, not an event log: name their column with rating="
         )
-    out.mkdir(parents=True, exist_ok=True)  # fail before the work, not after it
-    summary = f"{describe(whole)}. {how}"
-    click.echo(f"{summary} {output.machine(flags['threads'])}\n")
+    out.mkdir(parents=True, exist_ok=True)  # A bad path should fail before the long work.
+    summary = f"{describe_ratings(all_ratings)}. {split_summary}"
+    click.echo(f"{summary} {output.describe_machine(flags['threads'])}\n")
     with terminal.working("Study"):
-        limits = {name: flags[name] for name in ("seed", "memory", "threads")}
-        results = experiments.run(train, test, sample=sample, **limits)
+        common_options = {name: flags[name] for name in ("seed", "memory", "threads")}
+        results = experiments.run_study(train, test, sample=sample, **common_options)
         try:
-            from ptree_cf.study.plots import draw
+            from ptree_cf.study.plots import draw_plots
         except ImportError:
             warnings.warn("no plots were drawn: pip install 'ptree-cf[plot]'", stacklevel=1)
-            pictures = {}
+            plots = {}
         else:
-            pictures = draw(results, out)
-        report.write(results, pictures, summary, out)
+            plots = draw_plots(results, out)
+        report.write_report(results, plots, summary, out)
     for result in results.values():
         click.echo(result.title)
-        output.write(report.cells(result.table))
-    click.echo(f"Wrote {out / 'study.md'}, with {len(results)} tables and {len(pictures)} plots.")
+        output.print_results(report.format_rows(result.table))
+    click.echo(f"Wrote {out / 'study.md'}, with {len(results)} tables and {len(plots)} plots.")

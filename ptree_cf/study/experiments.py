@@ -1,4 +1,4 @@
-"""The study's comparisons, a table each."""
+"""The study's experiments. Each fits a set of models and gives one table of their errors."""
 
 from itertools import product
 from typing import Any, NamedTuple
@@ -14,46 +14,56 @@ from ptree_cf.models.base import Model
 from ptree_cf.models.slope_one.model import SCHEMES
 
 SIMILARITIES = ("cosine", "pearson", "adjusted_cosine", "svd", "combined", "baseline")
-KS = (10, 20, 30, 40, 50)
-FACTORS = (10, 20, 50, 100, 200)
-PRUNED_USERS, LOCAL_FACTORS = 10, (2, 10, 100)
+NEIGHBOR_COUNTS = (10, 20, 30, 40, 50)
+SVD_FACTORS = (10, 20, 50, 100, 200)
+LOCAL_FACTORS = (2, 10, 100)
+PRUNED_USERS = 10  # the users in the support of each pruned local factorisation
 
 
-class Result(NamedTuple):
+class StudyTable(NamedTuple):
+    """One experiment's table, with the heading and the note that the report prints above it."""
+
     title: str
     note: str
     table: pl.DataFrame
 
 
-class _Bench:
-    """Scores models on one split. Those that differ only in their vote share a fit."""
+class _Experiment:
+    """Scores models on one split. Models that differ only in prediction options share one fit.
 
-    def __init__(self, train: cf.Ratings, test: cf.Ratings, shared: dict[str, Any]) -> None:
-        self._train, self._shared = train, shared
+    `common_options`, such as the seed, are set on every model that has them.
+    """
+
+    def __init__(self, train: cf.Ratings, test: cf.Ratings, common_options: dict[str, Any]) -> None:
+        self._train = train
+        self._common_options = common_options
         users, items, self._values = test.to_coo()
         self._pairs = test.users[users], test.items[items]
 
-    def score(self, stage: str, make: Any, settings: list[dict[str, Any]]) -> pl.DataFrame:
-        """A row for each setting of the options, with its scores."""
+    def sweep(self, stage: str, make: Any, settings: list[dict[str, Any]]) -> pl.DataFrame:
+        """Score `make(**setting)` for each setting. Each row has the options and the scores."""
         scores = self._scores(stage, [make(**setting) for setting in settings])
         return pl.DataFrame(settings, infer_schema_length=None).hstack(scores)
 
     def compare(self, stage: str, models: list[Model]) -> pl.DataFrame:
+        """Score these models. Each row has a model's name and its errors."""
         names = pl.DataFrame({"model": [repr(model) for model in models]})
         return names.hstack(self._scores(stage, models).select("rmse", "mae"))
 
     def _scores(self, stage: str, models: list[Model]) -> pl.DataFrame:
-        models = [
-            model.with_options(**{k: v for k, v in self._shared.items() if k in model.options()})
-            for model in models
-        ]
+        models = [self._with_common_options(model) for model in models]
         progress = Progress(stage, len(models))
         rows: dict[int, dict[str, float]] = {}
         with without_progress():
             for group in sharing_a_fit(models):
-                rows |= {at: self._score(m) for at, m in fit_together(models, group, self._train)}
+                for index, fitted in fit_together(models, group, self._train):
+                    rows[index] = self._score(fitted)
                 progress.advance(len(group))
-        return pl.DataFrame([rows[at] for at in range(len(models))])
+        return pl.DataFrame([rows[index] for index in range(len(models))])
+
+    def _with_common_options(self, model: Model) -> Model:
+        names = self._common_options.keys() & model.options().keys()
+        return model.with_options(**{name: self._common_options[name] for name in names})
 
     def _score(self, model: Model) -> dict[str, float]:
         table = model.predict(*self._pairs, details=True)
@@ -65,7 +75,7 @@ class _Bench:
         return scores
 
 
-def run(
+def run_study(
     train: cf.Ratings,
     test: cf.Ratings,
     *,
@@ -73,55 +83,65 @@ def run(
     seed: int = 0,
     memory: float | None = None,
     threads: int | None = None,
-) -> dict[str, Result]:
-    """The tables by name. Models that compare users are scored on a `sample` of `test`."""
-    shared = {"seed": seed, "memory": memory, "threads": threads}
-    some = test
+) -> dict[str, StudyTable]:
+    """Run every experiment, and return the tables by name.
+
+    Models that compare users are slow, so they are scored on `sample` of the test ratings.
+    """
+    common_options = {"seed": seed, "memory": memory, "threads": threads}
+    test_sample = test
     if check_whole(sample, "sample", 1) < len(test):
-        some = cf.split(test, sample / len(test), seed=seed)[1]
-    whole, sampled = _Bench(train, test, shared), _Bench(train, some, shared)
-    on_sample = f"On {len(some):,} of the {len(test):,} test ratings."
+        test_sample = cf.split(test, sample / len(test), seed=seed)[1]
+    on_all = _Experiment(train, test, common_options)
+    on_sample = _Experiment(train, test_sample, common_options)
+    sample_note = f"On {len(test_sample):,} of the {len(test):,} test ratings."
 
     slope_ones: list[Model] = [cf.SlopeOne(scheme) for scheme in SCHEMES]
-    svds = whole.score("SVD", cf.SVD, [{"factors": factors} for factors in FACTORS])
+    svds = on_all.sweep("SVD", cf.SVD, [{"factors": factors} for factors in SVD_FACTORS])
     pruned = [cf.LocalSVD(users=PRUNED_USERS, factors=factors) for factors in LOCAL_FACTORS]
     votes = [cf.ItemKNN(), cf.UserKNN(), cf.SVD(), cf.Blend()]
-    return _neighborhood_results(_knn_runs(whole)) | {
-        "slope_one": Result(
+    return _knn_tables(_knn_runs(on_all)) | {
+        "slope_one": StudyTable(
             "Slope One",
             "`SlopeOne()` is the weighted scheme.",
-            whole.compare("Slope One", [*slope_ones, cf.Baseline()]),
+            on_all.compare("Slope One", [*slope_ones, cf.Baseline()]),
         ),
-        "svd": Result("SVD by number of factors", "Each chose its own number of epochs.", svds),
-        "local_svd": Result(
+        "svd": StudyTable(
+            "SVD by number of factors", "Each model chose its own number of epochs.", svds
+        ),
+        "local_svd": StudyTable(
             f"A factorisation for each prediction, pruned to {PRUNED_USERS} users",
-            f"Beside it are the default support and the global SVD. {on_sample}",
-            sampled.compare("local SVD", [*pruned, cf.LocalSVD(), cf.SVD(), cf.Baseline()]),
+            f"The default `LocalSVD()` and the global SVD are for comparison. {sample_note}",
+            on_sample.compare("local SVD", [*pruned, cf.LocalSVD(), cf.SVD(), cf.Baseline()]),
         ),
-        "votes": Result(
+        "votes": StudyTable(
             "The item vote, the user vote, SVD and their blend",
-            f"With default options. {on_sample}",
-            sampled.compare("votes", [*votes, cf.Baseline()]),
+            f"With default options. {sample_note}",
+            on_sample.compare("votes", [*votes, cf.Baseline()]),
         ),
     }
 
 
-def _knn_runs(bench: _Bench) -> pl.DataFrame:
+def _knn_runs(experiment: _Experiment) -> pl.DataFrame:
+    """Score the item k-NN for each similarity, variant and number of neighbours."""
+    # A variant is (correction, effects, closed). Only the plain vote is also run open.
     variants = [
         *product((None, "log", "agreement"), (None, "item"), [True]),
         (None, None, False),
     ]
     settings = [
         {"similarity": name, "correction": correction, "effects": effects, "closed": closed, "k": k}
-        for name, (correction, effects, closed), k in product(SIMILARITIES, variants, KS)
+        for name, (correction, effects, closed), k in product(
+            SIMILARITIES, variants, NEIGHBOR_COUNTS
+        )
     ]
-    runs = bench.score("k-NN", lambda **setting: cf.ItemKNN(damping=0, **setting), settings)
+    runs = experiment.sweep("k-NN", lambda **setting: cf.ItemKNN(damping=0, **setting), settings)
     return runs.with_columns(pl.col("correction", "effects").fill_null("none"))
 
 
-def _neighborhood_results(runs: pl.DataFrame) -> dict[str, Result]:
+def _knn_tables(runs: pl.DataFrame) -> dict[str, StudyTable]:
     def best(**variants: tuple[str, str]) -> pl.DataFrame:
-        """For each similarity and each correction and effects, the least RMSE and its K."""
+        """Tabulate each similarity's lowest RMSE, and its K, for each (correction, effects)."""
         table = pl.DataFrame({"similarity": SIMILARITIES})
         for name, (correction, effects) in variants.items():
             chosen = runs.filter(correction=correction, effects=effects, closed=True)
@@ -131,32 +151,32 @@ def _neighborhood_results(runs: pl.DataFrame) -> dict[str, Result]:
         return table
 
     plain = runs.filter(correction="none", effects="none")
-    closed, unclosed = plain.filter(closed=True), plain.filter(closed=False)
-    closure = closed.select("similarity", "k", "enlarged", closed="rmse", open=unclosed["rmse"])
-    at_best = "RMSE at the K that did best on the test ratings, which stands beside it."
+    closed, open_runs = plain.filter(closed=True), plain.filter(closed=False)
+    closure = closed.select("similarity", "k", "enlarged", closed="rmse", open=open_runs["rmse"])
+    at_best = "Each RMSE is at the K beside it, which did best on the test ratings."
     return {
-        "neighbors": Result(
+        "neighbors": StudyTable(
             "RMSE by similarity and number of neighbours",
             "The plain weighted average over closed neighbourhoods: no correction, no effects.",
             closed.pivot("similarity", index="k", values="rmse"),
         ),
-        "correction": Result(
+        "correction": StudyTable(
             "With and without the log correction",
             at_best,
             best(plain=("none", "none"), log=("log", "none")),
         ),
-        "effects": Result(
+        "effects": StudyTable(
             "With and without item effects",
             f"{at_best} `both` has the log correction too.",
             best(plain=("none", "none"), effects=("none", "item"), both=("log", "item")),
         ),
-        "closure": Result(
+        "closure": StudyTable(
             "Closed against open neighbourhoods",
             "`enlarged` is the share of test ratings whose neighbourhood gains from ties. "
             "No correction, no effects.",
-            closure.filter(pl.col("k").is_in(KS[::2])),
+            closure.filter(pl.col("k").is_in(NEIGHBOR_COUNTS[::2])),
         ),
-        "agreement": Result(
+        "agreement": StudyTable(
             "The log correction against the agreement correction",
             f"With item effects. {at_best}",
             best(log=("log", "item"), agreement=("agreement", "item")),

@@ -1,0 +1,157 @@
+"""`ptree-cf recommend`: a saved model's top-N recommendations, with optional explanations."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ptree_cf as cf
+from ptree import terminal
+from ptree.parallel import dask
+from ptree_cf.cli import output
+from ptree_cf.cli.model_flags import MODELS
+from ptree_cf.cli.saved_model import length_flag, load_model_file, model_argument, parse_id
+from ptree_cf.cli.titles import read_titles, title_flags, with_titles
+from ptree_cf.data.id_index import UNKNOWN, IdIndex, as_ids
+from ptree_cf.models.base import Model
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_N_REASONS = 3
+
+
+@click.command("recommend")
+@model_argument
+@click.argument("users", metavar="[USER]...", nargs=-1)
+@click.option("--all", "all_users", is_flag=True, help="For every user that the model knows.")
+@click.option(
+    "--history",
+    multiple=True,
+    metavar="ITEM[=RATING]",
+    help="For a new user who rated or bought this item. Repeatable.",
+)
+@length_flag
+@click.option(
+    "--allow", multiple=True, metavar="ITEM", help="Recommend only these items. Repeatable."
+)
+@click.option(
+    "--deny", multiple=True, metavar="ITEM", help="Never recommend these items. Repeatable."
+)
+@click.option("--include-seen", is_flag=True, help="Also recommend items that the user has.")
+@click.option(
+    "--rank-by",
+    type=click.Choice(["auto", "rating"]),
+    default="auto",
+    show_default=True,
+    help="Rank by the model's own top-N score, or by the predicted rating.",
+)
+@click.option("--explain", is_flag=True, help="Name the three largest parts of each score.")
+@terminal.scheduler_flag
+@title_flags
+@terminal.format_flag
+def recommend_command(
+    path: str,
+    users: tuple[str, ...],
+    all_users: bool,
+    history: tuple[str, ...],
+    n: int,
+    allow: tuple[str, ...],
+    deny: tuple[str, ...],
+    include_seen: bool,
+    rank_by: Any,
+    explain: bool,
+    scheduler: str | None,
+    titles_path: str | None,
+    encoding: str,
+    output_format: str,
+) -> None:
+    """List the best items for each USER.
+
+    MODEL is a file that `fit` wrote.
+    """
+    if bool(users) + all_users + bool(history) != 1:
+        raise click.UsageError("give one or more users, or --all, or --history")
+    model = load_model_file(path)
+    ratings = model.ratings
+    new_user = _parse_history(history, ratings) if history else None
+    with dask.connected(scheduler) as client, terminal.working("Recommending"):
+        table = model.recommend(
+            _parse_ids(users, ratings.user_ids) or None,
+            n,
+            history=new_user,
+            allow=_parse_ids(allow, ratings.item_ids) or None,
+            deny=_parse_ids(deny, ratings.item_ids) or None,
+            include_seen=include_seen,
+            rank_by=rank_by,
+            client=client,
+        )
+    titles = read_titles(titles_path, encoding, ratings)
+    if explain:
+        table = with_reasons(table, model, titles, new_user, rank_by)
+    if history:
+        table = table.drop("user")  # A new user has no id.
+    output.print_results(with_titles(table, titles), output_format)
+
+
+def with_reasons(
+    recommendations: pl.DataFrame,
+    model: Model,
+    titles: dict[Any, str],
+    history: Any = None,
+    rank_by: str = "auto",
+) -> pl.DataFrame:
+    """Add a column, `because`, that names the largest parts of each recommendation's score."""
+    import polars as pl
+
+    explained: Any = "recommendation" if rank_by == "auto" else "prediction"
+
+    def describe_part(part: dict[str, Any]) -> str:
+        neighbor = part["neighbor"]
+        if neighbor is None:
+            source = part["part"]
+        # A blend's explanation says which of its models each part came from.
+        elif part.get("model", type(model).__name__) == MODELS["user-knn"].__name__:
+            source = f"user {neighbor}"
+        else:
+            source = titles.get(neighbor, str(neighbor))
+        return f"{source} {part['contribution']:+.2f}"
+
+    def reasons(user: Any, item: Any) -> str:
+        parts = model.explain(user, item, history=history, of=explained, clip=False)
+        largest = parts.sort("contribution", descending=True, maintain_order=True).head(_N_REASONS)
+        return "; ".join(map(describe_part, largest.to_dicts()))
+
+    rows = recommendations.select("user", "item", "fallback").rows()
+    because = [None if fallback else reasons(user, item) for user, item, fallback in rows]
+    return recommendations.with_columns(pl.Series("because", because, pl.String))
+
+
+def _parse_ids(texts: Sequence[str], index: IdIndex) -> list[int | str]:
+    """Parse ids, and warn of any that the model does not know, since they may be typing errors."""
+    ids = [parse_id(text, index) for text in texts]
+    indices = index.find(as_ids(ids, index.role))
+    if unknown := [repr(each) for each, at in zip(ids, indices, strict=True) if at == UNKNOWN]:
+        warnings.warn(f"the model does not know {index.role} {', '.join(unknown)}", stacklevel=1)
+    return ids
+
+
+def _parse_history(entries: Sequence[str], ratings: cf.Ratings) -> dict[Any, float]:
+    """Parse ITEM or ITEM=RATING entries. An item without a rating gets the top of the scale."""
+    items, values = [], []
+    for entry in entries:
+        item, _, rating = entry.rpartition("=")
+        is_known_id = ratings.item_ids.type is str and entry in ratings.items  # It may contain "=".
+        if is_known_id or not item:
+            item, rating = entry, str(ratings.scale[1])
+        try:
+            # Unlike float(), Fraction() refuses "nan" and "inf".
+            values.append(float(Fraction(rating.replace(",", "."))))
+        except (ValueError, ZeroDivisionError):
+            raise ValueError(f"--history takes ITEM or ITEM=RATING, not {entry!r}") from None
+        items.append(item)
+    return dict(zip(_parse_ids(items, ratings.item_ids), values, strict=True))

@@ -1,0 +1,45 @@
+"""`ptree-cf similar`: the items that a saved model finds most similar to given ones."""
+
+import click
+
+from ptree import terminal
+from ptree_cf.cli import output
+from ptree_cf.cli.model_flags import MODELS
+from ptree_cf.cli.saved_model import length_flag, load_model_file, model_argument, parse_id
+from ptree_cf.cli.titles import read_titles, title_flags, with_titles
+
+
+@click.command("similar")
+@model_argument
+@click.argument("items", metavar="[ITEM]...", nargs=-1)
+@click.option("--all", "all_items", is_flag=True, help="For every item that the model knows.")
+@length_flag
+@title_flags
+@terminal.format_flag
+def similar_command(
+    path: str,
+    items: tuple[str, ...],
+    all_items: bool,
+    n: int,
+    titles_path: str | None,
+    encoding: str,
+    output_format: str,
+) -> None:
+    """List the items that are most similar to each ITEM.
+
+    MODEL is a file that `fit` wrote.
+    """
+    if bool(items) == all_items:
+        raise click.UsageError("give one or more items, or --all")
+    model = load_model_file(path)
+    if not hasattr(model, "similar_items"):
+        names = [name for name in MODELS if hasattr(MODELS[name], "similar_items")]
+        raise ValueError(
+            f"{type(model).__name__} does not compare items: "
+            f"fit {', '.join(names[:-1])} or {names[-1]}"
+        )
+    ids = None if all_items else [parse_id(item, model.ratings.item_ids) for item in items]
+    with terminal.working("Comparing"):
+        table = model.similar_items(ids, n)
+    titles = read_titles(titles_path, encoding, model.ratings)
+    output.print_results(with_titles(table, titles), output_format)
