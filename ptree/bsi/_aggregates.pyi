@@ -12,12 +12,12 @@ def count_slices(mask: PTree, xs: Sequence[PTree], ys: Sequence[PTree], keys: sl
 
 class Selection:
     def __init__(
-        self, mask: PTree, slices: Sequence[PTree], keys: int, parts: int, place: int
+        self, mask: PTree, slices: Sequence[PTree], keys: int, parts: int, index: int
     ) -> None: ...
     def work(self) -> None: ...
     def result(self) -> tuple[int, int]: ...
 
-class Grouper:
+class GroupAggregator:
     def __init__(
         self,
         mask: PTree,

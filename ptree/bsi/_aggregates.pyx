@@ -1,10 +1,10 @@
-"""Root counts of slices under a mask: for sums, for the k-th smallest, and by group."""
+"""Counting the ones of slices within a mask, for sums, order statistics and grouped aggregates."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ptree.parallel._atomics cimport ACQUIRE, RELAXED, RELEASE, fetch_add, load, wait_again
-from ptree.bsi._node_reader cimport Reader
+from ptree.bsi._node_reader cimport NodeReader
 from ptree.native._dispatch cimport NODE_ROWS, Block, Leaves, kernels
 
 import numpy as np
@@ -15,19 +15,22 @@ cdef Leaves EVERYTHING = Leaves(~(<uint64_t>0), 0, NULL)
 
 
 cdef inline void keep(const Block* rows, const Leaves* by, bint ones, Block* out) noexcept nogil:
+    """Write to `out` those of `rows` whose bit in `by` equals `ones`."""
     kernels().split(rows, by, NULL if ones else out, out if ones else NULL)
 
 
 def count_slices(mask, xs, ys, slice keys):
-    """count(mask & xs[i] & ys[j]) at [i + 1, j + 1]. Row and column 0 leave their slice out.
+    """Return a matrix that has the root count of `mask & xs[i] & ys[j]` at [i + 1, j + 1].
 
-    If `ys` is `xs`, only the lower triangle is counted.
+    Row 0 leaves out `xs` and column 0 leaves out `ys`, so [0, 0] counts the mask alone. If `ys` is
+    `xs`, the matrix is symmetric and only its lower triangle is filled.
     """
-    cdef int64_t key, i, j, width = len(ys), height = len(xs), first = keys.start, stop = keys.stop
+    cdef int64_t key, i, j, first = keys.start, stop = keys.stop
+    cdef int64_t width = len(ys), height = len(xs)
     cdef bint is_square = ys is xs
     counts = np.zeros((height + 1, width + 1), np.int64)
     cdef int64_t[:, ::1] out = counts
-    cdef Reader reader = Reader([mask, *xs, *([] if is_square else ys)], 2)
+    cdef NodeReader reader = NodeReader([mask, *xs, *([] if is_square else ys)], 2)
     cdef int64_t before_ys = 0 if is_square else height
     cdef Block* rows = reader.blocks
     with nogil:
@@ -49,35 +52,39 @@ def count_slices(mask, xs, ys, slice keys):
 
 @cython.final
 cdef class Selection:
-    """Finds the code at `place`, from 0, among the sorted rows of a mask.
+    """Finds the code that would be at `index` if the codes of a mask's rows were sorted.
 
-    Each pass keeps the rows that agree with the code so far, and counts their zeros in the next
-    slice. Passes are too short to start threads for, so `work` takes parts of all of them in turn.
+    The code is found from its top bit down, with one pass (a *level*) for each slice. A pass keeps
+    the rows that agree with the code so far, and counts their ones in the next slice.
+
+    A pass is too short to start threads for. So each is cut into `parts` tasks, and every thread
+    calls `work` once, which takes the tasks of all the passes in order.
     """
 
     cdef object trees, memory
     cdef Block* blocks
-    cdef int64_t bits, keys, parts, place, size
+    cdef int64_t bits, keys, parts, index, size
     cdef int64_t[:, ::1] ones
-    cdef int32_t taken, done
+    cdef int32_t tasks_taken, tasks_done
 
-    def __init__(self, mask, slices, keys, parts, place):
+    def __init__(self, mask, slices, keys, parts, index):
         self.trees, self.bits, self.size = [mask, *slices[::-1]], len(slices), mask.count()
-        self.keys, self.parts, self.place = keys, parts, place
+        self.keys, self.parts, self.index = keys, parts, index
         cdef uint8_t[::1] memory = aligned_empty(keys * sizeof(Block), np.uint8)
         self.memory, self.blocks = memory, <Block*>&memory[0]
         self.ones = np.zeros((self.bits + 1, parts), np.int64)
 
     def work(self):
-        cdef Reader reader = Reader(self.trees, 0)
-        cdef int64_t turn, level, part, key, total, after
+        cdef NodeReader reader = NodeReader(self.trees, 0)
+        cdef int64_t task, level, part, key, total, after
         cdef Block* rows
         cdef bint was_one
         cdef int tries
         with nogil:
-            while (turn := fetch_add(&self.taken, 1, RELAXED)) < self.bits * self.parts:
-                level, part, tries, total = turn // self.parts, turn % self.parts, 0, 0
-                while load(&self.done, ACQUIRE) < level * self.parts:
+            while (task := fetch_add(&self.tasks_taken, 1, RELAXED)) < self.bits * self.parts:
+                level, part = task // self.parts, task % self.parts
+                tries = total = 0
+                while load(&self.tasks_done, ACQUIRE) < level * self.parts:
                     wait_again(&tries)
                 was_one = self.decide(level, &after) & 1
                 reader.rewind(part * self.keys // self.parts)
@@ -91,64 +98,76 @@ cdef class Selection:
                     if rows.live:
                         total += kernels().count_within(rows, reader.at(level + 1))
                 self.ones[level, part] = total
-                fetch_add(&self.done, 1, RELEASE)
+                fetch_add(&self.tasks_done, 1, RELEASE)
 
     def result(self):
-        """The code, and how many later places have it too."""
+        """Return the code, and how many rows after `index` in sorted order have the same code."""
         cdef int64_t after
         return self.decide(self.bits, &after), after
 
     cdef uint64_t decide(self, int64_t levels, int64_t* after) noexcept nogil:
-        """The top bits of the code, and the rows after `place` that agree with them."""
-        cdef int64_t level, part, zeros, place = self.place, size = self.size
+        """Return the top `levels` bits of the code, from the counts of the finished passes.
+
+        `after` receives the number of rows after `index` that have the same top bits.
+        """
+        cdef int64_t level, part, zeros, index = self.index, size = self.size
         cdef uint64_t code = 0
         for level in range(levels):
             zeros = size
             for part in range(self.parts):
                 zeros -= self.ones[level, part]
-            code = 2 * code + (place >= zeros)
-            place, size = (place - zeros, size - zeros) if place >= zeros else (place, zeros)
-        after[0] = size - place - 1
+            code = 2 * code + (index >= zeros)
+            if index >= zeros:
+                index -= zeros
+                size -= zeros
+            else:
+                size = zeros
+        after[0] = size - index - 1
         return code
 
 
 GROUP = np.dtype([(name, "u8") for name in ("code", "rows", "count", "low", "high", "min", "max")])
 
-# `count` rows have a value. Their codes add up to low + high * 2^32.
+# The same layout as GROUP. Of the `rows` rows whose key has this `code`, `count` have a value. The
+# codes of those values add up to low + high * 2^32.
 cdef struct Group:
-    uint64_t code, rows, count, low, high, least, most
+    uint64_t code, rows, count, low, high, min_code, max_code
 
 
 @cython.final
-cdef class Grouper:
-    """Splits each node's rows by the slices of a key, and sums those of a value in each group."""
+cdef class GroupAggregator:
+    """Splits a mask's rows into groups by the slices of a key, and aggregates a value in each.
 
-    cdef Reader reader
-    cdef int64_t key_bits, value_bits, held
+    `value_trees` is empty, or is the value's presence tree followed by its slices. Each group gets
+    the minimum and maximum of the value's codes if `wants_extremes`, and otherwise their sum.
+    """
+
+    cdef NodeReader reader
+    cdef int64_t key_bits, value_bits, n_groups
     cdef bint has_value, wants_extremes
     cdef Group* groups
 
     def __init__(self, mask, key_slices, value_trees, wants_extremes):
-        """`value_trees` are none, or a presence tree and its slices."""
         self.key_bits, self.value_bits = len(key_slices), len(value_trees) - 1
         self.has_value, self.wants_extremes = len(value_trees), wants_extremes
-        self.reader = Reader([mask, *key_slices, *value_trees], self.key_bits + 4)
+        self.reader = NodeReader([mask, *key_slices, *value_trees], self.key_bits + 4)
 
     def groups_of(self, slice keys):
-        """A row for each group in each node."""
+        """Return a GROUP record for each group in each node. The caller merges them by code."""
         cdef int64_t key, first = keys.start, stop = keys.stop
-        found = np.empty((stop - first) * min(NODE_ROWS, 1 << min(self.key_bits, 20)) + 1, GROUP)
-        cdef uint64_t[::1] memory = found.view(np.uint64)
-        self.groups, self.held = <Group*>&memory[0], 0
+        records = np.empty((stop - first) * min(NODE_ROWS, 1 << min(self.key_bits, 20)) + 1, GROUP)
+        cdef uint64_t[::1] memory = records.view(np.uint64)
+        self.groups, self.n_groups = <Group*>&memory[0], 0
         with nogil:
             self.reader.rewind(first)
             for key in range(first, stop):
                 self.reader.key = key
                 self.reader.load(0, self.reader.blocks)
                 self.divide(self.reader.blocks, self.key_bits, 0)
-        return found[:self.held].copy()
+        return records[:self.n_groups].copy()
 
     cdef void divide(self, Block* rows, int64_t bits, uint64_t code) noexcept nogil:
+        """Split `rows` by the lowest `bits` slices of the key. `code` holds its higher bits."""
         while rows.live and bits:
             kernels().split(rows, self.reader.at(bits), rows + 1, rows)
             bits -= 1
@@ -166,22 +185,25 @@ cdef class Grouper:
             kernels().split(rows, self.reader.at(first - 1), NULL, rows)
             group.count = kernels().count_within(rows, &EVERYTHING)
         if self.wants_extremes:
-            group.least, group.most = self.extreme(rows, False), self.extreme(rows, True)
+            group.min_code = self.extreme(rows, False)
+            group.max_code = self.extreme(rows, True)
         for bit in range(0 if self.wants_extremes else self.value_bits):
             ones = kernels().count_within(rows, self.reader.at(first + bit))
             (&group.low)[bit // 32] += ones << bit % 32
-        self.groups[self.held] = group
-        self.held += 1
+        self.groups[self.n_groups] = group
+        self.n_groups += 1
 
-    cdef uint64_t extreme(self, Block* rows, bint is_most) noexcept nogil:
-        cdef Block* left = rows
+    cdef uint64_t extreme(self, Block* rows, bint is_max) noexcept nogil:
+        """Return the highest or lowest code among `rows`. The next two blocks are working space."""
+        cdef Block* candidates = rows
         cdef Block* spare
         cdef const Leaves* ones
         cdef uint64_t code = 0
         cdef int64_t bit
         for bit in reversed(range(self.value_bits)):
-            spare, ones = rows + 1 + (left == rows + 1), self.reader.at(self.key_bits + 2 + bit)
-            keep(left, ones, is_most, spare)
-            code |= <uint64_t>((spare.live != 0) == is_most) << bit
-            left = spare if spare.live else left
+            spare = rows + 1 + (candidates == rows + 1)
+            ones = self.reader.at(self.key_bits + 2 + bit)
+            keep(candidates, ones, is_max, spare)
+            code |= <uint64_t>((spare.live != 0) == is_max) << bit
+            candidates = spare if spare.live else candidates
         return code

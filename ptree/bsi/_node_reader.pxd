@@ -4,15 +4,14 @@ from ptree.native._dispatch cimport Block, Leaves
 from ptree.tree._containers cimport Tree
 
 
-# Some trees, read together a key at a time.
-cdef class Reader:
-    cdef object owners, memory
+cdef class NodeReader:
+    cdef object owners, memory  # these keep the memory behind the pointers alive
     cdef int64_t count, key
-    cdef Tree* trees
+    cdef Tree* trees  # a cursor for each tree, followed by a copy of each at its first node
     cdef Leaves* leaves
-    cdef int64_t* read_at  # the key that each of `leaves` is for
+    cdef int64_t* read_at  # for each tree, the key of the node that `leaves` holds
     cdef uint64_t* scratch
-    cdef Block* blocks  # for the caller to work in
+    cdef Block* blocks  # working space for the caller
 
     cdef void rewind(self, int64_t key) noexcept nogil
     cdef const Leaves* at(self, int64_t tree) noexcept nogil

@@ -1,24 +1,28 @@
-"""Reading the nodes of many trees as leaves, each only when it is asked for."""
+"""Reading many trees in step, one key at a time. A node is decoded only when it is asked for."""
 
 cimport cython
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
 from ptree.native._dispatch cimport LEAF_WORDS, NODE_WORDS, kernels, lowest_bit, prefetch
-from ptree.tree._containers cimport FULL, Part, expand, part_at
+from ptree.tree._containers cimport FULL, Container, container_at, expand
 from ptree.tree._ptree cimport PTree
 
 from ptree._util.arrays import aligned_empty
 
 
 @cython.final
-cdef class Reader:
-    """Set `key`, which must not fall without a `rewind`, and then ask for trees by their place."""
+cdef class NodeReader:
+    """Gives the node of each of `trees` at the current key, and `blocks` blocks to work in.
+
+    Set `key`, and then ask for a tree by its index. To go back to a lower key, call `rewind`.
+    """
 
     def __init__(self, trees, int64_t blocks):
         self.owners, self.count = trees, len(trees)
-        cdef int64_t i, each = 8 * NODE_WORDS + 2 * sizeof(Tree) + sizeof(Leaves) + 8
-        cdef uint8_t[::1] memory = aligned_empty(blocks * sizeof(Block) + self.count * each, "u1")
+        cdef int64_t i, bytes_per_tree = 8 * NODE_WORDS + 2 * sizeof(Tree) + sizeof(Leaves) + 8
+        cdef int64_t n_bytes = blocks * sizeof(Block) + self.count * bytes_per_tree
+        cdef uint8_t[::1] memory = aligned_empty(n_bytes, "u1")
         self.memory, self.blocks = memory, <Block*>&memory[0]
         self.scratch = <uint64_t*>(self.blocks + blocks)
         self.trees = <Tree*>(self.scratch + self.count * NODE_WORDS)
@@ -35,45 +39,50 @@ cdef class Reader:
             tree = &self.trees[i]
             tree[0], self.read_at[i] = self.trees[self.count + i], -1
             half = (tree.end - tree.node) // 2
-            while half:  # close enough: `seek` does the rest
+            while half:  # a binary search that gets close to the key; `seek` does the rest
                 while tree.end - tree.node > half and tree.node[half].key <= key:
                     tree.node += half
                 half //= 2
         self.key = key
 
     cdef const Leaves* at(self, int64_t tree) noexcept nogil:
+        """Return the leaves of a tree's node at the current key."""
         cdef Leaves* leaves = &self.leaves[tree]
-        cdef Part part
+        cdef Container container
         cdef Tree ahead
         if self.read_at[tree] != self.key:
-            self.read_at[tree], leaves.full, leaves.mixed = self.key, 0, 0
+            self.read_at[tree] = self.key
+            leaves.full = leaves.mixed = 0
             if seek(&self.trees[tree], self.key):
-                part, ahead = part_at(&self.trees[tree]), self.trees[tree]
+                container = container_at(&self.trees[tree])
+                ahead = self.trees[tree]
                 ahead.node += 1
                 if ahead.node < ahead.end:
-                    prefetch(part_at(&ahead).data)
-                if part.kind == FULL:
+                    prefetch(container_at(&ahead).data)
+                if container.kind == FULL:
                     leaves.full = ~(<uint64_t>0)
                 else:
-                    leaves[0] = expand(&part, self.scratch + tree * NODE_WORDS)
+                    leaves[0] = expand(&container, self.scratch + tree * NODE_WORDS)
         return leaves
 
     cdef bint load(self, int64_t tree, Block* block) noexcept nogil:
-        """Make `block` the tree's rows. Returns whether there are any."""
+        """Copy a tree's rows at the current key into `block`, and return whether there are any."""
         cdef const Leaves* leaves = self.at(tree)
         cdef const uint64_t* words = leaves.words
-        cdef uint64_t left = leaves.full
-        while left:
-            memset(block.words + LEAF_WORDS * lowest_bit(left), 0xff, 8 * LEAF_WORDS)
-            left &= left - 1
-        left, block.live = leaves.mixed, leaves.full | leaves.mixed
-        while left:
-            memcpy(block.words + LEAF_WORDS * lowest_bit(left), words, 8 * LEAF_WORDS)
-            left, words = left & left - 1, words + LEAF_WORDS
+        cdef uint64_t remaining = leaves.full
+        while remaining:
+            memset(block.words + LEAF_WORDS * lowest_bit(remaining), 0xff, 8 * LEAF_WORDS)
+            remaining &= remaining - 1
+        block.live = leaves.full | leaves.mixed
+        remaining = leaves.mixed
+        while remaining:
+            memcpy(block.words + LEAF_WORDS * lowest_bit(remaining), words, 8 * LEAF_WORDS)
+            remaining &= remaining - 1
+            words += LEAF_WORDS
         return block.live != 0
 
     cdef void expect(self, int64_t tree, uint64_t live) noexcept nogil:
-        """Start to fetch these leaves of a tree."""
+        """Prefetch the leaves of a tree that the mask `live` marks."""
         if self.read_at[tree] != self.key:
             kernels().fetch(self.at(tree), live)
 

@@ -1,19 +1,23 @@
-"""An AND of trees and of ranges of codes, a node at a time and from the top slice down.
+"""Selecting rows by their codes: ranges, and comparisons between two columns.
 
-A slice is read only under the leaves in which some row is still undecided.
+The work goes one node at a time, from the top slice down. A slice is read only in the leaves where
+some row is still undecided.
 """
 
 from libc.stdint cimport int64_t, uint64_t
 
-from ptree.bsi._node_reader cimport Reader
+from ptree.bsi._node_reader cimport NodeReader
 from ptree.native._dispatch cimport STEP_SLICES, Block, Leaves, Ties, kernels
 from ptree.tree._containers cimport Writer
 
 import numpy as np
 
-cdef double ALLOWANCE = 16  # for leaves over a smaller form: a mask is short-lived
+# How many times larger than the smallest container a bitset may be. A query's result is
+# short-lived, so its size matters little.
+cdef double BITSET_ALLOWANCE = 16
 
-# Its trees are the reader's from `first`. It wants the codes from lows[k] to highs[k].
+# A condition on one column: its code must lie from lows[k] to highs[k] for some k. The column's
+# `bits` slices are the reader's trees from index `first` on.
 cdef struct Term:
     int64_t first, bits
     const uint64_t* lows
@@ -21,27 +25,28 @@ cdef struct Term:
 
 
 cdef void select(
-    Reader reader, const Term* term, Block* rows, int bit, uint64_t least, int64_t start,
+    NodeReader reader, const Term* term, Block* rows, int bit, uint64_t min_code, int64_t start,
     int64_t stop, Block* chosen
 ) noexcept nogil:
-    """Add to `chosen` those of `rows` that are in the ranges from `start` to `stop`.
+    """Add to `chosen` those of `rows` whose code is in one of the term's ranges `start:stop`.
 
-    The rows' codes agree with `least` above `bit`, and all those ranges have such codes. The
-    blocks after `rows` are free.
+    The rows' codes all agree with `min_code` above `bit`, and each of those ranges includes such a
+    code. The rows are split by `bit`: ranges `start:middle` reach into the half with a zero, and
+    `upper:stop` into the half with a one. The blocks after `rows` are working space.
     """
-    cdef uint64_t half, most
+    cdef uint64_t half, max_code
     cdef int64_t middle, upper
     cdef const Leaves* ones
     while rows.live:
         half = <uint64_t>1 << bit if bit >= 0 else 0
-        most = least + half + (half - 1) if half else least
-        if term.lows[start] <= least and most <= term.highs[start]:
+        max_code = min_code + half + (half - 1) if half else min_code
+        if term.lows[start] <= min_code and max_code <= term.highs[start]:
             kernels().unite(chosen, rows)
             return
         middle = start
-        while middle < stop and term.lows[middle] < least + half:
+        while middle < stop and term.lows[middle] < min_code + half:
             middle += 1
-        upper = middle - (middle > start and term.highs[middle - 1] >= least + half)
+        upper = middle - (middle > start and term.highs[middle - 1] >= min_code + half)
         ones = reader.at(term.first + bit)
         if bit > 0:
             reader.expect(term.first + bit - 1, rows.live)
@@ -52,7 +57,7 @@ cdef void select(
             middle = start
         elif middle > start and upper < stop:
             kernels().split(rows, ones, rows + 1, rows)
-            select(reader, term, rows + 1, bit, least, start, middle, chosen)
+            select(reader, term, rows + 1, bit, min_code, start, middle, chosen)
             middle = start
         else:
             kernels().split(
@@ -61,13 +66,15 @@ cdef void select(
         if middle > start:
             stop = middle
         elif upper < stop:
-            least, start = least + half, upper
+            min_code, start = min_code + half, upper
         else:
             return
 
 
-cdef inline void read_step(Reader reader, const Term* term, int top, Leaves* out) noexcept nogil:
-    """The slices below bit `top`. Those above the term's own are pure-0."""
+cdef inline void read_step(
+    NodeReader reader, const Term* term, int top, Leaves* out
+) noexcept nogil:
+    """Read the STEP_SLICES slices below bit `top`. Those that the column lacks are pure-0."""
     cdef int s
     for s in range(STEP_SLICES):
         out[s] = Leaves(0, 0, NULL)
@@ -76,36 +83,39 @@ cdef inline void read_step(Reader reader, const Term* term, int top, Leaves* out
 
 
 cdef inline int top_of(const Term* term) noexcept nogil:
+    """Round the term's number of slices up to a whole number of steps."""
     return (term.bits + STEP_SLICES - 1) // STEP_SLICES * STEP_SLICES
 
 
-cdef void keep_range(Reader reader, const Term* term, Block* rows) noexcept nogil:
-    """Leave in `rows` those that are in the term's one range. The blocks after it are free."""
+cdef void keep_range(NodeReader reader, const Term* term, Block* rows) noexcept nogil:
+    """Keep only the `rows` in the term's single range. The next two blocks are working space."""
     cdef Leaves slices[2 * STEP_SLICES]
     cdef Ties ties = Ties(rows, &rows[1].words[0], &rows[2].words[0], rows.live, True)
     cdef uint64_t low = term.lows[0], high = term.highs[0], lower_bits
     cdef int top = top_of(term)
     while ties.tied and top:
         lower_bits = ~(<uint64_t>0) >> 64 - min(top, term.bits)
-        if not (low | ~high) & lower_bits:  # whatever they are, a row is inside
+        if not (low | ~high) & lower_bits:  # the range allows any value of the remaining bits
             return
         read_step(reader, term, top, slices)
         top -= STEP_SLICES
+        # The next step, which the kernel prefetches. After the last comes the next term's first.
         read_step(reader, term + (top == 0), top or top_of(term + 1), slices + STEP_SLICES)
         kernels().narrow(&ties, slices, low >> top, high >> top)
 
 
 def evaluate(trees, ranges, counted, slice keys):
-    """A Writer of the rows under `keys` that are in all `trees` and `ranges`.
+    """Return a Writer of the rows under `keys` that are in all of `trees` and meet all `ranges`.
 
-    Each of `ranges` has a column's slices, and its lows and highs, which rise and do not touch.
-    If `counted` is not None, it gives instead their number, and how many each of those trees has.
+    Each of `ranges` is a column's slices with the low and high ends of its ranges, which are sorted
+    ascending and do not touch. If `counted` is not None, no tree is written. The result is then
+    the number of those rows, followed by the number of them in each tree of `counted`.
     """
-    cdef int64_t i, t, plain = len(trees), count = len(ranges)
+    cdef int64_t i, t, n_trees = len(trees), n_ranges = len(ranges)
     cdef const uint64_t[::1] lows, highs
-    cdef int64_t[:, ::1] memory = np.zeros((count + 1, sizeof(Term) // 8), np.int64)
-    cdef int64_t[::1] sizes = np.empty(count, np.int64)
-    cdef Term* terms = <Term*>&memory[0, 0]  # they end with one that has no slices
+    cdef int64_t[:, ::1] memory = np.zeros((n_ranges + 1, sizeof(Term) // 8), np.int64)
+    cdef int64_t[::1] sizes = np.empty(n_ranges, np.int64)
+    cdef Term* terms = <Term*>&memory[0, 0]  # an empty term ends the list, for keep_range
     trees = list(trees)
     for t, (slices, lows, highs) in enumerate(ranges):
         terms[t], sizes[t] = Term(len(trees), len(slices), &lows[0], &highs[0]), lows.shape[0]
@@ -114,22 +124,22 @@ def evaluate(trees, ranges, counted, slice keys):
     cdef int64_t first_counted = len(trees)
     trees += counted or ()
     cdef int64_t[::1] ones = np.zeros(1 + len(trees) - first_counted, np.int64)
-    cdef Reader reader = Reader(trees, 3 + max([len(each[0]) for each in ranges]))
+    cdef NodeReader reader = NodeReader(trees, 3 + max([len(each[0]) for each in ranges]))
     cdef Block* rows = reader.blocks + 1
     cdef Block* chosen = reader.blocks
     cdef Leaves everything = Leaves(~(<uint64_t>0), 0, NULL)
     cdef const Leaves* by
-    cdef Writer writer = Writer(ALLOWANCE)
+    cdef Writer writer = Writer(BITSET_ALLOWANCE)
     cdef int64_t key, first = keys.start, stop = keys.stop
     with nogil:
         reader.rewind(first)
         for key in range(first, stop):
             reader.key = key
             reader.load(0, chosen)
-            for i in range(1, plain):
+            for i in range(1, n_trees):
                 if chosen.live and ~reader.at(i).full:
                     kernels().split(chosen, reader.at(i), NULL, chosen)
-            for t in range(count):
+            for t in range(n_ranges):
                 if sizes[t] == 1:
                     keep_range(reader, &terms[t], chosen)
                     continue
@@ -148,11 +158,14 @@ def evaluate(trees, ranges, counted, slice keys):
 
 
 def above(mask, slices, bint or_equal, slice keys):
-    """A Writer of the mask's rows in which the code of the first half of `slices` is the higher."""
-    cdef Reader reader = Reader([mask, *slices], 1)
+    """Return a Writer of the mask's rows in which x is above y, or equal to it if `or_equal`.
+
+    `slices` holds the slices of x, followed by the same number of slices of y.
+    """
+    cdef NodeReader reader = NodeReader([mask, *slices], 1)
     cdef Block* rows = reader.blocks
     cdef const Leaves* xs = reader.leaves + 1
-    cdef Writer writer = Writer(ALLOWANCE)
+    cdef Writer writer = Writer(BITSET_ALLOWANCE)
     cdef int64_t key, i, bits = len(slices) // 2, first = keys.start, stop = keys.stop
     with nogil:
         reader.rewind(first)

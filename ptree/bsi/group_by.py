@@ -29,7 +29,7 @@ def groups(keys: Slices, rows: PTree, values: Slices = (), extremes: bool = Fals
         return _from_codes(keys, rows, values, extremes)
 
     def work(part: slice) -> Array:
-        return _merged(_aggregates.Grouper(rows, keys, values, extremes).groups_of(part))
+        return _merged(_aggregates.GroupAggregator(rows, keys, values, extremes).groups_of(part))
 
     return _merged(np.concatenate(run_all(work, operations.tasks(len(rows), passes))))
 

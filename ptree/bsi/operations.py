@@ -10,7 +10,7 @@ from ptree._util.arrays import Array
 from ptree.bsi import _aggregates, _predicates, _transpose
 from ptree.parallel.chunking import chunks
 from ptree.parallel.threads import run_all, thread_count
-from ptree.tree._ptree import ROWS_A_NODE, PTree, built, deferred, joined, terms_of
+from ptree.tree._ptree import ROWS_PER_NODE, PTree, built, deferred, joined, terms_of
 
 Slices = Sequence[PTree]
 Result = TypeVar("Result")
@@ -52,10 +52,10 @@ def map_codes(work: Callable[[Array], Result], slices: Slices, rows: PTree) -> l
     """`work` on the codes of `rows`, in pieces that fit the cache, whatever the threads."""
 
     def on_piece(keys: slice) -> Result:
-        codes = np.empty(_PIECE_NODES * ROWS_A_NODE, np.min_scalar_type(2 ** len(slices) - 1))
+        codes = np.empty(_PIECE_NODES * ROWS_PER_NODE, np.min_scalar_type(2 ** len(slices) - 1))
         return work(codes[: _transpose.unpack(rows, slices, keys, codes)])
 
-    return run_all(on_piece, chunks(math.ceil(len(built(rows)) / ROWS_A_NODE), _PIECE_NODES))
+    return run_all(on_piece, chunks(math.ceil(len(built(rows)) / ROWS_PER_NODE), _PIECE_NODES))
 
 
 def among(slices: Slices, rows: PTree, codes: Array) -> PTree:
@@ -161,7 +161,7 @@ def codes_at(slices: Slices, rows: PTree, place: int, next_place: int) -> tuple[
 
 def code_at(slices: Slices, rows: PTree, place: int) -> tuple[int, int]:
     """The code at this place among the sorted `rows`, and how many later places have it too."""
-    keys = math.ceil(len(rows) / ROWS_A_NODE)
+    keys = math.ceil(len(rows) / ROWS_PER_NODE)
     workers = min(thread_count(None), 1 + keys * len(slices) // _FEWEST_NODES)
     selection = _aggregates.Selection(rows, slices, keys, 8 * workers - 7, place)
     run_all(lambda _: selection.work(), range(workers))
@@ -169,6 +169,6 @@ def code_at(slices: Slices, rows: PTree, place: int) -> tuple[int, int]:
 
 
 def tasks(size: int, nodes_a_key: int) -> list[slice]:
-    keys = math.ceil(size / ROWS_A_NODE)
+    keys = math.ceil(size / ROWS_PER_NODE)
     nodes = min(max(keys * nodes_a_key // (2 * thread_count(None)), _FEWEST_NODES), _MOST_NODES)
     return chunks(keys, 1 + nodes // max(nodes_a_key, 1)) or [slice(0, 0)]

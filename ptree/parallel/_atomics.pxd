@@ -1,3 +1,5 @@
+# The compiler's atomic operations, for native tasks that share counters or locks without the GIL.
+
 from libc.stdint cimport int32_t, int64_t
 
 cdef extern from * nogil:
@@ -15,7 +17,12 @@ cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
 
+cdef enum:
+    SPINS_BEFORE_YIELD = 200
+
+
 cdef inline void wait_again(int* tries) noexcept nogil:
+    """Take one turn of a spin loop. The caller sets `tries` to 0 before the loop."""
     tries[0] += 1
-    if tries[0] > 200:  # the thread that is awaited may have lost its CPU
+    if tries[0] > SPINS_BEFORE_YIELD:  # the awaited thread may have lost its CPU
         sched_yield()

@@ -5,7 +5,7 @@ from ptree.tree._containers cimport Tree
 
 cdef enum:
     BATCH_ROWS = 1 << 14  # a scan reads whole nodes until it has this many rows
-    BATCH_ROOM = (1 << 14) + (1 << 15) + 64
+    BATCH_ROOM = (1 << 14) + (1 << 15) + 64  # the most in a batch: BATCH_ROWS + NODE_ROWS + SLACK
 
 
 cdef class Forest:
@@ -15,7 +15,7 @@ cdef class Forest:
     cdef const uint64_t[::1] nodes
     cdef const uint16_t[::1] payload
     cdef const uint8_t[::1] slices
-    cdef int64_t stride
+    cdef int64_t stride  # the bytes in one slice
 
     cdef Tree tree_at(self, int64_t column) noexcept nogil
     cdef int64_t count_at(self, int64_t column) noexcept nogil
@@ -24,21 +24,24 @@ cdef class Forest:
 cdef class Values:
     cdef readonly int64_t scale, bound
     cdef const int64_t[::1] shifts, row_offsets
-    cdef const int16_t[::1] narrow_offsets
+    cdef const int16_t[::1] narrow_offsets  # the row offsets in 16 bits, for the kernel `center`
     cdef bint has_row_offsets
 
 
+# How far a scan has read in one column: its next node, and the index of that node's first entry.
 cdef struct Cursor:
     Tree tree
     int64_t entry
 
 
 cdef class Scan:
+    # What the caller reads.
     cdef Forest forest
     cdef Batch batch
     cdef int64_t* wide
     cdef int64_t index
 
+    # The scan's own position. `step_end` is the key at which the current span ends.
     cdef Cursor* cursors
     cdef const int32_t* columns
     cdef int64_t count, step_end, stop_key, span, bits_read

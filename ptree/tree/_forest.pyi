@@ -4,7 +4,7 @@ from ptree.tree._ptree import PTree
 LIST_SLACK: int
 SLICE_SLACK: int
 
-def write_trees(starts: Array, rows: Array) -> tuple[Array, Array, Array, Array]: ...
+def write_trees(indptr: Array, rows: Array) -> tuple[Array, Array, Array, Array]: ...
 
 class Forest:
     size: int

@@ -1,7 +1,8 @@
-"""Many columns in a few flat arrays, and the scan that every pass over them uses.
+"""Many sparse columns in a few flat arrays, and the scan that every pass over them uses.
 
-A column is a presence tree. The slices of its codes are packed under that tree: they have a bit
-for each present row (an *entry*) and none for the others.
+Each column has a presence tree, which marks the rows in which it has a value. Such a row is an
+*entry*. The bit slices of the values' codes are packed: they have one bit for each entry, column
+after column, and none for the absent rows.
 """
 
 cimport cython
@@ -9,7 +10,7 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
 
 from ptree.native._dispatch cimport FANOUT, NODE_ROWS, SLACK, kernels, prefetch
-from ptree.tree._containers cimport Node, Part, Writer, finish, list_rows, part_at
+from ptree.tree._containers cimport Container, Node, Writer, container_at, finish, list_rows
 from ptree.tree._ptree cimport wrap
 
 import numpy as np
@@ -17,39 +18,51 @@ import numpy as np
 from ptree.tree._packing import check_trees
 
 cdef enum:
-    CODE_PIECE = 24  # bits of a wide code that are unpacked at once
+    PIECE_BITS = 24  # a wide code is unpacked in pieces of this many bits
+    LOOK_AHEAD = 8  # how many columns ahead `start` prefetches
+    LINE_WORDS = 32  # the payload words in a cache line
 
-LIST_SLACK = SLACK
+LIST_SLACK = SLACK  # elements that a kernel may read or write past the end of an array
 SLICE_SLACK = 16  # bytes that unpacking may read past a slice's last entry
 
 
-def write_trees(const int64_t[::1] starts, const uint32_t[::1] rows):
-    """Encode `rows[starts[c]:starts[c + 1]]` for each c. Returns sizes by tree, then the arrays."""
-    sizes = np.empty((2, starts.shape[0] - 1), np.int64)
+def write_trees(const int64_t[::1] indptr, const uint32_t[::1] rows):
+    """Build a presence tree from `rows[indptr[c]:indptr[c + 1]]` for each column c.
+
+    Returns each tree's number of nodes, each tree's number of payload words, and then the nodes
+    and the payload of all the trees.
+    """
+    sizes = np.empty((2, indptr.shape[0] - 1), np.int64)
     cdef int64_t[:, ::1] size = sizes
     cdef Writer writer = Writer()
-    cdef int64_t column, at, nodes_before, falls = 0
+    cdef int64_t column, at, nodes_before, is_unsorted = 0
     with nogil:
-        for column in range(starts.shape[0] - 1):
-            for at in range(starts[column] + 1, starts[column + 1]):
-                falls |= rows[at] <= rows[at - 1]
-            if falls:
+        for column in range(indptr.shape[0] - 1):
+            for at in range(indptr[column] + 1, indptr[column + 1]):
+                is_unsorted |= rows[at] <= rows[at - 1]
+            if is_unsorted:
                 break
             writer.tree_start, nodes_before = writer.payload_size, writer.node_count
-            writer.put_rows(&rows[starts[column]], starts[column + 1] - starts[column])
+            writer.put_rows(&rows[indptr[column]], indptr[column + 1] - indptr[column])
             size[0, column] = writer.node_count - nodes_before
             size[1, column] = writer.payload_size - writer.tree_start
-    if falls:
+    if is_unsorted:
         raise ValueError("rows must rise within each column")
     nodes, payload = finish([writer])
-    # Whole cache lines, so that leaves stay aligned when payloads are joined.
-    payload = np.pad(payload, (0, -len(payload) & 31))
+    # Pad to whole cache lines, so that the leaves stay aligned when payloads are concatenated.
+    payload = np.pad(payload, (0, -len(payload) & (LINE_WORDS - 1)))
     sizes[1, sizes.shape[1] - 1] += len(payload) - writer.payload_size
     return sizes[0], sizes[1], nodes, payload
 
 
 @cython.final
 cdef class Forest:
+    """Columns of `size` rows, whose codes have `bits` bits.
+
+    `arrays` holds the presence trees, as `_packing` lays them out, and the packed `slices`. `keys`
+    is the number of nodes that it takes to cover the rows.
+    """
+
     def __init__(self, size, bits, arrays):
         self.size, self.bits, self.arrays = size, bits, arrays
         self.keys = (size + NODE_ROWS - 1) // NODE_ROWS
@@ -72,22 +85,23 @@ cdef class Forest:
         return self.entry_starts[column + 1] - self.entry_starts[column]
 
     def tree(self, int64_t column):
-        """A column's presence tree, sharing this memory."""
+        """Return a column's presence tree, which shares the forest's memory."""
         nodes = slice(self.node_starts[column], self.node_starts[column + 1])
         payload = slice(self.payload_starts[column], self.payload_starts[column + 1] + SLACK)
         return wrap(self.size, self.arrays["nodes"][nodes], self.arrays["payload"][payload])
 
     def check(self):
-        """Raise unless arrays from outside are safe to scan."""
+        """Raise ValueError unless the arrays, which may come from a file, are safe to scan."""
         max_entries = 8 * (self.stride - SLICE_SLACK) if self.bits else None
         check_trees(self.size, self.arrays, max_entries)
 
 
 @cython.final
 cdef class Values:
-    """What a scan turns codes into: scale * code + shifts[column] - row_offsets[row].
+    """How a scan turns codes into values: `scale * code + shifts[column] - row_offsets[row]`.
 
-    None is larger in size than `bound`. If that is under 2^14, the row offsets must fit 16 bits.
+    No value may exceed `bound` in magnitude. If `bound` is below 2^14, the row offsets must fit in
+    16 bits.
     """
 
     def __init__(self, scale, shifts, row_offsets, bound):
@@ -100,15 +114,17 @@ cdef class Values:
 
 @cython.final
 cdef class Scan:
-    """Reads columns in batches of rows: `span` keys of each column in turn, then the next span.
+    """Decodes columns in batches of rows: `span` keys of each column in turn, then the next span.
 
-    After `next`, `batch.rows` holds rows of `columns[index]`. The `read` methods then put their
-    codes or values into `batch.values`, or into `wide`.
+    Call `start`, and then `next` until it returns false. After each `next`, `batch.rows` holds row
+    numbers of `columns[index]`. `read_codes` and `read_values` then fill `batch.values` (32 bits),
+    and their wide forms fill `wide` (64 bits).
     """
 
-    def __cinit__(self, Forest forest, int64_t most_columns):
+    def __cinit__(self, Forest forest, int64_t max_columns):
         self.forest = forest
-        self.wide = <int64_t*>malloc(16 * BATCH_ROOM + most_columns * sizeof(Cursor))
+        cdef int64_t row_bytes = sizeof(int64_t) + sizeof(uint32_t) + sizeof(int32_t)
+        self.wide = <int64_t*>malloc(row_bytes * BATCH_ROOM + max_columns * sizeof(Cursor))
         if self.wide == NULL:
             raise MemoryError()
         self.batch.rows = <uint32_t*>(self.wide + BATCH_ROOM)
@@ -127,8 +143,8 @@ cdef class Scan:
         self.columns, self.count, self.stop_key, self.span = columns, count, stop_key, span
         self.index, self.step_end = 0, min(first_key + span, stop_key)
         for i in range(count):
-            if i + 8 < count:
-                prefetch(&self.forest.nodes[self.forest.node_starts[columns[i + 8]]])
+            if i + LOOK_AHEAD < count:
+                prefetch(&self.forest.nodes[self.forest.node_starts[columns[i + LOOK_AHEAD]]])
             cursor = &self.cursors[i]
             cursor.tree = self.forest.tree_at(columns[i])
             cursor.entry = self.forest.entry_starts[columns[i]]
@@ -138,19 +154,21 @@ cdef class Scan:
 
     cdef bint next(self) noexcept nogil:
         cdef Tree* tree
-        cdef int64_t held = 0
+        cdef int64_t filled = 0
         while True:
             while self.index < self.count:
                 tree = &self.cursors[self.index].tree
-                while tree.node < tree.end and tree.node.key < self.step_end and held < BATCH_ROWS:
-                    held += list_rows(tree, self.batch.rows + held)
+                while (
+                    tree.node < tree.end and tree.node.key < self.step_end and filled < BATCH_ROWS
+                ):
+                    filled += list_rows(tree, self.batch.rows + filled)
                     tree.node += 1
-                if held:
+                if filled:
                     if self.index + 2 < self.count:
                         prefetch_node(self, &self.cursors[self.index + 1])
                         prefetch(self.cursors[self.index + 2].tree.node)
-                    self.batch.count = held
-                    self.cursors[self.index].entry += held
+                    self.batch.count = filled
+                    self.cursors[self.index].entry += filled
                     return True
                 self.index += 1
             if self.step_end >= self.stop_key:
@@ -173,12 +191,12 @@ cdef class Scan:
         cdef int64_t i, low = 0, count = self.batch.count
         cdef int64_t* wide = self.wide
         cdef const int32_t* piece = self.batch.values
-        unpack(self, 0, min(self.forest.bits, CODE_PIECE))
+        unpack(self, 0, min(self.forest.bits, PIECE_BITS))
         for i in range(count):
             wide[i] = piece[i]
-        while low + CODE_PIECE < self.forest.bits:
-            low += CODE_PIECE
-            unpack(self, low, min(self.forest.bits - low, CODE_PIECE))
+        while low + PIECE_BITS < self.forest.bits:
+            low += PIECE_BITS
+            unpack(self, low, min(self.forest.bits - low, PIECE_BITS))
             for i in range(count):
                 wide[i] |= <int64_t>(<uint64_t>piece[i] << low)
 
@@ -195,19 +213,20 @@ cdef class Scan:
 
 
 cdef inline void prefetch_node(Scan scan, const Cursor* cursor) noexcept nogil:
-    """A scan hops from column to column, which the CPU cannot foresee."""
+    """Prefetch a column's next node and slices: the CPU cannot predict a jump between columns."""
     if cursor.tree.node == cursor.tree.end:
         return
-    cdef Part part = part_at(&cursor.tree)
+    cdef Container container = container_at(&cursor.tree)
     cdef int64_t bit, line
-    for line in range(min(2 + part.count // 32, FANOUT + 1)):
-        prefetch(part.data + 32 * line)
+    for line in range(min(2 + container.count // LINE_WORDS, FANOUT + 1)):
+        prefetch(container.data + LINE_WORDS * line)
     for bit in range(scan.bits_read):
-        for line in range(2 + part.count // 512):
+        for line in range(2 + container.count // 512):
             prefetch(&scan.forest.slices[bit * scan.forest.stride + cursor.entry // 8 + 64 * line])
 
 
 cdef inline void unpack(Scan scan, int64_t low, int bits) noexcept nogil:
+    """Fill `batch.values` with `bits` bits of each code in the batch, from bit `low` up."""
     scan.bits_read = low + bits
     kernels().unpack_codes(
         &scan.forest.slices[low * scan.forest.stride],
@@ -220,7 +239,7 @@ cdef inline void unpack(Scan scan, int64_t low, int bits) noexcept nogil:
 
 
 cdef Scan scan_by_key(Forest forest, const int32_t[::1] columns, slice keys):
-    """A scan of one key at a time, so that what is kept for each row stays in cache."""
+    """Start a scan of one key at a time, so that the caller's data for each row stays in cache."""
     cdef Scan scan = Scan(forest, columns.shape[0])
     scan.start(&columns[0], columns.shape[0], keys.start, keys.stop, 1)
     return scan

@@ -8,7 +8,7 @@ the trees' root counts.
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 
 from ptree.native._dispatch cimport NODE_ROWS, SLACK
-from ptree.tree._containers cimport Node, Tree, is_sound
+from ptree.tree._containers cimport Node, Tree, is_well_formed
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def check_trees(int64_t size, arrays, max_entries=None):
         tree.end = <const Node*>&nodes[node_starts[column + 1]]
         tree.payload = &payload[payload_starts[column]]
         payload_size = payload_starts[column + 1] - payload_starts[column]
-        if not is_sound(tree, payload_size, size, &scratch[0]):
+        if not is_well_formed(tree, payload_size, size, &scratch[0]):
             raise ValueError(f"the tree of column {column} is malformed")
         ones = 0
         while tree.node < tree.end:

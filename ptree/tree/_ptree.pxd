@@ -7,8 +7,9 @@ cdef class PTree:
     cdef Tree tree
     cdef int64_t size, ones, payload_size
     cdef object node_array, payload_array
-    cdef object terms, evaluate  # while it is deferred: it is the AND of the terms
-    cdef bint is_reused
+    # These are set only while the tree is deferred: it then stands for the AND of the terms.
+    cdef object terms, evaluate
+    cdef bint is_reused  # whether its terms have been asked for before
 
     cdef PTree ready(self)
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from ptree._util.arrays import Array
 from ptree.storage.atomic_write import PathLike
 
-ROWS_A_NODE: int
+ROWS_PER_NODE: int
 
 @final
 class PTree:

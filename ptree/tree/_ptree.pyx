@@ -1,4 +1,9 @@
-"""PTree: an immutable, compressed bit vector."""
+"""PTree: an immutable, compressed bit vector.
+
+The result of a comparison starts as a *deferred* tree: a tuple of terms whose AND has not been
+computed yet. Several conditions and an aggregate can then run together in one pass over the data.
+A deferred tree is built as soon as its bits are needed.
+"""
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -7,7 +12,9 @@ from libc.string cimport memcpy, memset
 
 from ptree.tree._algebra cimport FEW_TREES, combine, count_shared
 from ptree.native._dispatch cimport AND, NODE_ROWS, NODE_WORDS, OR, SLACK, XOR, Leaves, kernels
-from ptree.tree._containers cimport FULL, Node, Part, Writer, expand, finish, list_rows, part_at
+from ptree.tree._containers cimport (
+    FULL, Container, Node, Writer, container_at, expand, finish, list_rows,
+)
 
 import numpy as np
 
@@ -16,15 +23,15 @@ from ptree._util.validation import check_size
 from ptree.storage import container
 from ptree.tree._packing import check_trees, pack_trees
 
-ROWS_A_NODE = NODE_ROWS
+ROWS_PER_NODE = NODE_ROWS
 
 cdef enum:
     NODE_BYTES = NODE_ROWS // 8
-    WORTH_RELEASING_GIL = 4096  # payload words
+    WORTH_RELEASING_GIL = 4096  # with fewer payload words, a count is too short to release it
 
 
 cdef PTree wrap(int64_t size, nodes, payload):
-    """A tree over arrays that a Writer made. The payload ends with SLACK."""
+    """Make a tree over arrays that a Writer made. The payload must end with SLACK spare words."""
     cdef const uint64_t[::1] node_view = nodes
     cdef const uint16_t[::1] payload_view = payload
     cdef PTree self = PTree.__new__(PTree)
@@ -45,15 +52,16 @@ cdef PTree written(int64_t size, Writer writer):
 
 
 def joined(size, writers):
-    """The tree that these Writers have made, for rising keys."""
+    """Join the nodes of several Writers, which must be in key order, into one tree."""
     nodes, payload = finish(writers)
     return wrap(size, nodes, payload)
 
 
 def deferred(size, terms, evaluate):
-    """The tree `evaluate(size, terms)`. Until it is used, an AND with it only adds to its terms.
+    """Make a deferred tree, which `evaluate(size, terms)` builds when it is needed.
 
-    `evaluate(size, terms, trees)` gives its root count, and that of its AND with each of `trees`.
+    Until then, an AND with this tree only adds terms. `evaluate(size, terms, trees)` must return
+    the tree's root count, followed by the root count of its AND with each of `trees`.
     """
     cdef PTree self = PTree.__new__(PTree)
     self.size, self.terms, self.evaluate = size, terms, evaluate
@@ -61,7 +69,10 @@ def deferred(size, terms, evaluate):
 
 
 cpdef tuple terms_of(PTree self):
-    """A tree that is used a second time is worked out, so that it need not be each time."""
+    """Return the terms of a deferred tree, or `(self,)` for a tree that is built.
+
+    A deferred tree is built on its second use, so that its terms are not evaluated again and again.
+    """
     if self.is_reused:
         self.ready()
     self.is_reused = True
@@ -69,19 +80,19 @@ cpdef tuple terms_of(PTree self):
 
 
 def built(PTree tree not None):
-    """The tree, worked out now because it will be used more than once."""
+    """Build a tree if it is deferred, and return it. Call this before using a tree repeatedly."""
     return tree.ready()
 
 
 cdef PTree from_bytes(const uint8_t[::1] packed, int64_t size):
-    """From bits packed lowest first, with zeros after the last."""
+    """Make a tree from bits packed lowest first. Any bits after the last row must be zeros."""
     cdef Writer writer = Writer()
-    cdef int64_t key, held
+    cdef int64_t key, filled
     with nogil:
         for key in range((size + NODE_ROWS - 1) // NODE_ROWS):
-            held = min(NODE_BYTES, packed.shape[0] - key * NODE_BYTES)
-            memcpy(writer.words, &packed[key * NODE_BYTES], held)
-            memset(<uint8_t*>writer.words + held, 0, NODE_BYTES - held)
+            filled = min(NODE_BYTES, packed.shape[0] - key * NODE_BYTES)
+            memcpy(writer.words, &packed[key * NODE_BYTES], filled)
+            memset(<uint8_t*>writer.words + filled, 0, NODE_BYTES - filled)
             writer.put_words(key)
     return written(size, writer)
 
@@ -92,11 +103,11 @@ cdef to_bytes(PTree self):
     cdef uint64_t scratch[NODE_WORDS]
     cdef Tree tree = self.ready().tree
     cdef Leaves leaves
-    cdef Part part
+    cdef Container contents
     with nogil:
         while tree.node < tree.end:
-            part = part_at(&tree)
-            leaves = expand(&part, scratch)
+            contents = container_at(&tree)
+            leaves = expand(&contents, scratch)
             kernels().combine(OR, &leaves, &leaves, &words[tree.node.key * NODE_WORDS])
             tree.node += 1
     return packed.view(np.uint8)
@@ -127,14 +138,38 @@ cdef combined(int operation, PTree a, other):
 
 @cython.final
 cdef class PTree:
-    """An immutable, compressed bit vector, with `&`, `|`, `^` and `~`."""
+    """An immutable, compressed bit vector, which stands for a set of rows.
+
+    Make one with `from_bools`, `from_indices`, `from_bitarray` or `full`, or by comparing a
+    `Column` with a value. Trees of the same size combine with `&`, `|`, `^` and `~`. `len(tree)`
+    is the number of rows, and `==` says whether two trees have the same bits.
+
+    Examples:
+        >>> wet = ptree.PTree.from_bools([True, True, False, False])
+        >>> green = ptree.PTree.from_indices([1, 2], size=4)
+        >>> wet | green
+        PTree(3 of 4 rows)
+        >>> (wet & ~green).to_indices()
+        array([0])
+    """
 
     def __init__(self, *arguments):
         raise TypeError("make a PTree with from_bools, from_indices, from_bitarray or full")
 
     @staticmethod
     def from_bools(bools):
-        """A tree with a row for each of `bools`, which are booleans or 0 and 1."""
+        """Make a tree with one row for each boolean.
+
+        Args:
+            bools: A one-dimensional sequence of booleans, or of the integers 0 and 1.
+
+        Returns:
+            A tree with a one wherever `bools` is true.
+
+        Examples:
+            >>> ptree.PTree.from_bools(np.arange(10) % 3 == 0)
+            PTree(4 of 10 rows)
+        """
         bools = as_vector(bools, "bools")
         size = check_size(len(bools))
         if bools.size and bools.dtype != bool:
@@ -146,7 +181,22 @@ cdef class PTree:
 
     @staticmethod
     def from_indices(indices, size):
-        """A tree of `size` rows with ones at `indices`, given in any order."""
+        """Make a tree from the row numbers of its ones.
+
+        Args:
+            indices: Row numbers, counted from 0. They may repeat, and be in any order.
+            size: The number of rows in the tree.
+
+        Returns:
+            A tree with ones at `indices` and zeros elsewhere.
+
+        Raises:
+            ValueError: If an index is negative, or is not below `size`.
+
+        Examples:
+            >>> ptree.PTree.from_indices([7, 2, 7], size=1000)
+            PTree(2 of 1000 rows)
+        """
         size = check_size(size)
         indices = as_vector(indices, "indices")
         if indices.size and indices.dtype.kind not in "iu":
@@ -166,7 +216,19 @@ cdef class PTree:
 
     @staticmethod
     def from_bitarray(bits):
-        """A tree with the bits of a `bitarray` of either endianness."""
+        """Make a tree from a `bitarray`.
+
+        Args:
+            bits: A `bitarray` of either endianness.
+
+        Returns:
+            A tree with the same bits.
+
+        Examples:
+            >>> from bitarray import bitarray
+            >>> ptree.PTree.from_bitarray(bitarray("0110"))
+            PTree(2 of 4 rows)
+        """
         from bitarray import bitarray
 
         if not isinstance(bits, bitarray):
@@ -175,29 +237,50 @@ cdef class PTree:
 
     @staticmethod
     def full(size):
-        """A tree of `size` ones."""
+        """Make a tree in which every row is a one.
+
+        Args:
+            size: The number of rows.
+
+        Returns:
+            The full tree. Its complement, `~tree`, is the empty one.
+
+        Examples:
+            >>> ptree.PTree.full(5)
+            PTree(5 of 5 rows)
+        """
         cdef int64_t rows = check_size(size)
         cdef Writer writer = Writer()
-        cdef int key, left = rows % NODE_ROWS
+        cdef int key, last_rows = rows % NODE_ROWS
         for key in range(rows // NODE_ROWS):
             writer.put(key, FULL, NODE_ROWS, 0)
-        memset(writer.words, 0xff, left // 8)
-        (<uint8_t*>writer.words)[left // 8] = (1 << left % 8) - 1
+        memset(writer.words, 0xff, last_rows // 8)
+        (<uint8_t*>writer.words)[last_rows // 8] = (1 << last_rows % 8) - 1
         writer.put_words(rows // NODE_ROWS)
         return written(rows, writer)
 
     cdef PTree ready(self):
+        """Build this tree if it is deferred, and return it."""
         if self.terms is None:
             return self
-        cdef PTree found = self.evaluate(self.size, self.terms)
-        if self.terms is not None:  # or another thread was first, and may be reading its own
-            self.node_array, self.payload_array = found.node_array, found.payload_array
-            self.tree, self.ones, self.payload_size = found.tree, found.ones, found.payload_size
+        cdef PTree result = self.evaluate(self.size, self.terms)
+        # Another thread may have built it meanwhile, and may be reading the arrays that it made.
+        if self.terms is not None:
+            self.node_array, self.payload_array = result.node_array, result.payload_array
+            self.tree, self.ones, self.payload_size = result.tree, result.ones, result.payload_size
             self.terms = self.evaluate = None
         return self
 
     def count(self):
-        """The root count: the number of ones."""
+        """Count the ones.
+
+        Returns:
+            The number of ones, which is called the root count.
+
+        Examples:
+            >>> ptree.PTree.from_bools([1, 0, 1]).count()
+            2
+        """
         evaluate = self.evaluate
         if evaluate is None or (terms := terms_of(self))[0] is self:
             return self.ones
@@ -205,33 +288,61 @@ cdef class PTree:
 
     @property
     def nodes(self):
+        """The stored nodes, as a read-only array of one 64-bit word each."""
         return self.ready().node_array
 
     @property
     def payload(self):
+        """The contents of the nodes, as a read-only array of 16-bit words."""
         return self.ready().payload_array
 
     @property
     def nbytes(self):
-        """The bytes that the nodes and their payload take."""
+        """The number of bytes that the nodes and their payload take."""
         return self.nodes.nbytes + 2 * self.payload_size
 
     def to_bools(self):
+        """Decompress the tree.
+
+        Returns:
+            A NumPy array with one boolean for each row.
+
+        Examples:
+            >>> ptree.PTree.from_indices([1], size=3).to_bools()
+            array([False,  True, False])
+        """
         return np.unpackbits(to_bytes(self), count=self.size, bitorder="little").view(bool)
 
     def to_indices(self):
-        """The rows that are ones, rising."""
+        """List the rows that are ones.
+
+        Returns:
+            A NumPy array of row numbers, sorted ascending.
+
+        Examples:
+            >>> ptree.PTree.from_bools([1, 0, 1]).to_indices()
+            array([0, 2])
+        """
         indices = np.empty(self.ready().ones + SLACK, np.uint32)
         cdef uint32_t[::1] rows = indices
         cdef Tree tree = self.tree
-        cdef int64_t held = 0
+        cdef int64_t filled = 0
         with nogil:
             while tree.node < tree.end:
-                held += list_rows(&tree, &rows[held])
+                filled += list_rows(&tree, &rows[filled])
                 tree.node += 1
-        return indices[:held].astype(np.int64)
+        return indices[:filled].astype(np.int64)
 
     def to_bitarray(self):
+        """Decompress the tree to packed bits.
+
+        Returns:
+            A little-endian `bitarray` with one bit for each row.
+
+        Examples:
+            >>> ptree.PTree.from_indices([1], size=3).to_bitarray()
+            bitarray('010')
+        """
         from bitarray import bitarray
 
         bits = bitarray(endian="little")
@@ -240,7 +351,16 @@ cdef class PTree:
         return bits
 
     def save(self, path):
-        """Write one file, which `ptree.load` maps into memory."""
+        """Write the tree to one file, which `ptree.load` opens.
+
+        Args:
+            path: The file to write. An existing file is replaced once the new one is complete.
+
+        Examples:
+            >>> ptree.PTree.full(5).save("tree.ptree")
+            >>> ptree.load("tree.ptree")
+            PTree(5 of 5 rows)
+        """
         container.write(path, "tree", *self.to_stored())
 
     def to_stored(self):
@@ -300,11 +420,29 @@ def unpack_trees(size, arrays):
 
 
 def restore(size, nodes, payload):
+    """Rebuild a pickled tree."""
     return wrap(size, nodes, payload)
 
 
 def count_all(*trees):
-    """The root count of the AND of `trees`, which is never built."""
+    """Count the rows that are ones in every tree, without building the AND of the trees.
+
+    Args:
+        *trees: One or more trees of the same size.
+
+    Returns:
+        The root count of the AND of the trees.
+
+    Raises:
+        ValueError: If there are no trees, or if their sizes differ.
+
+    Examples:
+        >>> rows = np.arange(100)
+        >>> even = ptree.PTree.from_bools(rows % 2 == 0)
+        >>> thirds = ptree.PTree.from_bools(rows % 3 == 0)
+        >>> ptree.count_all(even, thirds)
+        17
+    """
     cdef Py_ssize_t i, count = len(trees)
     cdef Tree few[FEW_TREES]
     cdef int64_t total
