@@ -1,6 +1,22 @@
 """Vertical data: columns as compressed bit-slice P-trees, queried by AND, OR and popcount.
 
-docs/architecture.md describes the layers.
+Start with `Table` or `Column` for dense data, and with `ColumnSet` and `PairSums` for the columns
+of a sparse matrix. A query's result is a `PTree`, which is a set of rows.
+
+The subpackages form layers, and each imports only from those listed before it:
+
+- `_util` and `parallel`: array helpers and checks; threads, Dask and progress.
+- `native` and `storage`: the SIMD kernels; the file format.
+- `tree`: the P-tree, a compressed bit vector.
+- `bsi`, `encoding` and `readers`: codes as bit slices; values as codes; text and Parquet files.
+- `table`: `Column`, `Table` and their queries.
+- `sparse`: `ColumnSet`, which holds many sparse columns together.
+- `pairwise`: sums over all pairs of those columns, which it passes to a `reducer`.
+- `mining` and `raster`: itemsets, rules and classification; satellite scenes.
+- `loading`: `load`, which opens any saved object.
+- `terminal` and `cli`: the `ptree` command.
+
+docs/architecture.md explains how they work.
 """
 
 import importlib
@@ -46,6 +62,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("mining", "raster"):  # which are imported on first use
+    """Import `mining` and `raster` on first use, to keep `import ptree` quick."""
+    if name not in ("mining", "raster"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

@@ -1,3 +1,5 @@
+"""Runs the `ptree` command as `python -m ptree`."""
+
 import sys
 
 from ptree.cli import main

@@ -1,4 +1,4 @@
-"""Checks and allocations that the whole engine shares."""
+"""Small NumPy helpers: aligned allocation, input conversion and offsets."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,15 +8,16 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
-CACHE_LINE = 64
+CACHE_LINE = 64  # bytes
 
 
 def aligned_empty(count: int, dtype: DTypeLike) -> Array:
-    """An uninitialised vector that starts a cache line."""
+    """Allocate an uninitialised vector whose first element starts a cache line."""
     return _aligned(np.empty, count, dtype)
 
 
 def aligned_zeros(count: int, dtype: DTypeLike) -> Array:
+    """Allocate a vector of zeros whose first element starts a cache line."""
     return _aligned(np.zeros, count, dtype)
 
 
@@ -29,7 +30,10 @@ def _aligned(allocate: Callable[[int, DTypeLike], Array], count: int, dtype: DTy
 
 
 def as_vector(values: Any, name: str) -> Array:
-    """`values` as an aligned one-dimensional array in native order, with nothing masked."""
+    """Return `values` as a one-dimensional array that is aligned and in native byte order.
+
+    Masked entries and other shapes raise ValueError, whose message calls the values `name`.
+    """
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries")
     array = np.asarray(values)
@@ -41,12 +45,12 @@ def as_vector(values: Any, name: str) -> Array:
 
 
 def is_missing(value: Any) -> bool:
-    """Whether a Python object is None, NaN, or one of pandas' nulls."""
+    """Return whether a Python object is None, NaN, or one of pandas' nulls."""
     return not isinstance(value, str) and str(value) in ("None", "nan", "NaN", "<NA>", "NaT")
 
 
 def indptr_of(counts: Array) -> Array:
-    """Where each of consecutive groups of these sizes starts, and where the last ends."""
-    starts = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=starts[1:])
-    return starts
+    """Return the offsets of consecutive groups of these sizes, like a CSR matrix's `indptr`."""
+    indptr = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=indptr[1:])
+    return indptr

@@ -4,11 +4,11 @@ import resource
 from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_SURELY_FITS = 64 << 20
+_SURELY_FITS = 64 << 20  # bytes; less than this is not worth the cost of checking
 
 
 def free_bytes() -> int:
-    """Within the limits of the process and of its container."""
+    """Return the bytes that can still be used, within the process's and the container's limits."""
     import psutil
 
     free = [psutil.virtual_memory().available]
@@ -24,7 +24,11 @@ def free_bytes() -> int:
 
 
 def check_free_memory(needed: float, what: str) -> None:
-    """The system lends memory that it does not have, and kills the process that then uses it."""
+    """Raise MemoryError if `needed` bytes are not free. The message says that `what` needs them.
+
+    An allocation cannot be trusted to fail: the system overcommits memory, and kills the process
+    that then uses it.
+    """
     if needed > _SURELY_FITS and needed > (free := free_bytes()):
         raise MemoryError(
             f"{what} would take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free"

@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""Helpful errors for optional dependencies that are not installed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def require_extra(extra: str) -> Iterator[None]:
-    """An import in the block that fails says how to install the extra."""
+    """If an import fails within the block, say how to install the extra that provides it."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -8,11 +8,11 @@ from numpy.typing import DTypeLike
 
 from ptree._util.arrays import Array
 
-MAX_ROWS = 2**31 - 2**15  # a node's key has 16 bits, and a row number 31
+MAX_ROWS = 2**31 - 2**15  # a node's key must fit in 16 bits, and a row number in 31
 
 
 def check_whole(value: Any, name: str, least: int) -> int:
-    """`value` as an int, if it is a whole number of at least `least`."""
+    """Return the argument `name` as an int, or raise unless it is an integer of `least` or more."""
     if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < least:
@@ -21,6 +21,7 @@ def check_whole(value: Any, name: str, least: int) -> int:
 
 
 def check_size(size: Any) -> int:
+    """Return a number of rows as an int, or raise if a tree cannot have that many."""
     rows = check_whole(size, "size", 0)
     if rows > MAX_ROWS:
         raise ValueError(f"a tree holds at most {MAX_ROWS:,} rows, not {rows:,}")
@@ -28,7 +29,7 @@ def check_size(size: Any) -> int:
 
 
 def checked_array(array: Any, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
-    """`array` itself, if a kernel can take it as one of this type and shape."""
+    """Return `array` unchanged, or raise unless it has exactly this type and shape."""
     if not isinstance(array, np.ndarray) or (array.dtype, array.shape) != (dtype, shape):
         raise ValueError(f"expected an array of {np.dtype(dtype)} with the shape {shape}")
     return array

@@ -1,7 +1,8 @@
-"""The rows of each group, and the sums and order of a column's codes in it.
+"""Aggregates of codes by group: counts, sums, extremes and order statistics.
 
-Splitting by slices costs a pass for each group, which is quickest for a few. Many groups are
-found from their decoded keys instead. Both give the same records.
+There are two methods, which give the same results. Splitting the rows by the key's slices costs a
+pass for each group, so it is the quicker for few groups. With many groups, the codes are decoded
+and aggregated by NumPy.
 """
 
 from typing import Any
@@ -14,82 +15,99 @@ from ptree.bsi.operations import Slices
 from ptree.parallel.threads import run_all
 from ptree.tree._ptree import PTree
 
-_MOST_PASSES = 1024  # of a slice, that take as long as decoding
-_ROWS_A_GROUP = 20_000  # below which a selection in each group is slower than one sort
+_MAX_PASSES = 1024  # decoding takes about as long as this many passes over a slice
+_MIN_ROWS_PER_GROUP = 20_000  # with fewer, a selection in each group is slower than one sort
+_MAX_CODE = 2**64 - 1
 
 
-def groups(keys: Slices, rows: PTree, values: Slices = (), extremes: bool = False) -> Array:
-    """A record for each code of `keys` among `rows`, rising: its code, and its number of rows.
+def aggregate(keys: Slices, rows: PTree, values: Slices = (), extremes: bool = False) -> Array:
+    """Return a record for each distinct code of `keys` among `rows`, sorted ascending by code.
 
-    `values` are a presence tree and its slices. A record then has the count of those present, and
-    either their least and greatest codes, or their sum as `low + high * 2^32`.
+    A record has the fields `code` and `rows`, which is the number of rows in the group.
+
+    `values` may be a presence tree followed by slices. The field `count` is then the number of the
+    group's rows that are present. With `extremes`, `min` and `max` are the lowest and highest of
+    their codes. Without it, the codes add up to `low + high * 2^32`.
     """
-    passes = 2 ** sum(0 < tree.count() < len(tree) for tree in keys) * (2 + len(values))
-    if passes > _MOST_PASSES:
-        return _from_codes(keys, rows, values, extremes)
+    n_splitting_slices = sum(0 < tree.count() < len(tree) for tree in keys)
+    passes = 2**n_splitting_slices * (2 + len(values))
+    if passes > _MAX_PASSES:
+        return _aggregate_decoded(keys, rows, values, extremes)
 
     def work(part: slice) -> Array:
-        return _merged(_aggregates.GroupAggregator(rows, keys, values, extremes).groups_of(part))
+        return _merge_by_code(
+            _aggregates.GroupAggregator(rows, keys, values, extremes).groups_of(part)
+        )
 
-    return _merged(np.concatenate(run_all(work, operations.tasks(len(rows), passes))))
+    return _merge_by_code(np.concatenate(run_all(work, operations.tasks(len(rows), passes))))
 
 
-def numbered(keys: Slices, rows: PTree) -> tuple[Array, Array]:
-    """Rising codes, which include all those of `rows`; and each row's place among them."""
+def factorize(keys: Slices, rows: PTree) -> tuple[Array, Array]:
+    """Return sorted distinct codes that include those of `rows`, and each row's index in them."""
     codes = operations.to_codes(keys, rows)
-    if 2 ** len(keys) <= 4 * len(codes):
+    if 2 ** len(keys) <= 4 * len(codes):  # few enough to list every possible code, with no sort
         return np.arange(2 ** len(keys), dtype=np.uint64), codes
-    distinct, places = np.unique(codes, return_inverse=True)
-    return distinct.astype(np.uint64), places
+    distinct, indices = np.unique(codes, return_inverse=True)
+    return distinct.astype(np.uint64), indices
 
 
-def codes_at(keys: Slices, values: Slices, rows: PTree, found: Array, places: Array) -> Array:
-    """For each group in `found`, the codes at a column of `places` among its sorted values."""
-    if len(found) * _ROWS_A_GROUP <= len(rows):
+def sorted_codes_at(
+    keys: Slices, values: Slices, rows: PTree, groups: Array, indices: Array
+) -> Array:
+    """Return the codes at two indices among the sorted `values` of each group.
+
+    `indices` and the result have two rows, and a column for each record of `groups`. The second
+    index must equal the first or be the next. All of `rows` must have a value.
+    """
+    if len(groups) * _MIN_ROWS_PER_GROUP <= len(rows):
         selected = []
-        for key, (lower, upper) in zip(found["code"].tolist(), places.T.tolist(), strict=True):
-            own = operations.within(keys, rows, [(key, key)])
-            selected.append(operations.codes_at(values, own, lower, upper))
+        for key, (lower, upper) in zip(groups["code"].tolist(), indices.T.tolist(), strict=True):
+            group_rows = operations.within(keys, rows, [(key, key)])
+            selected.append(operations.codes_at(values, group_rows, lower, upper))
         return np.array(selected, np.uint64).reshape(-1, 2).T
     key_codes, codes = operations.to_codes(keys, rows), operations.to_codes(values, rows)
-    at = indptr_of(found["count"])[:-1] + places
+    overall = indptr_of(groups["count"])[:-1] + indices
     if len(keys) + len(values) >= 64:
-        return np.asarray(codes[np.lexsort((codes, key_codes))[at]], np.uint64)
-    both = np.left_shift(key_codes, len(values), dtype=np.uint64)
-    both |= codes
-    both.sort()
-    return np.asarray(both[at] & np.uint64(2 ** len(values) - 1))
+        return np.asarray(codes[np.lexsort((codes, key_codes))[overall]], np.uint64)
+    # Both codes fit in one integer, which sorts faster than a pair.
+    combined = np.left_shift(key_codes, len(values), dtype=np.uint64)
+    combined |= codes
+    combined.sort()
+    return np.asarray(combined[overall] & np.uint64(2 ** len(values) - 1))
 
 
-def _from_codes(keys: Slices, rows: PTree, values: Slices, extremes: bool) -> Array:
-    distinct, places = numbered(keys, rows)
-    found = np.zeros(len(distinct), _aggregates.GROUP)
-    found["code"], found["rows"] = distinct, np.bincount(places, minlength=len(found))
+def _aggregate_decoded(keys: Slices, rows: PTree, values: Slices, extremes: bool) -> Array:
+    distinct, indices = factorize(keys, rows)
+    groups = np.zeros(len(distinct), _aggregates.GROUP)
+    groups["code"], groups["rows"] = distinct, np.bincount(indices, minlength=len(groups))
     if values:
         known = rows & values[0]
-        found["count"] = found["rows"]
+        groups["count"] = groups["rows"]
         if known.count() < rows.count():
-            places = places[operations.to_codes(values[:1], rows).view(bool)]
-            found["count"] = np.bincount(places, minlength=len(found))
+            indices = indices[operations.to_codes(values[:1], rows).view(bool)]
+            groups["count"] = np.bincount(indices, minlength=len(groups))
         codes = operations.to_codes(values[1:], known).astype(np.uint64, copy=False)
+        # For each field: the ufunc that reduces it, its initial value, and its input.
         steps: dict[str, tuple[Any, int, Array]] = {"low": (np.add, 0, codes)}
         if extremes:
-            steps = {"min": (np.minimum, 2**64 - 1, codes), "max": (np.maximum, 0, codes)}
-        elif len(values) > 33:
+            steps = {"min": (np.minimum, _MAX_CODE, codes), "max": (np.maximum, 0, codes)}
+        elif len(values) - 1 > 32:  # a sum of codes this wide could overflow 64 bits
             steps = {"low": (np.add, 0, codes & 2**32 - 1), "high": (np.add, 0, codes >> 32)}
-        for name, (reducer, start, parts) in steps.items():
-            totals = np.full(len(found), start, np.uint64)
-            reducer.at(totals, places, parts)
-            found[name] = totals
-    return found[found["rows"] > 0]
+        for name, (ufunc, initial, operands) in steps.items():
+            totals = np.full(len(groups), initial, np.uint64)
+            ufunc.at(totals, indices, operands)
+            groups[name] = totals
+    return groups[groups["rows"] > 0]
 
 
-def _merged(found: Array) -> Array:
-    found = found[np.argsort(found["code"], kind="stable")]
-    firsts = np.flatnonzero(np.append(True, found["code"][1:] != found["code"][:-1]))[: len(found)]
-    found["min"][found["count"] == 0] = 2**64 - 1
-    merged: Array = found[firsts]
-    reducers: dict[str, Any] = {"min": np.minimum, "max": np.maximum}
-    for name in ("rows", "count", "low", "high", "min", "max") if len(found) else ():
-        merged[name] = reducers.get(name, np.add).reduceat(found[name], firsts)
+def _merge_by_code(groups: Array) -> Array:
+    """Combine the records that have the same code, which come from different nodes."""
+    groups = groups[np.argsort(groups["code"], kind="stable")]
+    is_first = np.append(True, groups["code"][1:] != groups["code"][:-1])[: len(groups)]
+    first_indices = np.flatnonzero(is_first)
+    groups["min"][groups["count"] == 0] = _MAX_CODE  # so that it never wins the minimum
+    merged: Array = groups[first_indices]
+    ufuncs: dict[str, Any] = {"min": np.minimum, "max": np.maximum}
+    for name in ("rows", "count", "low", "high", "min", "max") if len(groups) else ():
+        merged[name] = ufuncs.get(name, np.add).reduceat(groups[name], first_indices)
     return merged

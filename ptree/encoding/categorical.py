@@ -1,4 +1,4 @@
-"""Strings and dates, from any library, as codes."""
+"""Dictionary encoding of text, dates and durations from NumPy, pandas, Polars or Python."""
 
 import datetime
 import sys
@@ -9,35 +9,38 @@ import numpy as np
 from ptree._util.arrays import Array, as_vector, is_missing
 from ptree.encoding.encodings import DATES, DURATIONS, Categories, as_time
 
-MISSING = -1
+MISSING = -1  # the code of a missing label
 
 
 def code_labels(values: Any) -> tuple[Categories, Array] | None:
-    """Their coding and each one's code or MISSING, unless they are not strings or dates."""
+    """Return the categories of `values` and each one's code, or None if they are not labels.
+
+    Labels are text, dates or durations. They are sorted, unless their source declares an order.
+    """
+    # A value cannot come from a library that is not imported, so neither is imported here.
     pl, pd = sys.modules.get("polars"), sys.modules.get("pandas")
     if pl and isinstance(values, pl.Series):
         return _from_polars(values)
     if pd and isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
         declared = pd.Categorical(values)
-        if (
-            declared.ordered and declared.categories.dtype.kind not in "biufMm"
-        ):  # which may be intervals, as those of `cut` are
+        if declared.ordered and declared.categories.dtype.kind not in "biufMm":
+            # The categories need not be strings: `pandas.cut` makes intervals.
             return Categories(np.array(list(map(str, declared.categories)), object)), declared.codes
-    if hasattr(getattr(values, "dtype", None), "tz"):
+    if hasattr(getattr(values, "dtype", None), "tz"):  # pandas times with a zone
         values = values.to_numpy(f"datetime64[{values.dtype.unit}]")
-    hidden = np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) else None
+    masked = np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) else None
     if isinstance(values, list | tuple):  # NumPy would turn [1, "a"] into text
         return _from_objects(values) if _has_labels(values) else None
-    array = as_vector(values if hidden is None else values.data, "values")
+    array = as_vector(values if masked is None else values.data, "values")
     if array.dtype.kind in "Mm":
-        return _sorted(array, np.isnat(array) if hidden is None else hidden | np.isnat(array))
+        return _code_sorted(array, np.isnat(array) if masked is None else masked | np.isnat(array))
     if array.dtype.kind in "UT" or (array.dtype == object and _has_labels(array)):
-        return _from_objects(array.tolist() if hidden is None else values.tolist())
+        return _from_objects(array.tolist() if masked is None else values.tolist())
     return None
 
 
 def as_enum(text: Any) -> Any:
-    """A Polars series of text, as an Enum of its sorted values."""
+    """Convert a Polars series of text to an Enum of its distinct values, sorted ascending."""
     import polars as pl
 
     rows = text.to_frame().lazy()  # streaming is several times quicker than a Series' methods
@@ -48,11 +51,11 @@ def as_enum(text: Any) -> Any:
 
 def _has_labels(values: Any) -> bool:
     first = next((value for value in values if not is_missing(value)), None)
-    return isinstance(first, str | DATES | DURATIONS) or _is_named(first)
+    return isinstance(first, str | DATES | DURATIONS) or _is_stored_as_text(first)
 
 
-def _is_named(value: Any) -> bool:
-    """Times of day, and pandas' periods and intervals, are held as their text."""
+def _is_stored_as_text(value: Any) -> bool:
+    """Return whether this is a time of day, or a pandas period or interval."""
     return isinstance(value, datetime.time) or type(value).__name__ in ("Period", "Interval")
 
 
@@ -79,19 +82,19 @@ def _from_objects(objects: Any) -> tuple[Categories, Array]:
     except TypeError as error:
         raise TypeError(f"values must be numbers, text or dates: {error}") from None
     known = [label for label in distinct if not is_missing(label)]
-    if all(isinstance(label, str) or _is_named(label) for label in known):
+    if all(isinstance(label, str) or _is_stored_as_text(label) for label in known):
         labels = np.array(list(map(str, known)), object)
     elif any(all(isinstance(label, kind) for label in known) for kind in (DATES, DURATIONS)):
         labels = np.array(list(map(as_time, known)))
     else:
         names = " and ".join(sorted({type(label).__name__ for label in known}))
         raise TypeError(f"values must be all numbers, all text or all dates, not {names}")
-    coding, codes = _sorted(labels, np.zeros(len(labels), bool))
+    coding, codes = _code_sorted(labels, np.zeros(len(labels), bool))
     distinct.update(zip(known, codes.tolist(), strict=True))
     return coding, np.fromiter(map(distinct.__getitem__, objects), np.int64, len(objects))
 
 
-def _sorted(values: Array, missing: Array) -> tuple[Categories, Array]:
+def _code_sorted(values: Array, missing: Array) -> tuple[Categories, Array]:
     codes = np.full(len(values), MISSING)
     labels, codes[~missing] = np.unique(values[~missing], return_inverse=True)
     return Categories(labels), codes

@@ -11,36 +11,17 @@ from ptree.encoding.fixed_point import EXACT_IN_FLOAT
 
 
 def as_numbers(values: Any, name: str, exact: bool = False) -> tuple[Array, Array | None]:
-    """`values` as booleans, integers or floats, and a mask if any is NaN, null or masked.
+    """Return `values` as an array of booleans, integers or floats, and a mask of the missing ones.
 
-    With `exact`, a Decimal that no float prints as is an error.
+    NaN, null and masked values are missing. The mask is None if there are none. With `exact`, a
+    Decimal that would lose digits as a float raises ValueError. Messages call the values `name`.
     """
-    missing = None
-    if hasattr(values, "fill_null") and (values.dtype.is_decimal() or "128" in str(values.dtype)):
-        values = values.to_list()
-    elif str(getattr(values, "dtype", "")) == "category" and values.isna().any():
-        values = values.astype(object)
-    if isinstance(values, np.ma.MaskedArray):
-        values, missing = values.data, np.ma.getmaskarray(values)
-    elif hasattr(values, "fill_null") and (
-        values.dtype.is_integer() or str(values.dtype) == "Boolean"
-    ):
-        # Polars and pandas would hand over integers with nulls as floats, losing digits.
-        values, missing = values.fill_null(strategy="zero"), np.asarray(values.is_null())
-    elif getattr(values, "hasnans", False) and values.dtype.kind in "iub":
-        values, missing = values.fillna(values.dtype.type(0)), np.asarray(values.isna())
+    values, missing = _separate_nulls(values)
     array = as_vector(values, name)
-    if array.dtype == object or (isinstance(values, list | tuple) and _lost_digits(array)):
+    if array.dtype == object or (isinstance(values, list | tuple) and _may_have_lost_digits(array)):
         objects = list(values)
-        for value in objects if exact else ():
-            if (
-                isinstance(value, Decimal)
-                and not value.is_nan()
-                and Decimal(repr(float(value))) != value
-            ):
-                raise ValueError(
-                    f"{value} has too many digits: round it, or scale it to an integer"
-                )
+        if exact:
+            _check_decimals(objects)
         array, absent = _from_objects(objects, name)
         missing = absent if missing is None else missing | absent
     if array.dtype.kind not in "biuf":
@@ -51,8 +32,41 @@ def as_numbers(values: Any, name: str, exact: bool = False) -> tuple[Array, Arra
     return array, missing if missing is not None and missing.any() else None
 
 
-def _lost_digits(array: Array) -> bool:
-    """NumPy makes floats of a list that has large integers beside NaN, or of both signednesses."""
+def _separate_nulls(values: Any) -> tuple[Any, Array | None]:
+    """Prepare values so that NumPy can convert them without losing digits.
+
+    Polars and pandas would convert integers with nulls to floats, so the nulls are filled in and
+    returned as a mask. Types that NumPy lacks become Python objects.
+    """
+    if _is_polars(values) and (values.dtype.is_decimal() or "128" in str(values.dtype)):
+        values = values.to_list()
+    elif str(getattr(values, "dtype", "")) == "category" and values.isna().any():
+        values = values.astype(object)
+    if isinstance(values, np.ma.MaskedArray):
+        return values.data, np.ma.getmaskarray(values)
+    if _is_polars(values) and (values.dtype.is_integer() or str(values.dtype) == "Boolean"):
+        return values.fill_null(strategy="zero"), np.asarray(values.is_null())
+    if getattr(values, "hasnans", False) and values.dtype.kind in "iub":
+        return values.fillna(values.dtype.type(0)), np.asarray(values.isna())
+    return values, None
+
+
+def _is_polars(values: Any) -> bool:
+    return hasattr(values, "fill_null")
+
+
+def _check_decimals(objects: list[Any]) -> None:
+    for value in objects:
+        if (
+            isinstance(value, Decimal)
+            and not value.is_nan()
+            and Decimal(repr(float(value))) != value
+        ):
+            raise ValueError(f"{value} has too many digits: round it, or scale it to an integer")
+
+
+def _may_have_lost_digits(array: Array) -> bool:
+    """NumPy converts a list to floats if it has integers beside NaN, or beyond one integer type."""
     return array.dtype.kind == "f" and bool((np.abs(array) >= np.float64(EXACT_IN_FLOAT)).any())
 
 
@@ -60,13 +74,12 @@ def _from_objects(objects: list[Any], name: str) -> tuple[Array, Array]:
     missing = np.array(list(map(is_missing, objects)), bool)
     known = [0 if absent else value for value, absent in zip(objects, missing, strict=True)]
     if not missing.all() and all(
-        isinstance(objects[at], bool | np.bool) for at in np.flatnonzero(~missing)
+        isinstance(objects[index], bool | np.bool) for index in np.flatnonzero(~missing)
     ):
         return np.array(known, bool), missing
     if not all(isinstance(value, int | np.integer) for value in known):
-        return np.array(
-            [float(v) if isinstance(v, Decimal | Fraction) else v for v in known]
-        ), missing
+        floats = [float(each) if isinstance(each, Decimal | Fraction) else each for each in known]
+        return np.array(floats), missing
     try:
         whole = list(map(int, known))
         return np.array(whole, np.int64 if min(whole, default=0) < 0 else np.uint64), missing

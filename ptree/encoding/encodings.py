@@ -1,7 +1,12 @@
-"""What a column's codes stand for. Each coding keeps the order of its values.
+"""Codings, which say what a column's codes stand for. Each keeps the order of its values.
 
-A coding has `top` and `name`; `values(codes)` and `scalar(code)`; and `position(value)`, which is
-the value's code, or a number between two codes if it has none.
+The three codings share these members:
+
+- `top` is the highest code, and `name` is the type of the values as messages call it.
+- `values(codes)` decodes an array of codes, and `scalar(code)` decodes one.
+- `position(value)` is the value's code, or a number between two codes if it has none.
+
+The two codings of numbers also have `exact(code)`, which decodes to a fraction.
 """
 
 import datetime
@@ -24,14 +29,17 @@ from ptree.storage.strings import pack_texts, unpack_texts
 
 Position = Fraction | float
 DATES, DURATIONS = datetime.date | np.datetime64, datetime.timedelta | np.timedelta64
-_SAMPLE = 1000  # floats that are tried first, as most that are on no grid show it at once
-_FEW = 20  # values, that are placed one by one sooner than as an array
-_MOST_UNITS = 10**15  # past which two decimals may read as one float
+_SAMPLE_SIZE = 1000  # floats that lie on no grid nearly always show it in a sample this small
+_MAX_SCALAR_LOOKUPS = 20  # up to this many values are quicker to look up one by one than by NumPy
+_MAX_UNITS = 10**15  # with more digits than this, two decimals may convert to the same float
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """Whole numbers or decimals on a grid. `kind` is their type, if bool or a narrow float."""
+    """Integers or decimals on a fixed-point grid.
+
+    `kind` is the NumPy type that they came from, if that is bool, float16 or float32.
+    """
 
     grid: Grid
     kind: str | None = None
@@ -46,11 +54,9 @@ class Numbers:
 
     def values(self, codes: Array) -> Array:
         values = self.grid.values(codes)
-        return (
-            values.astype(self.kind)
-            if self.kind == "bool" or (self.kind and self.grid.decimals)
-            else values
-        )
+        if self.kind == "bool" or (self.kind and self.grid.decimals):
+            return values.astype(self.kind)
+        return values
 
     def exact(self, code: int) -> Fraction:
         return Fraction(self.grid.origin + self.grid.step * code, 10**self.grid.decimals)
@@ -60,20 +66,27 @@ class Numbers:
         return kind(self.exact(code))
 
     def position(self, value: Any) -> Position:
-        if type(value) is int and not self.kind:  # which is common, and needs no fractions
-            code, rest = divmod(value * 10**self.grid.decimals - self.grid.origin, self.grid.step)
-            return Fraction(2 * code + 1, 2) if rest else code
+        if type(value) is int and not self.kind:  # a quick path for the commonest case
+            code, remainder = divmod(
+                value * 10**self.grid.decimals - self.grid.origin, self.grid.step
+            )
+            return Fraction(2 * code + 1, 2) if remainder else code
         number, side = _checked_number(value), 0
         if self.kind not in (None, "bool"):
             number, side = _nearest(number, str(self.kind))
-        units = _as_printed(number) * 10**self.grid.decimals
+        units = _printed_decimal(number) * 10**self.grid.decimals
         position: Position = (units - self.grid.origin) / self.grid.step
+        # A number that was rounded onto a code lies just to one side of that code.
         return position + Fraction(side, 2) if position % 1 == 0 else position
 
 
 @dataclass(frozen=True)
 class Floats:
-    """A float's code is its bits, with the sign flipped, and the rest too if it is negative."""
+    """Floats of the NumPy type `kind` that lie on no grid.
+
+    A code is the float's bits, transformed so that integer order equals numeric order: the sign bit
+    is flipped, and so are all the other bits of a negative float.
+    """
 
     kind: str
     name = "float"
@@ -91,7 +104,8 @@ class Floats:
     def values(self, codes: Array) -> Array:
         bits = codes.astype(np.min_scalar_type(self.top), copy=False)
         sign = bits.dtype.type(self.top // 2 + 1)
-        flips: Array = (bits >> 8 * bits.itemsize - 1) - bits.dtype.type(1)
+        # All ones for the code of a negative float, whose top bit is 0, and otherwise zero.
+        flips: Array = (bits >> (8 * bits.itemsize - 1)) - bits.dtype.type(1)
         flips |= sign
         flips ^= bits
         return flips.view(self.kind)
@@ -110,7 +124,10 @@ class Floats:
 
 @dataclass(frozen=True, eq=False)
 class Categories:
-    """Strings, dates or durations. They are sorted, unless their source declared another order."""
+    """Strings, dates or durations. Code c stands for `labels[c]`.
+
+    The labels are sorted ascending, unless their source declared another order.
+    """
 
     labels: Array
 
@@ -131,7 +148,7 @@ class Categories:
 
     @cached_property
     def keys(self) -> Any:
-        """The labels in a form that compares rightly with any others of their kind."""
+        """The labels in a form that compares correctly with other labels, whatever their unit."""
         return self.labels if self.labels.dtype == object else _nanoseconds(self.labels)
 
     def values(self, codes: Array) -> Array:
@@ -142,69 +159,87 @@ class Categories:
         return self.labels[code]
 
     def position(self, value: Any) -> Position:
-        """NaN for an unknown label that has no place in a declared order."""
+        """Return NaN for an unknown label if the order is declared, since it has no position."""
         kinds = {"category": str, "date": str | DATES, "duration": DURATIONS}
         if not isinstance(value, kinds[self.name]):
             raise TypeError(f"a column of {self.name} values cannot be compared with {value!r}")
-        sought: Any = value
+        key: Any = value
         if self.labels.dtype != object:
             if np.isnat(time := as_time(value)):
                 raise ValueError(f"{value!r} is no {self.name}")
-            (sought,) = _nanoseconds(np.array([time]))
+            (key,) = _nanoseconds(np.array([time]))
         if not self.is_sorted:
-            found = np.flatnonzero(self.keys == sought)
+            found = np.flatnonzero(self.keys == key)
             return Fraction(int(found[0])) if len(found) else math.nan
-        return Fraction(bisect_left(self.keys, sought) + bisect(self.keys, sought) - 1, 2)
+        return Fraction(bisect_left(self.keys, key) + bisect(self.keys, key) - 1, 2)
 
 
 Coding = Numbers | Floats | Categories
 
 
 def code_numbers(values: Array) -> tuple[Numbers | Floats, Array]:
-    """On a grid, unless floats have none or would take as many slices on it as they have bits."""
+    """Choose a coding for an array of numbers, none of them missing, and return it with the codes.
+
+    Numbers go on a grid if they can. Floats are coded by their bits if they lie on no grid, or if
+    the grid would need as many slices as they have bits.
+    """
     kind = values.dtype.name if values.dtype in (np.bool, np.float16, np.float32) else None
     if values.dtype.kind == "f" and values.itemsize > 8:
         values = values.astype(np.float64)
     try:
-        for part in [values[:_SAMPLE]] * (values.dtype.kind == "f" and len(values) > _SAMPLE) + [
-            values
-        ]:
-            grid, codes = encode(part, "values", from_zero=True)
-            is_too_fine = grid.decimals and max(grid.highest, -grid.origin) >= _MOST_UNITS
-            if values.dtype.kind == "f" and (is_too_fine or grid.bits >= 8 * values.itemsize):
-                raise OffGridError
+        if values.dtype.kind == "f" and len(values) > _SAMPLE_SIZE:
+            _encode_on_grid(values[:_SAMPLE_SIZE])
+        grid, codes = _encode_on_grid(values)
     except OffGridError:
         floats = Floats(values.dtype.name)
         return floats, floats.codes(values)
     return Numbers(grid, kind), codes
 
 
+def _encode_on_grid(values: Array) -> tuple[Grid, Array]:
+    """Like `encode`, but raise OffGridError too if floats are better stored as `Floats`."""
+    grid, codes = encode(values, "values", from_zero=True)
+    is_too_fine = grid.decimals and grid.magnitude >= _MAX_UNITS
+    if values.dtype.kind == "f" and (is_too_fine or grid.bits >= 8 * values.itemsize):
+        raise OffGridError
+    return grid, codes
+
+
 def codes_of(coding: Coding, values: Iterable[Any]) -> Array:
-    """The codes of those of `values` that have one. They rise, and may repeat."""
+    """Return the codes of the `values` that have one, sorted ascending. Codes may repeat."""
     is_whole = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
     listed = np.asarray(values).tolist() if is_whole else list(values)
-    if isinstance(coding, Numbers) and len(listed) > _FEW and set(map(type, listed)) == {int}:
+    if (
+        isinstance(coding, Numbers)
+        and len(listed) > _MAX_SCALAR_LOOKUPS
+        and set(map(type, listed)) == {int}
+    ):
         grid, whole = coding.grid, np.array(listed)
         if not (coding.kind or grid.decimals) and whole.dtype.kind in "iu":
             inside = np.sort(whole[(whole >= grid.origin) & (whole <= grid.highest)])
-            units = inside.astype(np.uint64) - np.uint64(grid.origin % 2**64)  # wraps, as it must
-            codes, rests = np.divmod(units, np.uint64(grid.step))
-            return np.asarray(codes[rests == 0])
+            # Unsigned arithmetic wraps around, which makes this right for a negative origin too.
+            units = inside.astype(np.uint64) - np.uint64(grid.origin % 2**64)
+            codes, remainders = np.divmod(units, np.uint64(grid.step))
+            return np.asarray(codes[remainders == 0])
     positions, top = map(coding.position, listed), coding.top
-    return np.array(sorted({int(at) for at in positions if 0 <= at <= top and at % 1 == 0}), "u8")
+    found = {int(position) for position in positions if 0 <= position <= top and position % 1 == 0}
+    return np.array(sorted(found), np.uint64)
 
 
 def to_stored(coding: Coding) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the metadata and the arrays that describe a coding in a file."""
     if isinstance(coding, Numbers):
         return {"grid": asdict(coding.grid), "type": coding.kind}, {}
     if isinstance(coding, Floats):
         return {"floats": coding.kind}, {}
     if coding.labels.dtype != object:
         return {"dates": True}, {"labels": coding.labels}
-    return {}, dict(zip(("label_starts", "labels"), pack_texts(coding.labels), strict=True))
+    indptr, text = pack_texts(coding.labels)
+    return {}, {"label_starts": indptr, "labels": text}
 
 
 def from_stored(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Coding:
+    """Rebuild a coding from the result of `to_stored`, and raise if that is damaged."""
     if metadata.get("type") not in (None, "bool", "float16", "float32"):
         raise ValueError(f"unknown type {metadata['type']!r}")
     if "grid" in metadata:
@@ -228,9 +263,9 @@ def _checked_number(value: Any) -> Any:
 
 
 def _nearest(number: Any, kind: str) -> tuple[np.floating, int]:
-    """The nearest float of this kind, and which side of it the number is on.
+    """Return the nearest float of this kind, and -1, 0 or 1 as `number` is below, at or above it.
 
-    A Python float is taken as that float, as NumPy takes it.
+    A Python float counts as equal to its nearest float, as it does in NumPy's comparisons.
     """
     with np.errstate(over="ignore"):
         nearest = np.dtype(kind).type(_to_float(number))
@@ -241,7 +276,7 @@ def _nearest(number: Any, kind: str) -> tuple[np.floating, int]:
 
 
 def _nanoseconds(times: Any) -> Any:
-    """Python's integers, since NumPy's wrap when it compares times of two units."""
+    """Return times as Python integers, because NumPy can overflow when it compares two units."""
     if np.datetime_data(times.dtype)[0] in ("Y", "M"):
         times = times.astype("datetime64[D]")
     tick = np.ones(1, times.dtype.str.replace("M8", "m8")) / np.timedelta64(1, "ns")
@@ -249,16 +284,16 @@ def _nanoseconds(times: Any) -> Any:
 
 
 def as_time(value: Any) -> Any:
-    """NumPy's form of a date or a duration. A zoned time is taken in UTC."""
-    if hasattr(value, "to_numpy"):  # pandas has nanoseconds, which NumPy would not look for
+    """Convert a date or a duration to NumPy's type. A time with a zone is converted to UTC."""
+    if hasattr(value, "to_numpy"):  # NumPy's own conversion would drop pandas' nanoseconds
         return value.to_numpy()
     if isinstance(value, datetime.datetime) and value.tzinfo:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     return (np.timedelta64 if isinstance(value, DURATIONS) else np.datetime64)(value)
 
 
-def _as_printed(number: Any) -> Position:
-    """A float stands for the decimal that it prints as, so that `x == 0.1` finds 0.1."""
+def _printed_decimal(number: Any) -> Position:
+    """Return the exact decimal that a number prints as, so that `column == 0.1` finds 0.1."""
     if not isinstance(number, int) and math.isinf(number):
         return float(number)
     is_whole_float = isinstance(number, float | np.floating) and number.is_integer()

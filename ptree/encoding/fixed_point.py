@@ -1,4 +1,8 @@
-"""Numbers as exact integer codes, which is what bit slices hold."""
+"""Fixed-point encoding: integers and decimals as exact, small whole-number codes.
+
+A *grid* is a set of evenly spaced decimals, such as 0.5, 1.0, ..., 5.0, and a value's code is its
+index on the grid. The arithmetic is done on integers that count *units* of 10^-decimals.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,11 +17,11 @@ from ptree.parallel.chunking import chunks
 from ptree.parallel.threads import run_all
 
 MAX_DECIMALS = 15
-EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53  # a float64 holds every integer up to this
 
 
 class OffGridError(ValueError):
-    pass
+    """Some floats have too many digits, or are infinite, so no grid holds them."""
 
 
 @dataclass(frozen=True)
@@ -31,39 +35,47 @@ class Grid:
 
     @classmethod
     def checked(cls, stored: dict[str, Any]) -> "Grid":
-        """From facts that may be damaged."""
-        least = {"origin": -(2**63), "step": 1, "decimals": 0, "top": 0}
-        grid = cls(**{name: check_whole(stored[name], name, least[name]) for name in least})
+        """Rebuild a grid from stored metadata, and raise if that is damaged."""
+        minima = {"origin": -(2**63), "step": 1, "decimals": 0, "top": 0}
+        grid = cls(**{name: check_whole(stored[name], name, minima[name]) for name in minima})
         if max(grid.highest, grid.step, grid.top) >= 2**64 or grid.decimals > MAX_DECIMALS:
             raise ValueError("the grid's values do not fit 64 bits")
         return grid
 
     @property
     def bits(self) -> int:
+        """The number of slices that the codes need."""
         return self.top.bit_length()
 
     @property
     def highest(self) -> int:
-        """The units that the top code stands for."""
+        """The highest value, in units."""
         return self.origin + self.step * self.top
+
+    @property
+    def magnitude(self) -> int:
+        """The largest absolute value, in units."""
+        return max(self.highest, -self.origin)
 
     @cached_property
     def ends(self) -> tuple[float, float]:
+        """The lowest and the highest value."""
         return self.origin / 10**self.decimals, self.highest / 10**self.decimals
 
     @cached_property
     def line(self) -> tuple[float, float]:
-        """The value of code 0, and what each further code adds."""
+        """The intercept and the slope of the line that maps a code to its value."""
         return self.origin / 10**self.decimals, self.step / 10**self.decimals
 
     @property
     def landmarks(self) -> Array:
-        """The few values that are enough to need this grid."""
+        """The first, second and last values. Any grid that holds them holds all the others."""
         return self.values(np.array([0, min(self.top, 1), self.top], np.uint64))
 
     def values(self, codes: Array) -> Array:
-        """What `codes` stand for: integers if the grid has no decimals."""
-        units: Array = codes.astype(np.uint64)  # wraps, so that the whole of int64 fits
+        """Return the values that `codes` stand for, as integers if the grid has no decimals."""
+        # Unsigned arithmetic wraps around, so it is right for the whole range of int64 too.
+        units: Array = codes.astype(np.uint64)
         units *= np.uint64(self.step)
         units += np.uint64(self.origin % 2**64)
         units = units.view(np.int64) if self.highest < 2**63 else units
@@ -73,10 +85,11 @@ class Grid:
 def encode(
     values: Array, name: str, *, from_zero: bool, round_to: int | None = None
 ) -> tuple[Grid, Array]:
-    """The coarsest grid that holds `values` exactly, and their codes on it.
+    """Return the coarsest grid that holds `values` exactly, and their codes on it.
 
-    With `from_zero`, whole numbers that are not negative are their own codes. Floats with more
-    decimals than `round_to` are rounded; without it, floats on no decimal grid are an error.
+    With `from_zero`, the grid starts at or below 0 and its step divides 1, so integers are their
+    own codes if none is negative. Floats with more decimals than `round_to` are rounded. Without
+    `round_to`, floats that lie on no grid raise OffGridError, whose message calls them `name`.
     """
     if values.size == 0:
         return Grid(0, 1, 0, 0), np.empty(0, np.uint8)
@@ -90,40 +103,47 @@ def encode(
     origin = min(lowest, 0) if from_zero else lowest
     step = math.gcd(highest - origin, lowest - origin, 10**decimals if from_zero else 0)
 
-    def above_origin(part: Array) -> Array:  # wraps, so that the whole of int64 fits
+    def above_origin(part: Array) -> Array:  # unsigned, because the difference may exceed int64
         return _units(part, decimals).astype(np.uint64) - np.uint64(origin % 2**64)
 
     for part in parts:
         if step > 1:
             units = above_origin(part)
-            step = math.gcd(step, int(np.gcd.reduce(units[units // step * step != units])))
+            off_step = units[units // step * step != units]
+            step = math.gcd(step, int(np.gcd.reduce(off_step)))
     top = (highest - origin) // max(step, 1)
     codes = np.empty(len(values), np.min_scalar_type(top))
 
     def fill(task: tuple[slice, Array]) -> None:
+        chunk, part = task
         if origin == 0 and step <= 1 and values.dtype.kind != "f":
-            codes[task[0]] = task[1]
+            codes[chunk] = part
         else:
-            codes[task[0]] = above_origin(task[1]) // max(step, 1)
+            codes[chunk] = above_origin(part) // max(step, 1)
 
     run_all(fill, list(zip(chunks(len(values)), parts, strict=True)))
-    while decimals and origin % 10 == 0 and step % 10 == 0:  # rounding may have left zeros
+    while decimals and origin % 10 == 0 and step % 10 == 0:  # rounding may have unsettled zeros
         origin, step, decimals = origin // 10, step // 10, decimals - 1
     return Grid(origin, max(step, 1), decimals, top), codes
 
 
 def coarsest(values: Array) -> Grid:
+    """Return the coarsest grid that holds `values` exactly."""
     return encode(values, "values", from_zero=False)[0]
 
 
-def as_printed(narrow: Array, most: int = MAX_DECIMALS) -> Array:
-    """Each float as the float64 with the fewest decimals that reads back: 99.9, not 99.900002."""
+def as_printed(narrow: Array, max_decimals: int = MAX_DECIMALS) -> Array:
+    """Widen floats to the float64 of the decimals that they print as: 99.9, not 99.900002.
+
+    That is the decimal with the fewest digits that converts back to the same narrow float.
+    """
     wide = narrow.astype(np.float64)
-    left = np.flatnonzero(np.rint(wide) != wide)
-    for decimals in range(1, most + 1):
-        rounded = wide[left].round(decimals)
-        same = rounded.astype(narrow.dtype) == narrow[left]
-        wide[left[same]], left = rounded[same], left[~same]
+    unsettled = np.flatnonzero(np.rint(wide) != wide)
+    for decimals in range(1, max_decimals + 1):
+        rounded = wide[unsettled].round(decimals)
+        reads_back = rounded.astype(narrow.dtype) == narrow[unsettled]
+        wide[unsettled[reads_back]] = rounded[reads_back]
+        unsettled = unsettled[~reads_back]
     return wide
 
 
@@ -134,7 +154,7 @@ def _units(values: Array, decimals: int) -> Array:
 
 
 def _decimals(parts: list[Array], largest: float, name: str, round_to: int | None) -> int:
-    """The fewest decimals that write every value so that it reads back."""
+    """Return the fewest decimal places with which every value converts back to the same float."""
     if parts[0].dtype.kind != "f":
         return 0
     if math.isinf(largest):
@@ -142,12 +162,12 @@ def _decimals(parts: list[Array], largest: float, name: str, round_to: int | Non
     decimals = 0
     for part in parts:
         while decimals != round_to and largest * 10**decimals <= EXACT_IN_FLOAT:
-            unlike = _units(part, decimals) / 10.0**decimals != part
-            if not unlike.any():
+            is_inexact = _units(part, decimals) / 10.0**decimals != part
+            if not is_inexact.any():
                 break
             if decimals == MAX_DECIMALS:
                 raise OffGridError(
-                    f"{name} such as {part[unlike][0]} have too many digits: round them"
+                    f"{name} such as {part[is_inexact][0]} have too many digits: round them"
                 )
             decimals += 1
     if largest * 10**decimals > EXACT_IN_FLOAT:

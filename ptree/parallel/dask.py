@@ -1,4 +1,6 @@
-"""Tasks on a Dask cluster, the `dask` extra. With no client, the same tasks run here in turn.
+"""Running tasks on a Dask cluster, which needs the `dask` extra.
+
+Without a client, the same tasks run in this process, one after another.
 
 A task depends only on its arguments and on files, so the scheduler can run it again when a worker
 dies.
@@ -22,14 +24,14 @@ Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_AHEAD = 3  # tasks sent for each thread, so that results do not pile up
-_PROCESS_BYTES = 300e6  # of a worker that has imported the libraries
-_TASK_SHARE = 0.4  # of the rest of its memory: Dask pauses a worker at 80%
+_TASKS_PER_THREAD = 3  # only so many are submitted ahead, so that results do not pile up
+_PROCESS_BYTES = 300e6  # the memory of an idle worker that has imported the libraries
+_TASK_SHARE = 0.4  # the share of the remaining memory that tasks use; Dask pauses a worker at 80%
 _MOST_TASK_BYTES = 2 << 30
 
 
 class Capacity(NamedTuple):
-    """The tasks that run at once, and the bytes that each may use."""
+    """How many tasks can run at once (`slots`), and how many bytes each may use (`memory`)."""
 
     slots: int
     memory: int
@@ -37,7 +39,7 @@ class Capacity(NamedTuple):
 
 @contextmanager
 def connected(address: str | None) -> Iterator[Any]:
-    """A client of the scheduler at this address, or None without one."""
+    """Yield a client of the scheduler at `address`, or None if there is no address."""
     if address is None:
         yield None
         return
@@ -48,7 +50,8 @@ def connected(address: str | None) -> Iterator[Any]:
 
 
 def capacity(client: Any) -> Capacity:
-    if _checked(client) is None:
+    """Measure the cluster, or this process if `client` is None. The smallest worker decides."""
+    if _check_client(client) is None:
         return Capacity(1, int(min(_TASK_SHARE * free_bytes(), _MOST_TASK_BYTES)))
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     if not workers:
@@ -72,34 +75,39 @@ def distribute(
     """Yield `work(shared, task)` for each task, in order. `shared` is sent to a worker once."""
     progress = Progress(stage, len(tasks))
 
-    def here(task: Task) -> Result:
+    def run_locally(task: Task) -> Result:
         with without_progress():
             return work(shared, task)
 
-    for result in map(here, tasks) if client is None else _remotely(client, work, shared, tasks):
+    for result in (
+        map(run_locally, tasks) if client is None else _run_remotely(client, work, shared, tasks)
+    ):
         progress.advance(1)
         yield result
 
 
-def _remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
-    room = _AHEAD * capacity(client).slots
+def _run_remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
+    max_pending = _TASKS_PER_THREAD * capacity(client).slots
     from concurrent.futures import CancelledError
 
     from cloudpickle import dumps
     from distributed import KilledWorker
 
-    # As a task and not as scattered data, which would be lost with the workers that hold it.
+    # `shared` is sent as a task, which can be run again. Scattered data would be lost with the
+    # workers that hold it.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        held = client.submit(pickle.loads, dumps(shared), pure=False)
-    futures = (client.submit(partial(_call, work, task), held, pure=False) for task in tasks)
-    waiting: deque[Any] = deque()
+        shared_future = client.submit(pickle.loads, dumps(shared), pure=False)
+    futures = (
+        client.submit(partial(_call, work, task), shared_future, pure=False) for task in tasks
+    )
+    pending: deque[Any] = deque()
     try:
-        waiting.extend(islice(futures, room))
-        while waiting:
-            result = awaited(waiting[0])
-            waiting.popleft()
-            waiting.extend(islice(futures, 1))
+        pending.extend(islice(futures, max_pending))
+        while pending:
+            result = awaited(pending[0])
+            pending.popleft()
+            pending.extend(islice(futures, 1))
             yield result
     except KilledWorker:
         raise MemoryError(
@@ -110,14 +118,14 @@ def _remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> Iter
         raise ConnectionError("the cluster was closed, or cancelled the work") from None
     finally:
         if client.status == "running":
-            client.cancel([held, *waiting])
+            client.cancel([shared_future, *pending])
 
 
 def _call(work: Any, task: Any, shared: Any) -> Any:
     return work(shared, task)
 
 
-def _checked(client: Any) -> Any:
+def _check_client(client: Any) -> Any:
     if client is not None and not hasattr(client, "submit"):
         raise TypeError(f"client must be a dask.distributed Client, not {client!r}")
     return client

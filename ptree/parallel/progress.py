@@ -10,7 +10,20 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 @contextmanager
 def watch_progress(listener: Listener) -> Iterator[None]:
-    """Within the block, long calls tell `listener(stage, share_done)` how far they are."""
+    """Report the progress of the long calls that are made within a `with` block.
+
+    Args:
+        listener: A function that is called as `listener(stage, share_done)`, with the name of the
+            current stage of work and the share of it that is done, from 0 to 1.
+
+    Examples:
+        >>> ratings = cf.Ratings(["ann", "ann", "bob"], ["tea", "jam", "tea"], [5, 3, 4])
+        >>> shares = []
+        >>> with ptree.watch_progress(lambda stage, share_done: shares.append(share_done)):
+        ...     model = cf.SVD().fit(ratings)
+        >>> shares[0], shares[-1]
+        (0.0, 1.0)
+    """
     token = _listener.set(listener)
     try:
         yield
@@ -19,12 +32,15 @@ def watch_progress(listener: Listener) -> Iterator[None]:
 
 
 def without_progress() -> AbstractContextManager[None]:
-    """Within the block, nothing is reported: for the inner steps of a stage."""
+    """Silence reports within a `with` block, whose work an outer stage already counts."""
     return watch_progress(lambda stage, share: None)
 
 
 class Progress:
-    """One stage of work, counted in any unit. A stage with no name is not reported."""
+    """Counts one stage of work towards `total`, in any unit, and tells the current listener.
+
+    If `stage` is None, nothing is reported.
+    """
 
     def __init__(self, stage: str | None, total: float) -> None:
         self._stage, self._total, self._done = stage, total, 0.0

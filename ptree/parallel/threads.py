@@ -1,4 +1,4 @@
-"""Threads and progress.
+"""Running tasks on threads.
 
 Work is cut into tasks that release the GIL and write to disjoint outputs. Python threads run
 them, so Ctrl-C is seen between tasks. Each call has a pool to itself, so calls may nest.
@@ -22,14 +22,18 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
+# In the thread that `interruptible` starts, this event is set once the caller has stopped waiting.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
-_idle_pools: dict[int, list[Any]] = {}  # starting threads takes as long as a short query
-os.register_at_fork(after_in_child=_idle_pools.clear)
-_LONG = 1 << 21  # elements, over which some single calls of NumPy take a tenth of a second
+# Pools are kept for reuse, by size, because starting threads takes as long as a short query.
+_idle_pools: dict[int, list[Any]] = {}
+os.register_at_fork(after_in_child=_idle_pools.clear)  # a child process has none of their threads
+# With this many elements, a single NumPy call can take a tenth of a second.
+_MIN_INTERRUPTIBLE_SIZE = 1 << 21
+_POLL_SECONDS = 0.1
 
 
 def thread_count(threads: int | None) -> int:
-    """`threads` if given, else the CPUs that the process may use."""
+    """Return `threads` if it is given, or else the number of CPUs that the process may use."""
     if threads is not None:
         return check_whole(threads, "threads", 1)
     if hasattr(os, "sched_getaffinity"):
@@ -40,23 +44,25 @@ def thread_count(threads: int | None) -> int:
 def run(
     work: Callable[[Task], Result], tasks: Iterable[Task], threads: int | None = None
 ) -> Iterator[Result]:
-    """Yield the result of each task, in order. A single task runs inline.
+    """Yield `work(task)` for each task, in order. A single task runs on the calling thread.
 
-    Tasks from an iterator are taken only a few ahead of the results.
+    Tasks from an iterator are taken only a few ahead of the results, which bounds their memory.
     """
-    coming = iter(tasks)
-    first = list(tasks if isinstance(tasks, Sized) else islice(coming, 2 * thread_count(threads)))
-    rest = iter(()) if isinstance(tasks, Sized) else coming
-    workers = min(thread_count(threads), len(first)) if len(first) > 1 else 1
+    task_iterator = iter(tasks)
+    first_tasks = list(
+        tasks if isinstance(tasks, Sized) else islice(task_iterator, 2 * thread_count(threads))
+    )
+    later_tasks = iter(()) if isinstance(tasks, Sized) else task_iterator
+    workers = min(thread_count(threads), len(first_tasks)) if len(first_tasks) > 1 else 1
     if workers == 1:
-        yield from _unless_abandoned(map(work, chain(first, rest)))
+        yield from _unless_abandoned(map(work, chain(first_tasks, later_tasks)))
         return
     from concurrent.futures import ThreadPoolExecutor
 
     def results() -> Iterator[Result]:
-        futures = deque(pool.submit(work, task) for task in first)
+        futures = deque(pool.submit(work, task) for task in first_tasks)
         while futures:
-            futures.extend(pool.submit(work, task) for task in islice(rest, 1))
+            futures.extend(pool.submit(work, task) for task in islice(later_tasks, 1))
             yield awaited(futures.popleft())
 
     idle = _idle_pools.setdefault(thread_count(threads), [])
@@ -75,30 +81,32 @@ def run(
 def run_all(
     work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None
 ) -> list[Result]:
+    """Return the list of `work(task)` for each task, in order."""
     return list(run(work, tasks, threads))
 
 
 def interruptible(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
-    """`work(*arguments)`, which changes nothing outside, on data of this `size`.
+    """Return `work(*arguments)`, and respond to Ctrl-C at once even if the work is long.
 
-    Python sees Ctrl-C only between two calls of a library, and one on much data can take seconds.
-    So long work has a thread of its own, which is left to stop at its next task.
+    Python sees Ctrl-C only between library calls, and one call on much data can take seconds. So
+    work on many elements (`size`) runs on a thread of its own while the caller waits. After Ctrl-C
+    that thread runs on until its next task, so `work` must not change any shared state.
     """
-    if size < _LONG or threading.current_thread() is not threading.main_thread():
+    if size < _MIN_INTERRUPTIBLE_SIZE or threading.current_thread() is not threading.main_thread():
         return work(*arguments)
     from concurrent.futures import Future
 
     outcome: Future[Result] = Future()
     abandoned = threading.Event()
 
-    def settle() -> None:
+    def run_in_background() -> None:
         _abandoned.set(abandoned)
         try:
             outcome.set_result(work(*arguments))
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=copy_context().run, args=[settle], daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[run_in_background], daemon=True).start()
     try:
         return awaited(outcome)
     finally:
@@ -106,10 +114,14 @@ def interruptible(size: int, work: Callable[..., Result], *arguments: Any) -> Re
 
 
 def awaited(future: "Future[Result]") -> Result:
-    """Once Polars has a handler for Ctrl-C, the signal no longer ends a wait that has no limit."""
+    """Wait for a future's result, in a way that Ctrl-C can interrupt.
+
+    Once Polars has installed its handler for Ctrl-C, the signal does not end a wait that has no
+    time limit. So this waits in short steps.
+    """
     while not future.done():
         with suppress(TimeoutError):
-            future.exception(0.1)
+            future.exception(_POLL_SECONDS)
     return future.result()
 
 

@@ -1,4 +1,8 @@
-"""Raster: a table of bands, with its pixels in Peano order."""
+"""Raster: a table with a column for each band of a scene, and a row for each pixel.
+
+The rows are in Peano (Z) order, which lists each quadrant whole before the next. Nearby pixels then
+fall in the same node of a tree, so uniform regions compress to pure nodes.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +21,36 @@ from ptree.raster.geotiff import Bands, creating, nodata_for, placement
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
+from ptree.table.decoding import all_values
+from ptree.table.sliced import check_mask
 from ptree.table.table import Table
 from ptree.tree._ptree import PTree
 
+_AFFINE_TERMS = 6  # the other three terms of an affine matrix are always 0, 0 and 1
+
 
 class Raster(Table):
-    """A Table with a column for each band. A band's nodata pixels are its missing rows.
+    """A scene, as a `Table` with a column for each band and a row for each pixel.
 
-    `shape` is the height and width. `crs` and `transform` are rasterio's, or None.
+    A band's nodata pixels are its missing rows. The rows are in Peano (Z) order, so use `to_image`
+    and `to_tree` to convert between rows and images. Make a raster with `ptree.raster.read` or
+    `Raster.from_array`; the constructor takes bands that are already in Peano order.
+
+    Args:
+        bands: Anything that `Table` accepts, with its rows in Peano order.
+        shape: The height and the width, in pixels.
+        crs: The coordinate reference system, in a form that rasterio accepts.
+        transform: The affine transform from pixels to map coordinates.
+
+    Attributes:
+        shape: The height and the width, in pixels.
+        crs: A rasterio `CRS`, or None.
+        transform: An `Affine` transform, or None.
+
+    Examples:
+        >>> scene = ptree.raster.Raster.from_array({"red": np.array([[10, 80], [90, 20]])})
+        >>> scene.to_image(scene["red"] > 50).tolist()
+        [[False, True], [True, False]]
     """
 
     def __init__(
@@ -42,13 +68,30 @@ class Raster(Table):
     def from_array(
         cls, bands: Any, nodata: Any = None, *, crs: Any = None, transform: Any = None
     ) -> Self:
-        """From one image, an array of bands by rows by columns, a list of images, or a mapping.
+        """Make a raster from images in memory.
 
-        `nodata` is a value, or one for each band. NaN and masked pixels are nodata too.
+        Args:
+            bands: One image, an array of bands by rows by columns, a list of images, or a mapping
+                of names to images. Bands without names are called b1, b2 and so on.
+            nodata: The value that marks a pixel without data: one for all bands, a list with one
+                for each, or a mapping from their names. NaN and masked pixels are nodata too.
+            crs: The coordinate reference system, in a form that rasterio accepts.
+            transform: The affine transform from pixels to map coordinates.
+
+        Returns:
+            The raster.
+
+        Raises:
+            ValueError: If the bands are not images of one shape, or `nodata` does not match them.
+
+        Examples:
+            >>> scene = ptree.raster.Raster.from_array(np.array([[0, 8], [9, 2]]), nodata=0)
+            >>> scene["b1"].count()
+            3
         """
         if not isinstance(bands, Mapping):
             images = [bands] if not len(bands) or np.ndim(bands[0]) == 1 else bands
-            bands = {f"b{at}": image for at, image in enumerate(images, start=1)}
+            bands = {f"b{number}": image for number, image in enumerate(images, start=1)}
         if isinstance(nodata, Mapping):
             if unknown := nodata.keys() - bands.keys():
                 raise ValueError(f"nodata names {unknown.pop()!r}, which is not a band")
@@ -62,114 +105,213 @@ class Raster(Table):
         if len(values) != len(bands):
             raise ValueError(f"{len(bands)} bands, but {len(values)} nodata values")
         columns = {
-            name: _column(bands[name], value) for name, value in zip(bands, values, strict=True)
+            name: _band_column(bands[name], value)
+            for name, value in zip(bands, values, strict=True)
         }
         return cls(columns, shapes[0], crs, transform)
 
     @cached_property
     def valid(self) -> PTree:
-        """The pixels that have data in every band."""
+        """The tree of the pixels that have data in every band."""
         valid: PTree = reduce(operator.and_, (self[name].present for name in self))
         return valid
 
     def to_tree(self, mask: Any) -> PTree:
-        """The tree of an image of booleans."""
+        """Convert an image of booleans to a tree, for use in queries on this raster.
+
+        Args:
+            mask: An image of booleans with the raster's shape.
+
+        Returns:
+            The tree of the pixels that are true.
+
+        Examples:
+            >>> scene = ptree.raster.Raster.from_array(np.array([[10, 80], [90, 20]]))
+            >>> scene["b1"].sum(scene.to_tree([[True, False], [True, False]]))
+            100
+        """
         if np.shape(mask) != self.shape:
             raise ValueError(f"the mask has the shape {np.shape(mask)}, not {self.shape}")
-        return PTree.from_bools(_to_line(np.asarray(mask)))
+        return PTree.from_bools(_to_peano_order(np.asarray(mask)))
 
     def to_image(self, pixels: PTree | Column | Array) -> Array:
-        """A tree as an image of booleans. A column with nodata gives a masked image."""
+        """Lay out one value for each pixel as an image.
+
+        Args:
+            pixels: A tree, a column, or an array in the order of the raster's rows.
+
+        Returns:
+            An array with the raster's shape. A tree gives booleans, and a column with nodata gives
+                a masked array.
+
+        Examples:
+            >>> scene = ptree.raster.Raster.from_array(np.array([[0, 8], [9, 2]]), nodata=0)
+            >>> scene.to_image(scene["b1"]).tolist()
+            [[None, 8], [9, 2]]
+        """
         if len(pixels) != len(self):
             raise ValueError(f"this scene has {len(self):,} pixels, not {len(pixels):,}")
         if isinstance(pixels, Column):
-            image = self.to_image(pixels._every_value())
+            image = self.to_image(all_values(pixels))
             is_whole = pixels.count() == len(self)
             return image if is_whole else np.ma.MaskedArray(image, ~self.to_image(pixels.present))
-        line = (
-            pixels.to_bools() if isinstance(pixels, PTree) else np.require(pixels, None, ["C", "A"])
-        )
+        line = pixels.to_bools() if isinstance(pixels, PTree) else _contiguous(pixels)
         image = np.empty(self.shape, line.dtype)
-        _peano.to_image(_bits(line), _bits(image))
+        _peano.to_image(_as_unsigned(line), _as_unsigned(image))
         return image
 
     def quadrant_counts(self, tree: PTree, level: int = 1) -> Array:
-        """The root count of each quadrant at this depth, in a square of 2^level by 2^level.
+        """Count a tree's pixels in each quadrant of the scene.
 
-        The quadrants are those of the least square with a side of 2^n that holds the scene.
+        The quadrants divide the smallest square that holds the scene and whose side is a power of
+        two. Those that lie outside the scene count 0.
+
+        Args:
+            tree: The pixels to count.
+            level: How many times to halve each side. Level 0 is the whole square.
+
+        Returns:
+            An array of counts with 2^level rows and 2^level columns.
+
+        Examples:
+            >>> scene = ptree.raster.Raster.from_array(np.arange(16).reshape(4, 4))
+            >>> scene.quadrant_counts(scene["b1"] > 5).tolist()
+            [[0, 2], [4, 4]]
         """
         depth = (max(self.shape) - 1).bit_length()
         if check_whole(level, "level", 0) > depth:
             raise ValueError(f"this scene has the levels 0 to {depth}, not {level}")
         side = 2 ** (depth - level)
         heights, widths = (np.diff([*range(0, length, side), length]) for length in self.shape)
-        ends = indptr_of(_to_line(np.outer(heights, widths)))
-        bits = self[0]._checked_mask(tree).to_bitarray()
-        bits.extend([0] * (64 - len(bits) % 64))
-        words = np.frombuffer(bits.tobytes(), np.uint64)
-        below = (np.uint64(1) << (ends % 64).astype(np.uint64)) - np.uint64(1)
-        before = indptr_of(np.bitwise_count(words))[ends // 64] + np.bitwise_count(
-            words[ends // 64] & below
-        )
-        inside, counts = (
-            np.empty((len(heights), len(widths)), np.int64),
-            np.zeros((2**level,) * 2, np.int64),
-        )
-        _peano.to_image(_bits(np.diff(before)), _bits(inside))
+        # In Peano order each quadrant is one range of rows, so its count is a difference.
+        boundaries = indptr_of(_to_peano_order(np.outer(heights, widths)))
+        ones_before = _count_ones_before(check_mask(tree, len(self)), boundaries)
+        inside = np.empty((len(heights), len(widths)), np.int64)
+        _peano.to_image(_as_unsigned(np.diff(ones_before)), _as_unsigned(inside))
+        counts = np.zeros((2**level, 2**level), np.int64)
         counts[: len(heights), : len(widths)] = inside
         return counts
 
     def write(self, path: PathLike, tree: PTree, valid: PTree | None = None) -> None:
-        """A tree as a GeoTIFF of 0 and 1. Nodata is where any band has it, or outside `valid`."""
-        image, (kind, nodata) = self.to_image(tree).view(np.uint8), nodata_for(np.array([0, 1]))
+        """Write a tree as a GeoTIFF of zeros and ones, on this raster's grid.
+
+        Args:
+            path: The file to write.
+            tree: The pixels to write as ones.
+            valid: The pixels that have data. All others are written as nodata. The default is the
+                pixels that have data in every band.
+
+        Examples:
+            >>> scene = ptree.raster.Raster.from_array(np.array([[10, 80], [90, 95]]))
+            >>> scene.write("bright.tif", scene["b1"] > 50)
+            >>> ptree.raster.read("bright.tif")["b1"].sum()
+            3
+        """
+        image = self.to_image(tree).view(np.uint8)
+        kind, nodata = nodata_for(np.array([0, 1]))
         image[~self.to_image(self.valid if valid is None else valid)] = nodata
         with creating(path, self.shape, self.crs, self.transform, kind, nodata) as out:
             out.write(image, 1)
 
     def save(self, path: PathLike) -> None:
-        """Write one file of trees, which `ptree.load` maps into memory."""
+        """Write the raster's trees, shape and georeferencing to one file, which `ptree.load` opens.
+
+        Args:
+            path: The file to write. An existing file is replaced once the new one is complete.
+
+        Examples:
+            >>> ptree.raster.Raster.from_array(np.ones((2, 3))).save("scene.ptree")
+            >>> ptree.load("scene.ptree").shape
+            (2, 3)
+        """
         container.write(path, "raster", *self.to_stored())
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Return the metadata and the arrays from which `from_stored` rebuilds this raster."""
         metadata, arrays = super().to_stored()
         crs = None if self.crs is None else self.crs.to_wkt()
-        transform = None if self.transform is None else list(self.transform)[:6]
+        transform = None if self.transform is None else list(self.transform)[:_AFFINE_TERMS]
         return metadata | {"shape": self.shape, "crs": crs, "transform": transform}, arrays
 
     @classmethod
     def from_stored(cls, metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        """Rebuild a raster from the result of `to_stored`. The arrays are checked, not copied."""
+        """Rebuild a raster from the result of `to_stored`.
+
+        Args:
+            metadata: The metadata of the bands, the shape and the georeferencing.
+            arrays: The arrays of the bands. They are checked, and not copied.
+
+        Returns:
+            The raster.
+        """
         bands = Table.from_stored(metadata, arrays)
         return cls(bands, metadata["shape"], metadata["crs"], metadata["transform"])
 
 
 def read(*paths: Any) -> Raster:
-    """The bands of one file or of several on one grid, as b1, b2..., or by their descriptions."""
+    """Read a scene from image files, such as GeoTIFFs. This needs the `raster` extra.
+
+    Args:
+        *paths: One file, or several on the same grid whose bands are stacked in order.
+
+    Returns:
+        A raster whose bands are named by their descriptions, or else b1, b2 and so on.
+
+    Raises:
+        MemoryError: If the scene would not fit in the free memory.
+
+    Examples:
+        >>> scene = ptree.raster.Raster.from_array(np.eye(3))
+        >>> scene.write("diagonal.tif", scene["b1"] == 1)
+        >>> ptree.raster.read("diagonal.tif")
+        Raster(9 rows: b1)
+    """
     with Bands.open(paths) as bands:
         size = check_size(bands.shape[0] * bands.shape[1])
+        # An estimate: 6 bytes a pixel to build one band, and half a byte for each stored band.
         check_free_memory(size * (6 + len(bands.names) / 2), f"a scene of {size:,} pixels")
-        columns = {name: _column(bands.read(at), None) for at, name in enumerate(bands.names)}
+        columns = {
+            name: _band_column(bands.read(index), None) for index, name in enumerate(bands.names)
+        }
         return Raster(columns, bands.shape, bands.crs, bands.transform)
 
 
-def _column(image: Any, nodata: Any) -> Column:
-    values, hidden = np.asarray(image), np.ma.getmask(image)
+def _band_column(image: Any, nodata: Any) -> Column:
+    values, is_nodata = np.asarray(image), np.ma.getmask(image)
     if values.dtype.kind not in "biuf" or values.itemsize > 8:
         raise TypeError(f"bands must be numbers of up to 64 bits, not {values.dtype}")
     if nodata is not None:
         # A file states its nodata as a double, even for bands of float32.
-        hidden = hidden | (values == (float(nodata) if values.dtype.kind == "f" else nodata))
-    return Column(_to_line(values), ~_to_line(hidden) if np.any(hidden) else None)
+        is_nodata = is_nodata | (values == (float(nodata) if values.dtype.kind == "f" else nodata))
+    return Column(
+        _to_peano_order(values), ~_to_peano_order(is_nodata) if np.any(is_nodata) else None
+    )
 
 
-def _to_line(image: Any) -> Array:
+def _count_ones_before(tree: PTree, rows: Array) -> Array:
+    """Return the number of ones that come before each of `rows`, which may include `len(tree)`."""
+    bits = tree.to_bitarray()
+    bits.extend([0] * (64 - len(bits) % 64))
+    words = np.frombuffer(bits.tobytes(), np.uint64)
+    word_indices = rows // 64
+    lower_bits = (np.uint64(1) << (rows % 64).astype(np.uint64)) - np.uint64(1)
+    in_earlier_words = indptr_of(np.bitwise_count(words))[word_indices]
+    counts: Array = in_earlier_words + np.bitwise_count(words[word_indices] & lower_bits)
+    return counts
+
+
+def _contiguous(values: Any) -> Array:
+    return np.require(values, requirements=["C_CONTIGUOUS", "ALIGNED"])
+
+
+def _to_peano_order(image: Any) -> Array:
     line = np.empty(image.size, image.dtype)
-    _peano.to_line(_bits(np.require(image, None, ["C", "A"])), _bits(line))
+    _peano.to_line(_as_unsigned(_contiguous(image)), _as_unsigned(line))
     return line
 
 
-def _bits(array: Array) -> Array:
+def _as_unsigned(array: Array) -> Array:
+    """View pixels as unsigned integers, since reordering them needs only their size."""
     if array.dtype.hasobject or array.itemsize not in (1, 2, 4, 8):
         raise TypeError(f"an image must be of numbers or booleans, not {array.dtype}")
     return array.view(f"u{array.itemsize}")

@@ -1,1 +1,9 @@
-"""The file format in which every object is saved."""
+"""The file format in which every object is saved.
+
+An object describes itself as JSON metadata and named flat arrays, with `to_stored`, and is rebuilt
+from them by `from_stored`. This package knows nothing else about the objects.
+
+- `container` writes the metadata and the arrays to one checksummed file, and maps it back.
+- `atomic_write` makes a file or a folder appear whole or not at all.
+- `strings` packs text into flat arrays.
+"""

@@ -14,7 +14,11 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A file for the block to write. If the block ends well, it is synced and becomes `path`."""
+    """Yield a temporary file for the block to write.
+
+    If the block succeeds, the file is flushed to disk and replaces `path`, whose permissions it
+    keeps. Otherwise it is deleted, and `path` is untouched.
+    """
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise ValueError(f"cannot save to {path}, which is a folder, a pipe or a device")
@@ -30,6 +34,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     except OSError as error:
         if error.errno is None:
             raise
+        # Name the caller's path in the message, and not the temporary file.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
@@ -37,7 +42,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: PathLike) -> Iterator[Path]:
-    """A folder for the block to fill. If the block ends well, it becomes `path`."""
+    """Yield a temporary folder for the block to fill. If the block succeeds, it becomes `path`.
+
+    `path` must not exist, or must be an empty folder.
+    """
     target = Path(path).resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"{path} exists: name a new folder")
@@ -47,7 +55,7 @@ def new_folder(path: PathLike) -> Iterator[Path]:
     temporary.mkdir()
     try:
         yield temporary
-        for unfinished in temporary.glob(".*.tmp"):  # of a worker that was killed
+        for unfinished in temporary.glob(".*.tmp"):  # left behind by a worker that was killed
             unfinished.unlink(missing_ok=True)
         os.replace(temporary, target)
     finally:

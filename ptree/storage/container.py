@@ -1,6 +1,7 @@
-"""The container that every stored object uses: named arrays in one file, mapped on load.
+"""The file that every stored object uses: JSON metadata and named arrays, mapped on load.
 
-docs/files.md describes the format.
+A file is a preamble, a JSON header, the arrays, and a CRC-32 of all those. Each array starts a
+cache line, so it can be used where it is mapped. docs/file-format.md gives the details.
 """
 
 import json
@@ -21,15 +22,19 @@ MAGIC = b"\x89PTREE\r\n"
 VERSION = 1
 _PREAMBLE = struct.Struct("<8sII")  # magic, version, header length
 _CHECKSUM = struct.Struct("<I")
-_PIECE = 1 << 24  # bytes between two chances for Ctrl-C
+_PIECE_BYTES = 1 << 24  # files are handled in pieces, so that Ctrl-C is seen between them
 
+# A function that rebuilds an object from its metadata and arrays, such as a class's `from_stored`.
 Builder = Callable[[dict[str, Any], dict[str, Array]], Any]
 
 
 def write(
     path: PathLike, kind: str, metadata: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> None:
-    """Store `arrays` and the JSON values `metadata`. The old file stays whole until the new one is."""
+    """Write an object of this `kind`, given as JSON values and one-dimensional arrays.
+
+    An existing file is replaced only once the new one is complete.
+    """
     listing = [[name, array.dtype.str, array.size] for name, array in arrays.items()]
     header = json.dumps({"kind": kind, "facts": metadata, "arrays": listing}).encode()
     sections: list[Any] = [_PREAMBLE.pack(MAGIC, VERSION, len(header)) + header]
@@ -38,27 +43,29 @@ def write(
     with replacing(path) as temporary, open(temporary, "wb") as file:
         checksum = 0
         for section in sections:
-            pieces = (section[chunk] for chunk in chunks(len(section), _PIECE))
-            for piece in (*pieces, bytes(-len(section) % CACHE_LINE)):
+            pieces = (section[chunk] for chunk in chunks(len(section), _PIECE_BYTES))
+            padding = bytes(-len(section) % CACHE_LINE)
+            for piece in (*pieces, padding):
                 file.write(piece)
                 checksum = zlib.crc32(piece, checksum)
         file.write(_CHECKSUM.pack(checksum))
 
 
 def is_stored(path: PathLike) -> bool:
-    """Whether the file starts as a container does."""
-    if not os.path.isfile(path):  # a pipe can be read only once
+    """Return whether `path` is a file that starts with this format's magic bytes."""
+    if not os.path.isfile(path):  # reading from a pipe would use up its first bytes
         return False
     with open(path, "rb") as file:
         return file.read(len(MAGIC)) == MAGIC
 
 
 def load(path: PathLike, builders: Mapping[str, Builder]) -> Any:
-    """The object that the builder for the file's kind makes of its facts and read-only arrays.
+    """Check and map a file, and rebuild its object with the builder for the file's kind.
 
-    What the builder finds wrong with them is reported as damage to the file.
+    The builder gets the metadata and read-only arrays. Any error that it raises about them is
+    reported as a ValueError that says the file is damaged.
     """
-    os.stat(path)  # for its error, if there is no such file
+    os.stat(path)  # raises the usual error if there is no such file
     if not is_stored(path):
         raise ValueError(f"{path} is not a ptree file")
     with open(path, "rb") as file:
@@ -70,7 +77,7 @@ def load(path: PathLike, builders: Mapping[str, Builder]) -> Any:
         raise ValueError(f"{path} has format version {version}: upgrade ptree-cf to read it")
     body = memoryview(mapped)[: -_CHECKSUM.size]
     checksum = 0
-    for chunk in chunks(len(body), _PIECE):
+    for chunk in chunks(len(body), _PIECE_BYTES):
         checksum = zlib.crc32(body[chunk], checksum)
     if (checksum,) != _CHECKSUM.unpack_from(mapped, len(body)):
         raise ValueError(f"{path} is damaged: it is cut short or altered, as its checksum shows")

@@ -9,12 +9,15 @@ from ptree._util.arrays import Array, indptr_of
 
 
 def pack_texts(texts: Iterable[str]) -> tuple[Array, Array]:
-    """Where each string starts, and all their bytes in UTF-8."""
+    """Return the offsets of the strings, and all their UTF-8 bytes in one array."""
     encoded = [text.encode() for text in texts]
-    starts = indptr_of(np.array([len(text) for text in encoded], np.int64))
-    return starts, np.frombuffer(b"".join(encoded), np.uint8)
+    indptr = indptr_of(np.array([len(text) for text in encoded], np.int64))
+    return indptr, np.frombuffer(b"".join(encoded), np.uint8)
 
 
-def unpack_texts(starts: Array, packed: Array) -> Array:
+def unpack_texts(indptr: Array, packed: Array) -> Array:
+    """Rebuild an array of strings from the result of `pack_texts`."""
     text = packed.tobytes()
-    return np.array([text[a:b].decode() for a, b in pairwise(starts.tolist())], object)
+    return np.array(
+        [text[start:stop].decode() for start, stop in pairwise(indptr.tolist())], object
+    )

@@ -1,26 +1,47 @@
-"""Comparing two columns row by row, slice by slice."""
+"""Comparing a column with a value, or with another column row by row.
 
-from __future__ import annotations
+Comparisons run on codes. A value is first placed among the column's codes, and two columns are
+first given codes on a common scale. Only columns that have no such scale are decoded.
+"""
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from ptree._util.arrays import Array
 from ptree.bsi import operations
 from ptree.bsi.operations import Slices
-from ptree.encoding.encodings import Categories, Coding, Numbers
+from ptree.encoding.encodings import Categories, Coding, Numbers, Position
+from ptree.encoding.fixed_point import EXACT_IN_FLOAT
+from ptree.table.decoding import all_values
+from ptree.table.sliced import SlicedColumn
 from ptree.tree._ptree import PTree
 
-if TYPE_CHECKING:
-    from ptree.table.column import Column
+
+def code_position(column: SlicedColumn, value: Any) -> Position:
+    """Return the code of `value`, or a number between two codes if it has none.
+
+    The result is finite: it is at most one step outside the codes that the slices can hold.
+    """
+    position = column.coding.position(value)
+    if position != position:  # NaN; math.isnan would overflow on a huge fraction
+        raise ValueError(f"{value!r} is not one of this column's ordered categories")
+    return min(max(position, -1), 1 << len(column.slices))
 
 
-def above(x: Column, y: Column, or_equal: bool) -> PTree:
+def rows_in_range(column: SlicedColumn, low: int = 0, high: int | None = None) -> PTree:
+    """Return the rows whose code lies from `low` to `high`, with both ends included."""
+    if high is None:  # a range that ends at all ones is decided by the fewest slices
+        high = (1 << len(column.slices)) - 1
+    return operations.within(column.slices, column.present, [(low, high)])
+
+
+def rows_above(x: SlicedColumn, y: SlicedColumn, or_equal: bool) -> PTree:
+    """Return the rows in which x is above y, or equal to it if `or_equal`."""
     rows = x.present & y.present
-    if not _share_codes(x.coding, y.coding):
-        xs, ys = map(_as_floats, (x, y))
+    if not _can_compare_codes(x.coding, y.coding):
+        xs, ys = _as_floats(x), _as_floats(y)
         return PTree.from_bools(xs >= ys if or_equal else xs > ys) & rows
     if not rows.count():
         return rows
@@ -28,20 +49,27 @@ def above(x: Column, y: Column, or_equal: bool) -> PTree:
     return operations.above(x_slices, y_slices, rows, or_equal)
 
 
-def _share_codes(a: Coding, b: Coding) -> bool:
-    """Floats share no scale with other numbers, and 0.1 as a float32 is not 0.1."""
+def _can_compare_codes(a: Coding, b: Coding) -> bool:
+    """Return False for two codings of numbers that have no common scale.
+
+    The codes of floats share no scale with those of other numbers. Nor do decimals that came from
+    floats of different widths, because 0.1 as a float32 is not 0.1 as a float64.
+    """
     if isinstance(a, Numbers) and isinstance(b, Numbers):
         return a.kind == b.kind or not (a.grid.decimals and b.grid.decimals)
     return a == b or isinstance(a, Categories) or isinstance(b, Categories)
 
 
-def _as_floats(column: Column) -> Array:
-    values = column._every_value()
-    is_large = values.dtype.kind in "iu" and np.abs(values, dtype=float).max(initial=0) >= 2**53
+def _as_floats(column: SlicedColumn) -> Array:
+    """Decode a column to floats that are wide enough to keep all the digits of its integers."""
+    values = all_values(column)
+    is_integer = values.dtype.kind in "iu"
+    is_large = is_integer and np.abs(values, dtype=float).max(initial=0) >= EXACT_IN_FLOAT
     return values.astype(np.longdouble if is_large else np.float64, copy=False)
 
 
-def _on_one_coding(x: Column, y: Column) -> list[Slices]:
+def _on_one_coding(x: SlicedColumn, y: SlicedColumn) -> list[Slices]:
+    """Return slices for x and for y whose codes compare as the values do."""
     a, b = x.coding, y.coding
     if a == b:
         return [x.slices, y.slices]
@@ -53,14 +81,15 @@ def _on_one_coding(x: Column, y: Column) -> list[Slices]:
         )
     if not (a.is_sorted and b.is_sorted):
         raise TypeError("these columns of categories do not have one order")
-    # x's labels take the odd codes, and y's fall on or between them.
-    places = (a.keys.searchsorted(b.keys) + a.keys.searchsorted(b.keys, "right")).astype(np.uint32)
-    codes = places[operations.to_codes(y.slices, PTree.full(len(y)))]
-    return [[PTree.full(len(x)), *x.slices], operations.from_codes(codes, len(x.slices) + 2)]
+    # A full slice below x's slices turns its code c into 2c + 1. Each label of y then takes the odd
+    # code of the same label in x, or the even code between its two neighbours.
+    new_codes = a.keys.searchsorted(b.keys) + a.keys.searchsorted(b.keys, "right")
+    y_codes = new_codes.astype(np.uint32)[operations.to_codes(y.slices, PTree.full(len(y)))]
+    return [[PTree.full(len(x)), *x.slices], operations.from_codes(y_codes, len(x.slices) + 2)]
 
 
-def _on_one_grid(x: Column, y: Column) -> list[Slices]:
-    """The slices of both columns' codes on a grid that holds them both."""
+def _on_one_grid(x: SlicedColumn, y: SlicedColumn) -> list[Slices]:
+    """Return the slices of both columns' codes on a grid that holds all their values."""
     decimals = max(x.grid.decimals, y.grid.decimals)
     scales = [10 ** (decimals - column.grid.decimals) for column in (x, y)]
     origins = [x.grid.origin * scales[0], y.grid.origin * scales[1]]
@@ -72,18 +101,20 @@ def _on_one_grid(x: Column, y: Column) -> list[Slices]:
     ]
 
 
-def _multiply_add(column: Column, factor: int, addend: int) -> Slices:
-    """The slices of factor * code + addend, by shifts and ripple-carry adders."""
+def _multiply_add(column: SlicedColumn, factor: int, addend: int) -> Slices:
+    """Return the slices of `factor * code + addend`, computed by shifts and ripple-carry adders."""
     if (factor, addend) == (1, 0):
         return column.slices
-    none = PTree.from_indices([], len(column))
+    zeros = PTree.from_indices([], len(column))
     bits = (factor * column.grid.top + addend).bit_length()
-    total = [column.present if addend >> i & 1 else none for i in range(bits)]
+    total = [column.present if addend >> i & 1 else zeros for i in range(bits)]
     for shift in range(factor.bit_length()):
         if factor >> shift & 1:
-            carry = none
+            carry = zeros
             for i in range(shift, bits):
-                bit = column.slices[i - shift] if i - shift < len(column.slices) else none
-                odd = total[i] ^ bit
-                total[i], carry = odd ^ carry, total[i] & bit | odd & carry
+                bit = column.slices[i - shift] if i - shift < len(column.slices) else zeros
+                half_sum = total[i] ^ bit
+                next_carry = (total[i] & bit) | (half_sum & carry)
+                total[i] = half_sum ^ carry
+                carry = next_carry
     return total

@@ -1,18 +1,19 @@
-"""Conditions written as text. They are parsed as Python, and never run."""
+"""Conditions written as text, such as `40 <= red < 60 and cover in ("crop", "forest")`.
 
-from __future__ import annotations
+A condition is rewritten as a Python expression and parsed with `ast`. It is never executed: its
+syntax tree is translated into comparisons of columns.
+"""
 
 import ast
 import operator
 import re
+from collections.abc import Mapping
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ptree.table.column import Column
+from ptree.table.names import resolve_name
 from ptree.tree._ptree import PTree
-
-if TYPE_CHECKING:
-    from ptree.table.table import Table
 
 # Each comparison, and its opposite among the rows that have values.
 _COMPARISONS: dict[type, tuple[Any, Any]] = {
@@ -24,34 +25,51 @@ _COMPARISONS: dict[type, tuple[Any, Any]] = {
     ast.GtE: (operator.ge, operator.lt),
 }
 _TOKEN = re.compile(
-    r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|`(?P<quoted>[^`]*)`|(?<![\w.])(?P<word>[^\W\d]\w*)|[<>=!]?="""
+    r"""
+      '(?:\\.|[^'])*' | "(?:\\.|[^"])*"  # text, which is left as it is
+    | `(?P<quoted>[^`]*)`                # a column's name in backticks
+    | (?<![\w.])(?P<word>[^\W\d]\w*)     # a name or a keyword, but not the e of 1e-3
+    | [<>=!]?=                           # an operator, so that a lone = can be told apart
+    """,
+    re.VERBOSE,
 )
-_WORDS = {"and", "or", "not", "in", "is", "True", "False", "None"}
-_SPELLINGS = {word.lower(): word for word in _WORDS} | {"null": "None", "missing": "None"}
+_KEYWORDS = {"and", "or", "not", "in", "is", "True", "False", "None"}
+_SPELLINGS = {word.lower(): word for word in _KEYWORDS} | {"null": "None", "missing": "None"}
 _HINT = "use comparisons, in (...), is None, and, or, not; quote text, and put odd names in `...`"
 
 
-def rows_where(table: Table, condition: str) -> PTree:
-    """A row with a missing value meets neither a comparison nor its negation."""
+def rows_where(columns: Mapping[str, Column], condition: str) -> PTree:
+    """Return the rows that meet a condition on these columns.
+
+    As in SQL, a row with a missing value meets neither a comparison nor its negation.
+    """
     names: list[str] = []
 
     def as_python(token: re.Match[str]) -> str:
         word = token["word"]
-        if word and word not in table.columns and word.lower() in _SPELLINGS:
+        if word and word not in columns and word.lower() in _SPELLINGS:
             return _SPELLINGS[word.lower()]
         if word is None and token["quoted"] is None:
             return "==" if token[0] == "=" else token[0]
-        names.append(word or token["quoted"])  # which may be a keyword, such as `class`
+        # A name becomes _0, _1 and so on, because it may be a Python keyword, such as `class`.
+        names.append(word or token["quoted"])
         return f"_{len(names) - 1}"
 
     try:
-        tree = ast.parse(_TOKEN.sub(as_python, condition).strip(), mode="eval")
-        return _Reader([table[name] for name in names]).rows(tree.body, negated=False)
+        parsed = ast.parse(_TOKEN.sub(as_python, condition).strip(), mode="eval")
+        named_columns = [columns[resolve_name(columns, name)] for name in names]
+        return _Evaluator(named_columns).rows(parsed.body, negated=False)
     except (SyntaxError, RecursionError):
         raise ValueError(f"cannot read the condition {condition!r}: {_HINT}") from None
 
 
-class _Reader:
+class _Evaluator:
+    """Translates a parsed condition into a tree of rows, or raises SyntaxError.
+
+    A `not` is pushed down to the comparisons by De Morgan's laws. Complementing a tree instead
+    would select the rows with missing values.
+    """
+
     def __init__(self, columns: list[Column]) -> None:
         self._columns = columns
 
@@ -59,9 +77,9 @@ class _Reader:
         match node:
             case ast.UnaryOp(ast.Not(), operand):
                 return self.rows(operand, not negated)
-            case ast.BoolOp(joint, operands):
+            case ast.BoolOp(connective, operands):
                 trees = [self.rows(operand, negated) for operand in operands]
-                return _join(trees, isinstance(joint, ast.And) != negated)
+                return _join(trees, isinstance(connective, ast.And) != negated)
             case ast.Compare(first, comparisons, others):
                 sides = [self._value(side) for side in (first, *others)]
                 steps = zip(sides, comparisons, sides[1:], strict=False)
@@ -79,20 +97,20 @@ class _Reader:
             raise SyntaxError from None
 
 
-def _join(trees: list[PTree], by_and: bool) -> PTree:
-    return reduce(operator.and_ if by_and else operator.or_, trees)
+def _join(trees: list[PTree], with_and: bool) -> PTree:
+    return reduce(operator.and_ if with_and else operator.or_, trees)
 
 
 def _compare(left: Any, comparison: ast.cmpop, right: Any, negated: bool) -> PTree:
     is_opposite = isinstance(comparison, ast.NotIn | ast.IsNot) != negated
-    found = None
+    rows = None
     if type(comparison) in _COMPARISONS and right is not None:
-        found = _COMPARISONS[type(comparison)][negated](left, right)
+        rows = _COMPARISONS[type(comparison)][negated](left, right)
     elif isinstance(left, Column) and isinstance(comparison, ast.In | ast.NotIn):
-        found = left.isin(right if isinstance(right, tuple | list | set) else [right])
-        found = left.present ^ found if is_opposite else found
+        rows = left.isin(right if isinstance(right, tuple | list | set) else [right])
+        rows = left.present ^ rows if is_opposite else rows
     elif isinstance(left, Column) and isinstance(comparison, ast.Is | ast.IsNot) and right is None:
-        found = left.present if is_opposite else ~left.present
-    if not isinstance(found, PTree):
+        rows = left.present if is_opposite else ~left.present
+    if not isinstance(rows, PTree):
         raise SyntaxError
-    return found
+    return rows

@@ -1,12 +1,44 @@
-"""The sums of a pair of columns."""
+"""Sums, variances and dot products of columns.
 
+For numbers on a fixed-point grid, these come from root counts of the slices. They are exact
+fractions until the result is rounded, once. Other floats are decoded and added in float64.
+"""
+
+from fractions import Fraction
 from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ptree._util.arrays import Array
+from ptree._util.validation import check_whole
+from ptree.bsi import operations
+from ptree.encoding.encodings import Floats
+from ptree.table.decoding import float_values
+from ptree.table.sliced import SlicedColumn, deferred_present_rows, present_rows
+from ptree.tree._ptree import PTree
 
 T = TypeVar("T")
 
 
 class Sums(NamedTuple, Generic[T]):
-    """Of two columns x and y, over the n rows that both have: n, Σx, Σy, Σx², Σy², Σxy."""
+    """The six sums of two columns x and y, over the rows in which both have a value.
+
+    They are all that a correlation, a cosine or a least-squares line needs. Each field is a number
+    for one pair of columns, or an array for many pairs.
+
+    Attributes:
+        n: The number of those rows.
+        x: The sum of x.
+        y: The sum of y.
+        xx: The sum of the squares of x.
+        yy: The sum of the squares of y.
+        xy: The sum of the products of x and y.
+
+    Examples:
+        >>> sums = ptree.Column([1, 2, None]).pair_sums(ptree.Column([3, 4, 5]))
+        >>> sums.n, sums.xy
+        (2, 11)
+    """
 
     n: T
     x: T
@@ -14,3 +46,60 @@ class Sums(NamedTuple, Generic[T]):
     xx: T
     yy: T
     xy: T
+
+
+def as_column_number(column: SlicedColumn, value: Fraction | float) -> int | float:
+    """Convert an exact result to an int for a column of integers, and otherwise to a float."""
+    is_fractional = isinstance(column.coding, Floats) or column.grid.decimals
+    return float(value) if is_fractional else int(value)
+
+
+def count_and_sum(column: SlicedColumn, where: PTree | None) -> tuple[int, Fraction | float]:
+    """Return the number of values in the rows of `where`, and their sum."""
+    coding = column.coding
+    if isinstance(coding, Floats):
+
+        def sum_piece(codes: Array) -> float:
+            with np.errstate(all="ignore"):
+                return float(coding.values(codes).sum(dtype=np.float64))
+
+        rows = present_rows(column, where)
+        return rows.count(), float(sum(operations.map_codes(sum_piece, column.slices, rows)))
+    grid = column.grid
+    count, code_sum = operations.count_and_sum(column.slices, deferred_present_rows(column, where))
+    return count, Fraction(grid.origin * count + grid.step * code_sum, 10**grid.decimals)
+
+
+def variance(column: SlicedColumn, rows: PTree, ddof: int) -> float | None:
+    """Return the variance over `rows`, which must all have a value, or None if they are too few."""
+    n = rows.count()
+    if isinstance(column.coding, Floats):
+        with np.errstate(all="ignore"):
+            return float(float_values(column, rows).var(ddof=ddof)) if n > ddof else None
+    x, _, xx = _exact_sums(column, column, rows)
+    return float((xx - x * x / n) / (n - ddof)) if n > check_whole(ddof, "ddof", 0) else None
+
+
+def dot_product(x: SlicedColumn, y: SlicedColumn, rows: PTree) -> int | float:
+    """Return the sum of products over `rows`, in all of which both columns must have a value."""
+    if isinstance(x.coding, Floats) or isinstance(y.coding, Floats):
+        with np.errstate(all="ignore"):
+            return float((float_values(x, rows) * float_values(y, rows)).sum())
+    _, _, product = _exact_sums(x, y, rows)
+    return float(product) if y.grid.decimals else as_column_number(x, product)
+
+
+def _exact_sums(
+    first: SlicedColumn, second: SlicedColumn, rows: PTree
+) -> tuple[Fraction, Fraction, Fraction]:
+    """Return Σx, Σy and Σxy, by expanding value = origin + step × code in the sums of the codes."""
+    a, b, n = first.grid, second.grid, rows.count()
+    x, y, xy = operations.sums_of_pair(first.slices, second.slices, rows)
+    x *= a.step
+    y *= b.step
+    xy = a.step * b.step * xy + a.origin * y + b.origin * x + a.origin * b.origin * n
+    return (
+        Fraction(x + a.origin * n, 10**a.decimals),
+        Fraction(y + b.origin * n, 10**b.decimals),
+        Fraction(xy, 10 ** (a.decimals + b.decimals)),
+    )

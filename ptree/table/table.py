@@ -12,7 +12,10 @@ from ptree._util.arrays import Array
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
+from ptree.table.expressions import rows_where
 from ptree.table.group_by import GroupBy
+from ptree.table.names import resolve_name
+from ptree.table.sliced import check_mask
 from ptree.tree._ptree import PTree
 
 if TYPE_CHECKING:
@@ -20,14 +23,29 @@ if TYPE_CHECKING:
 
 
 class Table:
-    """From a mapping of names to values or Columns, a pandas or Polars frame, or a NumPy array.
+    """Named columns over the same rows.
 
-    A path is read by `read_table`. `t[name]` or `t[position]` is a Column, and `len(t)` the rows.
+    `table[name]` or `table[position]` is a `Column`, `len(table)` is the number of rows, and
+    iterating gives the names.
+
+    Args:
+        source: A mapping of names to values or to columns, a pandas or Polars frame, a 2-D or
+            structured NumPy array, or the path of a file that `read_table` can read.
+
+    Raises:
+        TypeError: If a column mixes numbers, text and dates, or holds anything else.
+        ValueError: If there are no columns, if two share a name, or if their lengths differ.
+
+    Examples:
+        >>> table = ptree.Table({"cover": ["crop", "water", "crop"], "red": [40, 10, 60]})
+        >>> crop = table["cover"] == "crop"
+        >>> table.count(crop), table["red"].mean(crop)
+        (2, 50.0)
     """
 
     def __init__(self, source: Any) -> None:
         if isinstance(source, str | os.PathLike):
-            from ptree.readers.tables import read_frame
+            from ptree.readers.tables import read_frame  # on first use, to keep start-up quick
 
             source = read_frame(source)
         self._columns: dict[str, Column] = {}
@@ -50,11 +68,12 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        """The names."""
+        """The names of the columns, in order."""
         return list(self._columns)
 
     @property
     def nbytes(self) -> int:
+        """The number of bytes that the trees of all the columns take."""
         return sum(column.nbytes for column in self._columns.values())
 
     def __len__(self) -> int:
@@ -64,65 +83,130 @@ class Table:
         return iter(self._columns)
 
     def __getitem__(self, name: str | int) -> Column:
-        return self._columns[self.name_of(name)]
+        return self._columns[resolve_name(self._columns, name)]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self):,} rows: {', '.join(self._columns)})"
 
     def name_of(self, column: str | int) -> str:
-        """A column's name, from that or its position."""
-        if isinstance(column, int | np.integer) and -len(self._columns) <= column < len(
-            self._columns
-        ):
-            return self.columns[column]
-        if not isinstance(column, str) or column not in self._columns:
-            raise UnknownColumnError(f"no column {column!r} among {', '.join(self._columns)}")
-        return column
+        """Look up the name of a column.
+
+        Args:
+            column: Its name, or its position. A negative position counts from the end.
+
+        Returns:
+            The name.
+
+        Raises:
+            KeyError: If there is no such column. The error is also a ValueError.
+
+        Examples:
+            >>> ptree.Table({"red": [40], "green": [90]}).name_of(-1)
+            'green'
+        """
+        return resolve_name(self._columns, column)
 
     def where(self, condition: str) -> PTree:
-        """The rows that meet a condition such as `40 <= red < 60 and cover in ("a", "b")`."""
-        from ptree.table.expressions import rows_where
+        """Select the rows that meet a condition written as text.
 
-        return rows_where(self, condition)
+        As in SQL, a row with a missing value meets neither a comparison nor its negation.
+
+        Args:
+            condition: Comparisons, `in (...)` and `is None`, joined by `and`, `or` and `not`.
+                Put text and dates in quotes, and a name that is not one word in backticks.
+
+        Returns:
+            The tree of those rows.
+
+        Raises:
+            ValueError: If the condition cannot be parsed, or names an unknown column.
+
+        Examples:
+            >>> table = ptree.Table({"cover": ["crop", "water", "crop"], "red": [40, 50, 60]})
+            >>> table.where("40 <= red < 60 and cover in ('crop', 'forest')").to_indices()
+            array([0])
+        """
+        return rows_where(self._columns, condition)
 
     def count(self, where: PTree | None = None) -> int:
-        return len(self) if where is None else self[0]._checked_mask(where).count()
+        """Count rows, whether or not they have missing values.
+
+        Args:
+            where: The rows to count. The default is all of them.
+
+        Returns:
+            The number of rows.
+
+        Examples:
+            >>> table = ptree.Table({"red": [40, 10, 60]})
+            >>> table.count(table["red"] > 20)
+            2
+        """
+        return len(self) if where is None else check_mask(where, len(self)).count()
 
     def rows(self, where: PTree | None = None) -> pl.DataFrame:
-        """The rows of `where`, in their order."""
+        """Decode rows to a Polars frame.
+
+        Args:
+            where: The rows to decode. The default is all of them.
+
+        Returns:
+            The rows in the table's order, with nulls for missing values.
+
+        Examples:
+            >>> table = ptree.Table({"cover": ["crop", "water"], "red": [40, 10]})
+            >>> table.rows(table["red"] < 20).to_dicts()
+            [{'cover': 'water', 'red': 10}]
+        """
         import polars as pl
 
         return pl.DataFrame({name: self[name].to_series(where) for name in self})
 
     def group_by(self, *keys: str | int) -> GroupBy:
+        """Group the rows by the values of one or more columns.
+
+        Args:
+            *keys: The names or positions of the columns, or one list of them.
+
+        Returns:
+            A `GroupBy`, whose methods compute an aggregate for each group.
+
+        Examples:
+            >>> table = ptree.Table({"cover": ["crop", "water", "crop"], "red": [40, 10, 60]})
+            >>> table.group_by("cover").max("red").rows()
+            [('crop', 60), ('water', 10)]
+        """
         if len(keys) == 1 and isinstance(keys[0], list | tuple):
             return self.group_by(*keys[0])
-        return GroupBy(self, list(dict.fromkeys(map(self.name_of, keys))))
+        return GroupBy(self._columns, list(dict.fromkeys(map(self.name_of, keys))))
 
     def info(self) -> pl.DataFrame:
-        """A row for each column: its type, missing rows, slices, bytes and compression.
+        """Describe how each column is stored.
 
-        Compression is the bytes of its slices as plain bit vectors, over those of its trees.
+        Returns:
+            A Polars frame with a row for each column: its name (`column`), `type`, number of
+                `missing` rows, number of `slices`, `bytes` and `compression`. Compression is the
+                size of its trees as plain bit vectors, divided by their stored size.
+
+        Examples:
+            >>> ptree.Table({"red": [40, None, 200]}).info().row(0)[:4]
+            ('red', 'integer', 1, 8)
         """
         import polars as pl
 
-        return pl.DataFrame(
-            {
-                "column": name,
-                "type": column.coding.name,
-                "missing": len(self) - column.count(),
-                "slices": len(column.slices),
-                "bytes": column.nbytes,
-                "compression": (len(column.slices) + (column.count() < len(self)))
-                * len(self)
-                / 8
-                / max(column.nbytes, 1),
-            }
-            for name, column in self._columns.items()
-        )
+        return pl.DataFrame(_describe(name, column) for name, column in self._columns.items())
 
     def save(self, path: PathLike) -> None:
-        """Write one file, which `ptree.load` maps into memory."""
+        """Write the table to one file, which `ptree.load` opens.
+
+        Args:
+            path: The file to write. An existing file is replaced once the new one is complete.
+
+        Examples:
+            >>> ptree.Table({"red": [40, 10]}).save("table.ptree")
+            >>> ptree.load("table.ptree")
+            Table(2 rows: red)
+        """
         container.write(path, "table", *self.to_stored())
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -137,7 +221,15 @@ class Table:
 
     @classmethod
     def from_stored(cls, metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        """Rebuild a table from the result of `to_stored`. The arrays are checked, not copied."""
+        """Rebuild a table from the result of `to_stored`.
+
+        Args:
+            metadata: The names and the metadata of the columns.
+            arrays: The arrays of the columns. They are checked, and the trees are not copied.
+
+        Returns:
+            The table.
+        """
         arrays_by_column: dict[int, dict[str, Array]] = {}
         for name, array in arrays.items():
             position, key = name.split(".")
@@ -158,11 +250,28 @@ def read_table(
     columns: Sequence[str] = (),
     text: Sequence[str] = (),
 ) -> Table:
-    """From Parquet or delimited text. The header and the separator are found, if not given.
+    """Read a table from a Parquet file or from delimited text, which may be compressed.
 
-    `columns` are the only ones to read. Those in `text` stay text, however they look.
+    Args:
+        path: The file to read.
+        header: Whether the text has a line of column names. The default is to detect it.
+        separator: What separates the fields of a line. The default is to detect it.
+        encoding: The encoding of the text.
+        columns: The names of the only columns to read. The default is all of them.
+        text: The names of columns that stay text, even if they look like numbers or dates.
+
+    Returns:
+        The table.
+
+    Raises:
+        ValueError: If the file is malformed, or can be read in more than one way.
+
+    Examples:
+        >>> pl.DataFrame({"cover": ["crop", "water"], "red": [40, 10]}).write_csv("pixels.csv")
+        >>> ptree.read_table("pixels.csv")
+        Table(2 rows: cover, red)
     """
-    from ptree.readers.tables import read_frame
+    from ptree.readers.tables import read_frame  # on first use, to keep start-up quick
 
     return Table(
         read_frame(
@@ -171,11 +280,21 @@ def read_table(
     )
 
 
-class UnknownColumnError(KeyError, ValueError):
-    __str__ = ValueError.__str__
+def _describe(name: str, column: Column) -> dict[str, Any]:
+    n_missing = len(column) - column.count()
+    n_vectors = len(column.slices) + (n_missing > 0)  # presence needs one only if rows are missing
+    return {
+        "column": name,
+        "type": column.coding.name,
+        "missing": n_missing,
+        "slices": len(column.slices),
+        "bytes": column.nbytes,
+        "compression": n_vectors * len(column) / 8 / max(column.nbytes, 1),
+    }
 
 
 def _named_values(source: Any) -> list[tuple[Any, Any]]:
+    """Split a source into (name, values) pairs, without importing pandas or Polars."""
     if hasattr(type(source), "collect"):
         raise TypeError("this frame is lazy: call collect() on it first")
     if isinstance(source, Table):

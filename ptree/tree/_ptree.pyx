@@ -369,7 +369,15 @@ cdef class PTree:
 
     @staticmethod
     def from_stored(metadata, arrays):
-        """Rebuild a tree from the result of `to_stored`. The arrays are checked, not copied."""
+        """Rebuild a tree from the result of `to_stored`.
+
+        Args:
+            metadata: The tree's size.
+            arrays: Its nodes and payload. They are checked, and not copied.
+
+        Returns:
+            The tree.
+        """
         (tree,) = unpack_trees(metadata["size"], arrays)
         return tree
 

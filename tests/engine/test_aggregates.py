@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays, from_dtype
 
 import ptree
 from ptree import Column, PTree
+
+pytestmark = pytest.mark.native
 
 COMPARISONS = operator.lt, operator.le, operator.eq, operator.ne, operator.ge, operator.gt
 TYPES = ["bool", "u1", "i1", "u2", "i4", "u8", "i8", "f2", "f4", "f8"]
@@ -78,15 +80,13 @@ def test_very_many_sought_values(kind, low, high, step):
 
 @given(numbers, numbers)
 def test_columns_of_any_two_types_compare(xs, ys):
-    if (
-        max(xs.itemsize, ys.itemsize) < 8
-        or {xs.dtype.kind, ys.dtype.kind} <= set("biu")
-        or xs.dtype == ys.dtype
-    ):
-        x, y = Column(xs), Column(ys)
-        if xs.dtype == ys.dtype or not {x.coding.name, y.coding.name} & {"decimal"}:
-            for compare in COMPARISONS:
-                assert_rows(compare(x, y), (xs == xs) & (ys == ys) & compare(xs, ys))
+    is_narrow = max(xs.itemsize, ys.itemsize) < 8
+    are_integers = {xs.dtype.kind, ys.dtype.kind} <= set("biu")
+    assume(is_narrow or are_integers or xs.dtype == ys.dtype)  # or NumPy itself would round
+    x, y = Column(xs), Column(ys)
+    assume(xs.dtype == ys.dtype or "decimal" not in (x.coding.name, y.coding.name))
+    for compare in COMPARISONS:
+        assert_rows(compare(x, y), (xs == xs) & (ys == ys) & compare(xs, ys))
 
 
 @given(words, words)
@@ -99,17 +99,19 @@ def test_columns_of_text_compare(xs, ys):
 def test_order_statistics(values, present, where, k):
     column, mask = Column(values, present), PTree.from_bools(where)
     rows = known(values, present) & where
-    rising = np.sort(values[rows])
-    assert column.count(mask) == len(rising)
-    distinct, counts = np.unique(rising, return_counts=True)
+    ascending = np.sort(values[rows])
+    assert column.count(mask) == len(ascending)
+    distinct, counts = np.unique(ascending, return_counts=True)
     table = column.value_counts(mask)
     assert table["count"].to_list() == counts.tolist()
     assert (table["value"].to_numpy() == distinct).all()
-    if not len(rising):
+    if not len(ascending):
         assert column.min(mask) is column.max(mask) is column.median(mask) is None
         return
-    assert (column.min(mask), column.max(mask)) == (rising[0], rising[-1])
-    assert_rows(column.top_k(k, mask), rows & (values >= rising[-min(k, len(rising))]) & (k > 0))
+    assert (column.min(mask), column.max(mask)) == (ascending[0], ascending[-1])
+    assert_rows(
+        column.top_k(k, mask), rows & (values >= ascending[-min(k, len(ascending))]) & (k > 0)
+    )
     np.testing.assert_array_equal(column.to_series(mask).drop_nulls().to_numpy(), values[rows])
 
 
@@ -133,7 +135,8 @@ def test_moments_and_quantiles(values, where, q):
 
 
 @pytest.mark.parametrize("kind", ["u1", "i2", "u8", "f4", "f8"])
-def test_long_columns_of_every_form_of_node(isa, kind):
+@pytest.mark.kernels
+def test_long_columns_of_every_kind_of_container(isa, kind):
     rng, size = np.random.default_rng(0), 5_000_003 if kind == "u1" else 300_007
     smooth = np.abs(np.sin(np.arange(size) / 40_000)) * 200
     values = (smooth + rng.random(size) * 50 * (np.arange(size) % 100_000 < 60_000)).astype(kind)

@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 from ptree import Column, PTree
 
+pytestmark = pytest.mark.native
+
 COMPARISONS = operator.lt, operator.le, operator.eq, operator.ne, operator.ge, operator.gt
 NUMBERS = [
     st.integers(0, 9),
@@ -77,6 +79,7 @@ def test_worked_example():
     assert x.isin([3, 4, 10]).to_indices().tolist() == [0, 6]
 
 
+@pytest.mark.kernels
 def test_a_long_column(isa):
     rng = np.random.default_rng(0)
     tenths = rng.integers(-50, 50, 300_000)

@@ -1,3 +1,5 @@
+"""Saving and loading: round trips, files of format 1, damaged files and failed saves."""
+
 import multiprocessing
 import os
 import resource
@@ -11,6 +13,8 @@ from support.storage import every_form, with_checksum
 import ptree
 import ptree_cf as cf
 from ptree.storage import container
+
+pytestmark = pytest.mark.native
 
 
 def small():
@@ -78,17 +82,19 @@ def test_damaged_files(tmp_path, damage, message):
         cf.load(tmp_path / "bad")
 
 
-def every_node():
+def every_container():
     rows = np.arange(4 * 32_768 + 77)
-    forms = [rows > -1, rows % 900 == 0, rows % 5000 < 700, rows % 3 == 0, rows % 2 == 0]
-    return ptree.PTree.from_bools(np.choose(rows // 32_768, forms))
+    patterns = [rows > -1, rows % 900 == 0, rows % 5000 < 700, rows % 3 == 0, rows % 2 == 0]
+    return ptree.PTree.from_bools(np.choose(rows // 32_768, patterns))
 
 
 def decimals():
     return ptree.Column([1.5, None, -2.25, 0, 7])
 
 
-@pytest.mark.parametrize("tree", [every_node(), ~every_node(), ptree.PTree.from_bools([])])
+@pytest.mark.parametrize(
+    "tree", [every_container(), ~every_container(), ptree.PTree.from_bools([])]
+)
 def test_saved_trees_come_back(tmp_path, tree):
     tree.save(tmp_path / "tree")
     loaded = ptree.load(tmp_path / "tree")
@@ -115,7 +121,7 @@ def test_version_1_of_the_engine_opens():
         ptree.load(Path(__file__).parents[1] / "stored" / f"{kind}-v1.ptree")
         for kind in ("tree", "column", "columns")
     )
-    assert tree == every_node()
+    assert tree == every_container()
     np.testing.assert_array_equal(column.to_numpy(), decimals().to_numpy())
     np.testing.assert_array_equal(columns.entries(), small().columns.entries())
 

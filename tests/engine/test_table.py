@@ -1,3 +1,5 @@
+"""Tables, their conditions and their groups against Polars, and the files and commands for them."""
+
 import gzip
 import json
 import operator
@@ -14,6 +16,8 @@ from polars.testing import assert_frame_equal
 
 import ptree
 from ptree.cli import main
+
+pytestmark = pytest.mark.native
 
 
 def make_frame(size=80_000):
@@ -40,10 +44,12 @@ TABLE = ptree.Table(FRAME)
 SMALL = FRAME.head(12)
 
 
+@pytest.mark.kernels
 def test_rows_come_back():
     assert_frame_equal(TABLE.rows(), FRAME)
     assert_frame_equal(TABLE.rows(TABLE["red"] > 250), FRAME.filter(pl.col("red") > 250))
-    assert (len(TABLE), TABLE.count(TABLE[2] < 0), TABLE.columns) == (len(FRAME), 0, FRAME.columns)
+    assert (len(TABLE), TABLE.columns) == (len(FRAME), FRAME.columns)
+    assert TABLE.count(TABLE[2] < 9) == (FRAME["red"] < 9).sum()
 
 
 @pytest.mark.parametrize("name", ["table", "table.csv", "table.csv.gz", "table.parquet"])
@@ -77,12 +83,17 @@ def test_other_sources():
         assert_frame_equal(ptree.Table(source).rows(), expected)
 
 
-@pytest.mark.parametrize("keys", [["class"], ["wet", "day"], ["unit price"]])
-@pytest.mark.parametrize("column", ["red", "big", "unit price", "noise"])
+@pytest.mark.parametrize(
+    ("keys", "column"),
+    [
+        (keys, column)
+        for keys in (["class"], ["wet", "day"], ["unit price"])
+        for column in ("red", "big", "unit price", "noise")
+        if column not in keys
+    ],
+)
 @pytest.mark.parametrize("name", ["count", "sum", "mean", "min", "max", "median", "var"])
 def test_group_by_equals_polars(keys, column, name):
-    if column in keys:
-        return
     frame = FRAME.filter(pl.col("red") < (3 if keys == ["unit price"] else 200)).drop_nulls(keys)
     values = pl.col(column).cast(pl.Int128) if (column, name) == ("big", "sum") else pl.col(column)
     aggregate = values.var(ddof=0) if name == "var" else getattr(values, name)()
@@ -92,6 +103,20 @@ def test_group_by_equals_polars(keys, column, name):
     where = TABLE["red"] < (3 if keys == ["unit price"] else 200)
     found = getattr(TABLE.group_by(*keys), name)(column, where=where)
     assert_frame_equal(found, expected, check_dtypes=False, rel_tol=1e-9, abs_tol=1e-9)
+
+
+def test_a_group_without_values():
+    groups = ptree.Table({"key": ["a", "b", "b", "c"], "x": [None, 1, 4, 7]}).group_by("key")
+    for aggregate, expected in [
+        (groups.count, [0, 2, 1]),
+        (groups.sum, [0, 5, 7]),
+        (groups.mean, [None, 2.5, 7]),
+        (groups.min, [None, 1, 7]),
+        (groups.max, [None, 4, 7]),
+        (groups.median, [None, 2.5, 7]),
+        (groups.var, [None, 2.25, 0]),
+    ]:
+        assert aggregate("x")[:, 1].to_list() == expected
 
 
 def test_groups_of_no_rows():
@@ -233,7 +258,9 @@ def test_narrow_floats_compare_as_numpys(other, compare):
 
 
 def test_large_numbers_lose_no_digit():
-    assert (ptree.Column([2**53 + 1, 0]) > ptree.Column([2.0**53, np.inf])).to_indices() == [0]
+    assert (
+        ptree.Column([2**53 + 1, 0]) > ptree.Column([2.0**53, np.inf])
+    ).to_indices().tolist() == [0]
     for source in pd.Categorical([2**62 + 1, None]), pl.Series([2**62 + 1, None], dtype=pl.Int128):
         assert ptree.Column(source).max() == 2**62 + 1
     assert ptree.Column(pl.Series([Decimal("0.10"), None, Decimal("0.20")])).sum() == 0.3

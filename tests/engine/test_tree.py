@@ -13,13 +13,15 @@ from hypothesis import strategies as st
 
 from ptree import PTree, count_all
 
+pytestmark = pytest.mark.native
+
 LEAF, NODE = 512, 32_768
 EDGES = (8, 64, LEAF, 2 * LEAF, NODE - LEAF, NODE, NODE + LEAF, 2 * NODE, 3 * NODE)
 SIZES = [0, 1, *(edge + step for edge in EDGES for step in (-1, 0, 1))]
 
 
 def region(kind, size, rng):
-    """Bits that are stored in each form of node, or near a boundary between two forms."""
+    """Make bits that take one kind of container, or lie near the boundary between two kinds."""
     if kind == "leaves":
         leaves = rng.choice([0, 0.5, 1], size // LEAF + 1).repeat(LEAF)[:size]
         return rng.random(size) < leaves
@@ -63,6 +65,7 @@ def test_algebra(isa, bools):
     assert (a == b) == (x == y)
 
 
+@pytest.mark.fuzz
 @given(vectors(st.integers(1, 5)))
 def test_count_all(isa, bools):
     expected = reduce(operator.and_, map(to_bits, bools)).count()
@@ -70,7 +73,8 @@ def test_count_all(isa, bools):
     assert count_all(*map(PTree.from_bools, bools * 9)) == expected
 
 
-def test_every_pair_of_forms(isa):
+@pytest.mark.kernels
+def test_every_pair_of_containers(isa):
     rng = np.random.default_rng(0)
     bools = [region(kind, NODE + 700, rng) for kind in KINDS * 2]
     both = [(PTree.from_bools(each), to_bits(each)) for each in bools]
@@ -83,6 +87,7 @@ def test_every_pair_of_forms(isa):
 
 
 @pytest.mark.parametrize("size", SIZES)
+@pytest.mark.kernels
 def test_exchange_at_every_boundary(isa, size):
     rng = np.random.default_rng(size)
     for kind in KINDS:
