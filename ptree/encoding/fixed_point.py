@@ -122,7 +122,7 @@ def encode(
             codes[chunk] = above_origin(part) // max(step, 1)
 
     run_all(fill, list(zip(chunks(len(values)), parts, strict=True)))
-    while decimals and origin % 10 == 0 and step % 10 == 0:  # rounding may have unsettled zeros
+    while decimals and origin % 10 == 0 and step % 10 == 0:  # rounding may have left trailing zeros
         origin, step, decimals = origin // 10, step // 10, decimals - 1
     return Grid(origin, max(step, 1), decimals, top), codes
 

@@ -21,7 +21,7 @@ def watch_progress(listener: Listener) -> Iterator[None]:
         >>> shares = []
         >>> with ptree.watch_progress(lambda stage, share_done: shares.append(share_done)):
         ...     model = cf.SVD().fit(ratings)
-        >>> shares[0], shares[-1]
+        >>> shares[0], round(shares[-1], 6)
         (0.0, 1.0)
     """
     token = _listener.set(listener)

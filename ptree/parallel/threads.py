@@ -48,11 +48,9 @@ def run(
 
     Tasks from an iterator are taken only a few ahead of the results, which bounds their memory.
     """
-    task_iterator = iter(tasks)
-    first_tasks = list(
-        tasks if isinstance(tasks, Sized) else islice(task_iterator, 2 * thread_count(threads))
-    )
-    later_tasks = iter(()) if isinstance(tasks, Sized) else task_iterator
+    later_tasks = iter(tasks)
+    n_ahead = None if isinstance(tasks, Sized) else 2 * thread_count(threads)
+    first_tasks = list(islice(later_tasks, n_ahead))
     workers = min(thread_count(threads), len(first_tasks)) if len(first_tasks) > 1 else 1
     if workers == 1:
         yield from _unless_abandoned(map(work, chain(first_tasks, later_tasks)))

@@ -301,7 +301,8 @@ def _count_ones_before(tree: PTree, rows: Array) -> Array:
 
 
 def _contiguous(values: Any) -> Array:
-    return np.require(values, requirements=["C_CONTIGUOUS", "ALIGNED"])
+    array: Array = np.require(values, requirements=["C", "A"])  # C order, and aligned
+    return array
 
 
 def _to_peano_order(image: Any) -> Array:

@@ -18,6 +18,5 @@ def pack_texts(texts: Iterable[str]) -> tuple[Array, Array]:
 def unpack_texts(indptr: Array, packed: Array) -> Array:
     """Rebuild an array of strings from the result of `pack_texts`."""
     text = packed.tobytes()
-    return np.array(
-        [text[start:stop].decode() for start, stop in pairwise(indptr.tolist())], object
-    )
+    texts = [text[start:stop].decode() for start, stop in pairwise(indptr.tolist())]
+    return np.array(texts, object)
