@@ -1,4 +1,9 @@
-"""Exact neighbourhood recommenders on P-trees."""
+"""Exact neighbourhood recommenders on P-trees.
+
+`reading` turns files into the `Ratings` of `data`. The `models` learn from those, with the help of
+`similarity` and `factorization`, and `ranking` turns their scores into top-N lists. `evaluation`
+scores a model, and `testing` checks that one keeps the contract of `Model`.
+"""
 
 from ptree_cf import datasets
 from ptree_cf.data.ratings import Ratings
@@ -6,6 +11,12 @@ from ptree_cf.evaluation.cross_validation import cross_validate
 from ptree_cf.evaluation.metrics import evaluate
 from ptree_cf.evaluation.splits import split, split_probe
 from ptree_cf.evaluation.tuning import tune
+from ptree_cf.models.base import Model
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.factor_model import FactorModel
+from ptree_cf.models.fitted import Fitted
+from ptree_cf.models.item_weights import ItemWeightModel
+from ptree_cf.models.registry import register_model
 from ptree_cf.models.baseline import Baseline
 from ptree_cf.models.blend import Blend
 from ptree_cf.models.ease.model import EASE
@@ -25,6 +36,7 @@ __all__ = [
     "SVD",
     "Baseline",
     "Blend",
+"Explanation", "FactorModel", "Fitted", "ItemWeightModel", "Model", "register_model",
     "ItemKNN",
     "LocalSVD",
     "Popular",

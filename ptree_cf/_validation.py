@@ -1,4 +1,4 @@
-"""Checks on options, with messages that list what would do."""
+"""Checks on the options of models, and the memory budget that the `memory` option sets."""
 
 import math
 import numbers
@@ -10,7 +10,9 @@ import numpy as np
 from ptree._util.memory import free_bytes
 from ptree._util.validation import check_whole
 
-_USUAL_SHARE, _MOST_SHARE = 0.25, 0.8  # of what is free
+# The shares of the free memory that a model takes by default, and at most.
+_DEFAULT_SHARE = 0.25
+_MAX_SHARE = 0.8
 
 T = TypeVar("T")
 
@@ -23,7 +25,7 @@ def check_choice(value: T, name: str, choices: Sequence[Any], also: str = "") ->
 
 
 def check_number(value: Any, name: str) -> float:
-    """`value` as a float, if it is finite and not negative."""
+    """Return `value` as a float, if it is finite and not negative."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not 0 <= float(value) < math.inf:
@@ -43,6 +45,13 @@ def check_positive(value: Any, name: str) -> float:
     return float(value)
 
 
+def check_count(value: Any, name: str, most: int) -> int:
+    """Return `value` as an int, if it is a whole number from 1 to `most`."""
+    if check_whole(value, name, 1) > most:
+        raise ValueError(f"{name} must be at most {most:,}, not {value:,}")
+    return int(value)
+
+
 def check_seed(seed: Any) -> int:
     if check_whole(seed, "seed", 0) >= 2**32:
         raise ValueError(f"seed must be below 2^32, not {seed}")
@@ -54,6 +63,7 @@ def check_memory(memory: float | None) -> int | None:
 
 
 def budget(memory: int | None, shares: int = 1) -> int:
-    """One of equal `shares` of a model's `memory`, or of the default."""
+    """Return the bytes in one of `shares` equal parts of a model's `memory`, or of the default."""
     free = free_bytes()
-    return int(_USUAL_SHARE * free if memory is None else min(memory, _MOST_SHARE * free)) // shares
+    total = _DEFAULT_SHARE * free if memory is None else min(memory, _MAX_SHARE * free)
+    return int(total) // shares

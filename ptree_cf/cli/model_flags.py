@@ -1,4 +1,4 @@
-"""Models by name, and the flags for their options."""
+"""The commands' flags for the options of the registered models, and building models from them."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,35 +9,28 @@ import click
 import ptree_cf as cf
 from ptree.terminal import FILE_OR_FOLDER, together
 from ptree_cf.cli.inputs import Flags, given_encoding, is_given
-from ptree_cf.models.base import Model
-from ptree_cf.models.knn.models import EFFECTS
+from ptree_cf.models.knn.options import EFFECTS
+from ptree_cf.models.registry import MODELS
 from ptree_cf.models.slope_one.model import SCHEMES
 from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES
 
-MODELS: dict[str, Any] = {
-    "item-knn": cf.ItemKNN,
-    "user-knn": cf.UserKNN,
-    "slope-one": cf.SlopeOne,
-    "svd": cf.SVD,
-    "local-svd": cf.LocalSVD,
-    "blend": cf.Blend,
-    "baseline": cf.Baseline,
-    "ease": cf.EASE,
-    "popular": cf.Popular,
-}
+__all__ = ["MODELS", "build", "model_flags", "seed_and_limits", "similarity_flags", "suited"]
 
-_OPTIONS = {name: make().options() for name, make in MODELS.items()}
-_FOR_ANY = ("seed", "memory", "threads")
+_DEFAULTS = {name: model_class().options() for name, model_class in MODELS.items()}
+_GENERAL = ("seed", "memory", "threads")  # These may be given whichever model is chosen.
 
 
 def _flag(option: str, kind: Any, text: str = "", flag: str | None = None) -> Any:
-    """A flag for an option, whose help names the models that have it, and their defaults."""
-    owners: dict[Any, list[str]] = {}
-    for name, options in _OPTIONS.items():
-        if option in options:
-            owners.setdefault(options[option], []).append(name)
-    uses = [f"{', '.join(names)}: {'auto' if v is None else v}" for v, names in owners.items()]
-    settings: dict[str, Any] = {"type": kind, "help": f"{text}  [{'; '.join(uses)}]".strip()}
+    """Return the flag of an option. Its help names the models that have it, and their defaults."""
+    models_by_default: dict[Any, list[str]] = {}
+    for name, defaults in _DEFAULTS.items():
+        if option in defaults:
+            models_by_default.setdefault(defaults[option], []).append(name)
+    uses = "; ".join(
+        f"{', '.join(names)}: {'auto' if default is None else default}"
+        for default, names in models_by_default.items()
+    )
+    settings: dict[str, Any] = {"type": kind, "help": f"{text}  [{uses}]".strip()}
     if isinstance(kind, tuple):
         settings["type"] = click.Choice([choice or "none" for choice in kind])
         settings["callback"] = lambda _, __, value: None if value == "none" else value
@@ -46,44 +39,59 @@ def _flag(option: str, kind: Any, text: str = "", flag: str | None = None) -> An
 
 seed_and_limits = together(
     click.option("--seed", default=0, show_default=True, help="For splits and random starts."),
-    click.option("--memory", type=float, metavar="BYTES", help="For pairs' values, such as 2e9."),
+    click.option(
+        "--memory", type=float, metavar="BYTES", help="For tables of item pairs, such as 2e9."
+    ),
     click.option("--threads", type=int, help="[default: all CPUs]"),
 )
 
-similarity_flags = together(
-    _flag("similarity", ("auto", *SIMILARITIES)), _flag("correction", ("auto", *CORRECTIONS))
-)
-
-model_flags = together(
-    _flag("k", int, "The neighbours that vote."),
-    similarity_flags,
-    _flag("effects", EFFECTS),
-    _flag("damping", float, "Added to the sum of the similarities."),
-    click.option(
+# The flags that need more than the type of their option's default.
+_DESCRIBED = {
+    "k": _flag("k", int, "The neighbours that vote."),
+    "similarity": _flag("similarity", ("auto", *SIMILARITIES)),
+    "correction": _flag("correction", ("auto", *CORRECTIONS)),
+    "effects": _flag("effects", EFFECTS),
+    "damping": _flag("damping", float, "Added to the sum of the similarities."),
+    "closed": click.option(
         "--closed/--open", default=True, help="Whether ties with the k-th neighbour vote."
     ),
-    _flag("scheme", SCHEMES),
-    _flag("factors", int),
-    _flag("epochs", int),
-    _flag("learning_rate", float),
-    _flag("regularization", float),
-    click.option(
-        "--item-features", type=FILE_OR_FOLDER, help="For svd: a file of items and genres or such."
+    "scheme": _flag("scheme", SCHEMES),
+    "epochs": _flag("epochs", int),
+    "learning_rate": _flag("learning_rate", float),
+    "regularization": _flag("regularization", float),
+    "item_features": click.option(
+        "--item-features", type=FILE_OR_FOLDER, help="For svd: a file of items and their genres."
     ),
-    _flag("users", int, "The users in a support.", "--support-users"),
-    _flag("items", int, "The items in a support.", "--support-items"),
-    seed_and_limits,
-)
+    "users": _flag("users", int, "The users in a support.", "--support-users"),
+    "items": _flag("items", int, "The items in a support.", "--support-items"),
+}
+
+
+def _option_flags() -> dict[str, Any]:
+    """Return a flag for each option that is described above, or has a plain default."""
+    flags = {}
+    for defaults in _DEFAULTS.values():
+        for option, default in defaults.items():
+            if option in _DESCRIBED:
+                flags[option] = _DESCRIBED[option]
+            elif option not in _GENERAL and isinstance(default, bool | int | float | str):
+                flags[option] = _flag(option, type(default))
+    return flags
+
+
+_FLAGS = _option_flags()
+similarity_flags = together(_FLAGS["similarity"], _FLAGS["correction"])
+model_flags = together(*_FLAGS.values(), seed_and_limits)
 
 
 def suited(known: cf.Ratings) -> list[str]:
-    """The models that can learn from these ratings."""
+    """Return the names of the models that can learn from these ratings."""
     return [name for name in MODELS if not (known.is_purchase_log and MODELS[name].needs_ratings)]
 
 
-def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, Model]:
-    """Each model, with those of the given flags that it has an option for."""
-    given = {option for options in _OPTIONS.values() for option in options if is_given(option)}
+def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, cf.Model]:
+    """Make each named model, with those of the given flags that it has an option for."""
+    given = {option for option in (*_FLAGS, *_GENERAL) if is_given(option)}
     if path := flags["item_features"]:
         items = cf.read_items(path, like=known, encoding=given_encoding(flags))
         flags = flags | {"item_features": items}
@@ -92,15 +100,16 @@ def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, Mo
             "--regularization has another scale for svd than for ease: run them apart"
         )
     if unsuited := [name for name in names if name not in suited(known)]:
+        *others, last = suited(known)
         raise ValueError(
-            f"{unsuited[0]} needs ratings, and this is a purchase log: name a rating column with "
-            "rating=, or use --model item-knn, ease or popular"
+            f"{unsuited[0]} needs ratings, and this is an event log: name a rating column with "
+            f"rating=, or use --model {', '.join(others)} or {last}"
         )
     models = {
-        name: MODELS[name](**{option: flags[option] for option in given & _OPTIONS[name].keys()})
+        name: MODELS[name](**{option: flags[option] for option in given & _DEFAULTS[name].keys()})
         for name in names
     }
-    for option in sorted(given.difference(_FOR_ANY, *(_OPTIONS[name] for name in models))):
-        owner = next(name for name in MODELS if option in _OPTIONS[name])
+    for option in sorted(given.difference(_GENERAL, *(_DEFAULTS[name] for name in models))):
+        owner = next(name for name in MODELS if option in _DEFAULTS[name])
         warnings.warn(f"the option {option!r} has no effect without --model {owner}", stacklevel=1)
     return models

@@ -8,7 +8,7 @@ from ptree.parallel.dask import distribute
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.evaluation.metrics import evaluate
 from ptree_cf.evaluation.splits import By, Folds
-from ptree_cf.models.base import Model, check_model
+from ptree_cf.models.base import Model, require_model
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,13 +24,30 @@ def cross_validate(
     *,
     client: Any = None,
 ) -> pl.DataFrame:
-    """A row for each fold, with the scores of `evaluate`. `model` itself is left as it is.
+    """Fit and score a copy of a model on each of several folds.
 
-    With a Dask `client`, each fold is a task.
+    Args:
+        model: The model. It is left as it is.
+        ratings: The ratings to divide into folds.
+        folds: The number of folds.
+        seed: The seed of the random folds.
+        by: "random" tests every rating once. "user" spreads each user's ratings evenly over the
+            folds. "time" tests each period on a model of the periods before it.
+        n: The length of the lists to score, as in `evaluate`.
+        client: A Dask client, which then runs each fold as a task.
+
+    Returns:
+        A frame with a row for each fold, and the scores of `evaluate`.
+
+    Examples:
+        >>> ratings = cf.Ratings(*cf.datasets.netflix_like(200, 50))
+        >>> scores = cf.cross_validate(cf.Baseline(), ratings, folds=3)
+        >>> scores.columns, len(scores)
+        (['fold', 'rmse', 'mae', 'fallbacks'], 3)
     """
     import polars as pl
 
-    shared = check_model(model).with_options(), Folds(ratings, folds, seed, by), n
+    shared = require_model(model).with_options(), Folds(ratings, folds, seed, by), n
     return pl.DataFrame(distribute(client, _score_fold, shared, range(folds), "folds"))
 
 

@@ -10,7 +10,7 @@ from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import Ratings, check_ratings
-from ptree_cf.models.base import Model, check_model
+from ptree_cf.models.base import Model, require_model
 
 if TYPE_CHECKING:
     pass
@@ -19,12 +19,24 @@ USUAL_N = 10
 
 
 def evaluate(model: Model, test: Ratings, n: int | None = None) -> dict[str, float]:
-    """A fitted model's `rmse`, `mae` and share of `fallbacks`, over every rating in `test`.
+    """Score a fitted model on ratings that it has not seen.
 
-    With `n`, also the `ndcg`, `precision`, `recall` and `coverage` of its top-n lists. Where
-    there are no ratings to predict, there are only those, and `n` is 10 unless it is given.
+    Args:
+        model: The fitted model.
+        test: The held-out ratings.
+        n: The length of the top-n lists to score as well. If there are no ratings to predict, only
+            lists are scored, and `n` is 10 by default.
+
+    Returns:
+        The `rmse`, the `mae` and the share of `fallbacks` over every test rating; and for lists,
+        their `ndcg`, `precision`, `recall` and `coverage`.
+
+    Examples:
+        >>> model = cf.SlopeOne().fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [2, 4, 1]))
+        >>> cf.evaluate(model, cf.Ratings([2], ["b"], [4]))
+        {'rmse': 1.0, 'mae': 1.0, 'fallbacks': 0.0}
     """
-    check_model(model)
+    require_model(model)
     check_ratings(test)
     if scores := score_predictions(model, test):
         return scores if n is None else scores | score_lists(model, test, n)
@@ -32,7 +44,7 @@ def evaluate(model: Model, test: Ratings, n: int | None = None) -> dict[str, flo
 
 
 def score_predictions(model: Model, test: Ratings) -> dict[str, float]:
-    """Nothing, if there are no ratings to predict."""
+    """Return the errors of the predicted ratings, or nothing if there are none to predict."""
     if not model.predicts_ratings or model.ratings.is_purchase_log or test.is_purchase_log:
         return {}
     users, items, values = test.to_coo()
@@ -47,7 +59,7 @@ def errors(predicted: Array, actual: Array) -> dict[str, float]:
 
 
 def score_lists(model: Model, test: Ratings, n: int) -> dict[str, float]:
-    """Every test rating is relevant. Means are over the known users who have one."""
+    """Score top-n lists. Every test rating is relevant, and means are over the known users."""
     n, known = check_whole(n, "n", 1), model.ratings
     is_known = known.user_ids.find(test.users) != UNKNOWN
     if not is_known.any():
@@ -59,13 +71,11 @@ def score_lists(model: Model, test: Ratings, n: int) -> dict[str, float]:
     is_hit = ~np.isnan(test.values_at(users, items))
     relevant = test.columns.row_counts()[is_known]
     discounts = 1 / np.log2(1 + lists["rank"].to_numpy())
-    hits, gains = (
-        np.bincount(users, is_hit * weights, len(test.users))[is_known]
-        for weights in (1, discounts)
-    )
-    best = np.cumsum(1 / np.log2(2 + np.arange(min(n, relevant.max()))))
+    hits = np.bincount(users, is_hit, len(test.users))[is_known]
+    gains = np.bincount(users, is_hit * discounts, len(test.users))[is_known]
+    ideal_gains = np.cumsum(1 / np.log2(2 + np.arange(min(n, relevant.max()))))
     return {
-        "ndcg": float(np.mean(gains / best.take(relevant - 1, mode="clip"))),
+        "ndcg": float(np.mean(gains / ideal_gains.take(relevant - 1, mode="clip"))),
         "precision": float(hits.mean() / n),
         "recall": float(np.mean(hits / relevant)),
         "coverage": len(np.unique(known.item_ids.find(listed_items))) / len(known.items),

@@ -13,6 +13,7 @@ from ptree.parallel.threads import interruptible
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice, check_number, check_seed
 from ptree_cf.data.deduplicate import sort_coo
+from ptree_cf.data.holdout import random_draws, random_holdout, random_parts
 from ptree_cf.data.id_index import UNKNOWN, as_ids
 from ptree_cf.data.ratings import Ratings, check_ratings
 from ptree_cf.reading.ratings import read_table
@@ -22,32 +23,62 @@ Split = tuple[Ratings, Ratings]
 
 
 def split(ratings: Ratings, test: float = 0.2, by: By = "random", seed: int = 0) -> Split:
-    """Training and test ratings, with the share `test` held out.
+    """Divide ratings into a training part and a test part.
 
-    "random" draws from all the ratings. "user" draws that share of each user's, and leaves each
-    at least one. "time" holds out the latest, and keeps ratings of one moment together.
+    Args:
+        ratings: The ratings.
+        test: The share to hold out.
+        by: "random" draws from all the ratings. "user" draws that share of each user's ratings,
+            and leaves each at least one. "time" holds out the latest, and keeps ratings with the
+            same time together.
+        seed: The seed of the draw.
+
+    Returns:
+        The training ratings and the test ratings.
+
+    Examples:
+        >>> ratings = cf.Ratings([1, 1, 2, 2], ["a", "b", "a", "b"], times=[1, 2, 3, 4])
+        >>> train, test = cf.split(ratings, test=0.25, by="time")
+        >>> test.to_frame().rows()
+        [(2, 'b', 4)]
     """
     _check(ratings, by)
     if not 0 < check_number(test, "test") < 1:
         raise ValueError(f"test is the share held out, between 0 and 1, not {test}")
-    held = interruptible(len(ratings), _held, ratings, test, by, seed)
-    return ratings.partition(~held, held)
-
-
-def _held(ratings: Ratings, test: float, by: By, seed: int) -> Array:
-    count = round(test * len(ratings))
-    if by == "time":
-        is_held = _periods(ratings, [len(ratings) - count]) == 1
+    if by == "random":
+        is_held_out = random_holdout(ratings, test, seed)
     elif by == "user":
-        turns, counts = _turns(ratings, seed)
-        is_held = turns < np.minimum(np.rint(test * counts), counts - 1)
+        is_held_out = interruptible(len(ratings), _share_of_each_user, ratings, test, seed)
     else:
-        is_held = _deal(_draws(ratings, seed), [min(count, len(ratings) - 1)]) == 0
-    return np.asarray(is_held)
+        cut = len(ratings) - round(test * len(ratings))
+        is_held_out = interruptible(len(ratings), _periods, ratings, [cut]) == 1
+    return ratings.partition(~is_held_out, is_held_out)
+
+
+def _share_of_each_user(ratings: Ratings, share: float, seed: int) -> Array:
+    positions, counts = _shuffle_within_users(ratings, seed)
+    is_held_out: Array = positions < np.minimum(np.rint(share * counts), counts - 1)
+    return is_held_out
 
 
 def split_probe(ratings: Ratings, path: PathLike, *, encoding: str = "utf-8") -> Split:
-    """The ratings without those of the pairs in a file, such as Netflix's probe.txt; and those."""
+    """Hold out the pairs that a file lists, such as the Netflix Prize's probe.txt.
+
+    Args:
+        ratings: The ratings, among which the pairs are.
+        path: A file of users and items. Pairs that are not among the ratings are counted in a
+            warning.
+        encoding: The file's text encoding.
+
+    Returns:
+        The training ratings and the test ratings.
+
+    Examples:
+        >>> pl.DataFrame({"user": [2], "item": ["b"]}).write_csv("probe.csv")
+        >>> ratings = cf.Ratings([1, 1, 2, 2], ["a", "b", "a", "b"], [5, 3, 4, 1])
+        >>> cf.split_probe(ratings, "probe.csv")[1].to_frame().rows()
+        [(2, 'b', 1.0)]
+    """
     check_ratings(ratings)
     pairs = read_table(path, rating=False, time=False, id_types=ratings.id_types, encoding=encoding)
     users, items = (as_ids(pairs[role], role) for role in ("user", "item"))
@@ -57,17 +88,17 @@ def split_probe(ratings: Ratings, path: PathLike, *, encoding: str = "utf-8") ->
         if absent == len(at):
             raise ValueError(message)
         warnings.warn(f"{message}, so they are left out", stacklevel=2)
-    held = np.zeros(len(ratings), bool)
-    held[at[at != UNKNOWN]] = True
-    return ratings.partition(~held, held)
+    is_held_out = np.zeros(len(ratings), bool)
+    is_held_out[at[at != UNKNOWN]] = True
+    return ratings.partition(~is_held_out, is_held_out)
 
 
 class Folds(Sequence[Split]):
-    """Training and test ratings for each fold, made when they are asked for.
+    """The training and test ratings of each fold, which are made when they are asked for.
 
-    "random" tests every rating once. So does "user", which deals each user's evenly, but never
-    tests a user's only rating. "time" cuts `folds` + 1 periods, and tests each after the first
-    on a model of those before it.
+    "random" tests every rating once. So does "user", which spreads each user's ratings evenly over
+    the folds, except that it never tests a user's only rating. "time" cuts `folds` + 1 periods, and
+    tests each after the first on a model of those before it.
     """
 
     def __init__(self, ratings: Ratings, folds: int, seed: int = 0, by: By = "random") -> None:
@@ -92,9 +123,9 @@ def _folds(ratings: Ratings, folds: int, seed: int, by: By) -> Array:
     if by == "time":
         return _periods(ratings, len(ratings) * np.arange(1, folds + 1) // (folds + 1))
     if by == "user":
-        turns, counts = _turns(ratings, seed)
-        return np.where(counts > 1, (turns + ratings.to_coo()[0]) % folds, folds)
-    return _deal(_draws(ratings, seed), len(ratings) * np.arange(1, folds) // folds)
+        positions, counts = _shuffle_within_users(ratings, seed)
+        return np.where(counts > 1, (positions + ratings.to_coo()[0]) % folds, folds)
+    return random_parts(ratings, len(ratings) * np.arange(1, folds) // folds, seed)
 
 
 def _check(ratings: Ratings, by: By) -> None:
@@ -103,7 +134,7 @@ def _check(ratings: Ratings, by: By) -> None:
 
 
 def _periods(ratings: Ratings, cuts: ArrayLike) -> Array:
-    """The period of each rating, if they are cut after about these many, and between moments."""
+    """Return each rating's period. A cut after so many ratings moves on past any equal times."""
     if ratings.times is None:
         raise ValueError("these ratings have no times to split by")
     lasts = np.maximum(np.subtract(cuts, 1), 0)
@@ -111,27 +142,10 @@ def _periods(ratings: Ratings, cuts: ArrayLike) -> Array:
     return periods
 
 
-def _turns(ratings: Ratings, seed: int) -> tuple[Array, Array]:
-    """For each rating, its place in a shuffle of its user's, and how many those are."""
+def _shuffle_within_users(ratings: Ratings, seed: int) -> tuple[Array, Array]:
+    """For each rating, return its position in a shuffle of its user's ratings, and their count."""
     users, counts = ratings.to_coo()[0], ratings.columns.row_counts()
-    turns = np.empty(len(ratings), np.int64)
-    order = np.lexsort((_draws(ratings, seed), users))
-    turns[order] = np.arange(len(ratings)) - indptr_of(counts)[:-1].repeat(counts)
-    return turns, counts[users]
-
-
-def _draws(ratings: Ratings, seed: int) -> Array:
-    """A uniform number for each rating, drawn by user and then item, as rating files are sorted."""
-    users, items, _ = ratings.to_coo()
-    draws = np.empty(len(ratings))
-    # RandomState gives the same numbers in every NumPy release, which a Generator does not promise.
-    generator = np.random.RandomState(check_seed(seed))
-    draws[sort_coo(users, items, np.arange(len(ratings)))[2]] = generator.rand(len(ratings))
-    return draws
-
-
-def _deal(draws: Array, cuts: ArrayLike) -> Array:
-    """The part that each draw falls in, if the sorted draws are cut at these places."""
-    places = np.asarray(cuts)
-    parts: Array = np.partition(draws, places)[places].searchsorted(draws, side="right")
-    return parts
+    positions = np.empty(len(ratings), np.int64)
+    order = np.lexsort((random_draws(ratings, seed), users))
+    positions[order] = np.arange(len(ratings)) - indptr_of(counts)[:-1].repeat(counts)
+    return positions, counts[users]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from ptree_cf.data.ratings import Ratings
 from ptree_cf.evaluation.metrics import evaluate
 from ptree_cf.evaluation.splits import By, Folds
 from ptree_cf.factorization.sgd import DivergedError
-from ptree_cf.models.base import Model, check_model
+from ptree_cf.models.base import Model, require_model
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,15 +31,30 @@ def tune(
     by: By = "random",
     n: int | None = None,
 ) -> pl.DataFrame:
-    """Cross-validate every combination in `grid`, such as `{"k": [20, 40], "damping": [0, 1]}`.
+    """Cross-validate every combination of some options.
 
-    Returns a row for each, best first: its options, and the means of `evaluate`'s scores. The best
-    has the highest NDCG if lists are scored, and else the lowest RMSE. `model` has the other
-    options, and is left as it is.
+    Args:
+        model: The model, which has the other options. It is left as it is.
+        ratings: The ratings to divide into folds.
+        grid: The values to try for each option, such as `{"k": [20, 40], "damping": [0, 1]}`.
+        folds: The number of folds.
+        seed: The seed of the random folds.
+        by: "random" tests every rating once. "user" spreads each user's ratings evenly over the
+            folds. "time" tests each period on a model of the periods before it.
+        n: The length of the lists to score, as in `evaluate`.
+
+    Returns:
+        A frame with a row for each combination: its options, and the means of the scores of
+        `evaluate`. The best comes first, by NDCG if lists are scored and otherwise by RMSE.
+
+    Examples:
+        >>> ratings = cf.Ratings(*cf.datasets.netflix_like(200, 50))
+        >>> cf.tune(cf.ItemKNN(), ratings, {"k": [1, 20]}, folds=2)["k"].to_list()
+        [20, 1]
     """
     import polars as pl
 
-    choices = _combinations(check_model(model), grid)
+    choices = _combinations(require_model(model), grid)
     models = [model.with_options(**choice) for choice in choices]
     splits, progress = Folds(ratings, folds, seed, by), Progress("tuning", folds * len(models))
     scores: list[list[dict[str, float]]] = [[] for _ in models]
@@ -68,8 +84,8 @@ def tune(
 
 
 def sharing_a_fit(models: Sequence[Model]) -> list[list[int]]:
-    """The places of the models, in groups that would learn the same."""
-    keys = [(type(model), _options_for_fit(model)) for model in models]
+    """Group the models' positions, so that those in a group differ only in serving options."""
+    keys = [(type(model), _training_options(model)) for model in models]
     groups: dict[int, list[int]] = {}
     for at, key in enumerate(keys):
         groups.setdefault(keys.index(key), []).append(at)
@@ -79,16 +95,16 @@ def sharing_a_fit(models: Sequence[Model]) -> list[list[int]]:
 def fit_together(
     models: Sequence[Model], group: list[int], ratings: Ratings
 ) -> Iterator[tuple[int, Model]]:
-    """The place and a fitted copy of each model in the group."""
-    fitted = models[group[0]].with_options().fit(ratings)
+    """Train once, and yield the position and a fitted copy of each model in a group."""
+    fitted = models[group[0]].with_options().fit(ratings).fitted
     for at in group:
-        later = {name: getattr(models[at], name) for name in fitted._options_after_fit}
-        yield at, fitted._view(**later)
+        serving = {name: getattr(models[at], name) for name in models[at].serving_options}
+        yield at, models[at].with_fitted(replace(fitted, **serving) if serving else fitted)
 
 
-def _options_for_fit(model: Model) -> dict[str, Any]:
+def _training_options(model: Model) -> dict[str, Any]:
     options = model.options()
-    return {name: options[name] for name in options if name not in model._options_after_fit}
+    return {name: options[name] for name in options if name not in model.serving_options}
 
 
 def _combinations(model: Model, grid: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
@@ -109,7 +125,7 @@ def _combinations(model: Model, grid: Mapping[str, Iterable[Any]]) -> list[dict[
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:
-    """Plain values get a plain column. Any others, such as functions, are kept as they are."""
+    """Return a typed column for plain values, or one of objects for others, such as functions."""
     import polars as pl
 
     types = {type(value) for value in values if value is not None}

@@ -1,1 +1,27 @@
-"""The models, and the contract that they all follow."""
+"""The models, and the contract that they all follow.
+
+A `Model` (base.py) holds the options and has the public calls, which take ids. Its `train` returns
+a `Fitted` (fitted.py), which holds what was learned and scores by index. `FactorModel` and
+`ItemWeightModel` supply the `Fitted` for the two commonest kinds of model. A new model is one
+module or folder here, and one line below.
+"""
+
+from ptree_cf.models.baseline import Baseline
+from ptree_cf.models.blend import Blend
+from ptree_cf.models.ease.model import EASE
+from ptree_cf.models.knn.models import ItemKNN, UserKNN
+from ptree_cf.models.popular import Popular
+from ptree_cf.models.registry import register_model
+from ptree_cf.models.slope_one.model import SlopeOne
+from ptree_cf.models.svd.local import LocalSVD
+from ptree_cf.models.svd.model import SVD
+
+register_model("item-knn", ItemKNN)
+register_model("user-knn", UserKNN)
+register_model("slope-one", SlopeOne)
+register_model("svd", SVD)
+register_model("local-svd", LocalSVD)
+register_model("blend", Blend)
+register_model("baseline", Baseline)
+register_model("ease", EASE)
+register_model("popular", Popular)

@@ -1,9 +1,8 @@
-"""The interface of every model. It deals with ids and options; a subclass works on places."""
+"""The base of every model: its options, and the public calls that turn ids into indices."""
 
 from __future__ import annotations
 
 import inspect
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -13,108 +12,173 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_whole
-from ptree.parallel.chunking import chunks
-from ptree.parallel.dask import capacity, distribute
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice, check_flag
-from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN, as_ids, is_one_id
-from ptree_cf.data.ratings import Catalog, Ratings, check_ratings
-from ptree_cf.data.user_rows import NewUser, UserRows
+from ptree_cf.data.new_user import NewUser
+from ptree_cf.data.ratings import Ratings, check_ratings
 from ptree_cf.models.explanations import Explanation
-from ptree_cf.models.predictions import Estimates, Queries, details_table, paired_ids
-from ptree_cf.ranking.top_n import ROW_BYTES, Request, TopN, as_table, denied_ranks
+from ptree_cf.models.fitted import Fitted, RatingsSummary, State
+from ptree_cf.models.persistence import save_model
+from ptree_cf.models.predictions import Queries, details_table, paired_ids
+from ptree_cf.models.recommendations import ListMaker, ListOptions, select_on_cluster
+from ptree_cf.ranking.top_n import TopN
+from ptree_cf.models.registry import MODELS
+from ptree_cf.ranking.filters import denied_items
+from ptree_cf.ranking.tables import ROW_BYTES, recommendations_table
 
 if TYPE_CHECKING:
     import polars as pl
 
-State = dict[str, Any]  # arrays, numbers and models, in dictionaries and lists
-_TASK_USERS = 50_000
-
 
 class Model(ABC):
-    """A subclass keeps each option under its own name."""
+    """A recommender: its options and, once it is fitted, what it has learned.
+
+    A subclass keeps each argument of its constructor in an attribute of the same name, and defines
+    `train`. It may also define `restore` and `retrain`. Everything else comes from this class.
+
+    Args:
+        threads: The most threads that a call may use. By default, all the CPUs that the process
+            may use.
+
+    Attributes:
+        predicts_ratings: Whether the scores are ratings. If not, the model only makes lists.
+        needs_ratings: Whether the model refuses an event log, which has no rating values.
+        serving_options: The options that training does not read. Each must also be a field of the
+            model's `Fitted`, and `tune` then tries all their values on one fit.
+
+    Examples:
+        >>> class FittedMean(cf.Fitted):
+        ...     def estimate(self, queries):
+        ...         return np.full(len(queries.users), self.ratings.to_coo()[2].mean())
+        >>> class Mean(cf.Model):
+        ...     def train(self, ratings):
+        ...         return FittedMean(ratings)
+        >>> Mean().fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [5, 3, 1])).predict(2, "b")
+        3.0
+    """
 
     predicts_ratings: ClassVar[bool] = True
     needs_ratings: ClassVar[bool] = True
-    _options_after_fit: ClassVar[tuple[str, ...]] = ()  # those that `_fit` does not read
+    serving_options: ClassVar[tuple[str, ...]] = ()
 
-    _ratings: Ratings | None = None
-    _new_user: NewUser | None = None
-    _reader: UserRowReader | None = None
+    threads: int | None = None
+    _fitted: Fitted | None = None
+    _list_maker: ListMaker | None = None
 
-    def __init__(self, threads: int | None) -> None:
+    def __init__(self, *, threads: int | None = None) -> None:
         self.threads = None if threads is None else check_whole(threads, "threads", 1)
 
-    @abstractmethod
-    def _fit(self, ratings: Ratings, state: State | None) -> None:
-        """With `state`, take that instead of learning it. It may come from a damaged file."""
+    # The hooks. Each returns a new Fitted, and stores nothing on the model.
 
     @abstractmethod
-    def _learned(self) -> State | None:
-        """What is costly or impossible to learn again from the ratings."""
+    def train(self, ratings: Ratings) -> Fitted:
+        """Learn from ratings. This is the hook behind `fit`.
 
-    def _estimate(self, queries: Queries) -> Estimates:
-        """Unclipped predictions."""
-        raise NotImplementedError
+        Args:
+            ratings: The training ratings.
 
-    def _estimate_one(self, user: int, item: int) -> float:
-        """The same for one known pair, for a model whose work is less than making arrays."""
-        return float(self._predict_places(*np.array([[user], [item]], np.int32))[0])
+        Returns:
+            What was learned.
+        """
 
-    def _rank(self, request: Request, users: Array) -> TopN:
-        """The lists of `users`, who may be UNKNOWN."""
-        return request.by_prediction(self._predict_places, users, request.well_rated)
+    def restore(self, ratings: Ratings, state: State) -> Fitted:
+        """Rebuild what was saved, without learning anything. This is the hook behind `load`.
 
-    def _rank_by_rating(self, request: Request, users: Array) -> TopN:
-        return request.by_prediction(self._predict_places, users, 0)
+        Args:
+            ratings: The training ratings.
+            state: What `Fitted.state` returned. Its arrays are read-only, and may come from a
+                damaged file, so raise a ValueError if they are malformed.
 
-    def _explain(self, query: Queries) -> Explanation:
-        """One unclipped prediction."""
-        raise NotImplementedError
+        Returns:
+            A `Fitted` that answers as the saved one did.
+        """
+        if not isinstance(fitted := state.get("fitted"), Fitted):
+            raise NotImplementedError(f"{type(self).__name__} must define restore, to match state")
+        return fitted
 
-    def _explain_rank(self, query: Queries) -> Explanation:
-        """One score of `_rank`."""
-        return self._explain(query)
+    def retrain(self, fitted: Any, changes: RatingChanges) -> Fitted:
+        """Learn from changes to the ratings. This is the hook behind `update`.
 
-    def _for_newcomer(self, new_user: NewUser) -> Self:
-        """A view of this model in which the newcomer is user 0, and the only one to ask about."""
-        return self._view(_new_user=new_user, _reader=None)
+        By default the model is trained afresh.
 
-    def _update(self, changes: RatingChanges) -> Self:
-        return self.with_options().fit(changes.ratings)
+        Args:
+            fitted: What this model had learned before. It must stay as it is.
+            changes: The changes. `changes.ratings` gives all the ratings after them.
+
+        Returns:
+            What the model has learned afterwards.
+        """
+        return self.train(changes.ratings)
+
+    # The public calls.
 
     def fit(self, ratings: Ratings) -> Self:
-        """Learn from `ratings`, and return the model."""
-        return self._fit_with(ratings, None)
+        """Learn from ratings. If this fails or is interrupted, the model is left unfitted.
+
+        Args:
+            ratings: The training ratings, or an event log.
+
+        Returns:
+            This model.
+
+        Examples:
+            >>> cf.ItemKNN(k=20).fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [5, 3, 1]))
+            ItemKNN(k=20)
+        """
+        self.check_trainable(ratings)
+        self._fitted = self._list_maker = None
+        # Making a copy checks the options again, in case one was assigned to.
+        self._fitted = self.with_options().train(ratings)
+        return self
+
+    @property
+    def fitted(self) -> Any:
+        """The `Fitted` that `train` returned. It is a ValueError if the model is not fitted."""
+        if self._fitted is None:
+            raise ValueError(f"this {type(self).__name__} is not fitted: call fit(ratings) first")
+        return self._fitted
 
     @property
     def ratings(self) -> Ratings:
-        """What the model was fitted on."""
-        return self._check_fitted()
+        """The ratings that the model was fitted on."""
+        ratings: Ratings = self.fitted.ratings
+        return ratings
 
     def predict(self, users: Any, items: Any, *, clip: bool = True, details: bool = False) -> Any:
-        """The predicted rating of each pair, as a float array clipped to the ratings' scale.
+        """Predict the rating of each pair of a user and an item.
 
-        One id on either side is paired with all of the other, and one on both gives a float.
-        With `details`, a table: user, item, prediction, neighbors if the model has them, and
-        fallback, which is null or the reason why the model could not do its full work.
+        Args:
+            users: User ids, or one id to pair with every item.
+            items: Item ids, or one id to pair with every user.
+            clip: Whether to keep predictions within the scale of the training ratings.
+            details: Whether to return a table that says how each prediction was made.
+
+        Returns:
+            A float array in the order of the pairs, or a float for one user and one item. With
+            `details`, a frame of user, item, prediction, neighbors (if the model has them) and
+            fallback, which is null or the reason why the model could not do its full work.
+
+        Examples:
+            >>> model = cf.SlopeOne().fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [5, 3, 4]))
+            >>> model.predict(2, "b", clip=False)
+            2.0
+            >>> model.predict([2, 9], "b", details=True)["fallback"].to_list()
+            [None, 'unknown user']
         """
-        ratings = self._check_predicts()
-        user, item = ratings.user_ids.find_one(users), ratings.item_ids.find_one(items)
+        fitted: Fitted = self._fitted or self.fitted
+        known = self._check_predicts(fitted)
+        user, item = known.user_ids.find_one(users), known.item_ids.find_one(items)
         if user != UNKNOWN and item != UNKNOWN and not details:
-            value, (lowest, highest) = self._estimate_one(user, item), ratings.scale
+            value, (lowest, highest) = fitted.estimate_one(user, item), known.scale
             return min(max(value, lowest), highest) if clip else value
         user_ids, item_ids = paired_ids(users, items)
-        queries = Queries(
-            ratings.user_ids.find(user_ids), ratings.item_ids.find(item_ids), item_ids
-        )
-        values, neighbors = self._estimate(queries)
-        if clip:
-            values = values.clip(*ratings.scale)
+        queries = Queries(known.user_ids.find(user_ids), known.item_ids.find(item_ids), item_ids)
+        estimates = fitted.estimate_any(queries)
+        values = estimates.values.clip(*known.scale) if clip else estimates.values
         if details:
-            return details_table(user_ids, queries, Estimates(values, neighbors))
+            return details_table(user_ids, queries, estimates._replace(values=values))
         return float(values[0]) if is_one_id(users) and is_one_id(items) else values
 
     def recommend(
@@ -129,40 +193,56 @@ class Model(ABC):
         rank_by: Literal["auto", "rating"] = "auto",
         client: Any = None,
     ) -> pl.DataFrame:
-        """The `n` best items for one user, several or all: user, rank, item, score, fallback.
+        """List the best items for some users, or for someone new.
 
-        history: instead of users, someone new: a mapping from item to rating, or liked items.
-        allow, deny: only these items, and never these. Both apply before the list is cut.
-        rank_by: "rating" orders every item by its unclipped predicted rating.
-        client: a Dask client, whose workers then share the users.
+        An unknown user, and the rest of a short list, get the most rated items.
 
-        An unknown user, and the rest of a short list, get the most rated items. Their fallback
-        is "popular"; that of the others is null.
+        Args:
+            users: One user id or several. By default, every user.
+            n: The length of each list.
+            history: Instead of `users`, what a new user has done: a mapping from item to rating,
+                or the items that they like.
+            allow: Only these items may be listed. It applies before a list is cut to `n`.
+            deny: These items may not be listed. It applies before the cut too.
+            include_seen: Whether a user's own items may be listed.
+            rank_by: "auto" is the model's own order. "rating" orders every item by its unclipped
+                predicted rating.
+            client: A Dask client, whose workers then share the users.
+
+        Returns:
+            A frame of user, rank, item, score and fallback. The fallback is "popular" for an item
+            that only fills a list, and otherwise null.
+
+        Examples:
+            >>> log = cf.Ratings([1, 1, 2, 2, 3], ["tea", "jam", "tea", "jam", "tea"])
+            >>> model = cf.ItemKNN().fit(log)
+            >>> model.recommend(3)["item"].to_list()
+            ['jam']
+            >>> model.recommend(history=["jam"])["item"].to_list()
+            ['tea']
         """
-        ratings, model = self.ratings, self
-        if check_choice(rank_by, "rank_by", ("auto", "rating")) == "rating":
-            self._check_predicts()
+        ratings = self.ratings
+        by_rating = check_choice(rank_by, "rank_by", ("auto", "rating")) == "rating"
+        if by_rating:
+            self._check_predicts(self.fitted)
+        maker = self._lists()
         if history is not None:
-            model, places = self._meet(users, history)
-            user_ids = None
+            user_ids, (maker, indices) = None, self._fold_in(users, history)
         elif users is None:
-            user_ids, places = ratings.users, np.arange(len(ratings.users), dtype=np.int32)
+            user_ids, indices = ratings.users, np.arange(len(ratings.users), dtype=np.int32)
         else:
-            user_ids, places = ratings.user_ids.distinct(users)
+            user_ids, indices = ratings.user_ids.distinct(users)
         length = min(check_whole(n, "n", 1), len(ratings.items))
-        if len(places) > 1:
-            check_free_memory(
-                ROW_BYTES * length * len(places), f"{len(places):,} lists of {length:,}"
-            )
-        denied = denied_ranks(ratings, allow, deny)
-        asked = model, length, denied, check_flag(include_seen, "include_seen"), rank_by
-        if client is None or len(places) < 2:
-            return as_table(ratings, user_ids, places, _choose(asked, places))
-        size = min(_TASK_USERS, math.ceil(len(places) / (4 * capacity(client).slots)))
-        tasks = [places[part] for part in chunks(len(places), size)]
-        found = distribute(client, _choose, asked, tasks, "recommending")
-        choices = TopN(*map(np.concatenate, zip(*found, strict=True)))
-        return as_table(ratings, user_ids, places, choices)
+        if len(indices) > 1:
+            count = len(indices)
+            check_free_memory(ROW_BYTES * length * count, f"{count:,} lists of {length:,}")
+        denied = denied_items(ratings, allow, deny)
+        options = ListOptions(length, denied, check_flag(include_seen, "include_seen"), by_rating)
+        if client is None or len(indices) < 2:
+            top = maker.select(options, indices)
+        else:
+            top = select_on_cluster(client, self._select, options, indices)
+        return recommendations_table(ratings, user_ids, indices, top)
 
     def explain(
         self,
@@ -173,133 +253,162 @@ class Model(ABC):
         of: Literal["auto", "prediction", "recommendation"] = "auto",
         clip: bool = True,
     ) -> pl.DataFrame:
-        """The parts of a score: part, neighbor, rating, similarity, support, contribution.
+        """Split the score of one pair into contributions that add up to it.
 
-        The contributions add up to what `predict` gives, or with `of="recommendation"` to the
-        item's score in `recommend`. "auto" is the prediction, where the model makes one.
+        Args:
+            user: The user's id.
+            item: The item's id.
+            history: Instead of `user`, what a new user has done, as in `recommend`.
+            of: "prediction" explains what `predict` gives, and "recommendation" the item's score
+                in `recommend`. "auto" is the prediction, where the model makes one.
+            clip: Whether to explain the clipped prediction, with a row for what was cut off.
+
+        Returns:
+            A frame of part, neighbor, rating, similarity, support and contribution.
+
+        Examples:
+            >>> model = cf.Baseline().fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [5, 3, 4]))
+            >>> model.explain(2, "b")["part"].to_list()
+            ['mean', 'user bias', 'item bias']
         """
-        ratings, model = self.ratings, self
+        ratings = self.ratings
         if check_choice(of, "of", ("auto", "prediction", "recommendation")) == "auto":
-            predicts = self.predicts_ratings and not ratings.is_purchase_log
-            of = "prediction" if predicts else "recommendation"
+            of = "prediction" if self._has_predictions else "recommendation"
         if item is None or (user is None and history is None):
             raise TypeError("explain needs an item, and a user or a history")
         if history is None:
-            users = ratings.user_ids.find(as_ids([user], "user"))
+            maker, users = self._lists(), ratings.user_ids.find(as_ids([user], "user"))
         else:
-            model, users = self._meet(user, history)
-        query = Queries(users, ratings.item_ids.find(item_ids := as_ids([item], "item")), item_ids)
+            maker, users = self._fold_in(user, history)
+        item_ids = as_ids([item], "item")
+        query = Queries(users, ratings.item_ids.find(item_ids), item_ids)
         if of == "recommendation":
-            is_scored = len(query.known) and model._scores(query)
-            return (model._explain_rank(query) if is_scored else Explanation({"popular": 0})).table(
-                ratings
-            )
-        self._check_predicts()
-        explanation = model._explain(query)
-        if clip and (change := np.clip(total := explanation.total, *ratings.scale) - total):
-            explanation.parts["clipping"] = change
-        return explanation.table(ratings)
+            if maker.would_score(query):
+                return maker.fitted.explain(query, in_list=True).table(ratings)
+            return Explanation({"popular": 0}).table(ratings)
+        self._check_predicts(self.fitted)
+        explanation = maker.fitted.explain_any(query)
+        return (explanation.clipped(*ratings.scale) if clip else explanation).table(ratings)
 
     def update(self, add: Ratings | None = None, remove_users: Any = None) -> Self:
-        """A new model, without these users and then with these ratings. This one stays valid.
+        """Remove some users, and then add some ratings.
 
-        A rating in `add` replaces the one for its pair, unless times show that it is older.
+        Args:
+            add: Ratings to add. One replaces the stored rating of its pair, unless their times
+                show that it is the older.
+            remove_users: One user id or several, all of which must be known.
+
+        Returns:
+            A new model. This one stays as it was.
+
+        Examples:
+            >>> model = cf.SlopeOne().fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [5, 3, 4]))
+            >>> model.update(add=cf.Ratings([3], ["b"], [4]), remove_users=[2]).ratings.users
+            array([1, 3])
         """
-        return self._update(RatingChanges.of(self.ratings, add, remove_users))
+        changes = RatingChanges.of(self.ratings, add, remove_users)
+        return self.with_fitted(self.with_options().retrain(self.fitted, changes))
 
     def save(self, path: PathLike) -> None:
-        """Write the model and its ratings to one file, which `ptree_cf.load` maps into memory."""
-        from ptree_cf.models.persistence import save_model
+        """Write the model and its ratings to one file, which `ptree_cf.load` opens.
 
-        save_model(self, path)
+        Args:
+            path: The file. If it exists, it stays whole until the new one is.
+
+        Examples:
+            >>> cf.Popular().fit(cf.Ratings([1, 2], ["a", "a"])).save("model.ptree")
+            >>> cf.load("model.ptree")
+            Popular()
+        """
+        save_model(self, self.fitted, path)
 
     def options(self) -> dict[str, Any]:
-        """The constructor's arguments."""
+        """Return the arguments of the constructor, by name.
+
+        Examples:
+            >>> cf.SlopeOne("basic").options()
+            {'scheme': 'basic', 'memory': None, 'threads': None}
+        """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def with_options(self, **changes: Any) -> Self:
-        """An unfitted copy, with these options changed."""
+        """Return an unfitted copy.
+
+        Args:
+            **changes: The options in which the copy differs.
+
+        Examples:
+            >>> cf.ItemKNN(k=20).with_options(closed=False)
+            ItemKNN(k=20, closed=False)
+        """
         return type(self)(**self.options() | changes)
 
-    def _fit_with(self, ratings: Ratings, state: State | None) -> Self:
+    def with_fitted(self, fitted: Fitted) -> Self:
+        """Return a fitted copy.
+
+        Args:
+            fitted: What one of this model's hooks returned.
+        """
+        model = self.with_options()
+        model._fitted = fitted  # noqa: SLF001 (another instance of this class)
+        return model
+
+    def check_trainable(self, ratings: Any) -> None:
+        """Raise the error that `fit` would, if this model cannot learn from some data.
+
+        Args:
+            ratings: The data.
+        """
         check_ratings(ratings)
         if ratings.is_purchase_log and self.needs_ratings:
+            *others, last = (kind.__name__ for kind in MODELS.values() if not kind.needs_ratings)
             raise ValueError(
-                f"{type(self).__name__} needs ratings, and this is a purchase log: "
-                "use ItemKNN, EASE or Popular"
+                f"{type(self).__name__} needs ratings, and this is an event log: "
+                f"use {', '.join(others)} or {last}"
             )
-        # Neither an earlier fit nor one that stops halfway leaves anything behind.
-        fitted = self.with_options()
-        self.__dict__ = dict(fitted.__dict__)
-        fitted._fit(ratings, state)
-        self.__dict__ = fitted.__dict__ | {"_ratings": ratings}
-        return self
-
-    def _check_fitted(self) -> Ratings:
-        if self._ratings is None:
-            raise ValueError(f"this {type(self).__name__} is not fitted: call fit(ratings) first")
-        return self._ratings
 
     @property
-    def _catalog(self) -> Catalog:
-        return self._check_fitted()
+    def _has_predictions(self) -> bool:
+        return self.predicts_ratings and not self.fitted.summary.is_purchase_log
 
-    def _check_predicts(self) -> Catalog:
+    def _check_predicts(self, fitted: Fitted) -> RatingsSummary:
         if not self.predicts_ratings:
             raise ValueError(
                 f"{type(self).__name__} ranks items and predicts no ratings: "
                 "call recommend, or use ItemKNN"
             )
-        if (catalog := self._catalog).is_purchase_log:
-            raise ValueError("a purchase log has no ratings to predict: use recommend")
-        return catalog
+        if (summary := fitted.summary).is_purchase_log:
+            raise ValueError("an event log has no ratings to predict: use recommend")
+        return summary
 
-    @property
-    def _user_rows(self) -> UserRows:
-        if self._new_user is not None:
-            return self._new_user.user_rows
-        return UserRows.of(self.ratings.columns, self.threads)
+    def _lists(self) -> ListMaker:
+        if self._list_maker is None:
+            self._list_maker = ListMaker(self.fitted, self._has_predictions, self.threads)
+        return self._list_maker
 
-    def _history_reader(self) -> UserRowReader:
-        if self._reader is None:
-            self._reader = UserRowReader(self._user_rows)
-        return self._reader
+    def _select(self, options: ListOptions, users: Array) -> TopN:
+        return self._lists().select(options, users)
 
-    def _scores(self, query: Queries) -> bool:
-        """Whether a list could have this item for its score, and not only as filling."""
-        columns = self.ratings.columns
-        others = (columns.by_popularity != query.items[0]).astype(np.uint8)
-        request = Request(columns, self._history_reader(), 1, others, True, self.threads)
-        return bool(self._rank(request, query.users).counts[0, 0])
-
-    def _predict_places(self, users: Array, items: Array) -> Array:
-        return self._estimate(Queries(users, items)).values
-
-    def _meet(self, user: Any, history: Any) -> tuple[Self, Array]:
-        """The model to ask about someone with this history, and their place in it."""
+    def _fold_in(self, user: Any, history: Any) -> tuple[ListMaker, Array]:
+        """Return what answers for someone with this history, and their index in it."""
         if user is not None:
             raise ValueError("give a user or a history, not both")
         new_user = NewUser.of(history, self.ratings)
         if not len(new_user.items):
-            return self, np.array([UNKNOWN], np.int32)
-        return self._for_newcomer(new_user), np.zeros(1, np.int32)
-
-    def _view(self, **attributes: Any) -> Self:
-        """A copy that shares all that this model has learned, apart from `attributes`."""
-        view = object.__new__(type(self))
-        view.__dict__ = self.__dict__ | attributes
-        return view
+            return self._lists(), np.array([UNKNOWN], np.int32)
+        return self._lists().for_new_user(new_user), np.zeros(1, np.int32)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        if self._ratings is None:
-            return self.options(), None
-        return self.options(), self.ratings, self._learned()
+        # The state leaves out indexes and native scorers, which are quicker to make than to copy.
+        if self._fitted is None:
+            return self.options(), None, None
+        return self.options(), self.ratings, self._fitted.state()
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        options, ratings, *rest = state
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        options, ratings, state = pickled
         type(self).__init__(self, **options)
         if ratings is not None:
-            self._fit_with(ratings, rest[0] if rest else None)
+            self._fitted = self.with_options().restore(ratings, state)
 
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
@@ -307,14 +416,8 @@ class Model(ABC):
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in changed.items())})"
 
 
-def _choose(asked: tuple[Model, int, Array | None, bool, str], users: Array) -> TopN:
-    model, n, denied, include_seen, rank_by = asked
-    user_rows = model._history_reader()
-    request = Request(model.ratings.columns, user_rows, n, denied, include_seen, model.threads)
-    return (model._rank if rank_by == "auto" else model._rank_by_rating)(request, users)
-
-
-def check_model(model: Any) -> Model:
+def require_model(model: Any) -> Model:
+    """Return `model`, or raise a TypeError if it is something else."""
     if not isinstance(model, Model):
         raise TypeError(f"expected a model such as ItemKNN(), not {model!r}")
     return model

@@ -1,55 +1,73 @@
-"""Baseline: the model of ratings that the others have to beat."""
+"""Baseline: the predictor of ratings that the others have to beat."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 from ptree._util.arrays import Array
-from ptree_cf.data.biases import BiasEstimator
+from ptree_cf.data.biases import BiasEstimator, Biases
+from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.data.user_rows import NewUser
-from ptree_cf.models.base import Model, State
+from ptree_cf.models.base import Model
 from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.ranking._scorers import BiasScorer
-from ptree_cf.ranking.top_n import Request, TopN
+from ptree_cf.ranking.top_n import TopN, TopNRequest
 
 
 class Baseline(Model):
-    """Predicts μ + b_u + b_i: the mean rating, and how far the user and the item lie from it."""
+    """Predicts μ + b_u + b_i: the mean rating, and how far the user and the item lie from it.
 
-    def __init__(self, *, threads: int | None = None) -> None:
-        super().__init__(threads)
+    Args:
+        threads: The most threads to use. By default, all the CPUs that the process may use.
 
-    def _fit(self, ratings: Ratings, state: State | None) -> None:
-        self._estimator = BiasEstimator(ratings.columns, self.threads, state)
-        self._effects = self._estimator.effects("baseline")
+    Examples:
+        >>> model = cf.Baseline().fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [5, 3, 4]))
+        >>> round(model.predict(2, "b"), 2)
+        3.7
+    """
 
-    def _learned(self) -> State:
-        return self._estimator.state()
+    def train(self, ratings: Ratings) -> Fitted:
+        return _fitted(ratings, BiasEstimator(ratings.columns, self.threads))
 
-    def _estimate(self, queries: Queries) -> Estimates:
-        return Estimates(self._effects.expected(queries.users, queries.items))
+    def restore(self, ratings: Ratings, state: State) -> Fitted:
+        return _fitted(ratings, BiasEstimator(ratings.columns, self.threads, state))
 
-    def _estimate_one(self, user: int, item: int) -> float:
-        mean, by_user, by_item = self._effects
+
+def _fitted(ratings: Ratings, estimator: BiasEstimator) -> Fitted:
+    return FittedBaseline(ratings, estimator, estimator.effects("baseline"))
+
+
+@dataclass(eq=False)
+class FittedBaseline(Fitted):
+    estimator: BiasEstimator
+    biases: Biases
+
+    handles_unknown_ids = True
+
+    def estimate(self, queries: Queries) -> Estimates:
+        return Estimates(self.biases.expected(queries.users, queries.items))
+
+    def estimate_one(self, user: int, item: int) -> float:
+        mean, by_user, by_item = self.biases
         return float(mean + by_user.item(user) + by_item.item(item))
+
+    def top_n(self, request: TopNRequest, users: Array) -> TopN:
+        return request.select(self._scorer, users, request.min_raters)
+
+    def explain(self, query: Queries, in_list: bool) -> Explanation:
+        return Explanation(self.biases.parts(*query.first))
+
+    def fold_in(self, new_user: NewUser) -> Fitted:
+        biases = self.estimator.of_new_user("baseline", new_user.items, new_user.ratings)
+        return replace(self, biases=biases)
+
+    def state(self) -> State:
+        return self.estimator.state()
 
     @cached_property
     def _scorer(self) -> BiasScorer:
-        mean, by_user, by_item = self._effects
+        mean, by_user, by_item = self.biases
         return BiasScorer(by_item[self.ratings.columns.by_popularity], mean + by_user)
-
-    def _rank(self, request: Request, users: Array) -> TopN:
-        return request.choose(self._scorer, users, request.well_rated)
-
-    def _rank_by_rating(self, request: Request, users: Array) -> TopN:
-        return request.choose(self._scorer, users, 0)
-
-    def _explain(self, query: Queries) -> Explanation:
-        return Explanation(self._effects.parts(*query.first))
-
-    def _for_newcomer(self, new_user: NewUser) -> Self:
-        view = super()._for_newcomer(new_user)
-        view._effects = self._estimator.of_new_user("baseline", new_user.items, new_user.ratings)
-        view.__dict__.pop("_scorer", None)
-        return view

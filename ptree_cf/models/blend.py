@@ -1,7 +1,9 @@
-"""The final vote: a linear mix of models."""
+"""Blend: a weighted mean of other models' predictions, which the study calls the final vote."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,28 +11,40 @@ from ptree._util.arrays import Array
 from ptree._util.validation import checked_array
 from ptree_cf._validation import budget, check_memory, check_seed
 from ptree_cf.data.changes import RatingChanges
+from ptree_cf.data.holdout import random_holdout
+from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.data.user_rows import NewUser
-from ptree_cf.evaluation.splits import split
-from ptree_cf.models.base import Model, State, check_model
-from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.base import Model, require_model
+from ptree_cf.models.explanations import Explanation, Member
+from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.knn.models import ItemKNN, UserKNN
 from ptree_cf.models.predictions import Estimates, Queries
-from ptree_cf.models.reranker import Reranker
+from ptree_cf.models.reranker import Reranker, candidate_generator
 from ptree_cf.models.svd.model import SVD
 
-_HELD_SHARE, _MOST_HELD = 0.1, 20_000
-_PRIOR_RATINGS = 10  # that speak for equal weights
+_HELD_OUT_SHARE = 0.1
+_MAX_HELD_OUT = 20_000
+_PRIOR_RATINGS = 10  # The pull towards equal weights is worth this many held-out ratings.
 
 
-class Blend(Reranker):
+class Blend(Model):
     """Predicts a weighted mean of other models' predictions.
 
     The weights are fitted on a part held out from the training ratings. The models are then
     fitted again, on all of them.
 
-    models: by default ItemKNN(similarity="svd"), UserKNN() and SVD(). They are copied.
-    memory, threads: for the models that do not set their own, which share the memory equally.
+    Args:
+        models: Models that predict ratings, which are copied. By default they are
+            `ItemKNN(similarity="svd")`, `UserKNN()` and `SVD()`.
+        seed: The seed of the held-out part, and of the default `SVD`.
+        memory: The bytes that are shared equally by the models that do not set their own.
+        threads: The most threads to use, for the models that do not set their own.
+
+    Examples:
+        >>> ratings = cf.Ratings(*cf.datasets.netflix_like(200, 50))
+        >>> blend = cf.Blend([cf.SlopeOne(), cf.ItemKNN()]).fit(ratings)
+        >>> len(blend.weights), round(float(blend.weights.sum()), 9)
+        (2, 1.0)
     """
 
     def __init__(
@@ -41,17 +55,43 @@ class Blend(Reranker):
         memory: float | None = None,
         threads: int | None = None,
     ) -> None:
-        super().__init__(threads)
-        self.models = None if models is None else _check_models(models)
-        self.seed, self.memory = check_seed(seed), check_memory(memory)
+        super().__init__(threads=threads)
+        self.models = None if models is None else _checked_copies(models)
+        self.seed = check_seed(seed)
+        self.memory = check_memory(memory)
 
     @property
     def weights(self) -> Array:
         """Each model's weight, in their order. None is negative, and they add up to 1."""
-        self._check_fitted()
-        return self._weights.copy()
+        return np.array(self.fitted.weights)
 
-    def _unfitted_members(self) -> list[Model]:
+    def train(self, ratings: Ratings) -> Fitted:
+        models = self._member_models()
+        weights = self._learn_weights(models, ratings)
+        members = [model.train(ratings) for model in models]
+        generator = candidate_generator(self.threads).train(ratings)
+        return FittedBlend(ratings, generator, models, members, weights)
+
+    def restore(self, ratings: Ratings, state: State) -> Fitted:
+        models = self._member_models()
+        weights = checked_array(state["weights"], np.float64, (len(models),))
+        members = [
+            model.restore(ratings, own) for model, own in zip(models, state["members"], strict=True)
+        ]
+        generator = candidate_generator(self.threads).restore(ratings, state["finder"])
+        return FittedBlend(ratings, generator, models, members, weights)
+
+    def retrain(self, fitted: FittedBlend, changes: RatingChanges) -> Fitted:
+        """Update each model in its own way, and keep the weights."""
+        members = [
+            model.retrain(member, changes)
+            for model, member in zip(fitted.models, fitted.members, strict=True)
+        ]
+        generator = candidate_generator(self.threads).train(changes.ratings)
+        return replace(fitted, ratings=changes.ratings, generator=generator, members=members)
+
+    def _member_models(self) -> list[Model]:
+        """Return copies of the models, with this blend's memory and threads where they set none."""
         models = self.models or (ItemKNN(similarity="svd"), UserKNN(), SVD(seed=self.seed))
         unset = [{k for k, value in model.options().items() if value is None} for model in models]
         sharers = max(1, sum("memory" in names for names in unset))
@@ -61,55 +101,55 @@ class Blend(Reranker):
             for model, names in zip(models, unset, strict=True)
         ]
 
-    def _fit(self, ratings: Ratings, state: State | None) -> None:
-        members = self._unfitted_members()
-        weights = self._weigh(members, ratings) if state is None else state["weights"]
-        self._weights = checked_array(weights, np.float64, (len(members),))
-        self._members = [
-            model._fit_with(ratings, state and state["members"][at])
-            for at, model in enumerate(members)
+    def _learn_weights(self, models: list[Model], ratings: Ratings) -> Array:
+        if _HELD_OUT_SHARE * len(ratings) < 1:
+            return np.full(len(models), 1 / len(models))
+        share = min(_HELD_OUT_SHARE, _MAX_HELD_OUT / len(ratings))
+        is_held_out = random_holdout(ratings, share, self.seed)
+        train, held_out = ratings.partition(~is_held_out, is_held_out)
+        users, items, values = held_out.to_coo()
+        pairs = held_out.users[users], held_out.items[items]
+        predictions = [model.with_options().fit(train).predict(*pairs) for model in models]
+        return _best_weights(np.array(predictions) - values)
+
+
+@dataclass(eq=False)
+class FittedBlend(Reranker):
+    """`models` are unfitted, and `members` has what each of them learned."""
+
+    models: list[Model]
+    members: list[Fitted]
+    weights: Array
+
+    handles_unknown_ids = True
+
+    def estimate(self, queries: Queries) -> Estimates:
+        terms = [
+            weight * member.estimate_any(queries).values
+            for member, weight in zip(self.members, self.weights, strict=True)
         ]
-        self._fit_finder(ratings, state)
+        return Estimates(np.sum(terms, axis=0))
 
-    def _weigh(self, members: list[Model], ratings: Ratings) -> Array:
-        if _HELD_SHARE * len(ratings) < 1:
-            return np.full(len(members), 1 / len(members))
-        train, held = split(ratings, min(_HELD_SHARE, _MOST_HELD / len(ratings)), seed=self.seed)
-        users, items, values = held.to_coo()
-        pairs = held.users[users], held.items[items]
-        guesses = [model.with_options().fit(train).predict(*pairs) for model in members]
-        return _weights_for(np.array(guesses) - values)
+    def explain(self, query: Queries, in_list: bool) -> Explanation:
+        members = [
+            Member(type(model).__name__, float(weight), member.explain_any(query))
+            for model, member, weight in zip(self.models, self.members, self.weights, strict=True)
+        ]
+        return Explanation({}, members=members)
 
-    def _learned(self) -> State:
-        members = [model._learned() for model in self._members]
-        return {"weights": self._weights, "members": members, "finder": self._finder._learned()}
+    def fold_in(self, new_user: NewUser) -> Fitted:
+        members = [member.fold_in(new_user) for member in self.members]
+        return replace(self, generator=self.generator.fold_in(new_user), members=members)
 
-    def _update(self, changes: RatingChanges) -> Self:
-        members = [model._update(changes) for model in self._members]
-        updated = self._view(_ratings=changes.ratings, _members=members, _reader=None)
-        updated._fit_finder(changes.ratings, None)
-        return updated
-
-    def _for_newcomer(self, new_user: NewUser) -> Self:
-        view = super()._for_newcomer(new_user)
-        view._members = [model._for_newcomer(new_user) for model in self._members]
-        return view
-
-    def _explain(self, query: Queries) -> Explanation:
-        shares = zip(self._members, self._weights, strict=True)
-        return Explanation(
-            {}, members=[(type(m).__name__, float(w), m._explain(query)) for m, w in shares]
-        )
-
-    def _estimate(self, queries: Queries) -> Estimates:
-        values = (model._estimate(queries).values for model in self._members)
-        return Estimates(np.sum([w * v for w, v in zip(self._weights, values, strict=True)], 0))
+    def state(self) -> State:
+        members = [member.state() for member in self.members]
+        return {"weights": self.weights, "members": members, "finder": self.generator.state()}
 
 
-def _check_models(models: Iterable[Model]) -> tuple[Model, ...]:
+def _checked_copies(models: Iterable[Model]) -> tuple[Model, ...]:
     if not isinstance(models, Iterable):
         raise TypeError(f"models must be a list, such as [ItemKNN(), SVD()], not {models!r}")
-    copies = tuple(check_model(model).with_options() for model in models)
+    copies = tuple(require_model(model).with_options() for model in models)
     if not copies:
         raise ValueError("models must have at least one model")
     for model in copies:
@@ -118,14 +158,17 @@ def _check_models(models: Iterable[Model]) -> tuple[Model, ...]:
     return copies
 
 
-def _weights_for(errors: Array) -> Array:
-    """The weights, none negative and 1 in all, with the least squared error. A row is a model."""
+def _best_weights(errors: Array) -> Array:
+    """Return the weights with the least squared error, among those ≥ 0 that add up to 1.
+
+    `errors` has a row for each model, and a column for each held-out rating.
+    """
     from scipy.optimize import nnls
 
     products = np.einsum("ak,bk->ab", errors, errors)
     variance = products.trace() / errors.size or 1
     products = products / variance + _PRIOR_RATINGS * np.eye(len(errors))
-    # Minimising w·Pw - 2Σw finds the same direction as holding Σw to 1.
+    # Minimising w·Pw - 2Σw finds the same direction as minimising w·Pw with Σw held to 1.
     root = np.linalg.cholesky(products)
     weights: Array = nnls(root.T, np.linalg.solve(root, np.ones(len(errors))))[0]
     return weights / float(weights.sum())

@@ -1,6 +1,6 @@
-"""Saving models, and loading them or ratings. docs/files.md describes what each stores."""
+"""Saving models, and loading them or ratings. docs/file-format.md describes what is stored."""
 
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -9,57 +9,94 @@ from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.models.base import Model
-from ptree_cf.models.baseline import Baseline
-from ptree_cf.models.blend import Blend
-from ptree_cf.models.ease.model import EASE
-from ptree_cf.models.knn.models import ItemKNN, UserKNN
-from ptree_cf.models.popular import Popular
-from ptree_cf.models.slope_one.model import SlopeOne
-from ptree_cf.models.svd.local import LocalSVD
-from ptree_cf.models.svd.model import SVD
+from ptree_cf.models.fitted import Fitted
+from ptree_cf.models.registry import find_class
 
-_MODELS: dict[str, type[Model]] = {
-    kind.__name__: kind
-    for kind in (Baseline, Blend, EASE, ItemKNN, LocalSVD, Popular, SlopeOne, SVD, UserKNN)
-}
-_PREFIX = "model."
+_MODEL_PREFIX = "model."  # It keeps the names of a model's arrays apart from its ratings'.
+
+
+@runtime_checkable
+class _HasOptions(Protocol):
+    """A model, as far as a file describes one: its class and its options."""
+
+    def options(self) -> dict[str, Any]: ...
+
+
+class _UnregisteredModelError(Exception):
+    """Not a ValueError, which the container would report as damage to the file."""
 
 
 def load(path: PathLike) -> Any:
-    """Open the `Ratings` or the model that `save` wrote. It is checked, then used in place."""
-    return container.load(path, {"ratings": Ratings.from_stored, "model": _load_model})
+    """Open a file that `Ratings.save` or `Model.save` wrote.
+
+    The file is checked and then mapped into memory. Nothing is learned again.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The `Ratings`, or the fitted model.
+
+    Raises:
+        ValueError: If the file is damaged, is of another kind, or holds a model whose class has
+            not been registered.
+
+    Examples:
+        >>> cf.Ratings([1, 2], ["a", "a"], [4, 5]).save("ratings.ptree")
+        >>> cf.load("ratings.ptree")
+        Ratings(2 ratings, 2 users, 1 items)
+    """
+    try:
+        return container.load(path, {"ratings": Ratings.from_stored, "model": _load_model})
+    except _UnregisteredModelError as error:
+        raise ValueError(
+            f"{path} holds a model of the unknown class {error}: if it is your own, call "
+            "register_model first, and otherwise upgrade ptree-cf"
+        ) from None
 
 
-def save_model(model: Model, path: PathLike) -> None:
-    metadata, arrays = model.ratings.to_stored()
-    described = _to_json(model, arrays)  # first, as it may refuse
-    state = _to_json(model._learned(), arrays)
-    container.write(
-        path, "model", {"ratings": metadata, "model": described, "learned": state}, arrays
-    )
+def save_model(model: _HasOptions, fitted: Fitted, path: PathLike) -> None:
+    ratings_metadata, arrays = fitted.ratings.to_stored()
+    metadata = {
+        "ratings": ratings_metadata,
+        "model": _to_json(model, arrays),
+        "learned": _to_json(fitted.state(), arrays),
+    }
+    container.write(path, "model", metadata, arrays)
 
 
-def _load_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Model:
-    own = {name: arrays.pop(name) for name in list(arrays) if name.startswith(_PREFIX)}
+def _load_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Any:
+    own = {name: arrays.pop(name) for name in list(arrays) if name.startswith(_MODEL_PREFIX)}
     ratings = Ratings.from_stored(metadata["ratings"], arrays)
-    model: Model = _from_json(metadata["model"], own)
-    return model._fit_with(ratings, _from_json(metadata["learned"], own))
+    model = _from_json(metadata["model"], own)
+    model.check_trainable(ratings)
+    return model.with_fitted(model.restore(ratings, _from_json(metadata["learned"], own)))
 
 
 def _to_json(value: Any, arrays: dict[str, Array]) -> Any:
-    """`value` with each array moved to `arrays`, and named in its place."""
+    """Return `value` with each array moved to `arrays`, and its name left in its place."""
     if isinstance(value, np.ndarray):
-        name = f"{_PREFIX}{len(arrays)}"
+        if value.dtype.hasobject or value.dtype.names:
+            raise TypeError(f"a file cannot hold an array of {value.dtype}: use plain numbers")
+        name = f"{_MODEL_PREFIX}{len(arrays)}"
         arrays[name] = value.reshape(-1)
         return {"$array": name, "shape": value.shape}
-    if isinstance(value, Model):
-        if _MODELS.get(type(value).__name__) is not type(value):
-            raise TypeError(f"a file cannot hold your class {type(value).__name__}: use pickle")
-        return {"$model": type(value).__name__, "options": _to_json(value.options(), arrays)}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, _HasOptions):
+        name = type(value).__name__
+        if find_class(name) is not type(value):
+            raise TypeError(
+                f"a file cannot hold your class {name}: call register_model first, or use pickle"
+            )
+        return {"$model": name, "options": _to_json(value.options(), arrays)}
+    if isinstance(value, Fitted):
+        raise TypeError(f"a file cannot hold {type(value).__name__}: define state, or use pickle")
     if isinstance(value, ItemFeatures):
         return {"$features": _to_json(value.to_stored(), arrays)}
     if isinstance(value, dict):
+        if not all(isinstance(key, str) and not key.startswith("$") for key in value):
+            raise TypeError("a file can hold only dictionaries whose keys are text without a $")
         return {key: _to_json(each, arrays) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_to_json(each, arrays) for each in value]
@@ -77,5 +114,7 @@ def _from_json(value: Any, arrays: dict[str, Array]) -> Any:
         return arrays[value["$array"]].reshape(value["shape"])
     inner = {key: _from_json(each, arrays) for key, each in value.items()}
     if "$model" in value:
-        return _MODELS[value["$model"]](**inner["options"])
+        if (model_class := find_class(value["$model"])) is None:
+            raise _UnregisteredModelError(repr(value["$model"]))
+        return model_class(**inner["options"])
     return ItemFeatures.from_stored(inner["$features"]) if "$features" in value else inner

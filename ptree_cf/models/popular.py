@@ -1,33 +1,64 @@
-"""Popular: the model of lists that the others have to beat."""
+"""Popular: the recommender that the others have to beat."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
 
 from ptree._util.arrays import Array
+from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.models.base import Model, State
+from ptree_cf.models.base import Model
 from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Queries
 from ptree_cf.ranking._scorers import BiasScorer
-from ptree_cf.ranking.top_n import Request, TopN
+from ptree_cf.ranking.top_n import TopN, TopNRequest
 
 
 class Popular(Model):
-    """Recommends the items that the most users rated or bought. A score is that number."""
+    """Recommends the items that the most users rated or bought. An item's score is that number.
+
+    Args:
+        threads: The most threads to use. By default, all the CPUs that the process may use.
+
+    Examples:
+        >>> log = cf.Ratings([1, 2, 2, 3], ["tea", "tea", "jam", "egg"])
+        >>> cf.Popular().fit(log).recommend(3).select("item", "score").rows()
+        [('tea', 2.0), ('jam', 1.0)]
+    """
 
     predicts_ratings = False
     needs_ratings = False
 
-    def __init__(self, *, threads: int | None = None) -> None:
-        super().__init__(threads)
+    def train(self, ratings: Ratings) -> Fitted:
+        return FittedPopular(ratings)
 
-    def _fit(self, ratings: Ratings, state: State | None) -> None:
-        self._scorer = BiasScorer(
-            ratings.columns.counts[ratings.columns.by_popularity].astype(float)
-        )
+    def restore(self, ratings: Ratings, state: State) -> Fitted:
+        return FittedPopular(ratings)
 
-    def _learned(self) -> None:
-        return None
 
-    def _rank(self, request: Request, users: Array) -> TopN:
-        return request.choose(self._scorer, users, 0)
+@dataclass(eq=False)
+class FittedPopular(Fitted):
+    """The counts are part of the ratings, so there is nothing else to keep."""
 
-    def _explain_rank(self, query: Queries) -> Explanation:
-        return Explanation({"popularity": float(self.ratings.columns.counts[query.items[0]])})
+    def estimate(self, queries: Queries) -> Array:
+        counts: Array = self.ratings.columns.counts[queries.items]
+        return counts
+
+    def top_n(self, request: TopNRequest, users: Array) -> TopN:
+        return request.select(self._scorer, users, min_raters=0)
+
+    def explain(self, query: Queries, in_list: bool) -> Explanation:
+        return Explanation({"popularity": float(self.estimate(query)[0])})
+
+    def fold_in(self, new_user: NewUser) -> Fitted:
+        return self  # Every user gets the same scores.
+
+    def state(self) -> State:
+        return {}
+
+    @cached_property
+    def _scorer(self) -> BiasScorer:
+        columns = self.ratings.columns
+        return BiasScorer(columns.counts[columns.by_popularity].astype(float))

@@ -1,4 +1,4 @@
-"""Pairs to predict, what a model makes of them, and the reasons for its fallbacks."""
+"""The pairs that a model is asked about, its answers, and the table of their details."""
 
 from __future__ import annotations
 
@@ -16,31 +16,58 @@ FALLBACKS = ("unknown user", "unknown item", "unknown user and item", "no neighb
 
 
 class Queries(NamedTuple):
-    """Pairs to predict, as places in the training ids, which may be UNKNOWN."""
+    """Pairs of a user and an item to score.
+
+    Attributes:
+        users: Each pair's index into `ratings.users`.
+        items: Each pair's index into `ratings.items`.
+        item_ids: The items' ids, if the caller gave ids. A model with item features uses them to
+            score items that nobody has rated.
+    """
 
     users: Array
     items: Array
-    item_ids: Array | None = None  # for a model that knows items that nobody has rated
+    item_ids: Array | None = None
 
     @property
     def known(self) -> Array:
+        """The positions of the pairs whose user and item were both in training."""
         return np.flatnonzero((self.users != UNKNOWN) & (self.items != UNKNOWN))
 
     @property
     def swapped(self) -> Queries:
+        """The same pairs, with users and items exchanged."""
         return Queries(self.items, self.users)
 
     @property
     def first(self) -> tuple[int, int]:
+        """The user and the item of the first pair."""
         return int(self.users[0]), int(self.items[0])
+
+    def subset(self, positions: Array) -> Queries:
+        """Return some of the pairs.
+
+        Args:
+            positions: Their positions among these pairs.
+        """
+        item_ids = None if self.item_ids is None else self.item_ids[positions]
+        return Queries(self.users[positions], self.items[positions], item_ids)
 
 
 class Estimates(NamedTuple):
+    """A model's answers to `Queries`.
+
+    Attributes:
+        values: The score of each pair.
+        neighbors: How many neighbours voted on each pair, if the model has neighbours.
+    """
+
     values: Array
-    neighbors: Array | None = None  # how many voted, in a model that has them
+    neighbors: Array | None = None
 
 
 def paired_ids(users: Any, items: Any) -> tuple[Array, Array]:
+    """Return two id arrays of one length, in which a single id is repeated to match the other."""
     raw = [as_ids(users, "user"), as_ids(items, "item")]
     for side, ids in enumerate((users, items)):
         if is_one_id(ids):
@@ -51,6 +78,7 @@ def paired_ids(users: Any, items: Any) -> tuple[Array, Array]:
 
 
 def details_table(user_ids: Array, queries: Queries, estimates: Estimates) -> pl.DataFrame:
+    """Return what `predict` gives with `details=True`."""
     import polars as pl
 
     assert queries.item_ids is not None
@@ -59,6 +87,7 @@ def details_table(user_ids: Array, queries: Queries, estimates: Estimates) -> pl
         "item": as_series(queries.item_ids),
         "prediction": estimates.values,
     }
+    # A reason is 0 for none, and otherwise counts from 1 in FALLBACKS.
     reasons = (queries.users == UNKNOWN) + 2 * (queries.items == UNKNOWN)
     if estimates.neighbors is not None:
         table["neighbors"] = estimates.neighbors

@@ -1,36 +1,41 @@
-"""Lists for models that are too slow to score every item."""
+"""Top-N lists for models that are too slow to score every item."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ptree._util.arrays import Array
 from ptree_cf.data.id_index import UNKNOWN
-from ptree_cf.data.ratings import Ratings
-from ptree_cf.models.base import Model, State
+from ptree_cf.models.fitted import Fitted
 from ptree_cf.models.knn.models import ItemKNN
 from ptree_cf.ranking._scorers import PrecomputedScorer
-from ptree_cf.ranking.top_n import Request, TopN
+from ptree_cf.ranking.top_n import TopN, TopNRequest
 
 CANDIDATES = 200
 
 
-class Reranker(Model):
-    """Orders the first CANDIDATES of a default ItemKNN's list by its own predictions."""
+def candidate_generator(threads: int | None) -> ItemKNN:
+    """Return the model that proposes candidates. Its lists are those of a default ItemKNN."""
+    return ItemKNN(similarity="cooccurrence", memory=0, threads=threads)
 
-    def _fit_finder(self, ratings: Ratings, state: State | None) -> None:
-        finder = ItemKNN(similarity="cooccurrence", memory=0, threads=self.threads)
-        self._finder = finder._fit_with(ratings, state and state["finder"])
 
-    def _rank(self, request: Request, users: Array) -> TopN:
-        wider = replace(request, n=min(CANDIDATES, len(request.columns)))
+@dataclass(eq=False)
+class Reranker(Fitted):
+    """Orders the first `CANDIDATES` items of the generator's list by its own predictions."""
 
-        def rank(block: Array) -> TopN:
-            ranks, scores, counts = self._finder._rank(wider, block)
-            listed = np.arange(wider.n) < counts[:, 1:]
-            items = request.columns.by_popularity[ranks[listed]]
-            scores[listed] = self._predict_places(block.repeat(counts[:, 1]), items)
-            ranks[~listed] = UNKNOWN
-            return request.choose(PrecomputedScorer(scores, ranks), block)
+    generator: Fitted
 
-        return request.in_blocks(users, CANDIDATES, rank)
+    def top_n(self, request: TopNRequest, users: Array) -> TopN:
+        if request.by_rating:
+            return super().top_n(request, users)
+        longer = replace(request, n=min(CANDIDATES, len(request.columns)))
+
+        def rerank(block: Array) -> TopN:
+            candidates, scores, counts = self.generator.top_n(longer, block)
+            is_listed = np.arange(longer.n) < counts[:, 1:]
+            items = request.columns.by_popularity[candidates[is_listed]]
+            scores[is_listed] = self.score_pairs(block.repeat(counts[:, 1]), items)
+            candidates[~is_listed] = UNKNOWN
+            return request.select(PrecomputedScorer(scores, candidates), block)
+
+        return request.select_in_blocks(rerank, users, CANDIDATES)

@@ -1,38 +1,32 @@
-"""k nearest neighbours, among items or among users."""
+"""ItemKNN and UserKNN: their options and their public calls."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ptree import ColumnSet
-from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
 from ptree_cf._validation import budget, check_choice, check_flag, check_memory, check_number
-from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.data.user_rows import NewUser, UserRows
-from ptree_cf.models.base import Model, State
-from ptree_cf.models.explanations import Explanation
-from ptree_cf.models.knn._top_n import UserKNNScorer
-from ptree_cf.models.knn.fold_in import FoldInNeighbors
-from ptree_cf.models.knn.predictor import NeighborPredictor, Rules
-from ptree_cf.models.knn.top_n import TopLists
-from ptree_cf.models.predictions import Estimates, Queries
-from ptree_cf.ranking.top_n import Request, TopN
-from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES, Function, Similarity
-from ptree_cf.similarity.neighbors import KEPT_NEAREST, NeighborLists, SimilarityMatrix
+from ptree_cf.models.base import Model
+from ptree_cf.models.fitted import Fitted, State
+from ptree_cf.models.knn.fitted import FittedItemKNN, FittedKNN, FittedUserKNN
+from ptree_cf.models.knn.options import EFFECTS, check_similarity, resolve_similarity
+from ptree_cf.models.knn.predictor import NeighborPredictor, PredictorOptions
+from ptree_cf.models.knn.top_n import ListScoring
+from ptree_cf.similarity.measures import Function, Similarity
+from ptree_cf.similarity.neighbors import SimilarityMatrix
 
 if TYPE_CHECKING:
     import polars as pl
 
-EFFECTS = (None, "item", "baseline")
-
 
 class _KNN(Model):
     needs_ratings = False
-    _options_after_fit = ("k", "effects", "damping", "closed")
+    serving_options = ("k", "effects", "damping", "closed")
+    _fitted_class: ClassVar[type[FittedKNN]]
 
     def __init__(
         self,
@@ -46,174 +40,178 @@ class _KNN(Model):
         memory: float | None = None,
         threads: int | None = None,
     ) -> None:
-        super().__init__(threads)
-        if not callable(similarity):
-            check_choice(similarity, "similarity", ("auto", *SIMILARITIES), " or a function")
+        super().__init__(threads=threads)
+        check_similarity(similarity, correction)
         self.k = check_whole(k, "k", 1)
-        self.similarity_option = similarity
-        self.correction = check_choice(correction, "correction", ("auto", *CORRECTIONS))
+        self.similarity_option = similarity  # The name `similarity` is taken by a method.
+        self.correction = correction
         self.effects = check_choice(effects, "effects", EFFECTS)
         self.damping = check_number(damping, "damping")
         self.closed = check_flag(closed, "closed")
         self.memory = check_memory(memory)
 
     def options(self) -> dict[str, Any]:
-        return super().options() | {"similarity": self.similarity_option}  # the name is a method's
+        return super().options() | {"similarity": self.similarity_option}
+
+    def train(self, ratings: Ratings) -> Fitted:
+        options, columns = self._predictor_options(ratings), self._neighbor_columns(ratings)
+        for_lists = self._matrix_for_lists(columns, options, None)
+        predictor = NeighborPredictor.train(columns, options, companion=for_lists)
+        return self._assemble(ratings, predictor, for_lists)
+
+    def restore(self, ratings: Ratings, state: State) -> Fitted:
+        options, columns = self._predictor_options(ratings), self._neighbor_columns(ratings)
+        for_lists = self._matrix_for_lists(columns, options, state["lists"])
+        predictor = NeighborPredictor.restore(columns, options, state)
+        return self._assemble(ratings, predictor, for_lists)
 
     @abstractmethod
-    def _columns_of(self, ratings: Ratings) -> ColumnSet:
-        """A column for each of those that can be neighbours."""
+    def _neighbor_columns(self, ratings: Ratings) -> ColumnSet:
+        """Return the ratings with a column for each item or user that can be a neighbour."""
 
-    def _measure(self, is_purchase_log: bool) -> tuple[str | Function, str | None]:
-        """The similarity and the correction, with "auto" settled."""
-        name, correction = self.similarity_option, self.correction
-        if name == "auto":
-            name = "cooccurrence" if is_purchase_log else "baseline"
-        if correction == "auto":
-            correction = None if name == "cooccurrence" else "shrink"
-        if is_purchase_log:
-            for option in name, correction:
-                if isinstance(option, str) and option not in ("cooccurrence", "log", "shrink"):
-                    raise ValueError(
-                        f"{option!r} needs ratings, and this is a purchase log: "
-                        "use the default, similarity='cooccurrence' with no correction"
-                    )
-        return name, correction
-
-    def _fit(self, ratings: Ratings, state: State | None) -> None:
-        name, correction = self._measure(ratings.is_purchase_log)
-        columns = self._columns_of(ratings)
-        counted = None
-        if self.similarity_option == "auto" and (name, correction) != ("cooccurrence", None):
-            similarity = Similarity(
-                columns, BiasEstimator(columns, self.threads), "cooccurrence", None
-            )
-            counted = SimilarityMatrix(similarity, 0, self.threads, state and state["lists"])
-        memory = budget(self.memory)
-        self._voting = NeighborPredictor(
-            columns, name, correction, memory, self.threads, state, counted
+    def _predictor_options(self, ratings: Ratings) -> PredictorOptions:
+        similarity, correction = resolve_similarity(
+            self.similarity_option, self.correction, ratings.is_purchase_log
         )
-        self._lists = TopLists(counted or self._voting.neighborhoods, ratings.columns, self.threads)
+        return PredictorOptions(similarity, correction, budget(self.memory), self.threads)
 
-    def _learned(self) -> State:
-        is_shared = self._lists.neighborhoods is self._voting.neighborhoods
-        return self._voting.state() | {
-            "lists": {} if is_shared else self._lists.neighborhoods.state()
-        }
+    def _matrix_for_lists(
+        self, columns: ColumnSet, options: PredictorOptions, state: State | None
+    ) -> SimilarityMatrix | None:
+        """Return the co-occurrences that "auto" scores lists by, unless predictions use them too."""
+        is_shared = (options.similarity, options.correction) == ("cooccurrence", None)
+        if self.similarity_option != "auto" or is_shared:
+            return None
+        similarity = Similarity(columns, BiasEstimator(columns, self.threads), "cooccurrence", None)
+        return SimilarityMatrix(similarity, 0, self.threads, state)
+
+    def _assemble(
+        self, ratings: Ratings, predictor: NeighborPredictor, for_lists: SimilarityMatrix | None
+    ) -> Fitted:
+        lists = ListScoring(for_lists or predictor.matrix, ratings.columns, self.threads)
+        options = {name: getattr(self, name) for name in (*self.serving_options, "threads")}
+        return self._fitted_class(ratings, predictor, lists, **options)
 
     @property
-    def _rules(self) -> Rules:
-        return Rules(check_whole(self.k, "k", 1), self.effects, self.damping, self.closed)
+    def _matrix(self) -> SimilarityMatrix:
+        fitted: FittedKNN = self.fitted
+        return fitted.predictor.matrix
 
 
 class ItemKNN(_KNN):
-    """Predicts a rating from the user's ratings of the k most similar items:
+    """Predicts a rating from the user's ratings of the k most similar items.
 
-        e_ui + Σ s_ij (r_uj - e_uj) / (damping + Σ s_ij)
+    The prediction is e_ui + Σ s_ij (r_uj - e_uj) / (damping + Σ s_ij), where e is the expected
+    rating. In a list, an item's score is its summed similarity to the items that the user likes.
 
-    k: the neighbours that vote, among the user's items with a similarity above 0.
-    similarity: "cosine", "pearson", "adjusted_cosine", "combined", "baseline", "svd",
-        "cooccurrence", or a function of arrays `(n, x, y, xx, yy, xy)`: the sums over each pair's
-        co-raters. "auto" is "baseline", or "cooccurrence" for a purchase log.
-    correction: how co-support weighs a similarity: None, "log", "agreement" or "shrink".
-        "auto" is "shrink", or None for "cooccurrence".
-    effects: e_ui is the mean rating (None), the item's mean ("item") or μ + b_u + b_i.
-    closed: whether all that tie with the k-th vote too. If not, lower item ids win.
-    memory: the bytes of similarities to keep; the rest are recomputed when needed.
-    threads: by default, the CPUs that the process may use.
+    Args:
+        k: How many neighbours vote, among the user's items with a similarity above 0.
+        similarity: "cosine", "pearson", "adjusted_cosine", "combined", "baseline", "svd",
+            "cooccurrence", or a function of the arrays `(n, x, y, xx, yy, xy)`, which are the sums
+            over each pair's co-raters. "auto" is "baseline" for predictions, and "cooccurrence"
+            for lists.
+        correction: How co-support weighs a similarity: None, "log", "agreement" or "shrink".
+            "auto" is "shrink", or None for "cooccurrence".
+        effects: The expected rating: the mean rating (None), the item's mean ("item") or
+            μ + b_u + b_i ("baseline").
+        damping: It pulls a weak vote towards the expected rating.
+        closed: Whether all that tie with the k-th neighbour vote too. If not, lower ids win.
+        memory: The bytes of similarities to keep. The rest are recomputed when they are needed.
+        threads: The most threads to use. By default, all the CPUs that the process may use.
+
+    Examples:
+        >>> model = cf.ItemKNN(k=5).fit(cf.Ratings(*cf.datasets.netflix_like(200, 50)))
+        >>> len(model.recommend(3, n=4))
+        4
     """
 
+    _fitted_class = FittedItemKNN
+
     def similarity(self, i: int | str, j: int | str) -> float:
-        """The similarity of two items, after correction."""
-        ids = self.ratings.item_ids
-        return self._voting.neighborhoods.between(ids.index(i), ids.index(j))
+        """Return the similarity of two items, after its correction.
 
-    def similar_items(self, items: Any = None, n: int = 10) -> pl.DataFrame:
-        """The `n` nearest of one item, several or all: item, neighbor, similarity, support.
+        Args:
+            i: An item's id.
+            j: The other item's id.
 
-        Only similarities above 0 count, so a list may be short. Ties go to the lower id.
+        Examples:
+            >>> ratings = cf.Ratings([1, 1, 2, 2], ["a", "b", "a", "b"], [1, 2, 2, 4])
+            >>> cf.ItemKNN(similarity="cosine", correction=None).fit(ratings).similarity("a", "b")
+            1.0
         """
         ids = self.ratings.item_ids
-        return self._voting.neighborhoods.table(ids, items, n)
+        return self._matrix.between(ids.index(i), ids.index(j))
 
-    def _columns_of(self, ratings: Ratings) -> ColumnSet:
+    def similar_items(self, items: Any = None, n: int = 10) -> pl.DataFrame:
+        """List the nearest items. Ties go to the lower id.
+
+        Args:
+            items: One item id or several. By default, every item.
+            n: The most neighbours to list for each. Only similarities above 0 count.
+
+        Returns:
+            A frame of item, neighbor, similarity and support.
+
+        Examples:
+            >>> log = cf.Ratings([1, 1, 2, 2, 3], ["tea", "jam", "tea", "jam", "egg"])
+            >>> cf.ItemKNN().fit(log).similar_items("tea").select("neighbor", "support").rows()
+            [('jam', 2)]
+        """
+        return self._matrix.table(self.ratings.item_ids, items, n)
+
+    def _neighbor_columns(self, ratings: Ratings) -> ColumnSet:
         return ratings.columns
-
-    def _estimate(self, queries: Queries) -> Estimates:
-        return self._voting.estimate(queries, self._rules)
-
-    def _explain(self, query: Queries) -> Explanation:
-        return self._voting.explain(query, self._rules)
-
-    def _learned(self) -> State:
-        self._lists.neighborhoods.kept_nearest()  # or each process that loads it would find them
-        return super()._learned()
-
-    def _rank(self, request: Request, users: Array) -> TopN:
-        return request.choose(self._lists.scorer, users)
-
-    def _explain_rank(self, query: Queries) -> Explanation:
-        ranks, ratings = self._user_rows.of_user(query.users[0])
-        lists = self._lists.neighborhoods.nearest(query.items, KEPT_NEAREST)
-        return Explanation(
-            {}, self._lists.liked(lists, self.ratings.columns.by_popularity[ranks], ratings)
-        )
-
-    def _for_newcomer(self, new_user: NewUser) -> Self:
-        view = super()._for_newcomer(new_user)
-        view._voting = self._voting.for_new_user(new_user)
-        return view
 
 
 class UserKNN(_KNN):
     """Predicts a rating from the item's ratings by the k most similar users.
 
-    It is ItemKNN with users and items swapped, in the options too: `effects="item"` takes each
-    user's mean, and "adjusted_cosine" centres ratings on their item's.
+    It is `ItemKNN` with users and items swapped, in the options too.
+
+    Args:
+        k: How many neighbours vote, among the item's raters with a similarity above 0.
+        similarity: As in `ItemKNN`. "adjusted_cosine" centres each rating on its item's mean.
+        correction: As in `ItemKNN`.
+        effects: As in `ItemKNN`, except that "item" takes each user's mean.
+        damping: It pulls a weak vote towards the expected rating.
+        closed: Whether all that tie with the k-th neighbour vote too. If not, lower ids win.
+        memory: The bytes of similarities to keep. The rest are recomputed when they are needed.
+        threads: The most threads to use. By default, all the CPUs that the process may use.
+
+    Examples:
+        >>> log = cf.Ratings([1, 1, 2, 2, 3], ["tea", "jam", "tea", "jam", "tea"])
+        >>> cf.UserKNN().fit(log).recommend(3)["item"].to_list()
+        ['jam']
     """
 
+    _fitted_class = FittedUserKNN
+
     def similarity(self, u: int | str, v: int | str) -> float:
-        """The similarity of two users, after correction."""
+        """Return the similarity of two users, after its correction.
+
+        Args:
+            u: A user's id.
+            v: The other user's id.
+        """
         ids = self.ratings.user_ids
-        return self._voting.neighborhoods.between(ids.index(u), ids.index(v))
+        return self._matrix.between(ids.index(u), ids.index(v))
 
     def similar_users(self, users: Any = None, n: int = 10) -> pl.DataFrame:
-        """The `n` nearest of one user, several or all: user, neighbor, similarity, support."""
-        ids = self.ratings.user_ids
-        return self._voting.neighborhoods.table(ids, users, n)
+        """List the nearest users. Ties go to the lower id.
 
-    def _columns_of(self, ratings: Ratings) -> ColumnSet:
+        Args:
+            users: One user id or several. By default, every user.
+            n: The most neighbours to list for each. Only similarities above 0 count.
+
+        Returns:
+            A frame of user, neighbor, similarity and support.
+
+        Examples:
+            >>> log = cf.Ratings([1, 1, 2, 2, 3], ["tea", "jam", "tea", "jam", "egg"])
+            >>> cf.UserKNN().fit(log).similar_users(1).select("neighbor", "support").rows()
+            [(2, 2)]
+        """
+        return self._matrix.table(self.ratings.user_ids, users, n)
+
+    def _neighbor_columns(self, ratings: Ratings) -> ColumnSet:
         return ratings.columns.transposed(self.threads)
-
-    def _estimate(self, queries: Queries) -> Estimates:
-        return self._voting.estimate(queries.swapped, self._rules)
-
-    def _explain(self, query: Queries) -> Explanation:
-        return self._voting.explain(query.swapped, self._rules)._replace(are_users=True)
-
-    def _nearest_users(self, users: Array) -> NeighborLists:
-        if self._new_user is None:
-            return self._lists.neighborhoods.nearest(users, KEPT_NEAREST)
-        outsider = FoldInNeighbors(
-            self._lists.neighborhoods.similarity, *self._new_user[:2], self.threads
-        )
-        return outsider.nearest(users, KEPT_NEAREST)
-
-    def _rank(self, request: Request, users: Array) -> TopN:
-        user_rows = UserRowReader(UserRows.of(request.columns, self.threads))
-
-        def rank(block: Array) -> TopN:
-            lists = self._nearest_users(block)
-            return request.choose(UserKNNScorer(lists, user_rows, self._lists.least_liked), block)
-
-        return request.in_blocks(users, KEPT_NEAREST, rank)
-
-    def _explain_rank(self, query: Queries) -> Explanation:
-        raters, ratings = self.ratings.columns.entries(slice(query.items[0], query.items[0] + 1))
-        neighbors = self._lists.liked(self._nearest_users(query.users), raters, ratings)
-        return Explanation({}, neighbors, are_users=True)
-
-    def _for_newcomer(self, new_user: NewUser) -> Self:
-        view = super()._for_newcomer(new_user)
-        view._voting = self._voting.for_new_item(new_user.items, new_user.ratings)
-        return view

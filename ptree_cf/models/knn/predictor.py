@@ -1,20 +1,26 @@
-"""The neighbours' vote. It speaks of items; given transposed ratings, its items are the users."""
+"""Predicting a rating from the weighted vote of its nearest neighbours.
 
-import copy
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, Self
+The code speaks of neighbouring items. UserKNN gives it the transposed ratings, so that its "items"
+are the users.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
-from ptree_cf.data.biases import Biases, BiasEstimator
+from ptree_cf.data.biases import BiasEstimator, Biases
 from ptree_cf.data.id_index import UNKNOWN
-from ptree_cf.data.user_rows import NewUser, UserRows
+from ptree_cf.data.new_user import NewUser, user_rows_of
+from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.factors import Factors
 from ptree_cf.factorization.sgd import Settings, factorize
-from ptree_cf.models.explanations import Explanation, Neighbors
+from ptree_cf.models.explanations import Explanation, NeighborTerms
+from ptree_cf.models.fitted import State
 from ptree_cf.models.knn._predict import vote
 from ptree_cf.models.knn.fold_in import FoldInNeighbors
 from ptree_cf.models.predictions import Estimates, Queries
@@ -22,108 +28,150 @@ from ptree_cf.similarity.measures import Function, Similarity
 from ptree_cf.similarity.neighbors import SimilarityMatrix
 from ptree_cf.similarity.pair_cache import PairRows
 
+# `vote` returns a row for each query: Σ s (r - b_j), Σ s, the number of voters and, if they are
+# asked for, the voters' positions in the user's row.
+_COUNT, _FIRST_VOTER = 2, 3
 
-class Rules(NamedTuple):
+
+class PredictorOptions(NamedTuple):
+    """The options that decide what is learned. `memory` is in bytes."""
+
+    similarity: str | Function
+    correction: str | None
+    memory: int
+    threads: int | None
+
+
+class VoteOptions(NamedTuple):
+    """The options that are read only when neighbours vote."""
+
     k: int
     effects: str | None = "baseline"
     damping: float = 0
     closed: bool = False
 
 
+@dataclass(eq=False)
 class NeighborPredictor:
-    """`companion` is as in Neighborhoods."""
+    """The similarities and biases of a set of columns. `factors` are for the "svd" similarity."""
 
-    def __init__(
-        self,
+    columns: ColumnSet
+    estimator: BiasEstimator
+    matrix: SimilarityMatrix
+    factors: Factors | None
+    threads: int | None
+
+    # After a fold-in, one of these is set, and stands for index 0 on its side.
+    new_user: NewUser | None = None
+    new_item: _NewItem | None = None
+
+    @classmethod
+    def train(
+        cls,
         columns: ColumnSet,
-        name: str | Function,
-        correction: str | None,
-        memory: int,
-        threads: int | None,
-        state: dict[str, Any] | None,
+        options: PredictorOptions,
         companion: SimilarityMatrix | None = None,
-    ) -> None:
-        self.columns, self._threads, self._factors = columns, threads, None
-        self.estimator = BiasEstimator(columns, threads, state)
-        if name == "svd" and state is None:
-            self._factors = factorize(columns, Settings(), threads)
-        elif name == "svd" and state is not None:
-            self._factors = Factors.checked(state["factors"], columns.size, len(columns))
-        similarity = Similarity(columns, self.estimator, name, correction, self._factors)
-        self.neighborhoods = SimilarityMatrix(similarity, memory, threads, state, companion)
+    ) -> Self:
+        """Compute the similarities. The same pass finds the nearest items of `companion`."""
+        name, correction, memory, threads = options
+        estimator = BiasEstimator(columns, threads)
+        factors = factorize(columns, Settings(), threads) if name == "svd" else None
+        similarity = Similarity(columns, estimator, name, correction, factors)
+        matrix = SimilarityMatrix(similarity, memory, threads, None, companion)
+        return cls(columns, estimator, matrix, factors, threads)
 
-        # What follows is about the pairs that are asked for, which a newcomer changes.
-        self._asked: SimilarityMatrix | FoldInNeighbors = self.neighborhoods
-        self._user_rows: UserRows | None = None
-        self.effects: Callable[[str | None], Biases] = self.estimator.effects
+    @classmethod
+    def restore(cls, columns: ColumnSet, options: PredictorOptions, state: State) -> Self:
+        name, correction, memory, threads = options
+        estimator, factors = BiasEstimator(columns, threads, state), None
+        if name == "svd":
+            factors = Factors.checked(state["factors"], columns.size, len(columns))
+        similarity = Similarity(columns, estimator, name, correction, factors)
+        matrix = SimilarityMatrix(similarity, memory, threads, state)
+        return cls(columns, estimator, matrix, factors, threads)
 
-    def state(self) -> dict[str, Any]:
-        factors = {} if self._factors is None else {"factors": self._factors._asdict()}
-        return self.estimator.state() | self.neighborhoods.state() | factors
+    def state(self) -> State:
+        factors = {} if self.factors is None else {"factors": self.factors._asdict()}
+        return self.estimator.state() | self.matrix.state() | factors
 
     def for_new_user(self, new_user: NewUser) -> Self:
-        """A view in which the newcomer is user 0."""
-        view, (items, ratings, user_rows) = copy.copy(self), new_user
-        view._user_rows = user_rows
-        view.effects = partial(self.estimator.of_new_user, items=items, ratings=ratings)
-        return view
+        """Return a predictor in which user 0 is the new user."""
+        return replace(self, new_user=new_user)
 
-    def for_new_item(self, users: Array, ratings: Array) -> Self:
-        """A view in which item 0 is one that `users` gave `ratings`."""
-        view = copy.copy(self)
-        view._asked = FoldInNeighbors(self.neighborhoods.similarity, users, ratings, self._threads)
-        view.effects = partial(self.estimator.of_new_item, users=users, ratings=ratings)
-        return view
+    def for_new_item(self, new_user: NewUser) -> Self:
+        """For transposed ratings: return a predictor in which item 0 is the new user."""
+        raters, ratings = new_user.items, new_user.ratings
+        neighbors = FoldInNeighbors(self.matrix.similarity, raters, ratings, self.threads)
+        return replace(self, new_item=_NewItem(raters, ratings, neighbors))
 
     @property
     def user_rows(self) -> UserRows:
-        return self._user_rows or UserRows.of(self.columns, self._threads)
+        return user_rows_of(self.columns, self.new_user, self.threads)
 
-    def estimate(self, queries: Queries, rules: Rules) -> Estimates:
-        effects = self.effects(rules.effects)
-        values = self.effects(rules.effects or "item").expected(queries.users, queries.items)
+    def biases(self, kind: str | None) -> Biases:
+        """Return the expected ratings under an `effects` option, for the pairs that are asked."""
+        if self.new_user is not None:
+            return self.estimator.of_new_user(kind, self.new_user.items, self.new_user.ratings)
+        if self.new_item is not None:
+            return self.estimator.of_new_item(kind, self.new_item.raters, self.new_item.ratings)
+        return self.estimator.effects(kind)
+
+    def estimate(self, queries: Queries, options: VoteOptions) -> Estimates:
+        # A pair on which nobody votes gets at least its item's mean.
+        values = self.biases(options.effects or "item").expected(queries.users, queries.items)
         neighbors, known = np.zeros(len(values), np.int32), queries.known
-        votes = self._votes(queries.users[known], queries.items[known], rules)
-        neighbors[known] = votes[:, 2]
-        voted = known[votes[:, 2] > 0]
-        weighted, weight, _ = votes[votes[:, 2] > 0].T
+        votes = self._votes(queries.users[known], queries.items[known], options)
+        neighbors[known] = votes[:, _COUNT]
+        has_voters = votes[:, _COUNT] > 0
+        voted, (weighted_sum, weight, _) = known[has_voters], votes[has_voters].T
         users, items = queries.users[voted], queries.items[voted]
-        excess = weighted - weight * (effects.mean + effects.by_user[users])
-        values[voted] = effects.expected(users, items) + excess / (rules.damping + weight)
+        biases = self.biases(options.effects)
+        excess = weighted_sum - weight * (biases.mean + biases.by_user[users])
+        values[voted] = biases.expected(users, items) + excess / (options.damping + weight)
         return Estimates(values, neighbors)
 
-    def explain(self, query: Queries, rules: Rules) -> Explanation:
-        (user, item), (expected, counts) = query.first, self.estimate(query, rules)
+    def explain(self, query: Queries, options: VoteOptions) -> Explanation:
+        (user, item), (values, counts) = query.first, self.estimate(query, options)
         if counts is None or counts[0] == 0:
-            return Explanation({"expected": float(expected[0])})
-        places = self._votes(query.users, query.items, rules, int(counts[0]))[0, 3:].astype(int)
-        ranks, ratings = self.user_rows.at(self.user_rows.indptr[user] + places)
-        others, effects = self.columns.by_popularity[ranks], self.effects(rules.effects)
-        similarities = self._asked.to_others(item, others).astype(float)
-        excess = ratings - effects.mean - effects.by_user[user]
-        excess -= self.estimator.effects(rules.effects).by_item[others]
-        shares = similarities / (rules.damping + similarities.sum())
-        supports = self._asked.supports(item, others)
+            return Explanation({"expected": float(values[0])})
+        votes = self._votes(query.users, query.items, options, listed=int(counts[0]))
+        rows, biases = self.user_rows, self.biases(options.effects)
+        pop_indices, ratings = rows.at(rows.indptr[user] + votes[0, _FIRST_VOTER:].astype(int))
+        voters = self.columns.by_popularity[pop_indices]
+        similarities = self._similarities.to_others(item, voters).astype(float)
+        excess = ratings - biases.mean - biases.by_user[user]
+        excess -= self.estimator.effects(options.effects).by_item[voters]
+        shares = similarities / (options.damping + similarities.sum())
+        supports = self._similarities.supports(item, voters)
         return Explanation(
-            {"expected": float(effects.expected(query.users, query.items)[0])},
-            Neighbors(others, ratings, similarities, supports, shares * excess),
+            {"expected": float(biases.expected(query.users, query.items)[0])},
+            NeighborTerms(voters, ratings, similarities, supports, shares * excess),
         )
 
     def voters(self, users: Array, items: Array, k: int) -> Array:
-        """For each known pair, a row of the k items that would vote, padded with UNKNOWN."""
-        k, user_rows = min(k, len(self.columns)), self.user_rows
-        votes = self._votes(users, items, Rules(k, None), listed=k)
-        ranks, _ = user_rows.at(user_rows.indptr[users, None] + votes[:, 3:].astype(np.int64))
-        return np.where(
-            np.arange(k) < votes[:, 2:3], self.columns.by_popularity[ranks], np.int32(UNKNOWN)
-        )
+        """For each known pair, return a row of the k items that would vote, padded with UNKNOWN."""
+        k, rows = min(k, len(self.columns)), self.user_rows
+        votes = self._votes(users, items, VoteOptions(k, effects=None), listed=k)
+        positions = rows.indptr[users, None] + votes[:, _FIRST_VOTER:].astype(np.int64)
+        voters = self.columns.by_popularity[rows.at(positions)[0]]
+        return np.where(np.arange(k) < votes[:, _COUNT, None], voters, np.int32(UNKNOWN))
 
-    def _votes(self, users: Array, items: Array, rules: Rules, listed: int = 0) -> Array:
-        user_rows, order = self.user_rows, self.columns.by_popularity
-        by_item = self.estimator.effects(rules.effects).by_item
-        terms = order, by_item, min(rules.k, len(order)), rules.closed, listed
+    @property
+    def _similarities(self) -> SimilarityMatrix | FoldInNeighbors:
+        return self.matrix if self.new_item is None else self.new_item.neighbors
 
-        def work(table: PairRows, ranks: Array, users: Array) -> Array:
-            return vote(table, ranks, users, *user_rows, *terms)
+    def _votes(self, users: Array, items: Array, options: VoteOptions, listed: int = 0) -> Array:
+        rows, order = self.user_rows, self.columns.by_popularity
+        item_biases = self.estimator.effects(options.effects).by_item
+        k, closed = min(options.k, len(order)), options.closed
 
-        return self._asked.look_up(work, items, users)
+        def vote_on(table: PairRows, pop_indices: Array, users: Array) -> Array:
+            return vote(table, pop_indices, users, *rows, order, item_biases, k, closed, listed)
+
+        return self._similarities.look_up(vote_on, items, users)
+
+
+class _NewItem(NamedTuple):
+    raters: Array
+    ratings: Array
+    neighbors: FoldInNeighbors

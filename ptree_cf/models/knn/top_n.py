@@ -1,41 +1,47 @@
-"""What k-NN's lists need beside its votes."""
+"""Top-N scoring for the k-NN models."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
-from ptree_cf.data.user_rows import least_liked
-from ptree_cf.models.explanations import Neighbors
+from ptree_cf.models.explanations import NeighborTerms
 from ptree_cf.models.knn._top_n import ItemKNNScorer
+from ptree_cf.ranking.likes import like_threshold
 from ptree_cf.similarity.neighbors import NeighborLists, SimilarityMatrix
 
 
-class TopLists:
-    """Each part is made on first use, and shared with the model's views for newcomers."""
+@dataclass(eq=False)
+class ListScoring:
+    """The neighbours that score a list, and what counts as liking an item.
 
-    def __init__(
-        self, neighborhoods: SimilarityMatrix, columns: ColumnSet, threads: int | None
-    ) -> None:
-        self.neighborhoods, self._columns, self._threads = neighborhoods, columns, threads
+    Each part is made on first use, and is shared with every fold-in. `item_columns` are the
+    ratings by item, even if the neighbours are users.
+    """
+
+    matrix: SimilarityMatrix
+    item_columns: ColumnSet
+    threads: int | None
 
     @cached_property
-    def least_liked(self) -> float:
-        return least_liked(self._columns, self._threads)
+    def like_threshold(self) -> float:
+        return like_threshold(self.item_columns, self.threads)
 
     @cached_property
-    def scorer(self) -> ItemKNNScorer:
-        """For neighbourhoods of items."""
-        lists = self.neighborhoods.kept_nearest()
+    def item_scorer(self) -> ItemKNNScorer:
+        columns, nearest = self.item_columns, self.matrix.kept_nearest()
         return ItemKNNScorer(
-            lists, self._columns.by_popularity, self._columns.popularity_index, self.least_liked
+            nearest, columns.by_popularity, columns.popularity_index, self.like_threshold
         )
 
-    def liked(self, nearest: NeighborLists, places: Array, ratings: Array) -> Neighbors:
-        """Those of one list that are among `places`, with a rating that is a like."""
-        _, listed, rated = np.intersect1d(nearest.items, places, return_indices=True)
-        is_liked = ratings[rated] >= self.least_liked
-        places, similarities, supports = (each[listed[is_liked]] for each in nearest[1:])
-        similarities = similarities.astype(float)
-        return Neighbors(places, ratings[rated[is_liked]], similarities, supports, similarities)
+    def terms(self, nearest: NeighborLists, rated: Array, ratings: Array) -> NeighborTerms:
+        """Return the neighbours in one list that are among `rated`, with a rating that is a like."""
+        _, neighbors, similarities, supports = nearest
+        _, in_list, in_rated = np.intersect1d(neighbors, rated, return_indices=True)
+        is_liked = ratings[in_rated] >= self.like_threshold
+        kept = in_list[is_liked]
+        weights = similarities[kept].astype(float)
+        liked_ratings = ratings[in_rated[is_liked]]
+        return NeighborTerms(neighbors[kept], liked_ratings, weights, supports[kept], weights)

@@ -1,46 +1,70 @@
-"""A factorisation for each prediction, as Lu and Perrizo proposed."""
+"""LocalSVD: a small factorisation for each prediction, as Lu and Perrizo proposed."""
 
-from typing import Self
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ptree import PTree
 from ptree._util.arrays import Array
-from ptree._util.validation import check_whole
 from ptree.parallel.chunking import chunks
 from ptree.parallel.progress import Progress, without_progress
 from ptree.parallel.threads import run
-from ptree_cf._validation import budget, check_memory, check_seed
+from ptree_cf._validation import budget, check_count, check_memory, check_seed
 from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.data.user_rows import NewUser
+from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.factors import blank_factors
 from ptree_cf.factorization.sgd import standardized
-from ptree_cf.models.base import State
+from ptree_cf.models.base import Model
 from ptree_cf.models.explanations import Explanation
-from ptree_cf.models.knn.predictor import NeighborPredictor
+from ptree_cf.models.fitted import Fitted, State
+from ptree_cf.models.knn.predictor import NeighborPredictor, PredictorOptions
 from ptree_cf.models.predictions import Estimates, Queries
-from ptree_cf.models.reranker import Reranker
+from ptree_cf.models.reranker import Reranker, candidate_generator
 from ptree_cf.models.svd._local import predict_residuals
-from ptree_cf.models.svd.model import check_factors
+from ptree_cf.models.svd.model import MAX_FACTORS
 
-MOST_SUPPORT = 4096
-_FIRST_SIZE, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS = 0.03, 0.05, 0.1, 10, 15
-_BATCH_NEIGHBORS, _TASK_QUERIES = 1 << 22, 64
+MAX_SUPPORT = 4096
+
+# The settings of each local gradient descent, on standardised ratings.
+_INITIAL_SCALE = 0.03
+_LEARNING_RATE = 0.05
+_WEIGHT_DECAY = 0.1
+_BIAS_PRIOR_COUNT = 10
+_EPOCHS = 15
+
+_BATCH_NEIGHBORS = 1 << 22  # The most neighbours, over all its queries, that one batch holds.
+_TASK_QUERIES = 64
 
 
-class LocalSVD(Reranker):
+class LocalSVD(Model):
     """Predicts μ + b_u + b_i plus a residual, from a factorisation trained for that pair alone.
 
-    It is trained on the ratings among the user, the item and their support:
+    The factorisation learns from the ratings among the user, the item and their *support*: some
+    of the item's raters, and some of the user's items.
 
-    users: how many of the item's raters, those most similar to the user.
-    items: how many of the user's items, those most similar to the item.
-    memory: the bytes of similarities to keep; the rest are recomputed when needed.
+    Args:
+        users: How many of the item's raters are in the support. They are the most similar to the
+            user.
+        items: How many of the user's items are in the support. They are the most similar to the
+            item.
+        factors: The number of factors in each factorisation.
+        seed: The seed of the factors' starting values.
+        memory: The bytes of similarities to keep. The rest are recomputed when they are needed.
+        threads: The most threads to use. By default, all the CPUs that the process may use.
+
+    Examples:
+        >>> model = cf.LocalSVD(users=5).fit(cf.Ratings(*cf.datasets.netflix_like(200, 50)))
+        >>> users, items = model.support(3, 7)
+        >>> users.count()
+        5
     """
 
-    _options_after_fit = ("users", "items", "factors", "seed")
+    serving_options = ("users", "items", "factors", "seed")
 
     def __init__(
         self,
@@ -52,15 +76,25 @@ class LocalSVD(Reranker):
         memory: float | None = None,
         threads: int | None = None,
     ) -> None:
-        super().__init__(threads)
-        self.users, self.items = _check_support(users, "users"), _check_support(items, "items")
-        self.factors, self.seed = check_factors(factors), check_seed(seed)
+        super().__init__(threads=threads)
+        self.users = check_count(users, "users", MAX_SUPPORT)
+        self.items = check_count(items, "items", MAX_SUPPORT)
+        self.factors = check_count(factors, "factors", MAX_FACTORS)
+        self.seed = check_seed(seed)
         self.memory = check_memory(memory)
 
     def support(self, user: int | str, item: int | str) -> tuple[PTree, PTree]:
-        """The users and the items behind a prediction: masks over `ratings.users` and `.items`."""
+        """Find the users and the items behind one prediction.
+
+        Args:
+            user: The user's id.
+            item: The item's id.
+
+        Returns:
+            A mask over `ratings.users`, and one over `ratings.items`.
+        """
         ratings = self.ratings
-        users, items = self._support(
+        users, items = self.fitted.supports(
             ratings.user_ids.indices([user]), ratings.item_ids.indices([item])
         )
         return (
@@ -68,81 +102,125 @@ class LocalSVD(Reranker):
             PTree.from_indices(items[items != UNKNOWN], len(ratings.items)),
         )
 
-    def _fit(self, ratings: Ratings, state: State | None) -> None:
-        columns, memory, threads = ratings.columns, budget(self.memory, 2), self.threads
-        self._by_item, self._by_user = (
-            NeighborPredictor(side, "baseline", "shrink", memory, threads, state and state[name])
-            for name, side in (("by_item", columns), ("by_user", columns.transposed(threads)))
+    def train(self, ratings: Ratings) -> Fitted:
+        options = self._predictor_options()
+        return self._assemble(
+            ratings,
+            NeighborPredictor.train(ratings.columns, options),
+            NeighborPredictor.train(ratings.columns.transposed(self.threads), options),
+            candidate_generator(self.threads).train(ratings),
         )
-        self._standard, self._mean, self._spread = standardized(self._by_item.user_rows, threads)
-        self._fit_finder(ratings, state)
 
-    def _learned(self) -> State:
-        votes = {"by_item": self._by_item.state(), "by_user": self._by_user.state()}
-        return votes | {"finder": self._finder._learned()}
+    def restore(self, ratings: Ratings, state: State) -> Fitted:
+        options, by_user = self._predictor_options(), ratings.columns.transposed(self.threads)
+        return self._assemble(
+            ratings,
+            NeighborPredictor.restore(ratings.columns, options, state["by_item"]),
+            NeighborPredictor.restore(by_user, options, state["by_user"]),
+            candidate_generator(self.threads).restore(ratings, state["finder"]),
+        )
 
-    def _for_newcomer(self, new_user: NewUser) -> Self:
-        view = super()._for_newcomer(new_user)
-        view._by_item = self._by_item.for_new_user(new_user)
-        view._by_user = self._by_user.for_new_item(new_user.items, new_user.ratings)
-        return view
+    def _predictor_options(self) -> PredictorOptions:
+        return PredictorOptions("baseline", "shrink", budget(self.memory, shares=2), self.threads)
 
-    def _explain(self, query: Queries) -> Explanation:
-        parts = self._by_item.effects("baseline").parts(*query.first)
-        residual = float(self._estimate(query).values[0]) - sum(parts.values())
-        return Explanation(parts | {"local factorization": residual})
+    def _assemble(
+        self,
+        ratings: Ratings,
+        by_item: NeighborPredictor,
+        by_user: NeighborPredictor,
+        generator: Fitted,
+    ) -> Fitted:
+        rows, mean, spread = standardized(by_item.user_rows, self.threads)
+        options = {name: getattr(self, name) for name in (*self.serving_options, "threads")}
+        return FittedLocalSVD(ratings, generator, by_item, by_user, rows, mean, spread, **options)
 
-    def _support(self, users: Array, items: Array) -> tuple[Array, Array]:
+
+@dataclass(eq=False)
+class FittedLocalSVD(Reranker):
+    """`standardized_rows` has the training ratings, less their `mean` and over their `spread`."""
+
+    by_item: NeighborPredictor
+    by_user: NeighborPredictor
+    standardized_rows: UserRows
+    mean: float
+    spread: float
+    users: int
+    items: int
+    factors: int
+    seed: int
+
+    handles_unknown_ids = True
+
+    def supports(self, users: Array, items: Array) -> tuple[Array, Array]:
+        """Return a row of users and a row of items for each known pair, padded with UNKNOWN."""
         return (
-            self._by_user.voters(items, users, self.users),
-            self._by_item.voters(users, items, self.items),
+            self.by_user.voters(items, users, self.users),
+            self.by_item.voters(users, items, self.items),
         )
 
-    def _estimate(self, queries: Queries) -> Estimates:
-        values = self._by_item.effects("baseline").expected(queries.users, queries.items)
+    def estimate(self, queries: Queries) -> Estimates:
+        values = self.by_item.biases("baseline").expected(queries.users, queries.items)
         neighbors, known = np.zeros(len(values), np.int32), queries.known
-        known = known[queries.users[known].argsort()]  # a user's similarities are computed once
+        known = known[queries.users[known].argsort()]  # A user's similarities are computed once.
         progress = Progress("predicting", len(known))
         for batch in chunks(len(known), _BATCH_NEIGHBORS // (self.users + self.items)):
             at = known[batch]
-            pairs = queries.users[at], queries.items[at]
             with without_progress():
-                users, items = map(np.column_stack, zip(pairs, self._support(*pairs), strict=True))
-            neighbors[at] = (users != UNKNOWN).sum(axis=1) + (items != UNKNOWN).sum(axis=1) - 2
-            values[at] += self._spread * self._residuals(users, items, progress)
+                raters, rated = self.supports(queries.users[at], queries.items[at])
+            neighbors[at] = (raters != UNKNOWN).sum(axis=1) + (rated != UNKNOWN).sum(axis=1)
+            users = np.column_stack([queries.users[at], raters])
+            items = np.column_stack([queries.items[at], rated])
+            values[at] += self.spread * self._residuals(users, items, progress)
         return Estimates(values, neighbors)
 
-    def _residuals(self, users: Array, items: Array, progress: Progress) -> Array:
-        """In standard deviations. Each row has a query's own user or item, then its support."""
-        columns, spread = self.ratings.columns, self._spread or 1
-        ranks = np.where(items == UNKNOWN, UNKNOWN, columns.popularity_index[items])
-        _, by_user, by_item = self._by_item.estimator.effects("baseline")
-        own = self._user_rows
-        own = own._replace(lowest=(own.lowest - self._mean) / spread, step=own.step / spread)
-        sides = (
-            *(UserRowReader(own), self._by_item.effects("baseline").by_user / spread),
-            *(
-                UserRowReader(self._standard),
-                by_user / spread,
-                by_item[columns.by_popularity] / spread,
-            ),
-        )
-        first = blank_factors(users.shape[1] + items.shape[1], self.factors)
-        draws = np.random.RandomState(self.seed).uniform(-1, 1, (len(first), self.factors))
-        first[:, : self.factors] = _FIRST_SIZE * draws
-        terms = *sides, first, _RATE, _DECAY, _BIAS_PRIOR, _EPOCHS, self.seed
+    def explain(self, query: Queries, in_list: bool) -> Explanation:
+        parts = self.by_item.biases("baseline").parts(*query.first)
+        residual = float(self.estimate(query).values[0]) - sum(parts.values())
+        return Explanation(parts | {"local factorization": residual})
 
-        def work(part: slice) -> Array:
-            return predict_residuals(users[part], ranks[part], *terms)
+    def fold_in(self, new_user: NewUser) -> Fitted:
+        return replace(
+            self,
+            generator=self.generator.fold_in(new_user),
+            by_item=self.by_item.for_new_user(new_user),
+            by_user=self.by_user.for_new_item(new_user),
+        )
+
+    def state(self) -> State:
+        return {
+            "by_item": self.by_item.state(),
+            "by_user": self.by_user.state(),
+            "finder": self.generator.state(),
+        }
+
+    def _residuals(self, users: Array, items: Array, progress: Progress) -> Array:
+        """Return each query's residual, in standard deviations.
+
+        A row of `users` or `items` has the query's own user or item, and then its support.
+        """
+        columns, spread = self.ratings.columns, self.spread or 1
+        pop_indices = np.where(items == UNKNOWN, UNKNOWN, columns.popularity_index[items])
+        trained = self.by_item.estimator.effects("baseline")
+        # The query's own user may be folded in, so their rows and bias are passed separately.
+        own = self.by_item.user_rows
+        own = own._replace(lowest=(own.lowest - self.mean) / spread, step=own.step / spread)
+        start = blank_factors(users.shape[1] + items.shape[1], self.factors)
+        draws = np.random.RandomState(self.seed).uniform(-1, 1, (len(start), self.factors))
+        start[:, : self.factors] = _INITIAL_SCALE * draws
+        data = (
+            UserRowReader(own),
+            self.by_item.biases("baseline").by_user / spread,
+            UserRowReader(self.standardized_rows),
+            trained.by_user / spread,
+            trained.by_item[columns.by_popularity] / spread,
+        )
+        settings = _LEARNING_RATE, _WEIGHT_DECAY, _BIAS_PRIOR_COUNT, _EPOCHS, self.seed
+
+        def factorize(task: slice) -> Array:
+            return predict_residuals(users[task], pop_indices[task], *data, start, *settings)
 
         residuals = []
-        for part in run(work, chunks(len(users), _TASK_QUERIES), self.threads):
+        for part in run(factorize, chunks(len(users), _TASK_QUERIES), self.threads):
             residuals.append(part)
             progress.advance(len(part))
         return np.concatenate(residuals)
-
-
-def _check_support(count: int, name: str) -> int:
-    if check_whole(count, name, 1) > MOST_SUPPORT:
-        raise ValueError(f"{name} must be at most {MOST_SUPPORT:,}, not {count:,}")
-    return int(count)

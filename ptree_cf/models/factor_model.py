@@ -1,0 +1,301 @@
+"""The base of the models that score a pair by the dot product of two vectors of factors."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ptree._util.arrays import Array
+from ptree.parallel.chunking import chunks
+from ptree.parallel.threads import run_all
+from ptree_cf.data.biases import BiasEstimator, Biases
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.item_features import ItemFeatures
+from ptree_cf.data.new_user import NewUser
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.factorization._dot import products
+from ptree_cf.factorization.factors import Factors, blank_factors
+from ptree_cf.models.base import Model
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.fitted import Fitted, State
+from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.ranking._scorers import DotProductScorer
+from ptree_cf.ranking.top_n import TopN, TopNRequest
+from ptree_cf.similarity.measures import Similarity
+from ptree_cf.similarity.neighbors import SimilarityMatrix
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TASK_PAIRS = 1 << 16
+
+
+class FactorModel(Model):
+    """The base of the models that score a pair as μ + b_u + b_i + p_u · q_i.
+
+    A subclass keeps the length of its vectors in `factors`, and defines `learn_factors`. This
+    class then predicts, makes lists in native code, explains, finds similar items and saves. To
+    answer for a history, a subclass also defines `fold_in_user`.
+
+    Args:
+        threads: The most threads to use. By default, all the CPUs that the process may use.
+
+    Examples:
+        >>> class Ones(cf.FactorModel):
+        ...     factors = 2
+        ...     def learn_factors(self, ratings, features):
+        ...         users, items = np.ones((len(ratings.users), 2)), np.ones((len(ratings.items), 2))
+        ...         return self.pack_factors(ratings, users, items, mean=1)
+        >>> Ones().fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [5, 3, 1])).predict(2, "b")
+        3.0
+    """
+
+    factors: int
+    item_features: ItemFeatures | None = None
+
+    @abstractmethod
+    def learn_factors(self, ratings: Ratings, features: Any) -> Factors:
+        """Learn the factors and the biases.
+
+        Args:
+            ratings: The training ratings.
+            features: None, unless the model has `item_features`. Then it is a SciPy matrix with a
+                column for each feature, and a row for each item that needs factors: the rated
+                ones from the most popular, and then the others.
+
+        Returns:
+            The result of `pack_factors`.
+        """
+
+    def fold_in_user(self, factors: Factors, rows: Array, ratings: Array) -> tuple[Array, float]:
+        """Learn the factors of a new user, with those of the items held fixed.
+
+        Args:
+            factors: What `learn_factors` returned.
+            rows: The rows of `factors.items` and `factors.item_biases` for the user's items.
+            ratings: The user's rating of each.
+
+        Returns:
+            The user's vector and bias.
+        """
+        raise NotImplementedError(
+            f"{type(self).__name__} does not define fold_in_user, so it cannot answer for a "
+            "history: add the user with update(add=...) instead"
+        )
+
+    @staticmethod
+    def pack_factors(
+        ratings: Ratings,
+        users: Array,
+        items: Array,
+        *,
+        mean: float = 0,
+        user_biases: Array | float = 0,
+        item_biases: Array | float = 0,
+    ) -> Factors:
+        """Lay plain arrays out as the kernels read them: as float32, padded, and by popularity.
+
+        Args:
+            ratings: The training ratings.
+            users: A row of factors for each of `ratings.users`.
+            items: A row of factors for each of `ratings.items`.
+            mean: μ.
+            user_biases: b_u, for each of `ratings.users`.
+            item_biases: b_i, for each of `ratings.items`.
+
+        Returns:
+            What `learn_factors` should return.
+        """
+        width = np.shape(users)[-1]
+        shapes = (len(ratings.users), width), (len(ratings.items), width)
+        if (np.shape(users), np.shape(items)) != shapes:
+            raise ValueError(f"the users' and the items' factors must have the shapes {shapes}")
+        order = ratings.columns.by_popularity
+        return Factors(
+            mean=float(mean),
+            spread=1.0,
+            noise=1.0,
+            users=_padded(users, width),
+            user_biases=np.full(len(users), user_biases, np.float32),
+            items=_padded(items[order], width),
+            item_biases=np.full(len(items), item_biases, np.float32)[order],
+            curve=np.zeros((0, 2)),
+        )
+
+    def train(self, ratings: Ratings) -> Fitted:
+        rows = ItemRows(ratings, self.item_features)
+        return self._serve(rows, self.learn_factors(ratings, rows.features)._asdict())
+
+    def restore(self, ratings: Ratings, state: State) -> Fitted:
+        return self._serve(ItemRows(ratings, self.item_features), state)
+
+    def _serve(self, rows: ItemRows, state: State) -> Fitted:
+        factors = Factors.checked(state, len(rows.ratings.users), rows.count)
+        items = _ItemSide(rows, factors, self.threads)
+        return FittedFactors(rows.ratings, factors, items, self, threads=self.threads)
+
+    @property
+    def user_factors(self) -> Array:
+        """p_u, with a row for each of `ratings.users`."""
+        return self._on_rating_scale(self.fitted.factors.users)
+
+    @property
+    def item_factors(self) -> Array:
+        """q_i with the terms of its features, with a row for each of `ratings.items`."""
+        rows = self.ratings.columns.popularity_index
+        return self._on_rating_scale(self.fitted.factors.items[rows])
+
+    def similarity(self, i: int | str, j: int | str) -> float:
+        """Return the cosine of two items' factors.
+
+        Args:
+            i: An item's id.
+            j: The other item's id.
+        """
+        ids = self.ratings.item_ids
+        return self._cosines.between(ids.index(i), ids.index(j))
+
+    def similar_items(self, items: Any = None, n: int = 10) -> pl.DataFrame:
+        """List the nearest items by the cosine of their factors.
+
+        Args:
+            items: One item id or several. By default, every item.
+            n: The most neighbours to list for each. Only cosines above 0 count.
+
+        Returns:
+            A frame of item, neighbor, similarity and support.
+
+        Examples:
+            >>> model = cf.SVD(factors=8).fit(cf.Ratings(*cf.datasets.netflix_like(200, 50)))
+            >>> model.similar_items(7, n=3).columns
+            ['item', 'neighbor', 'similarity', 'support']
+        """
+        return self._cosines.table(self.ratings.item_ids, items, n)
+
+    @property
+    def _cosines(self) -> SimilarityMatrix:
+        fitted: FittedFactors = self.fitted
+        return fitted.items.cosines
+
+    def _on_rating_scale(self, rows: Array) -> Array:
+        scaled: Array = rows[:, : self.factors] * np.float32(self.fitted.factors.spread**0.5)
+        return scaled
+
+
+def _padded(rows: Array, width: int) -> Array:
+    padded = blank_factors(len(rows), width)
+    padded[:, : rows.shape[1]] = rows
+    return padded
+
+
+class ItemRows:
+    """Which row of the item factors belongs to which item.
+
+    The rated items come first, by popularity index. Unrated items that have features follow them.
+    """
+
+    def __init__(self, ratings: Ratings, item_features: ItemFeatures | None) -> None:
+        self.ratings, self._item_features = ratings, item_features
+        self.features, self.count = None, len(ratings.items)
+        if item_features is not None:
+            self.features, self._row_of_described = item_features.by_rank(ratings)
+            self.count = self.features.shape[0]
+
+    def find(self, indices: Array, ids: Array | None) -> Array:
+        """Return each item's row, or UNKNOWN. An unrated item is looked up by its id."""
+        popularity_index = self.ratings.columns.popularity_index
+        rows = np.where(indices == UNKNOWN, UNKNOWN, popularity_index[indices])
+        if self._item_features is not None and ids is not None:
+            unrated = np.flatnonzero(rows == UNKNOWN)
+            found = self._item_features.ids.find(ids[unrated])
+            rows[unrated] = np.where(found == UNKNOWN, UNKNOWN, self._row_of_described[found])
+        return rows
+
+
+@dataclass(eq=False)
+class _ItemSide:
+    """What is derived from the items' factors on first use. Every fold-in shares it."""
+
+    rows: ItemRows
+    factors: Factors
+    threads: int | None
+
+    @cached_property
+    def biases(self) -> Array:
+        return self.factors.spread * self.factors.item_biases.astype(float)
+
+    @cached_property
+    def norms(self) -> Array:
+        items, rated = self.factors.items, np.arange(len(self.rows.ratings.items), dtype=np.int32)
+        norms: Array = np.sqrt(products(items, rated, items, rated))
+        return norms
+
+    @cached_property
+    def cosines(self) -> SimilarityMatrix:
+        columns = self.rows.ratings.columns
+        estimator = BiasEstimator(columns, self.threads)
+        similarity = Similarity(columns, estimator, "svd", None, self.factors)
+        return SimilarityMatrix(similarity, 0, self.threads)
+
+
+@dataclass(eq=False)
+class FittedFactors(Fitted):
+    """The `Fitted` of every factor model. `model` is there for its `fold_in_user`."""
+
+    factors: Factors
+    items: _ItemSide
+    model: FactorModel
+
+    handles_unknown_ids = True
+
+    def estimate(self, queries: Queries) -> Estimates:
+        factors, users = self.factors, queries.users
+        rows = self.items.rows.find(queries.items, queries.item_ids)
+        values, known = self._biases.expected(users, rows), Queries(users, rows).known
+
+        def add_products(chunk: slice) -> None:
+            at = known[chunk]
+            dot_products = products(factors.users, users[at], factors.items, rows[at])
+            values[at] += factors.spread * dot_products
+
+        run_all(add_products, chunks(len(known), _TASK_PAIRS), self.threads)
+        return Estimates(values)
+
+    def estimate_one(self, user: int, item: int) -> float:
+        return self._scorer.of(user, self.ratings.columns.popularity_index.item(item))
+
+    def top_n(self, request: TopNRequest, users: Array) -> TopN:
+        return request.select(self._scorer, users, request.min_raters)
+
+    def explain(self, query: Queries, in_list: bool) -> Explanation:
+        (row,) = self.items.rows.find(query.items, query.item_ids)
+        parts = self._biases.parts(query.users[0], row)
+        rest = float(self.estimate(query).values[0]) - sum(parts.values())
+        return Explanation(parts | {"factors": rest})
+
+    def fold_in(self, new_user: NewUser) -> Fitted:
+        rows = self.ratings.columns.popularity_index[new_user.items]
+        vector, bias = self.model.fold_in_user(self.factors, rows, new_user.ratings)
+        users = _padded(np.reshape(vector, (1, -1)), self.factors.users.shape[1])
+        factors = self.factors._replace(users=users, user_biases=np.full(1, bias, np.float32))
+        return replace(self, factors=factors)
+
+    def state(self) -> State:
+        return self.factors._asdict()
+
+    @cached_property
+    def _biases(self) -> Biases:
+        """The biases on the ratings' own scale. Those of the items are by row."""
+        by_user = self.factors.spread * self.factors.user_biases.astype(float)
+        return Biases(self.factors.mean, by_user, self.items.biases)
+
+    @cached_property
+    def _scorer(self) -> DotProductScorer:
+        factors, (mean, by_user, by_row) = self.factors, self._biases
+        return DotProductScorer(
+            factors.users, factors.items, mean + by_user, by_row, self.items.norms, factors.spread
+        )

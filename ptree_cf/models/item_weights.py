@@ -1,0 +1,149 @@
+"""The base of the models that score an item by adding up weights from the user's other items."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ptree._util.arrays import Array, indptr_of
+from ptree._util.validation import check_whole, checked_array
+from ptree_cf.data.new_user import NewUser, user_rows_of
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.user_rows import UserRows
+from ptree_cf.models.base import Model
+from ptree_cf.models.explanations import Explanation, NeighborTerms
+from ptree_cf.models.fitted import Fitted, State
+from ptree_cf.models.predictions import Queries
+from ptree_cf.ranking._scorers import ItemWeightScorer
+from ptree_cf.ranking.top_n import TopN, TopNRequest
+from ptree_cf.similarity.neighbors import NeighborLists
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class ItemWeightModel(Model):
+    """The base of the models that score item j as Σ W_ij over the user's items i.
+
+    A subclass defines `learn_weights`. This class then makes lists in native code, answers for a
+    history, explains, finds similar items and saves. Only who has which item counts, so it also
+    learns from event logs, and predicts no ratings.
+
+    Args:
+        threads: The most threads to use. By default, all the CPUs that the process may use.
+
+    Examples:
+        >>> class BoughtTogether(cf.ItemWeightModel):
+        ...     def learn_weights(self, ratings):
+        ...         order = ratings.columns.by_popularity
+        ...         return ptree.PairSums(ratings.columns).table(order).n[:, order]
+        >>> log = cf.Ratings([1, 1, 2, 2, 3], ["tea", "jam", "tea", "jam", "tea"])
+        >>> BoughtTogether().fit(log).recommend(3).select("item", "score").rows()
+        [('jam', 2.0)]
+    """
+
+    predicts_ratings = False
+    needs_ratings = False
+
+    @abstractmethod
+    def learn_weights(self, ratings: Ratings) -> Array:
+        """Learn the item-to-item weights.
+
+        Args:
+            ratings: The training ratings.
+
+        Returns:
+            W, as a square NumPy array. Its rows and columns run from the most popular item to
+            the least, as `ratings.columns.by_popularity` lists them.
+        """
+
+    def train(self, ratings: Ratings) -> Fitted:
+        weights = np.ascontiguousarray(self.learn_weights(ratings), np.float32)
+        return self.restore(ratings, {"weights": weights})
+
+    def restore(self, ratings: Ratings, state: State) -> Fitted:
+        weights = checked_array(state["weights"], np.float32, (len(ratings.items),) * 2)
+        return FittedItemWeights(ratings, weights, threads=self.threads)
+
+    def similarity(self, i: int | str, j: int | str) -> float:
+        """Return what having one item adds to the score of another.
+
+        Args:
+            i: The id of the item that a user has.
+            j: The id of the item that is scored.
+        """
+        row, column = self.ratings.columns.popularity_index[self.ratings.item_ids.indices([i, j])]
+        return float(self.fitted.weights[row, column])
+
+    def similar_items(self, items: Any = None, n: int = 10) -> pl.DataFrame:
+        """List the items to whose scores an item adds the most.
+
+        Args:
+            items: One item id or several. By default, every item.
+            n: The most neighbours to list for each. Only weights above 0 count.
+
+        Returns:
+            A frame of item, neighbor, similarity and support.
+
+        Examples:
+            >>> log = cf.Ratings([1, 1, 2, 2, 3], ["tea", "jam", "tea", "jam", "egg"])
+            >>> cf.EASE().fit(log).similar_items("tea").select("neighbor", "support").rows()
+            [('jam', 2)]
+        """
+        ids, n = self.ratings.item_ids, check_whole(n, "n", 1)
+        indices = np.arange(len(ids)) if items is None else ids.indices(items)
+        fitted: FittedItemWeights = self.fitted
+        return fitted.nearest(indices, n).table(ids, indices)
+
+
+@dataclass(eq=False)
+class FittedItemWeights(Fitted):
+    """The `Fitted` of every item-weight model. `weights` is by popularity index."""
+
+    weights: Array
+    new_user: NewUser | None = None
+
+    def estimate(self, queries: Queries) -> Array:
+        pairs, owned, _ = self._user_rows.of_users(queries.users)
+        scored = self.ratings.columns.popularity_index[queries.items]
+        return np.bincount(pairs, self.weights[owned, scored[pairs]], len(scored))
+
+    def top_n(self, request: TopNRequest, users: Array) -> TopN:
+        return request.select(self._scorer, users)
+
+    def explain(self, query: Queries, in_list: bool) -> Explanation:
+        (user, item), columns = query.first, self.ratings.columns
+        owned, ratings = self._user_rows.of_user(user)
+        weights = self.weights[owned, columns.popularity_index[item]].astype(float)
+        others = columns.by_popularity[owned]
+        supports = columns.shared_rows(item, others)
+        return Explanation({}, NeighborTerms(others, ratings, weights, supports, weights))
+
+    def fold_in(self, new_user: NewUser) -> Fitted:
+        return replace(self, new_user=new_user)
+
+    def state(self) -> State:
+        return {"weights": self.weights}
+
+    def nearest(self, items: Array, n: int) -> NeighborLists:
+        """Return the `n` largest weights above 0 in each item's row."""
+        columns = self.ratings.columns
+        found = [[np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(0, np.int32)]]
+        for item in items.tolist():
+            row = self.weights[columns.popularity_index[item], columns.popularity_index]
+            _, *arrays = NeighborLists.of_row(row, n, partial(columns.shared_rows, item))
+            found.append(arrays)
+        lengths = np.array([len(neighbors) for neighbors, _, _ in found[1:]], int)
+        return NeighborLists(indptr_of(lengths), *map(np.concatenate, zip(*found, strict=True)))
+
+    @property
+    def _user_rows(self) -> UserRows:
+        return user_rows_of(self.ratings.columns, self.new_user, self.threads)
+
+    @cached_property
+    def _scorer(self) -> ItemWeightScorer:
+        return ItemWeightScorer(self.weights)

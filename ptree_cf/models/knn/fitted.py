@@ -1,0 +1,106 @@
+"""What ItemKNN and UserKNN have learned, and how each predicts, makes lists and explains."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ptree._util.arrays import Array
+from ptree_cf.data._user_rows import UserRowReader
+from ptree_cf.data.new_user import NewUser
+from ptree_cf.data.user_rows import UserRows
+from ptree_cf.models.explanations import Explanation
+from ptree_cf.models.fitted import Fitted, State
+from ptree_cf.models.knn._top_n import UserKNNScorer
+from ptree_cf.models.knn.fold_in import FoldInNeighbors
+from ptree_cf.models.knn.predictor import NeighborPredictor, VoteOptions
+from ptree_cf.models.knn.top_n import ListScoring
+from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.ranking.top_n import TopN, TopNRequest
+from ptree_cf.similarity.neighbors import KEPT_NEAREST, NeighborLists
+
+
+@dataclass(eq=False)
+class FittedKNN(Fitted):
+    """`lists` shares the predictor's similarities, unless it has co-occurrences of its own."""
+
+    predictor: NeighborPredictor
+    lists: ListScoring
+    k: int
+    effects: str | None
+    damping: float
+    closed: bool
+
+    handles_unknown_ids = True
+
+    @property
+    def vote_options(self) -> VoteOptions:
+        return VoteOptions(self.k, self.effects, self.damping, self.closed)
+
+    def state(self) -> State:
+        is_shared = self.lists.matrix is self.predictor.matrix
+        return self.predictor.state() | {"lists": {} if is_shared else self.lists.matrix.state()}
+
+
+class FittedItemKNN(FittedKNN):
+    def estimate(self, queries: Queries) -> Estimates:
+        return self.predictor.estimate(queries, self.vote_options)
+
+    def top_n(self, request: TopNRequest, users: Array) -> TopN:
+        if request.by_rating:
+            return super().top_n(request, users)
+        return request.select(self.lists.item_scorer, users)
+
+    def explain(self, query: Queries, in_list: bool) -> Explanation:
+        if not in_list:
+            return self.predictor.explain(query, self.vote_options)
+        pop_indices, ratings = self.predictor.user_rows.of_user(query.users[0])
+        rated = self.ratings.columns.by_popularity[pop_indices]
+        nearest = self.lists.matrix.nearest(query.items, KEPT_NEAREST)
+        return Explanation({}, self.lists.terms(nearest, rated, ratings))
+
+    def fold_in(self, new_user: NewUser) -> Fitted:
+        return replace(self, predictor=self.predictor.for_new_user(new_user))
+
+    def state(self) -> State:
+        self.lists.matrix.kept_nearest()  # Otherwise every process that loads it would find them.
+        return super().state()
+
+
+@dataclass(eq=False)
+class FittedUserKNN(FittedKNN):
+    """Its predictor works on the transposed ratings, so it is asked with each pair swapped."""
+
+    new_user: NewUser | None = None
+
+    def estimate(self, queries: Queries) -> Estimates:
+        return self.predictor.estimate(queries.swapped, self.vote_options)
+
+    def top_n(self, request: TopNRequest, users: Array) -> TopN:
+        if request.by_rating:
+            return super().top_n(request, users)
+        training_rows = UserRowReader(UserRows.of(request.columns, self.threads))
+
+        def select(block: Array) -> TopN:
+            nearest = self._nearest_users(block)
+            scorer = UserKNNScorer(nearest, training_rows, self.lists.like_threshold)
+            return request.select(scorer, block)
+
+        return request.select_in_blocks(select, users, KEPT_NEAREST)
+
+    def explain(self, query: Queries, in_list: bool) -> Explanation:
+        if not in_list:
+            return replace(self.predictor.explain(query.swapped, self.vote_options), are_users=True)
+        _, item = query.first
+        raters, ratings = self.ratings.columns.entries(slice(item, item + 1))
+        terms = self.lists.terms(self._nearest_users(query.users), raters, ratings)
+        return Explanation({}, terms, are_users=True)
+
+    def fold_in(self, new_user: NewUser) -> Fitted:
+        return replace(self, predictor=self.predictor.for_new_item(new_user), new_user=new_user)
+
+    def _nearest_users(self, users: Array) -> NeighborLists:
+        matrix, new_user = self.lists.matrix, self.new_user
+        if new_user is None:
+            return matrix.nearest(users, KEPT_NEAREST)
+        folded = FoldInNeighbors(matrix.similarity, new_user.items, new_user.ratings, self.threads)
+        return folded.nearest(users, KEPT_NEAREST)

@@ -1,0 +1,103 @@
+"""Checks on a model's options, and on fitting, updating, copying and saving it."""
+
+import copy
+import pickle
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.evaluation.tuning import fit_together
+from ptree_cf.models.base import Model
+from ptree_cf.models.persistence import load
+from ptree_cf.models.registry import MODELS
+from ptree_cf.testing.fixtures import (
+    answers,
+    example_rows,
+    expect,
+    fit_copy,
+    items_by_popularity,
+    some_users,
+)
+
+
+def check_options_make_an_equal_copy(model: Model) -> None:
+    expect(
+        model.with_options().options() == model.options(),
+        "the constructor must keep each argument, unchanged, under its own name",
+    )
+
+
+def check_fitting_again_forgets_the_first_fit(model: Model) -> None:
+    rows = example_rows()
+    refitted = fit_copy(model, rows.tail(len(rows) // 2))
+    answers(refitted)  # This fills whatever the model caches.
+    refitted.fit(Ratings.from_frame(rows))
+    expect(
+        answers(refitted) == answers(fit_copy(model)),
+        "two fits to the same ratings must give the same answers: seed any random numbers",
+    )
+
+
+def check_row_order_and_threads_change_nothing(model: Model) -> None:
+    one, many = (
+        model.with_options(threads=threads) if "threads" in model.options() else model
+        for threads in (1, 3)
+    )
+    expect(
+        answers(fit_copy(one)) == answers(fit_copy(many, example_rows().reverse())),
+        "the answers must not depend on the order of the rows, or on the number of threads",
+    )
+
+
+def check_tuning_can_share_a_fit(model: Model) -> None:
+    ((_, shared),) = fit_together([model], [0], Ratings.from_frame(example_rows()))
+    expect(
+        answers(shared) == answers(fit_copy(model)),
+        "each of serving_options must be a field of the Fitted, with the option's value",
+    )
+
+
+def check_event_logs(model: Model) -> None:
+    if model.needs_ratings:
+        return
+    rows = example_rows().select(pl.format("u{}", "user"), item=pl.format("i{}", "item"))
+    rows.columns = ["user", "item"]
+    lists = fit_copy(model, rows).recommend(n=3)
+    expect(
+        lists["fallback"].null_count() > len(lists) / 2,
+        "a model that needs no ratings must score items from an event log with text ids",
+    )
+
+
+def check_an_update_makes_a_new_model(model: Model) -> None:
+    before = fit_copy(model)
+    expected, gone, new_user = answers(before), some_users()[1], 1
+    added = Ratings([new_user] * 3, items_by_popularity()[:3], [5, 1, 4.5])
+    after = before.update(added, remove_users=[gone])
+    expect(answers(before) == expected, "an update must leave the old model as it was")
+    rows = pl.concat([example_rows().filter(pl.col("user") != gone), added.to_frame()])
+    expect(
+        after.ratings.to_frame().equals(rows.sort("item", "user")),
+        "the Fitted from retrain must have changes.ratings as its ratings",
+    )
+    expect(after.recommend(new_user, 1)["fallback"][0] is None, "an added user must get a list")
+
+
+def check_copies_give_the_same_answers(model: Model) -> None:
+    original = fit_copy(model)
+    expected = answers(original)
+    for other in pickle.loads(pickle.dumps(original)), copy.deepcopy(original):
+        expect(answers(other) == expected, "a pickled or copied model must answer as it did")
+
+
+def check_a_saved_model_gives_the_same_answers(model: Model) -> None:
+    if type(model) not in MODELS.values():
+        return
+    original = fit_copy(model)
+    with tempfile.TemporaryDirectory() as folder:
+        original.save(path := Path(folder, "model.ptree"))
+        loaded = load(path)
+        expect(repr(loaded) == repr(original), "a loaded model must have the saved options")
+        expect(answers(loaded) == answers(original), "restore must rebuild what state describes")
