@@ -12,17 +12,17 @@ from ptree_cf.evaluation.metrics import evaluate
 from ptree_cf.evaluation.splits import split, split_probe
 from ptree_cf.evaluation.tuning import tune
 from ptree_cf.models.base import Model
+from ptree_cf.models.baseline import Baseline
+from ptree_cf.models.blend import Blend
+from ptree_cf.models.ease.model import EASE
 from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.factor_model import FactorModel
 from ptree_cf.models.fitted import Fitted
 from ptree_cf.models.item_weights import ItemWeightModel
-from ptree_cf.models.registry import register_model
-from ptree_cf.models.baseline import Baseline
-from ptree_cf.models.blend import Blend
-from ptree_cf.models.ease.model import EASE
 from ptree_cf.models.knn.models import ItemKNN, UserKNN
 from ptree_cf.models.persistence import load
 from ptree_cf.models.popular import Popular
+from ptree_cf.models.registry import register_model
 from ptree_cf.models.slope_one.model import SlopeOne
 from ptree_cf.models.svd.local import LocalSVD
 from ptree_cf.models.svd.model import SVD
@@ -36,9 +36,13 @@ __all__ = [
     "SVD",
     "Baseline",
     "Blend",
-"Explanation", "FactorModel", "Fitted", "ItemWeightModel", "Model", "register_model",
+    "Explanation",
+    "FactorModel",
+    "Fitted",
     "ItemKNN",
+    "ItemWeightModel",
     "LocalSVD",
+    "Model",
     "Popular",
     "Ratings",
     "ShardedRatings",
@@ -51,6 +55,7 @@ __all__ = [
     "read_baskets",
     "read_items",
     "read_ratings",
+    "register_model",
     "shard_ratings",
     "split",
     "split_probe",

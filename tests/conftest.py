@@ -2,11 +2,13 @@
 
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import ptree
+from ptree_cf.models import registry
 
 settings.register_profile(
     "seeded",
@@ -31,6 +33,13 @@ def isa(request):
     ptree.use_isa(request.param)
     yield request.param
     ptree.use_isa(before)
+
+
+@pytest.fixture(autouse=True)
+def forget_registered_models():
+    """Keeps a model that one test registers out of the others."""
+    with mock.patch.dict(registry.MODELS):
+        yield
 
 
 @pytest.fixture(scope="session")

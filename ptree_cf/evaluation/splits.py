@@ -11,8 +11,7 @@ from ptree._util.arrays import Array, indptr_of
 from ptree._util.validation import check_whole
 from ptree.parallel.threads import interruptible
 from ptree.storage.atomic_write import PathLike
-from ptree_cf._validation import check_choice, check_number, check_seed
-from ptree_cf.data.deduplicate import sort_coo
+from ptree_cf._validation import check_choice, check_number
 from ptree_cf.data.holdout import random_draws, random_holdout, random_parts
 from ptree_cf.data.id_index import UNKNOWN, as_ids
 from ptree_cf.data.ratings import Ratings, check_ratings

@@ -23,10 +23,10 @@ from ptree_cf.models.fitted import Fitted, RatingsSummary, State
 from ptree_cf.models.persistence import save_model
 from ptree_cf.models.predictions import Queries, details_table, paired_ids
 from ptree_cf.models.recommendations import ListMaker, ListOptions, select_on_cluster
-from ptree_cf.ranking.top_n import TopN
 from ptree_cf.models.registry import MODELS
 from ptree_cf.ranking.filters import denied_items
 from ptree_cf.ranking.tables import ROW_BYTES, recommendations_table
+from ptree_cf.ranking.top_n import TopN
 
 if TYPE_CHECKING:
     import polars as pl
@@ -411,9 +411,13 @@ class Model(ABC):
             self._fitted = self.with_options().restore(ratings, state)
 
     def __repr__(self) -> str:
-        defaults = inspect.signature(type(self)).parameters
-        changed = {k: v for k, v in self.options().items() if v != defaults[k].default}
-        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in changed.items())})"
+        parameters = inspect.signature(type(self)).parameters
+        changed = (
+            f"{name}={value!r}"
+            for name, value in self.options().items()
+            if hasattr(value, "shape") or value != parameters[name].default  # Arrays have no bool.
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
 
 
 def require_model(model: Any) -> Model:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ptree._util.arrays import Array
-from ptree_cf.data.biases import BiasEstimator, Biases
+from ptree_cf.data.biases import Biases, BiasEstimator
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.base import Model

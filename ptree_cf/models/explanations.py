@@ -19,7 +19,9 @@ class NeighborTerms(NamedTuple):
     """What each neighbour adds to a score. Every array has an element for each neighbour."""
 
     indices: Array
-    ratings: Array  # The user's rating of a neighbouring item, or a neighbouring user's of the item.
+    ratings: (
+        Array  # The user's rating of a neighbouring item, or a neighbouring user's of the item.
+    )
     similarities: Array
     supports: Array
     contributions: Array

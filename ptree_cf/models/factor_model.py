@@ -12,7 +12,7 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree.parallel.chunking import chunks
 from ptree.parallel.threads import run_all
-from ptree_cf.data.biases import BiasEstimator, Biases
+from ptree_cf.data.biases import Biases, BiasEstimator
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.new_user import NewUser
@@ -48,7 +48,8 @@ class FactorModel(Model):
         >>> class Ones(cf.FactorModel):
         ...     factors = 2
         ...     def learn_factors(self, ratings, features):
-        ...         users, items = np.ones((len(ratings.users), 2)), np.ones((len(ratings.items), 2))
+        ...         users = np.ones((len(ratings.users), 2))
+        ...         items = np.ones((len(ratings.items), 2))
         ...         return self.pack_factors(ratings, users, items, mean=1)
         >>> Ones().fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [5, 3, 1])).predict(2, "b")
         3.0
@@ -226,7 +227,8 @@ class _ItemSide:
 
     @cached_property
     def biases(self) -> Array:
-        return self.factors.spread * self.factors.item_biases.astype(float)
+        biases: Array = self.factors.spread * self.factors.item_biases.astype(float)
+        return biases
 
     @cached_property
     def norms(self) -> Array:

@@ -22,7 +22,11 @@ class _HasOptions(Protocol):
     def options(self) -> dict[str, Any]: ...
 
 
-class _UnregisteredModelError(Exception):
+class UnregisteredModelError(TypeError):
+    """A model cannot be saved, because its class has not been registered."""
+
+
+class _UnknownClassError(Exception):
     """Not a ValueError, which the container would report as damage to the file."""
 
 
@@ -48,7 +52,7 @@ def load(path: PathLike) -> Any:
     """
     try:
         return container.load(path, {"ratings": Ratings.from_stored, "model": _load_model})
-    except _UnregisteredModelError as error:
+    except _UnknownClassError as error:
         raise ValueError(
             f"{path} holds a model of the unknown class {error}: if it is your own, call "
             "register_model first, and otherwise upgrade ptree-cf"
@@ -86,7 +90,7 @@ def _to_json(value: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(value, _HasOptions):
         name = type(value).__name__
         if find_class(name) is not type(value):
-            raise TypeError(
+            raise UnregisteredModelError(
                 f"a file cannot hold your class {name}: call register_model first, or use pickle"
             )
         return {"$model": name, "options": _to_json(value.options(), arrays)}
@@ -115,6 +119,6 @@ def _from_json(value: Any, arrays: dict[str, Array]) -> Any:
     inner = {key: _from_json(each, arrays) for key, each in value.items()}
     if "$model" in value:
         if (model_class := find_class(value["$model"])) is None:
-            raise _UnregisteredModelError(repr(value["$model"]))
+            raise _UnknownClassError(repr(value["$model"]))
         return model_class(**inner["options"])
     return ItemFeatures.from_stored(inner["$features"]) if "$features" in value else inner

@@ -15,7 +15,6 @@ from ptree.parallel.chunking import chunks
 from ptree.parallel.dask import capacity, distribute
 from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.new_user import NewUser, user_rows_of
-from ptree_cf.data.user_rows import UserRows
 from ptree_cf.models.fitted import Fitted
 from ptree_cf.models.predictions import Queries
 from ptree_cf.ranking.top_n import MIN_RATERS, TopN, TopNRequest

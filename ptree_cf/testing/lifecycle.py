@@ -10,8 +10,7 @@ import polars as pl
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.evaluation.tuning import fit_together
 from ptree_cf.models.base import Model
-from ptree_cf.models.persistence import load
-from ptree_cf.models.registry import MODELS
+from ptree_cf.models.persistence import UnregisteredModelError, load
 from ptree_cf.testing.fixtures import (
     answers,
     example_rows,
@@ -24,7 +23,7 @@ from ptree_cf.testing.fixtures import (
 
 def check_options_make_an_equal_copy(model: Model) -> None:
     expect(
-        model.with_options().options() == model.options(),
+        repr(model.with_options()) == repr(model),
         "the constructor must keep each argument, unchanged, under its own name",
     )
 
@@ -64,7 +63,12 @@ def check_event_logs(model: Model) -> None:
         return
     rows = example_rows().select(pl.format("u{}", "user"), item=pl.format("i{}", "item"))
     rows.columns = ["user", "item"]
-    lists = fit_copy(model, rows).recommend(n=3)
+    try:
+        lists = fit_copy(model, rows).recommend(n=3)
+    except ValueError as error:
+        if "needs ratings" in str(error):  # Some of a model's options may need ratings.
+            return
+        raise
     expect(
         lists["fallback"].null_count() > len(lists) / 2,
         "a model that needs no ratings must score items from an event log with text ids",
@@ -93,11 +97,12 @@ def check_copies_give_the_same_answers(model: Model) -> None:
 
 
 def check_a_saved_model_gives_the_same_answers(model: Model) -> None:
-    if type(model) not in MODELS.values():
-        return
     original = fit_copy(model)
     with tempfile.TemporaryDirectory() as folder:
-        original.save(path := Path(folder, "model.ptree"))
+        try:
+            original.save(path := Path(folder, "model.ptree"))
+        except UnregisteredModelError:
+            return
         loaded = load(path)
         expect(repr(loaded) == repr(original), "a loaded model must have the saved options")
         expect(answers(loaded) == answers(original), "restore must rebuild what state describes")

@@ -67,7 +67,7 @@ def check_filters_apply_before_the_cut(model: Model) -> None:
 def check_an_unknown_user_gets_popular_items(model: Model) -> None:
     fitted, items = fit_copy(model), items_by_popularity()
     for table in (
-        fitted.recommend([some_users()[0], UNKNOWN_ID], 4, deny=items[0]).filter(user=UNKNOWN_ID),
+        fitted.recommend([some_users()[0], UNKNOWN_ID], 4, deny=items[:1]).filter(user=UNKNOWN_ID),
         fitted.recommend(history={UNKNOWN_ID: 3}, n=4, deny=items[:1]),
         fitted.recommend(history=[], n=4, deny=items[:1]),
     ):

@@ -5,21 +5,15 @@ from functools import partial
 import numpy as np
 
 import ptree_cf as cf
+from ptree_cf.models import registry
 
-RATING_MODELS = {
-    "baseline": cf.Baseline,
-    "item-knn": cf.ItemKNN,
+# Every registered model, and the options that take another path through one.
+MODELS = registry.MODELS | {
     "item-knn svd": partial(cf.ItemKNN, similarity="svd"),
-    "user-knn": cf.UserKNN,
-    "slope-one": cf.SlopeOne,
     "slope-one basic": partial(cf.SlopeOne, "basic"),
     "slope-one bipolar": partial(cf.SlopeOne, "bipolar"),
-    "svd": cf.SVD,
-    "local-svd": cf.LocalSVD,
-    "blend": cf.Blend,
 }
-
-MODELS = RATING_MODELS | {"ease": cf.EASE, "popular": cf.Popular}
+RATING_MODELS = {name: make for name, make in MODELS.items() if make().predicts_ratings}
 
 SCALES = {
     "stars": lambda stars, noise: stars,

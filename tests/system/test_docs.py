@@ -2,8 +2,10 @@
 
 import re
 import shlex
+import sys
 from glob import glob
 from pathlib import Path
+from types import ModuleType
 
 import polars as pl
 import pytest
@@ -64,11 +66,12 @@ def links(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, files):
-    names = {}
+def test_the_examples_run(page, files, monkeypatch):
+    module = ModuleType("example")  # Pickle must be able to find the classes that a page defines.
+    monkeypatch.setitem(sys.modules, module.__name__, module)
     for example in examples(page):
         if isinstance(example, str):
-            exec(example, names)
+            exec(example, vars(module))
         else:
             program, *words = example
             arguments = [each for word in words for each in sorted(glob(word)) or [word]]

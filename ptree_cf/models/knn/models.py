@@ -78,7 +78,7 @@ class _KNN(Model):
     def _matrix_for_lists(
         self, columns: ColumnSet, options: PredictorOptions, state: State | None
     ) -> SimilarityMatrix | None:
-        """Return the co-occurrences that "auto" scores lists by, unless predictions use them too."""
+        """Return the co-occurrences behind the lists of "auto", unless predictions use them."""
         is_shared = (options.similarity, options.correction) == ("cooccurrence", None)
         if self.similarity_option != "auto" or is_shared:
             return None

@@ -13,7 +13,7 @@ import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
-from ptree_cf.data.biases import BiasEstimator, Biases
+from ptree_cf.data.biases import Biases, BiasEstimator
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.new_user import NewUser, user_rows_of
 from ptree_cf.data.user_rows import UserRows

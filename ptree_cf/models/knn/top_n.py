@@ -37,7 +37,7 @@ class ListScoring:
         )
 
     def terms(self, nearest: NeighborLists, rated: Array, ratings: Array) -> NeighborTerms:
-        """Return the neighbours in one list that are among `rated`, with a rating that is a like."""
+        """Return the neighbours in one list that are among `rated`, and whose rating is a like."""
         _, neighbors, similarities, supports = nearest
         _, in_list, in_rated = np.intersect1d(neighbors, rated, return_indices=True)
         is_liked = ratings[in_rated] >= self.like_threshold

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree_cf.data.biases import BiasEstimator, Biases
+from ptree_cf.data.biases import Biases, BiasEstimator
 from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.new_user import NewUser, single_user_rows

@@ -104,7 +104,9 @@ class SVD(FactorModel):
         """Return the old factors in the rows that their users and items have after the changes."""
         before, after = changes.base, changes.ratings
         users = before.user_ids.find(after.users)
-        users[np.isin(users, changes.removed)] = UNKNOWN  # A removed user who returns starts afresh.
+        users[np.isin(users, changes.removed)] = (
+            UNKNOWN  # A removed user who returns starts afresh.
+        )
         item_ids = after.items[after.columns.by_popularity]
         if self.item_features is not None:
             described = self.item_features.ids.values

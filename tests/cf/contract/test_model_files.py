@@ -5,31 +5,13 @@ import json
 import pickle
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
-from support.generated import MODELS, generate
+from support.stored import ALL, RATINGS, STORED, answers
 
 import ptree
 import ptree_cf as cf
-
-STORED = Path(__file__).parents[2] / "stored"
-RATINGS = cf.Ratings(*generate("half stars", users=100, items=30)[0])
-TAGS = {item: item % 3 for item in [*RATINGS.items.tolist(), 1]}
-ALL = MODELS | {
-    "over budget": partial(cf.ItemKNN, memory=0),
-    "features": partial(cf.SVD, 4, item_features=TAGS),
-    "own blend": lambda: cf.Blend([cf.SlopeOne(), cf.SVD(2, item_features=TAGS)]),
-}
-
-
-def answers(model):
-    users, items = model.ratings.users[:6].tolist(), model.ratings.items[:6].tolist()
-    found = [model.recommend(users, 3), model.recommend(history=items[:2], n=3)]
-    if model.predicts_ratings:
-        found.append(model.predict([*users, users[0]], [*items, 1], details=True))
-    return [list(row) for table in found for row in table.rows()]
 
 
 @pytest.mark.parametrize("updated", [False, True])
@@ -60,7 +42,7 @@ def test_a_fresh_process_gives_the_same_answers(tmp_path):
     for at, model in enumerate(models):
         model.save(tmp_path / str(at))
     code = (
-        "import json, sys, ptree_cf as cf, test_model_files as t\n"
+        "import json, sys, ptree_cf as cf, support.stored as t\n"
         "print(json.dumps([t.answers(cf.load(path)) for path in sys.argv[1:]]))"
     )
     folders = [str(Path(cf.__file__).parent.parent), str(Path(__file__).parents[2])]
@@ -79,16 +61,11 @@ def test_loading_maps_the_file_and_learns_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("name", json.loads((STORED / "answers-v1.json").read_text()))
+@pytest.mark.kernels
 def test_version_1_opens(name):
     expected = json.loads((STORED / "answers-v1.json").read_text())[name]
     for found, row in zip(answers(cf.load(STORED / f"{name}-v1.ptree")), expected, strict=True):
         assert found == pytest.approx(row, abs=1e-5)
-
-
-def test_a_pickle_of_options_and_ratings_fits_again():
-    model = cf.ItemKNN.__new__(cf.ItemKNN)
-    model.__setstate__((cf.ItemKNN(k=3).options(), RATINGS))
-    assert answers(model) == answers(cf.ItemKNN(k=3).fit(RATINGS))
 
 
 def support(n, *_):

@@ -1,4 +1,4 @@
-"""The contract that every model keeps."""
+"""What the built-in models' `predict` promises beyond the contract suite."""
 
 import multiprocessing
 import sys
@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from support.dense import DenseKNN
-from support.generated import RATING_MODELS, SCALES, generate
+from support.generated import RATING_MODELS, SCALES
+from support.own_models import GlobalMean
 
 import ptree
 import ptree_cf as cf
@@ -32,6 +33,7 @@ def test_baseline_equals_dense_numpy():
     np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
+@pytest.mark.native
 def test_shapes_of_a_question(model):
     users, items = [5, 9, 5], [3, 3, 4]
     batch = model.predict(users, items)
@@ -106,11 +108,18 @@ def test_progress_is_reported(make):
         assert all(after >= before or after == 0 for before, after in pairwise(seen))
 
 
-@pytest.mark.parametrize("scale", SCALES)
+def rmse_over_that_of_the_mean(model, scale):
+    users, items, stars = cf.datasets.netflix_like(400, 100)
+    values = SCALES[scale](stars.astype(float), np.random.default_rng(0).random(len(stars)))
+    train, test = cf.split(cf.Ratings(users, items, values))
+    of_mean = np.sqrt(np.square(test.to_coo()[2] - train.to_coo()[2].mean()).mean())
+    return cf.evaluate(model.fit(train), test)["rmse"] / of_mean
+
+
+@pytest.mark.parametrize("scale", [scale for scale in SCALES if scale != "constant"])
 def test_every_scale_gives_predictions_better_than_the_mean(make, scale):
-    train, test = cf.split(cf.Ratings(*generate(scale, 400, 100)[0]))
-    rmse, spread = cf.evaluate(make().fit(train), test)["rmse"], test.to_coo()[2].std()
-    assert rmse <= 1.1 * spread  # these ratings have tastes and no biases
+    assert rmse_over_that_of_the_mean(make(), scale) < 0.97
+    assert rmse_over_that_of_the_mean(GlobalMean(), scale) == pytest.approx(1)
 
 
 def test_answers_depend_only_on_the_ratings(make):

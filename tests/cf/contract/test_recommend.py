@@ -1,4 +1,4 @@
-"""The contract that every model's `recommend` and `explain` keep."""
+"""What the built-in models' `recommend` and `explain` promise beyond the contract suite."""
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,7 @@ def model(request):
 
 
 @pytest.fixture(scope="module", params=RATING_MODELS)
-def rater(request):
+def rating_model(request):
     return RATING_MODELS[request.param]().fit(RATINGS)
 
 
@@ -48,13 +48,6 @@ def test_lists_are_whole_distinct_unseen_and_ordered(model):
         assert rows["fallback"].is_not_null().is_sorted()
 
 
-def test_a_short_list_is_a_prefix_of_a_long_one(model):
-    longest = model.recommend(SOME, 10**9)
-    assert len(longest) == sum(len(POPULAR) - len(history_of(user)) for user in SOME)
-    for n in 1, 5, 20:
-        assert model.recommend(SOME, n).equals(longest.filter(pl.col("rank") <= n))
-
-
 def test_one_user_many_or_all(model):
     everyone = model.recommend()
     assert model.recommend(SOME[3]).equals(everyone.filter(user=SOME[3]))
@@ -63,28 +56,6 @@ def test_one_user_many_or_all(model):
     assert model.recommend([]).equals(everyone.clear())
     with ThreadPoolExecutor(8) as pool:
         assert pl.concat(pool.map(model.recommend, RATINGS.users)).equals(everyone)
-
-
-def test_allow_and_deny_apply_before_the_cut(model):
-    allow, deny = {*POPULAR[::2], -1}, [*POPULAR[:20], -2]
-    whole = model.recommend(SOME, 10**9).filter(pl.col("item").is_in(allow - set(deny)))
-    expected = whole.group_by("user", maintain_order=True).head(5)
-    found = model.recommend(SOME, 5, allow=allow, deny=deny)
-    assert found.select("user", "item").equals(expected.select("user", "item"))
-    assert model.recommend(SOME, allow=[]).is_empty()
-
-
-def test_seen_items_come_only_when_asked_for(model):
-    assert sorted(model.recommend(SOME[0], 10**9, include_seen=True)["item"]) == sorted(POPULAR)
-
-
-def test_an_unknown_user_gets_popular_items(model):
-    for table in (
-        model.recommend([SOME[0], -1], 4, deny=POPULAR[0]).filter(user=-1),
-        model.recommend(history={-1: 3}, n=4, deny=[POPULAR[0]]),
-        model.recommend(history=[], n=4, deny=[POPULAR[0]]),
-    ):
-        assert table.select("item", "fallback").rows() == [(i, "popular") for i in POPULAR[1:5]]
 
 
 @pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
@@ -96,12 +67,12 @@ def test_items_with_one_top_rating_stay_out(make, raters):
     assert model.recommend()["item"].max() < 1000
 
 
-def test_ranking_by_rating_is_the_textbook_order(rater):
+def test_ranking_by_rating_is_the_textbook_order(rating_model):
     for user in SOME[:4]:
         unseen = [item for item in POPULAR if item not in history_of(user)]
-        predicted = rater.predict(user, unseen, clip=False)
+        predicted = rating_model.predict(user, unseen, clip=False)
         best = np.argsort(-predicted, kind="stable")[:10]
-        table = rater.recommend(user, rank_by="rating")
+        table = rating_model.recommend(user, rank_by="rating")
         assert table["item"].to_list() == [unseen[at] for at in best]
         np.testing.assert_allclose(table["score"], predicted[best], atol=1e-12)
 
@@ -123,21 +94,23 @@ def test_a_history_gets_much_the_list_of_its_owner(model, rank_by):
         shared.append(
             len(set(new["item"]) & set(model.recommend(user, 5, rank_by=rank_by)["item"]))
         )
-    # Where users are compared, the owner is the newcomer's nearest neighbour.
+    # Where users are compared, the owner is the new user's nearest neighbour.
     assert np.mean(shared) >= (
         4 if isinstance(model, cf.SVD | cf.UserKNN | cf.LocalSVD | cf.Blend) else 5
     )
 
 
-def test_contributions_add_up_to_a_prediction(rater):
+@pytest.mark.native
+def test_contributions_add_up_to_a_prediction(rating_model):
     users, items = [*SOME[:9], -1, SOME[0]], [*POPULAR[::8], -1]
     for user, item in zip(users, items, strict=True):
         for clip in True, False:
-            total = rater.explain(user, item, clip=clip)["contribution"].sum()
-            assert total == pytest.approx(rater.predict(user, item, clip=clip), abs=1e-9)
+            total = rating_model.explain(user, item, clip=clip)["contribution"].sum()
+            assert total == pytest.approx(rating_model.predict(user, item, clip=clip), abs=1e-9)
 
 
 @pytest.mark.parametrize("history", [None, {POPULAR[0]: 4.2, POPULAR[3]: 1, POPULAR[9]: 5.5}])
+@pytest.mark.native
 def test_contributions_add_up_to_a_recommendation(model, history):
     user = None if history else SOME[1]
     lists = model.recommend(user, 5, history=history).filter(pl.col("fallback").is_null())
@@ -187,7 +160,7 @@ def test_memory_does_not_grow_with_users_times_items(make):
 
 
 @pytest.mark.parametrize("make", [cf.ItemKNN, cf.UserKNN, cf.EASE, cf.Popular])
-def test_a_purchase_log_with_text_ids(make):
+def test_an_event_log_with_text_ids(make):
     baskets = {"ann": "tea milk", "bo": "tea milk jam", "cy": "tea jam milk", "di": "tea"}
     rows = [(name, item) for name, items in baskets.items() for item in items.split()]
     model = make().fit(cf.Ratings(*zip(*rows, strict=True)))
@@ -199,7 +172,7 @@ def test_a_purchase_log_with_text_ids(make):
 
 @pytest.mark.parametrize("make", [cf.Baseline, cf.SlopeOne, cf.SVD, cf.LocalSVD, cf.Blend])
 def test_a_model_that_needs_ratings_names_one_that_does_not(make):
-    with pytest.raises(ValueError, match="needs ratings, and this is a purchase log: use ItemKNN"):
+    with pytest.raises(ValueError, match="needs ratings, and this is an event log: use ItemKNN"):
         make().fit(cf.Ratings([1], [1]))
 
 

@@ -1,3 +1,5 @@
+"""Updating a fitted model."""
+
 import tracemalloc
 
 import numpy as np
@@ -6,7 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 from support.generated import MODELS, generate
 
+import ptree
 import ptree_cf as cf
+
+pytestmark = pytest.mark.native
 
 ROWS, _ = generate(users=90, items=40)
 RATINGS = cf.Ratings(*ROWS)
@@ -14,16 +19,16 @@ USERS, ITEMS = RATINGS.users.tolist(), RATINGS.items.tolist()
 EXACT = {name: make for name, make in MODELS.items() if name not in ("svd", "blend")}
 
 
-def as_cells(ratings):
+def as_entries(ratings):
     return {(user, item): rating for user, item, rating, *_ in ratings.to_frame().rows()}
 
 
-def as_ratings(cells):
-    return cf.Ratings(*zip(*cells, strict=True), list(cells.values())) if cells else None
+def as_ratings(entries):
+    return cf.Ratings(*zip(*entries, strict=True), list(entries.values())) if entries else None
 
 
-def revised(cells, added, removed):
-    return {pair: value for pair, value in cells.items() if pair[0] not in removed} | added
+def changed(entries, added, removed):
+    return {pair: value for pair, value in entries.items() if pair[0] not in removed} | added
 
 
 def answers(model, users, items):
@@ -42,7 +47,7 @@ def assert_same(found, expected, users=(*USERS, 1, 2, 4), items=(*ITEMS, 1, 2)):
     assert found.ratings.to_frame().equals(expected.ratings.to_frame())
 
 
-CHANGED = next(iter(as_cells(RATINGS)))
+CHANGED = next(iter(as_entries(RATINGS)))
 ADDED = {CHANGED: 0.5, (1, ITEMS[2]): 4, (1, 1): 2.25, (USERS[3], 1): 7, (USERS[9], ITEMS[5]): 1}
 
 
@@ -50,7 +55,7 @@ ADDED = {CHANGED: 0.5, (1, ITEMS[2]): 4, (1, 1): 2.25, (USERS[3], 1): 7, (USERS[
 def test_an_update_equals_a_fresh_fit_and_leaves_the_old_model(make):
     model, removed = make().fit(RATINGS), [USERS[7], USERS[9]]
     updated = model.update(add=as_ratings(ADDED), remove_users=removed)
-    assert_same(updated, make().fit(as_ratings(revised(as_cells(RATINGS), ADDED, removed))))
+    assert_same(updated, make().fit(as_ratings(changed(as_entries(RATINGS), ADDED, removed))))
     assert_same(model, make().fit(RATINGS))
 
 
@@ -61,20 +66,21 @@ def test_chains_of_slope_one_updates(seed, scale, memory):
     rng, ratings = np.random.default_rng(seed), cf.Ratings(*generate(scale, 90, 40)[0])
     spell = str if seed % 2 else int
     users, items = ([spell(n) for n in (*ids, 1, 2, 4)] for ids in (USERS, ITEMS))
-    cells = {(spell(u), spell(i)): value for (u, i), value in as_cells(ratings).items()}
-    model = cf.SlopeOne(memory=memory).fit(as_ratings(cells))
+    entries = {(spell(u), spell(i)): value for (u, i), value in as_entries(ratings).items()}
+    model = cf.SlopeOne(memory=memory).fit(as_ratings(entries))
     for _ in range(6):
-        present = sorted({user for user, _ in cells})
+        present = sorted({user for user, _ in entries})
         removed = [present[at] for at in rng.integers(0, len(present), rng.integers(4))]
         added = {
             (users[rng.integers(-9, 9)], items[rng.integers(-9, 9)]): rng.choice([1, 3, 5, 6])
             for _ in range(rng.choice([0, 1, 30]))
         }
-        model, cells = model.update(as_ratings(added), removed), revised(cells, added, removed)
-        assert_same(model, cf.SlopeOne().fit(as_ratings(cells)), users, items)
+        model, entries = model.update(as_ratings(added), removed), changed(entries, added, removed)
+        assert_same(model, cf.SlopeOne().fit(as_ratings(entries)), users, items)
 
 
-def test_slope_one_keeps_a_delta_and_not_a_second_table():
+@pytest.mark.slow_under_sanitizers
+def test_slope_one_keeps_the_changes_and_not_a_second_table():
     model = cf.SlopeOne().fit(cf.Ratings(*cf.datasets.long_tail(2000, 5000, 60_000)))
     model.predict(0, 0)
     tracemalloc.start()
@@ -82,6 +88,21 @@ def test_slope_one_keeps_a_delta_and_not_a_second_table():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * len(model.ratings.items) ** 2 / 10
+
+
+def test_slope_one_in_a_blend_takes_its_incremental_update():
+    model, entries = cf.Blend([cf.SlopeOne()]).fit(RATINGS), as_entries(RATINGS)
+    pairs = np.repeat([*USERS, 1], len(ITEMS) + 1), np.tile([*ITEMS, 1], len(USERS) + 1)
+    steps = [({(1, ITEMS[2]): 4, (1, 1): 2}, [USERS[7]]), ({(1, ITEMS[3]): 5}, [USERS[9]])]
+    for added, removed in steps:
+        stages, entries = set(), changed(entries, added, removed)
+        with ptree.watch_progress(lambda stage, _, seen=stages: seen.add(stage)):
+            model = model.update(as_ratings(added), removed)
+            predictions = model.predict(*pairs)
+            assert "deviations" not in stages
+            fresh = cf.SlopeOne().fit(as_ratings(entries))
+            assert "deviations" in stages
+        np.testing.assert_allclose(predictions, fresh.predict(*pairs), atol=1e-9)
 
 
 @pytest.mark.parametrize("make", [cf.SlopeOne, cf.Baseline])
@@ -103,7 +124,9 @@ def test_an_older_rating_does_not_replace_a_later_one(make):
     assert undated.ratings.to_frame().filter(user=2, item=3).rows() == [(2, 3, 2, 9)]
 
 
-@pytest.mark.parametrize("make", [cf.SVD, cf.Blend])
+@pytest.mark.parametrize(
+    "make", [cf.SVD, pytest.param(cf.Blend, marks=pytest.mark.slow_under_sanitizers)]
+)
 def test_svd_continues_training(make):
     train, test = cf.split(cf.Ratings(*cf.datasets.netflix_like(1500, 300)))
     rows = train.to_frame()
@@ -133,6 +156,7 @@ def test_one_surprising_rating_is_no_divergence(rating):
     assert np.sign(moved) == np.sign(rating - 5)
 
 
+@pytest.mark.slow_under_sanitizers
 def test_many_small_svd_updates_help_and_repeats_change_nothing():
     train, test = cf.split(cf.Ratings(*cf.datasets.netflix_like(800, 300)))
     rows = train.to_frame().sample(fraction=1, shuffle=True, seed=0)
@@ -160,7 +184,7 @@ def test_a_removed_user_is_gone_from_the_saved_file(make, tmp_path):
     ("changes", "error", "message"),
     [
         ({"add": [(1, 2, 3)]}, TypeError, "expected Ratings"),
-        ({"add": cf.Ratings([1], [1])}, ValueError, "cannot add a purchase log"),
+        ({"add": cf.Ratings([1], [1])}, ValueError, "cannot add an event log"),
         ({"add": cf.Ratings(["1"], [1], [3])}, TypeError, "user ids are int here"),
         ({"remove_users": [1]}, ValueError, "unknown user 1"),
         ({"remove_users": USERS}, ValueError, "no ratings"),
