@@ -82,7 +82,7 @@ class Blend(Model):
         return FittedBlend(ratings, generator, models, members, weights)
 
     def retrain(self, fitted: FittedBlend, changes: RatingChanges) -> Fitted:
-        """Update each model in its own way, and keep the weights."""
+        # Update each model in its own way, and keep the weights.
         members = [
             model.retrain(member, changes)
             for model, member in zip(fitted.models, fitted.members, strict=True)

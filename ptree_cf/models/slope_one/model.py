@@ -90,7 +90,7 @@ class SlopeOne(Model):
         return FittedSlopeOne(ratings, self.scheme, tables, estimator, threads=self.threads)
 
     def retrain(self, fitted: FittedSlopeOne | UpdatedSlopeOne, changes: RatingChanges) -> Fitted:
-        """Under the weighted scheme, keep the old table and record a small change beside it."""
+        # Under the weighted scheme, keep the old table and record a small change beside it.
         if isinstance(fitted, UpdatedSlopeOne):
             removed = changes.base.users[changes.removed]
             updated = self._incremental(fitted.table, fitted.changes_with(changes.added, removed))

@@ -89,7 +89,7 @@ class SVD(FactorModel):
         return vectors[0], biases[0]
 
     def retrain(self, fitted: FittedFactors, changes: RatingChanges) -> Fitted:
-        """Go on with gradient descent, over the added and changed ratings alone."""
+        # Go on with gradient descent, over the added and changed ratings alone.
         ratings, changed = changes.ratings, changes.changed_entries()
         count = len(changed[0])
         if 2 * count > len(ratings):  # Too little of the old model is left to build on.

@@ -12,6 +12,7 @@ from support.own_models import GlobalMean
 
 import ptree
 import ptree_cf as cf
+from ptree_cf.testing.fixtures import example_rows
 
 ROWS = cf.datasets.netflix_like(200, 60)
 
@@ -109,8 +110,9 @@ def test_progress_is_reported(make):
 
 
 def rmse_over_that_of_the_mean(model, scale):
-    users, items, stars = cf.datasets.netflix_like(400, 100)
-    values = SCALES[scale](stars.astype(float), np.random.default_rng(0).random(len(stars)))
+    users, items, half_stars = (column.to_numpy() for column in example_rows(300, 80))
+    stars = np.ceil(half_stars)
+    values = SCALES[scale](stars, np.random.default_rng(0).random(len(stars)))
     train, test = cf.split(cf.Ratings(users, items, values))
     of_mean = np.sqrt(np.square(test.to_coo()[2] - train.to_coo()[2].mean()).mean())
     return cf.evaluate(model.fit(train), test)["rmse"] / of_mean
@@ -118,7 +120,7 @@ def rmse_over_that_of_the_mean(model, scale):
 
 @pytest.mark.parametrize("scale", [scale for scale in SCALES if scale != "constant"])
 def test_every_scale_gives_predictions_better_than_the_mean(make, scale):
-    assert rmse_over_that_of_the_mean(make(), scale) < 0.97
+    assert rmse_over_that_of_the_mean(make(), scale) < 0.95
     assert rmse_over_that_of_the_mean(GlobalMean(), scale) == pytest.approx(1)
 
 
