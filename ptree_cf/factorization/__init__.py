@@ -1,1 +1,13 @@
-"""Matrix factorisation by stochastic gradient descent."""
+"""Matrix factorisation by stochastic gradient descent (SGD), as Funk described it.
+
+`SVD` is built on this package, and so are `LocalSVD` and the "svd" similarity of the k-NN models.
+
+- `sgd` trains a model: `factorize` chooses the step sizes and decides when to stop.
+- `factors` holds the result, and folds a new user into it.
+- `warm_start` continues training after the ratings have changed.
+- `parameters` holds the users' or the items' values while they are being trained.
+- `side_features` learns from item features between epochs.
+- `_sgd` runs an epoch on many threads, and `_dot` takes dot products of factors.
+
+Throughout the package, items are numbered by their popularity index.
+"""

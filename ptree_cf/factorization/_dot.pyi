@@ -1,5 +1,5 @@
 from ptree._util.arrays import Array
 
-STEP: int
+WIDTH_MULTIPLE: int
 
 def products(a: Array, a_rows: Array, b: Array, b_rows: Array) -> Array: ...

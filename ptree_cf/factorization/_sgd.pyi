@@ -1,19 +1,21 @@
 from ptree._util.arrays import Array
 from ptree_cf.data.user_rows import UserRows
-from ptree_cf.factorization.sgd import Side
+from ptree_cf.factorization.parameters import Parameters
 
-class Blocks:
-    held: int
-    groups: int
+class RatingBlocks:
+    n_groups: int
+    n_held_out: int
     item_order: Array
     def __init__(
         self,
         user_rows: UserRows,
-        users: Array,
-        items: int,
-        held: float,
+        user_order: Array,
+        n_items: int,
+        held_out_fraction: float,
         seed: int,
         threads: int | None,
     ) -> None: ...
-    def descend(self, users: Side, items: Side, order: Array, with_held: bool) -> float: ...
-    def held_out_error(self, users: Side, items: Side) -> float: ...
+    def train_epoch(
+        self, users: Parameters, items: Parameters, group_order: Array, use_held_out: bool
+    ) -> float: ...
+    def held_out_error(self, users: Parameters, items: Parameters) -> float: ...

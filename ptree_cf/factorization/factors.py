@@ -1,4 +1,4 @@
-"""What a factorisation has learned, and how a new user is folded into it."""
+"""A trained factorisation, and how a new user or item is folded into it."""
 
 from __future__ import annotations
 
@@ -10,85 +10,121 @@ from ptree._util.arrays import Array, aligned_zeros
 from ptree._util.validation import checked_array
 from ptree_cf.data.biases import PRIOR_COUNT
 from ptree_cf.data.id_index import UNKNOWN
-from ptree_cf.factorization._dot import STEP
+from ptree_cf.factorization._dot import WIDTH_MULTIPLE
 
-_DECAY, _THIN_DECAY = 0.05, 2
+# The default λ of a row with n ratings is noise * (_BASE_PENALTY + _SPARSITY_PENALTY / n).
+_BASE_PENALTY = 0.05
+_SPARSITY_PENALTY = 2
+_MIN_RIDGE = 1e-3  # keeps the equations of a fold-in solvable when λ is 0
 
 
 class Factors(NamedTuple):
-    """A rating is `mean + spread * (b_u + b_i + p_u · q_i)`. Users are by place, items by rank."""
+    """A trained model, which predicts `mean + spread * (b_u + b_i + p_u · q_i)`.
+
+    Users are in the order of their indices, and items in order of popularity. The names of the
+    fields are part of the stored format.
+
+    Attributes:
+        mean: The mean of the training ratings.
+        spread: Their standard deviation.
+        noise: The mean squared error on held-out ratings, divided by `spread` squared.
+        users: p_u, as float32 rows that are padded with zeros.
+        user_biases: b_u.
+        items: q_i, padded likewise.
+        item_biases: b_i.
+        curve: For each epoch, the RMSE on the training ratings and on the held-out ratings. The
+            second is NaN where none were held out.
+    """
 
     mean: float
     spread: float
-    noise: float  # the mean squared error on held-out ratings, over spread²
+    noise: float
     users: Array
     user_biases: Array
     items: Array
     item_biases: Array
-    curve: Array  # a row an epoch: the RMSE in training, and on held-out ratings or NaN
+    curve: Array
 
     @classmethod
     def checked(cls, stored: dict[str, Any], users: int, items: int) -> Factors:
-        """From arrays that may be damaged."""
-        width = padded(max(1, np.shape(stored["items"])[1]))
-        shapes = (users, width), (users,), (items, width), (items,)
-        arrays = (
-            checked_array(stored[name], np.float32, shape)
-            for name, shape in zip(cls._fields[3:], shapes, strict=False)
+        """Rebuild a model of this many users and items from stored fields that may be damaged."""
+        width = _padded_width(max(1, np.shape(stored["items"])[1]))
+        return cls(
+            users=checked_array(stored["users"], np.float32, (users, width)),
+            user_biases=checked_array(stored["user_biases"], np.float32, (users,)),
+            items=checked_array(stored["items"], np.float32, (items, width)),
+            item_biases=checked_array(stored["item_biases"], np.float32, (items,)),
+            curve=checked_array(stored["curve"], np.float64, (len(stored["curve"]), 2)),
+            mean=float(stored["mean"]),
+            spread=float(stored["spread"]),
+            noise=float(stored["noise"]),
         )
-        numbers = (float(stored[name]) for name in cls._fields[:3])
-        curve = checked_array(stored["curve"], np.float64, (len(stored["curve"]), 2))
-        fields: list[Any] = [*numbers, *arrays, curve]
-        return cls(*fields)
 
     def moved(self, users: Array, items: Array) -> Factors:
-        """With these rows of the users and of the items. An UNKNOWN one is zeros."""
-
-        def take(factors: Array, biases: Array, rows: Array) -> tuple[Array, Array]:
-            taken = factors.take(rows, 0, blank_factors(len(rows), factors.shape[1]), "wrap")
-            taken[rows == UNKNOWN] = 0
-            return taken, np.where(rows == UNKNOWN, np.float32(0), biases[rows])
-
-        sides = (
-            *take(self.users, self.user_biases, users),
-            *take(self.items, self.item_biases, items),
+        """Return a copy with these rows of the users and of the items. UNKNOWN gives zeros."""
+        user_factors, user_biases = _take_rows(self.users, self.user_biases, users)
+        item_factors, item_biases = _take_rows(self.items, self.item_biases, items)
+        return self._replace(
+            users=user_factors, user_biases=user_biases, items=item_factors, item_biases=item_biases
         )
-        return Factors(self.mean, self.spread, self.noise, *sides, self.curve)
 
     def rescaled(self, mean: float, spread: float) -> Factors:
-        """The same predictions in the terms of another mean and spread. It changes the arrays."""
-        ratio, shift = self.spread / (spread or 1), (self.mean - mean) / (spread or 1)
+        """Express the same predictions with another mean and spread. The arrays change in place."""
+        ratio = self.spread / (spread or 1)
+        shift = (self.mean - mean) / (spread or 1)
         for factors in self.users, self.items:
             factors *= np.float32(ratio**0.5)
         self.user_biases[:] *= ratio
+        # The item biases absorb the change of mean. A bias of 0 is a new item's, and stays 0.
         self.item_biases[:] = ratio * self.item_biases + shift * (self.item_biases != 0)
         return self._replace(mean=mean, spread=spread)
 
     def fold_in(
         self, factors: Array, biases: Array, ratings: Array, regularization: float | None = None
     ) -> tuple[Array, Array]:
-        """The factors and bias that descent would tend to for one new row, each as an array of one.
+        """Fit one new user to the items that they rated, or one new item to its raters.
 
-        It gave or got `ratings`, from rows of the other side that have `factors` and `biases`.
+        It solves the ridge regression that SGD would converge to with the other side held fixed.
+
+        Args:
+            factors: The other side's factors, with a row for each of `ratings`.
+            biases: The other side's biases, likewise.
+            ratings: The new user's or item's ratings.
+            regularization: λ, or None for the default that training uses.
+
+        Returns:
+            The new factors and the new bias, each as an array of one row.
         """
-        count, terms = len(ratings), np.column_stack([factors, np.ones(len(ratings))])
+        count = len(ratings)
+        design = np.column_stack([factors, np.ones(count)])
         targets = (ratings - self.mean) / (self.spread or 1) - biases
-        decay = decays(np.array(count), self.noise, regularization)
-        priors = np.append(np.full(factors.shape[1], max(count * decay, 1e-3)), PRIOR_COUNT)
-        solved = np.linalg.solve(terms.T @ terms + np.diag(priors), terms.T @ targets)
-        return solved[None, :-1].astype(np.float32), solved[-1:].astype(np.float32)
+        penalty = row_regularization(np.array(count), self.noise, regularization)
+        ridge = np.append(np.full(factors.shape[1], max(count * penalty, _MIN_RIDGE)), PRIOR_COUNT)
+        solution = np.linalg.solve(design.T @ design + np.diag(ridge), design.T @ targets)
+        return solution[None, :-1].astype(np.float32), solution[-1:].astype(np.float32)
 
 
-def decays(counts: Array, noise: float, regularization: float | None) -> Any:
-    """λ for rows with these many ratings. The noisier they are, the less each is trusted."""
+def row_regularization(counts: Array, noise: float, regularization: float | None) -> Any:
+    """Return λ for users or items with `counts` ratings, which is `regularization` if given.
+
+    The default grows with the noise, so that noisier ratings are trusted less.
+    """
     if regularization is not None:
         return regularization
-    return min(noise, 1) * (_DECAY + _THIN_DECAY / counts)
-
-
-def padded(factors: int) -> int:
-    return -(-factors // STEP) * STEP
+    return min(noise, 1) * (_BASE_PENALTY + _SPARSITY_PENALTY / counts)
 
 
 def blank_factors(rows: int, factors: int) -> Array:
-    return aligned_zeros(rows * padded(factors), np.float32).reshape(rows, padded(factors))
+    """Return a matrix of zeros for this many factors, aligned and padded for the kernels."""
+    width = _padded_width(factors)
+    return aligned_zeros(rows * width, np.float32).reshape(rows, width)
+
+
+def _padded_width(factors: int) -> int:
+    return -(-factors // WIDTH_MULTIPLE) * WIDTH_MULTIPLE
+
+
+def _take_rows(factors: Array, biases: Array, rows: Array) -> tuple[Array, Array]:
+    taken = factors.take(rows, axis=0, out=blank_factors(len(rows), factors.shape[1]), mode="wrap")
+    taken[rows == UNKNOWN] = 0
+    return taken, np.where(rows == UNKNOWN, np.float32(0), biases[rows])

@@ -1,105 +1,124 @@
-"""How each kind of model scores a user's candidates. Items are ranks throughout."""
+"""The scorers that several models share for top-N selection.
+
+Items are numbered by their popularity index.
+"""
 
 cimport cython
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 
-from ptree_cf.ranking._top_n cimport TopNHeap, Scorer
 from ptree_cf.native._dispatch cimport kernels
+from ptree_cf.ranking._top_n cimport Scorer, TopNHeap
 
 import numpy as np
+
+cdef double NORM_MARGIN = 1.001  # keeps a bound on a dot product safe from float32 rounding
 
 
 @cython.final
 cdef class PrecomputedScorer(Scorer):
-    """Row q of `scores` is for query q. It has the first ranks, or those in its row of `ranks`."""
+    """Offers scores that are already known: `scores[q, i]` is for query q and item `items[q, i]`.
+
+    `items` may have a single row, which then serves every query. A negative item is padding.
+    """
 
     cdef const double[:, ::1] scores
-    cdef const int32_t[:, ::1] ranks
+    cdef const int32_t[:, ::1] items
 
-    def __init__(self, scores, ranks):
-        self.scores, self.ranks = scores, ranks
+    def __init__(self, scores, items):
+        self.scores, self.items = scores, items
 
-    cdef void score(self, TopNHeap chooser) noexcept nogil:
-        cdef int64_t i, rank, q = chooser.query
+    cdef void score(self, TopNHeap heap) noexcept nogil:
+        cdef int64_t i, item, q = heap.query
         for i in range(self.scores.shape[1]):
-            rank = self.ranks[q % self.ranks.shape[0], i]
-            if 0 <= rank < chooser.limit and self.scores[q, i] >= chooser.floor:
-                chooser.offer(rank, self.scores[q, i])
+            item = self.items[q % self.items.shape[0], i]
+            if 0 <= item < heap.item_limit and self.scores[q, i] >= heap.threshold:
+                heap.offer(item, self.scores[q, i])
 
 
 @cython.final
 cdef class BiasScorer(Scorer):
-    """A score is the user's own, if there are any, plus the item's."""
+    """Scores `by_item[item] + by_user[user]`, or without `by_user` the first term alone.
 
-    cdef const double[::1] by_rank, by_user
-    cdef const int64_t[::1] order
+    Every user has the same best items, so it offers them in that order and stops early.
+    """
+
+    cdef const double[::1] by_item, by_user
+    cdef const int64_t[::1] best_first
     cdef bint has_users
 
-    def __init__(self, by_rank, by_user=None):
-        self.by_rank, self.order = by_rank, np.argsort(-by_rank, kind="stable")
-        self.by_user, self.has_users = by_user, by_user is not None
+    def __init__(self, by_item, by_user=None):
+        self.by_item, self.by_user = by_item, by_user
+        self.best_first = np.argsort(-by_item, kind="stable")
+        self.has_users = by_user is not None
 
-    cdef void score(self, TopNHeap chooser) noexcept nogil:
-        cdef double own = self.by_user[chooser.user] if self.has_users else 0
-        cdef int64_t i, rank
-        for i in range(self.order.shape[0]):
-            rank = self.order[i]
-            if own + self.by_rank[rank] < chooser.floor:
+    cdef void score(self, TopNHeap heap) noexcept nogil:
+        cdef double user_bias = self.by_user[heap.user] if self.has_users else 0
+        cdef int64_t i, item
+        for i in range(self.best_first.shape[0]):
+            item = self.best_first[i]
+            if user_bias + self.by_item[item] < heap.threshold:
                 break
-            if rank < chooser.limit:
-                chooser.offer(rank, own + self.by_rank[rank])
+            if item < heap.item_limit:
+                heap.offer(item, user_bias + self.by_item[item])
 
 
 @cython.final
 cdef class DotProductScorer(Scorer):
-    """by_user + by_rank + spread * p_u · q_i. No product is taken that could not be enough."""
+    """Scores `by_user[user] + by_item[item] + scale * user_factors[user] · item_factors[item]`.
 
-    cdef const float[:, ::1] users, items
-    cdef const double[::1] by_user, by_rank, lengths
-    cdef double spread
+    `item_norms` has the length of each item's factors. A dot product is at most the product of
+    the two lengths, so it is skipped where even that would not lift the item into the heap.
+    """
 
-    def __init__(self, users, items, by_user, by_rank, lengths, spread):
-        self.users, self.items, self.lengths, self.spread = users, items, lengths, spread
-        self.by_user, self.by_rank = by_user, by_rank
+    cdef const float[:, ::1] user_factors, item_factors
+    cdef const double[::1] by_user, by_item, item_norms
+    cdef double scale
 
-    def of(self, int64_t user, int64_t rank):
-        return self.by_user[user] + self.by_rank[rank] + self.tastes(user, rank)
+    def __init__(self, user_factors, item_factors, by_user, by_item, item_norms, scale):
+        self.user_factors, self.item_factors = user_factors, item_factors
+        self.by_user, self.by_item = by_user, by_item
+        self.item_norms, self.scale = item_norms, scale
 
-    cdef inline double tastes(self, int64_t user, int64_t rank) noexcept nogil:
-        return self.spread * kernels().factor_product(
-            &self.users[user, 0], &self.items[rank, 0], self.users.shape[1]
+    def of(self, int64_t user, int64_t item):
+        """Return the score of one user and one item."""
+        return self.by_user[user] + self.by_item[item] + self.interaction(user, item)
+
+    cdef inline double interaction(self, int64_t user, int64_t item) noexcept nogil:
+        return self.scale * kernels().dot_product(
+            &self.user_factors[user, 0], &self.item_factors[item, 0], self.user_factors.shape[1]
         )
 
-    cdef void score(self, TopNHeap chooser) noexcept nogil:
-        cdef int64_t rank, width = self.users.shape[1]
-        cdef const float* own = &self.users[chooser.user, 0]
-        cdef double reach = 1.001 * self.spread * sqrt(kernels().factor_product(own, own, width))
+    cdef void score(self, TopNHeap heap) noexcept nogil:
+        cdef int64_t item, width = self.user_factors.shape[1]
+        cdef const float* factors = &self.user_factors[heap.user, 0]
+        cdef double user_norm = sqrt(kernels().dot_product(factors, factors, width))
+        cdef double bound_per_norm = NORM_MARGIN * self.scale * user_norm
         cdef double score
-        for rank in range(chooser.limit):
-            score = self.by_user[chooser.user] + self.by_rank[rank]
-            if score + reach * self.lengths[rank] >= chooser.floor:
-                score += self.tastes(chooser.user, rank)
-                if score >= chooser.floor:
-                    chooser.offer(rank, score)
+        for item in range(heap.item_limit):
+            score = self.by_user[heap.user] + self.by_item[item]
+            if score + bound_per_norm * self.item_norms[item] >= heap.threshold:
+                score += self.interaction(heap.user, item)
+                if score >= heap.threshold:
+                    heap.offer(item, score)
 
 
 @cython.final
 cdef class ItemWeightScorer(Scorer):
-    """The sum of the rows of `weights` for the user's items."""
+    """Scores an item by the sum of `weights[j, item]` over the user's items j."""
 
     cdef const float[:, ::1] weights
 
     def __init__(self, weights):
         self.weights = weights
 
-    cdef void score(self, TopNHeap chooser) noexcept nogil:
-        cdef double* scores = chooser.scores
-        cdef int64_t i, rank, limit = chooser.limit
-        for i in range(chooser.rated):
-            chooser.rows[i] = &self.weights[chooser.ranks[i], 0]
-        kernels().add_rows(chooser.rows, chooser.rated, limit, scores)
-        for rank in range(limit):
-            if scores[rank] >= chooser.floor:
-                chooser.offer(rank, scores[rank])
-            scores[rank] = 0
+    cdef void score(self, TopNHeap heap) noexcept nogil:
+        cdef double* scores = heap.scores
+        cdef int64_t i, item, limit = heap.item_limit
+        for i in range(heap.n_rated):
+            heap.rows[i] = &self.weights[heap.rated_items[i], 0]
+        kernels().add_rows(heap.rows, heap.n_rated, limit, scores)
+        for item in range(limit):
+            if scores[item] >= heap.threshold:
+                heap.offer(item, scores[item])
+            scores[item] = 0

@@ -1,31 +1,38 @@
+# What a scorer needs from top-N selection. Items are numbered by their popularity index.
+
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-cdef struct Choice:
+cdef struct Candidate:
     double score
-    int64_t rank
+    int64_t item
 
 
-# One user's list in the making. Items are ranks throughout.
+# The best candidates so far for one user. Each thread has its own, and reuses it for every user.
 cdef class TopNHeap:
-    cdef int64_t query, user
-    cdef int64_t rated  # the user's history is this many of `ranks` and `ratings`
-    cdef int32_t* ranks
+    # What a scorer reads.
+    cdef int64_t query  # the user's position in the `users` of `select_top_n`
+    cdef int64_t user
+    cdef int64_t n_rated  # the length of `rated_items` and of `ratings`
+    cdef int32_t* rated_items  # sorted ascending
     cdef double* ratings
-    cdef int64_t limit  # only ranks below it may be offered
-    cdef double floor  # a lower score cannot enter the list
-    cdef double* scores  # zeros by rank, for a scorer to use and to clear
-    cdef int32_t* touched  # and room for a rank of each
-    cdef int64_t* cursors  # and for a number and a row for each of the history
+    cdef int64_t item_limit  # only the items below this may be offered
+    cdef double threshold  # a lower score cannot enter the heap
+
+    # Scratch space for a scorer. Each array has room for every item.
+    cdef double* scores  # all zeros, and a scorer must leave it so
+    cdef int32_t* touched
+    cdef int64_t* cursors
     cdef const float** rows
 
-    cdef uint8_t* blocked
-    cdef Choice* heap
-    cdef int64_t n, held
+    # The heap itself, with the worst candidate on top.
+    cdef Candidate* candidates
+    cdef int64_t capacity, size
+    cdef uint8_t* blocked  # for each item, flags that say why it cannot be recommended
 
-    cdef void offer(self, int64_t rank, double score) noexcept nogil
+    cdef void offer(self, int64_t item, double score) noexcept nogil
     cdef void offer_touched(self, int64_t count) noexcept nogil
-    cdef void sink(self, Choice choice) noexcept nogil
+    cdef void replace_worst(self, Candidate candidate) noexcept nogil
 
 
 cdef class Scorer:
-    cdef void score(self, TopNHeap chooser) noexcept nogil
+    cdef void score(self, TopNHeap heap) noexcept nogil

@@ -1,6 +1,10 @@
-"""Each user's n best items. A scorer offers candidates, and popular items fill what is left.
+"""Selects each user's n best items.
 
-Ties go to the more popular item. The order is total, so a short list is a prefix of a long one.
+A model's `Scorer` offers candidates to a heap. If fewer than n are offered, the most popular of the
+remaining items fill the list. Ties go to the more popular item. That makes the order total, so a
+short list is always a prefix of a longer one.
+
+Items are numbered by their popularity index.
 """
 
 cimport cython
@@ -10,118 +14,152 @@ from libc.string cimport memcpy
 
 from ptree_cf.data._user_rows cimport UserRowReader
 
-cdef enum:
-    DENIED = 1
+cdef enum:  # the flags in `TopNHeap.blocked`
+    DENIED = 1  # for every user
     SEEN = 2
-    CHOSEN = 4
+    SELECTED = 4
 
 
 cdef class Scorer:
-    """Offers nothing. Subclasses are shared by threads, and keep their work in the chooser."""
+    """The base of the models' scorers. It offers nothing, which leaves the most popular items.
 
-    cdef void score(self, TopNHeap chooser) noexcept nogil:
-        pass
+    Threads share a scorer, so `score` must keep its working data in the heap's scratch space.
+    """
+
+    cdef void score(self, TopNHeap heap) noexcept nogil:
+        """Offer the candidates of `heap.user` to `heap`, each at most once."""
 
 
-cdef inline bint is_worse(Choice a, Choice b) noexcept nogil:
-    return a.score < b.score or (a.score == b.score and a.rank > b.rank)
+cdef inline bint is_worse(Candidate a, Candidate b) noexcept nogil:
+    return a.score < b.score or (a.score == b.score and a.item > b.item)
 
 
 @cython.final
 cdef class TopNHeap:
-    def __cinit__(self, int64_t items, int64_t n, int64_t limit):
-        self.n, self.limit = n, limit
-        self.scores = <double*>calloc(items, sizeof(double))
-        self.blocked = <uint8_t*>calloc(items, 1)
-        self.heap = <Choice*>malloc(n * sizeof(Choice) + (items + 1) * (3 * 8 + 2 * 4))
-        if not (self.scores and self.blocked and self.heap):
+    """Keeps the best `capacity` candidates. _top_n.pxd describes its fields."""
+
+    def __cinit__(self, int64_t n_items, int64_t capacity, int64_t item_limit):
+        self.capacity, self.item_limit = capacity, item_limit
+        self.scores = <double*>calloc(n_items, sizeof(double))
+        self.blocked = <uint8_t*>calloc(n_items, 1)
+        # The arrays that need no zeros share one allocation, with the widest types first.
+        cdef int64_t length = n_items + 1
+        cdef int64_t item_bytes = (
+            sizeof(double) + sizeof(int64_t) + sizeof(float*) + 2 * sizeof(int32_t)
+        )
+        self.candidates = <Candidate*>malloc(capacity * sizeof(Candidate) + length * item_bytes)
+        if not (self.scores and self.blocked and self.candidates):
             raise MemoryError()
-        self.ratings = <double*>(self.heap + n)
-        self.cursors = <int64_t*>(self.ratings + items + 1)
-        self.rows = <const float**>(self.cursors + items + 1)
-        self.ranks = <int32_t*>(self.rows + items + 1)
-        self.touched = self.ranks + items + 1
+        self.ratings = <double*>(self.candidates + capacity)
+        self.cursors = <int64_t*>(self.ratings + length)
+        self.rows = <const float**>(self.cursors + length)
+        self.rated_items = <int32_t*>(self.rows + length)
+        self.touched = self.rated_items + length
 
     def __dealloc__(self):
         free(self.scores)
         free(self.blocked)
-        free(self.heap)
+        free(self.candidates)
 
-    cdef void offer(self, int64_t rank, double score) noexcept nogil:
-        """Each rank at most once. The heap has the worst on top."""
-        cdef Choice choice = Choice(score, rank)
-        cdef int64_t at = self.held
-        if self.blocked[rank]:
+    cdef void offer(self, int64_t item, double score) noexcept nogil:
+        """Keep `item` if it is not blocked and is among the best so far."""
+        cdef Candidate candidate = Candidate(score, item)
+        cdef int64_t at = self.size
+        if self.blocked[item]:
             return
-        if at < self.n:
-            while at > 0 and is_worse(choice, self.heap[(at - 1) // 2]):
-                self.heap[at], at = self.heap[(at - 1) // 2], (at - 1) // 2
-            self.heap[at] = choice
-            self.held += 1
-        elif is_worse(self.heap[0], choice):
-            self.sink(choice)
-        if self.held == self.n:
-            self.floor = self.heap[0].score
+        if at < self.capacity:
+            while at > 0 and is_worse(candidate, self.candidates[(at - 1) // 2]):
+                self.candidates[at] = self.candidates[(at - 1) // 2]
+                at = (at - 1) // 2
+            self.candidates[at] = candidate
+            self.size += 1
+        elif is_worse(self.candidates[0], candidate):
+            self.replace_worst(candidate)
+        if self.size == self.capacity:
+            self.threshold = self.candidates[0].score
 
     cdef void offer_touched(self, int64_t count) noexcept nogil:
-        """Offer and clear the `scores` of the first of `touched`."""
-        cdef int64_t i, rank
+        """Offer the first `count` items of `touched` with their `scores`, and zero those scores."""
+        cdef int64_t i, item
         for i in range(count):
-            rank = self.touched[i]
-            if self.scores[rank] >= self.floor:
-                self.offer(rank, self.scores[rank])
-            self.scores[rank] = 0
+            item = self.touched[i]
+            if self.scores[item] >= self.threshold:
+                self.offer(item, self.scores[item])
+            self.scores[item] = 0
 
-    cdef void sink(self, Choice choice) noexcept nogil:
-        """Put `choice` in place of the worst."""
+    cdef void replace_worst(self, Candidate candidate) noexcept nogil:
         cdef int64_t at = 0, child = 1
-        while child < self.held:
-            child += child + 1 < self.held and is_worse(self.heap[child + 1], self.heap[child])
-            if not is_worse(self.heap[child], choice):
+        while child < self.size:
+            # Go to the worse of the two children.
+            child += (
+                child + 1 < self.size
+                and is_worse(self.candidates[child + 1], self.candidates[child])
+            )
+            if not is_worse(self.candidates[child], candidate):
                 break
-            self.heap[at], at, child = self.heap[child], child, 2 * child + 1
-        self.heap[at] = choice
+            self.candidates[at] = self.candidates[child]
+            at, child = child, 2 * child + 1
+        self.candidates[at] = candidate
 
 
 def select_top_n(
     Scorer scorer, UserRowReader user_rows, const int32_t[::1] users, int64_t first, int64_t stop,
-    int64_t items, int64_t limit, const uint8_t[::1] denied, bint include_seen,
-    int32_t[:, ::1] ranks, double[:, ::1] scores, int32_t[:, ::1] counts,
+    int64_t n_items, int64_t item_limit, const uint8_t[::1] denied, bint include_seen,
+    int32_t[:, ::1] items, double[:, ::1] scores, int32_t[:, ::1] counts,
 ):
-    """Write the lists of `users[first:stop]`, in which a negative user has no history.
+    """Write the recommendations for `users[first:stop]` to those rows of the last three arrays.
 
-    A row of `counts` says how many of a list were scored, and how many it has in all.
+    Args:
+        scorer: Offers each user's candidates.
+        user_rows: What each user has rated.
+        users: User indices. A negative one is an unknown user, who gets the most popular items.
+        first: The first position in `users` to process.
+        stop: The position after the last.
+        n_items: The number of items.
+        item_limit: Only the items below this are scored. Any item may fill a short list.
+        denied: 1 for each item that must not be recommended and 0 for the others, or None.
+        include_seen: Whether a user's own items may be recommended.
+        items: Receives the items, best first. Its width is the n of top-N.
+        scores: Receives their scores.
+        counts: Receives how many items of each list were scored, and then the list's length.
     """
-    cdef int64_t q, i, rank, count, n = ranks.shape[1]
-    cdef TopNHeap chooser = TopNHeap.__new__(TopNHeap, items, n, limit)
-    cdef uint8_t* blocked = chooser.blocked
-    cdef double least
+    cdef int64_t q, i, item, count, n = items.shape[1]
+    cdef TopNHeap heap = TopNHeap.__new__(TopNHeap, n_items, n, item_limit)
+    cdef uint8_t* blocked = heap.blocked
+    cdef double filler_score
     if denied is not None:
-        memcpy(blocked, &denied[0], items)
+        memcpy(blocked, &denied[0], n_items)
     with nogil:
         for q in range(first, stop):
-            chooser.query, chooser.user, chooser.floor = q, users[q], -INFINITY
-            chooser.rated = chooser.held = 0
+            heap.query, heap.user = q, users[q]
+            heap.threshold = -INFINITY
+            heap.n_rated = heap.size = 0
             if users[q] >= 0:
-                chooser.rated = user_rows.read(users[q], chooser.ranks, chooser.ratings)
-                for i in range(0 if include_seen else chooser.rated):
-                    blocked[chooser.ranks[i]] |= SEEN
-                scorer.score(chooser)
+                heap.n_rated = user_rows.read(users[q], heap.rated_items, heap.ratings)
+                if not include_seen:
+                    for i in range(heap.n_rated):
+                        blocked[heap.rated_items[i]] |= SEEN
+                scorer.score(heap)
 
-            count = counts[q, 0] = chooser.held
+            # The heap gives up its worst first, so the list is written from its end.
+            count = counts[q, 0] = heap.size
             for i in reversed(range(count)):
-                ranks[q, i], scores[q, i] = chooser.heap[0].rank, chooser.heap[0].score
-                blocked[ranks[q, i]] |= CHOSEN
-                chooser.held = i
-                chooser.sink(chooser.heap[i])
-            least, rank = min(0, scores[q, count - 1]) if count else 0, 0
-            while count < n and rank < items:
-                ranks[q, count], scores[q, count] = rank, least
-                count += not blocked[rank]
-                rank += 1
+                items[q, i], scores[q, i] = heap.candidates[0].item, heap.candidates[0].score
+                blocked[items[q, i]] |= SELECTED
+                heap.size = i
+                heap.replace_worst(heap.candidates[i])
+
+            # Popular items fill a short list, with a score that keeps it in descending order.
+            filler_score = min(0, scores[q, count - 1]) if count else 0
+            item = 0
+            while count < n and item < n_items:
+                items[q, count], scores[q, count] = item, filler_score
+                count += not blocked[item]
+                item += 1
             counts[q, 1] = count
 
-            for i in range(chooser.rated):
-                blocked[chooser.ranks[i]] &= DENIED
+            # Only DENIED carries over to the next user.
+            for i in range(heap.n_rated):
+                blocked[heap.rated_items[i]] &= DENIED
             for i in range(counts[q, 0]):
-                blocked[ranks[q, i]] &= DENIED
+                blocked[items[q, i]] &= DENIED

@@ -1,4 +1,9 @@
-# Fetching the cells between one item and each item of a history, from a Table of one-word cells.
+# Reads from a `PairRows` the one-word entries between one item and each item that a user rated.
+# Items are numbered by their popularity index.
+#
+# In a triangle, an item's row stops at the diagonal. Its other entries are in the later items'
+# rows, and each of those costs a cache miss. So for an item that many queries ask about, the whole
+# row is first assembled in a buffer.
 
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
@@ -6,62 +11,71 @@ from libc.string cimport memcpy
 from ptree_cf.data._user_rows cimport Entry
 
 cdef enum:
-    WORTH_UNFOLDING = 24  # queries on one item that repay copying its column out of a triangle
+    WORTH_ASSEMBLING = 24  # more queries than this on one item repay assembling its row
+    NO_ITEM = -1
 
-cdef struct Reader:
-    const int32_t* cells
-    const int64_t* starts
+cdef struct PairLookup:
+    # The fields of `PairRows`.
+    const int32_t* words
+    const int64_t* offsets
     bint is_triangle
-    int64_t items
-    int64_t first  # rows before this one have larger cells, and are not read
-    int32_t* whole_row  # room for the row of rank `unfolded`
-    int64_t unfolded
+
+    int64_t n_items
+    int64_t n_wide_rows  # these first rows have entries of several words, and are not read here
+    int32_t* assembled_row  # room for `n_items` words
+    int64_t assembled_item  # whose row that is, or NO_ITEM
 
 
-cdef inline bint is_worth_unfolding(
-    const Reader* table, const int32_t* ranks, int64_t count
+cdef inline bint is_worth_assembling(
+    const PairLookup* table, const int32_t* items, int64_t count
 ) noexcept nogil:
-    """For the first of `count` queries, whose ranks rise."""
-    if not table.is_triangle or ranks[0] == table.unfolded:
+    """Whether to assemble the row of `items[0]`, given the sorted items of the queries to come."""
+    if not table.is_triangle or items[0] == table.assembled_item:
         return False
-    return count > WORTH_UNFOLDING and ranks[WORTH_UNFOLDING] == ranks[0]
+    return count > WORTH_ASSEMBLING and items[WORTH_ASSEMBLING] == items[0]
 
 
-cdef inline void unfold(Reader* table, int64_t rank) noexcept nogil:
+cdef inline void assemble_row(PairLookup* table, int64_t item) noexcept nogil:
     cdef int64_t other
-    if rank >= table.first:
-        memcpy(table.whole_row, table.cells + table.starts[rank], 4 * rank)
-    for other in range(max(rank, table.first), table.items):
-        table.whole_row[other] = table.cells[table.starts[other] + rank]
-    table.unfolded = rank
+    if item >= table.n_wide_rows:
+        memcpy(table.assembled_row, table.words + table.offsets[item], item * sizeof(int32_t))
+    for other in range(max(item, table.n_wide_rows), table.n_items):
+        table.assembled_row[other] = table.words[table.offsets[other] + item]
+    table.assembled_item = item
 
 
 cdef inline int64_t count_below(
-    const Entry* history, int64_t count, int64_t rank_mask, int64_t rank
+    const Entry* history, int64_t count, int64_t item_mask, int64_t item
 ) noexcept nogil:
+    """Count the entries of a user's row that come before `item`, by branch-free bisection."""
     cdef int64_t half, low = 0
     while count > 0:
         half = count // 2
-        low += (count - half) * (history[low + half] & rank_mask < rank)
+        low += (count - half) * ((history[low + half] & item_mask) < item)
         count = half
     return low
 
 
 cdef inline int64_t gather(
-    const Reader* table, int64_t rank, const Entry* history, int64_t count, int64_t rank_mask,
+    const PairLookup* table, int64_t item, const Entry* history, int64_t count, int64_t item_mask,
     int32_t* out
 ) noexcept nogil:
-    """Returns how many came from the item's own row. The rest are from the other items' rows."""
-    cdef const int32_t* cells = table.cells
-    cdef const int64_t* starts = table.starts
-    cdef const int32_t* row = cells + starts[rank]
-    cdef int64_t i, own = count
-    if rank == table.unfolded:
-        row = table.whole_row
+    """Write to `out` the table's entry for `item` and each item of `history`.
+
+    Returns how many of them, from the first, are stored in the row of `item`. The rest are mirror
+    images, stored in the other items' rows.
+    """
+    cdef const int32_t* words = table.words
+    cdef const int64_t* offsets = table.offsets
+    cdef const int32_t* row = words + offsets[item]
+    cdef int64_t i, n_direct = count
     if table.is_triangle:
-        own = count_below(history, count, rank_mask, rank)
-    for i in range(count if rank == table.unfolded else own):
-        out[i] = row[history[i] & rank_mask]
-    for i in range(count if rank == table.unfolded else own, count):
-        out[i] = cells[starts[history[i] & rank_mask] + rank]
-    return own
+        n_direct = count_below(history, count, item_mask, item)
+    cdef int64_t n_in_row = n_direct
+    if item == table.assembled_item:
+        row, n_in_row = table.assembled_row, count
+    for i in range(n_in_row):
+        out[i] = row[history[i] & item_mask]
+    for i in range(n_in_row, count):
+        out[i] = words[offsets[history[i] & item_mask] + item]
+    return n_direct

@@ -1,7 +1,8 @@
-"""The n nearest of many items, gathered from several threads at once.
+"""Collects the k nearest neighbours of many items, from several threads at once.
 
-Each list has room for more than n. When it fills, it is cut back to n and its floor rises.
-Ties go to the lower item, so the order of arrival does not matter.
+Each list is an unsorted buffer with room for more than k. When it fills, it is pruned back to its
+best k, and the bound for entering it rises. Ties go to the lower item index, so the result does not
+depend on the order in which the neighbours arrive.
 """
 
 cimport cython
@@ -17,120 +18,139 @@ import numpy as np
 
 from ptree._util.arrays import indptr_of
 from ptree._util.memory import check_free_memory
-from ptree.parallel.threads import run_all
 from ptree.parallel.chunking import chunks
+from ptree.parallel.threads import run_all
 
 cdef enum:
-    FEW = 512  # neighbours that counting puts in order sooner than sorting
+    MAX_COUNTED = 512  # up to this many neighbours, counting orders them faster than sorting
+    TASK_NEIGHBORS = 1 << 17  # that one task puts in order
+    NEIGHBOR_WORDS = 3  # the 32-bit words in a Neighbor
+    HEADER_WORDS = 2  # and in a ListHeader
 
 
-cdef inline void lock(Shelf* shelf) noexcept nogil:
+cdef inline void lock(ListHeader* header) noexcept nogil:
     cdef int tries = 0
-    while test_and_set(&shelf.locked, ACQUIRE):
+    while test_and_set(&header.locked, ACQUIRE):
         wait_again(&tries)
 
 
-cdef int compare(const void* a, const void* b) noexcept nogil:
-    return 1 if precedence(<const Neighbor*>a) < precedence(<const Neighbor*>b) else -1
+cdef int nearest_first(const void* a, const void* b) noexcept nogil:
+    return 1 if priority(<const Neighbor*>a) < priority(<const Neighbor*>b) else -1
 
 
-cdef void find_places(Neighbor* neighbors, int64_t count, int64_t* places) noexcept nogil:
-    """Where each neighbour stands, nearest first. May reorder them."""
-    cdef int64_t keys[FEW + KEY_SLACK]
+cdef void find_positions(Neighbor* neighbors, int64_t count, int64_t* positions) noexcept nogil:
+    """Write each neighbour's position in the order of nearest first. It may reorder them."""
+    cdef int64_t priorities[MAX_COUNTED + KEY_SLACK]
     cdef int64_t i
-    if count <= FEW:
+    if count <= MAX_COUNTED:
         for i in range(count):
-            keys[i] = precedence(&neighbors[i])
-        kernels().count_larger(keys, count, places)
+            priorities[i] = priority(&neighbors[i])
+        kernels().count_larger(priorities, count, positions)
     else:
-        qsort(neighbors, count, sizeof(Neighbor), compare)
+        qsort(neighbors, count, sizeof(Neighbor), nearest_first)
         for i in range(count):
-            places[i] = i
+            positions[i] = i
 
 
 @cython.final
 cdef class TopKNeighbors:
-    def __init__(self, slots, int64_t lists, int64_t n):
-        self.slots, self.n, self.room = slots, n, n + n // 2 + 16
-        check_free_memory(12 * lists * (self.room + n), f"the {n:,} nearest of each of {lists:,}")
-        cdef int32_t[::1] neighbors = np.empty(3 * lists * self.room, np.int32)
-        cdef int32_t[::1] shelves = np.zeros(2 * lists, np.int32)
-        cdef int32_t[::1] floors = np.ones(lists, np.int32)
-        cdef int64_t[::1] bars = np.zeros(lists, np.int64)
-        self.memory, self.bars = (neighbors, shelves, floors, bars), &bars[0]
-        self.neighbors = <Neighbor*>&neighbors[0]
-        self.shelves = <Shelf*>&shelves[0]
-        self.floors = &floors[0]
+    """`n_lists` lists of at most `k` neighbours. _top_k.pxd describes the fields."""
 
-    cdef void expect(self, int64_t slot) noexcept nogil:
-        """Fetch the end of a list ahead of `add`, whose lock would wait for each miss in turn."""
-        prefetch(&self.neighbors[slot * self.room + load(&self.shelves[slot].count, RELAXED) + 1])
+    def __init__(self, slots, int64_t n_lists, int64_t k):
+        self.slots, self.k = slots, k
+        self.capacity = k + k // 2 + 16  # the spare room makes pruning rare
+        check_free_memory(
+            sizeof(Neighbor) * n_lists * (self.capacity + k),  # the buffers and the result
+            f"the {k:,} nearest of each of {n_lists:,}",
+        )
+        cdef int32_t[::1] neighbors = np.empty(NEIGHBOR_WORDS * n_lists * self.capacity, np.int32)
+        cdef int32_t[::1] headers = np.zeros(HEADER_WORDS * n_lists, np.int32)
+        cdef int32_t[::1] min_keys = np.ones(n_lists, np.int32)  # any similarity above 0
+        cdef int64_t[::1] cutoffs = np.zeros(n_lists, np.int64)
+        self.memory = neighbors, headers, min_keys, cutoffs
+        self.neighbors = <Neighbor*>&neighbors[0]
+        self.headers = <ListHeader*>&headers[0]
+        self.min_keys = &min_keys[0]
+        self.cutoffs = &cutoffs[0]
+
+    cdef void prefetch_end(self, int64_t slot) noexcept nogil:
+        """Prefetch the end of a list. The lock in `add` would make its cache misses queue up."""
+        cdef int64_t count = load(&self.headers[slot].count, RELAXED)
+        prefetch(&self.neighbors[slot * self.capacity + count + 1])
 
     cdef int add(self, int64_t slot, const Neighbor* found, int count) except -1 nogil:
-        cdef Shelf* shelf = &self.shelves[slot]
+        """Add to a list those of `found` that could be among its nearest. It is thread-safe."""
+        cdef ListHeader* header = &self.headers[slot]
         cdef int i
-        lock(shelf)
+        lock(header)
         try:
             for i in range(count):
-                if shelf.count == self.room:
+                if header.count == self.capacity:
                     self.prune(slot)
-                self.neighbors[slot * self.room + shelf.count] = found[i]
-                shelf.count += found[i].key >= self.floors[slot]
+                self.neighbors[slot * self.capacity + header.count] = found[i]
+                header.count += found[i].key >= self.min_keys[slot]
         finally:
-            clear(&shelf.locked, RELEASE)
+            clear(&header.locked, RELEASE)
         return 0
 
     cdef int prune(self, int64_t slot) except -1 nogil:
-        cdef Neighbor* held = self.neighbors + slot * self.room
-        cdef int64_t i, count = self.shelves[slot].count, size = count + KEY_SLACK
-        if count <= self.n:
+        """Cut a list back to its k nearest and raise its bounds. No other thread may be in it."""
+        cdef Neighbor* held = self.neighbors + slot * self.capacity
+        cdef int64_t i, count = self.headers[slot].count, size = count + KEY_SLACK
+        if count <= self.k:
             return 0
-        cdef int32_t* keys = <int32_t*>malloc(12 * size)
+        cdef int32_t* keys = <int32_t*>malloc(3 * size * sizeof(int32_t))
         if keys == NULL:
             with gil:
                 raise MemoryError()
         cdef int32_t* items = keys + size
-        cdef int32_t* chosen = items + size
+        cdef int32_t* selected = items + size
         for i in range(count):
             keys[i] = held[i].key
-        count = kernels().choose_largest(keys, count, self.n, chosen)
-        cdef int32_t floor = keys[chosen[0]]
+        count = kernels().select_largest(keys, count, self.k, selected)
+        cdef int32_t min_key = keys[selected[0]]
         for i in range(count):
-            held[i] = held[chosen[i]]
+            held[i] = held[selected[i]]
             keys[i], items[i] = held[i].key, held[i].item
-            floor = min(floor, keys[i])
-        if count > self.n:
-            for i in range(break_ties(keys, items, count, self.n, chosen)):
-                held[i] = held[chosen[i]]
-        cdef int64_t bar = precedence(held)
-        for i in range(self.n):
-            bar = min(bar, precedence(held + i))
-        self.shelves[slot].count = self.n
-        store_wide(&self.bars[slot], bar, RELAXED)
-        store(&self.floors[slot], floor, RELAXED)  # read without the lock
+            min_key = min(min_key, keys[i])
+        if count > self.k:
+            for i in range(break_ties(keys, items, count, self.k, selected)):
+                held[i] = held[selected[i]]
+        cdef int64_t cutoff = priority(held)
+        for i in range(self.k):
+            cutoff = min(cutoff, priority(held + i))
+        self.headers[slot].count = self.k
+        store_wide(&self.cutoffs[slot], cutoff, RELAXED)
+        store(&self.min_keys[slot], min_key, RELAXED)
         free(keys)
         return 0
 
-    def finish(self, ranks, threads):
-        """The lists of `ranks`, nearest first: their starts, items, similarities and supports."""
-        slots, held = np.asarray(self.slots)[ranks], np.asarray(self.memory[1])[::2]
-        starts = indptr_of(np.minimum(held[slots], self.n))
-        table = np.empty((3, starts[len(slots)]), np.int32)
-        parts = chunks(len(slots), 1 + (1 << 17) // self.room)
-        run_all(lambda part: self.write(slots[part], starts[part], table), parts, threads)
-        return starts, table[0], table[1].view(np.float32), table[2]
+    def finish(self, pop_indices, threads):
+        """Return the lists of these items, nearest first, as the fields of `NeighborLists`."""
+        _, headers, _, _ = self.memory
+        slots = np.asarray(self.slots)[pop_indices]
+        counts = np.asarray(headers)[::HEADER_WORDS][slots]
+        indptr = indptr_of(np.minimum(counts, self.k))
+        out = np.empty((NEIGHBOR_WORDS, indptr[len(slots)]), np.int32)
+        parts = chunks(len(slots), 1 + TASK_NEIGHBORS // self.capacity)
+        run_all(lambda part: self.write_sorted(slots[part], indptr[part], out), parts, threads)
+        items, keys, supports = out
+        return indptr, items, keys.view(np.float32), supports
 
-    def write(self, const int32_t[::1] slots, const int64_t[::1] starts, int32_t[:, ::1] table):
-        cdef int64_t[::1] places = np.empty(self.n, np.int64)
+    def write_sorted(
+        self, const int32_t[::1] slots, const int64_t[::1] offsets, int32_t[:, ::1] out
+    ):
+        """Write each list from its offset in `out`, whose rows are items, keys and supports."""
+        cdef int64_t[::1] positions = np.empty(self.k, np.int64)
         cdef Neighbor* held
         cdef int64_t at, i, count
         with nogil:
             for at in range(slots.shape[0]):
                 self.prune(slots[at])
-                count = self.shelves[slots[at]].count
-                held = self.neighbors + slots[at] * self.room
-                find_places(held, count, &places[0])
+                count = self.headers[slots[at]].count
+                held = self.neighbors + slots[at] * self.capacity
+                find_positions(held, count, &positions[0])
                 for i in range(count):
-                    table[0, starts[at] + places[i]] = held[i].item
-                    table[1, starts[at] + places[i]] = held[i].key
-                    table[2, starts[at] + places[i]] = held[i].support
+                    out[0, offsets[at] + positions[i]] = held[i].item
+                    out[1, offsets[at] + positions[i]] = held[i].key
+                    out[2, offsets[at] + positions[i]] = held[i].support

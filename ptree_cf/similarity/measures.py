@@ -1,4 +1,8 @@
-"""Similarities: how each centres the ratings, and which formula it applies to their pair sums."""
+"""The similarity measures: how each centres the ratings, and the formula that it then applies.
+
+Every formula is a function of a pair's six sums over its co-raters: n, Σx, Σy, Σx², Σy² and Σxy.
+docs/methods.md lists them.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,12 +13,12 @@ from numpy.typing import ArrayLike
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
-from ptree.encoding.fixed_point import Grid
+from ptree.encoding.fixed_point import EXACT_IN_FLOAT, Grid
 from ptree.pairwise.sharded import pair_sums
 from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.factors import Factors
-from ptree_cf.similarity._measures import Measure
+from ptree_cf.similarity._measures import SimilarityFormula
 
 SIMILARITIES = (
     "cosine",
@@ -27,15 +31,30 @@ SIMILARITIES = (
 )
 CORRECTIONS = (None, "log", "agreement", "shrink")
 
+# A custom similarity. It takes arrays of the six sums, and returns a number for each pair.
 Function = Callable[[Array, Array, Array, Array, Array, Array], ArrayLike]
 
-_UNSHIFTED = ("pearson", "svd", "cooccurrence")  # adding to every rating changes none of these
-_LONG_TAIL_SUPPORT = 0.02
-_FEWEST_UNITS = 1024  # from the lowest rating to the highest, once offsets are rounded
+# Adding a constant to every rating changes none of these. Every other measure is a cosine.
+_SHIFT_INVARIANT = ("pearson", "svd", "cooccurrence")
+_LONG_TAIL_SUPPORT = 0.02  # a typical pair's expected co-support is below this in a long tail
+_MIN_RANGE_UNITS = 1024  # offsets are rounded to a unit that cuts the rating scale this finely
 
 
 class Similarity:
-    """The similarity of any two of `columns`, by `name` or a user's function, with a correction."""
+    """A similarity measure with a correction, applied to one set of ratings.
+
+    Args:
+        columns: The ratings, with a column for each item.
+        estimator: Gives the means and biases that the ratings are centred on.
+        name: One of `SIMILARITIES`, or a custom function.
+        correction: One of `CORRECTIONS`.
+        factors: The trained model that the measure "svd" needs.
+
+    Attributes:
+        sums: The engine's pair sums of the centred ratings.
+        measure: The formula that turns those sums into similarities.
+        is_symmetric: Whether the order of two items is known not to matter.
+    """
 
     def __init__(
         self,
@@ -46,123 +65,144 @@ class Similarity:
         factors: Factors | None = None,
     ) -> None:
         self.columns, self._estimator, self._factors = columns, estimator, factors
-        self._name, self._correction, self.is_symmetric = name, correction, not callable(name)
-        self._centering = scale, by_user, by_item = _centering(name, columns, estimator)
+        self._name, self._correction = name, correction
+        self.is_symmetric = not callable(name)
+        self._centering = _centering(name, columns, estimator)
+        scale, by_user, by_item = self._centering
         self.sums = pair_sums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)
         if correction == "agreement" and (callable(name) or name == "cosine"):
-            _check_differences(columns)
-        self._counts, self._offsets = (
-            columns.counts[columns.by_popularity],
-            by_item[columns.by_popularity],
-        )
-        rows = None if factors is None else factors.items[: len(columns)]
-        self.measure = self._measure(self._counts, self._offsets, rows)
+            _check_agreement_is_accurate(columns)
+        self._counts = columns.counts[columns.by_popularity]
+        self._offsets = by_item[columns.by_popularity]
+        item_factors = None if factors is None else factors.items[: len(columns)]
+        self.measure = self._formula(self._counts, self._offsets, item_factors)
 
-    def _measure(self, counts: Array, offsets: Array, factors: Array | None) -> Measure:
+    def _formula(self, counts: Array, offsets: Array, factors: Array | None) -> SimilarityFormula:
         name, grid = self._name, self.columns.grid
+        measure: str | Callable[[Array], Array]
         if callable(name):
-            formula: str | Callable[[Array], Array] = partial(_call, name, 10.0**grid.decimals)
+            measure = partial(_call_custom, name, 10.0**grid.decimals)
         else:
-            formula = name if name in _UNSHIFTED else "cosine"
-        spread = self._centering.scale * grid.step * grid.top
-        return Measure(formula, self._correction, counts, offsets, spread, factors)
+            measure = name if name in _SHIFT_INVARIANT else "cosine"
+        rating_range = self._centering.scale * grid.step * grid.top
+        return SimilarityFormula(measure, self._correction, counts, offsets, rating_range, factors)
 
     def favors_rare_items(self, threads: int | None) -> bool:
-        """Whether the nearest tend to be rare items. Meeting the nearest first saves work.
+        """Whether the nearest neighbours tend to be rare items.
 
-        They do in a long tail, where one shared user counts most between two rare items, unless
-        a correction discounts it.
+        They do in a long tail, where one shared user counts most between two rare items, unless a
+        correction discounts it. A top-k search does less work if it meets the nearest items first.
         """
         typical_support = np.median(self.columns.expected_overlap(threads)) ** 2
         return self._correction is None and bool(typical_support < _LONG_TAIL_SUPPORT)
 
     def of(self, i: int, j: int) -> float:
-        """One pair of columns, from root counts."""
-        ranks, sums = self.columns.popularity_index, np.array(self.sums.of(i, j), float)
-        return float(self.measure.of(sums[:, None], ranks[i], ranks[[j]])[0])
+        """Compute the similarity of two items, without a pass over the others."""
+        pop_indices = self.columns.popularity_index
+        sums = np.array(self.sums.of(i, j), float)
+        return float(self.measure.of(sums[:, None], pop_indices[i], pop_indices[[j]])[0])
 
-    def without_sums(self, item: int) -> Array | None:
-        """An item's similarity to each of the others, if factors alone give it."""
+    def row_from_factors(self, item: int) -> Array | None:
+        """Return an item's similarity to every other item, or None if that needs pair sums."""
         if self._name != "svd" or self._correction is not None:
             return None
-        ranks = self.columns.popularity_index
-        row: Array = self.measure.of(1, ranks[item], ranks)
+        pop_indices = self.columns.popularity_index
+        row: Array = self.measure.of(1, pop_indices[item], pop_indices)  # the sums are not used
         row[item] = 0
         return row
 
-    def to_outsider(self, users: Array, ratings: Array, threads: int | None) -> tuple[Array, Array]:
-        """By rank: the similarity and co-support of a new item that `users` gave `ratings`."""
-        columns, count, (scale, by_user, _) = self.columns, len(self.columns), self._centering
-        units = scale * 10.0**columns.grid.decimals
-        offset = columns.grid.origin if self._name in _UNSHIFTED else 0
+    def fold_in(self, users: Array, ratings: Array, threads: int | None) -> tuple[Array, Array]:
+        """Compare every item with a new item, to which `users` gave `ratings`.
+
+        Returns:
+            The similarities and the co-supports, both in order of popularity.
+        """
+        columns, count = self.columns, len(self.columns)
+        scale, by_user, _ = self._centering
+        units = scale * 10.0**columns.grid.decimals  # in one point of the rating scale
+        offset = columns.grid.origin if self._name in _SHIFT_INVARIANT else 0
         if self._name in ("combined", "baseline"):
             kind = "item" if self._name == "combined" else "baseline"
-            mean, _, (own,) = self._estimator.of_new_item(kind, users, ratings)
-            offset = round(units * (own + mean * (kind == "baseline")))
-        owners, ranks, theirs = UserRows.of(columns, threads).of_users(users)
-        shifts = np.zeros(len(users)) if by_user is None else by_user[users]
-        x = ((units * ratings).round(6) - shifts - offset)[owners]
-        y = np.rint(units * theirs) - shifts[owners] - self._offsets[ranks]
-        sums = np.array([np.bincount(ranks, v, count) for v in (None, x, y, x * x, y * y, x * y)])
+            mean, _, (bias,) = self._estimator.of_new_item(kind, users, ratings)
+            offset = round(units * (bias + mean if kind == "baseline" else bias))
 
-        rows, factors = None, self._factors
-        if factors is not None:
-            own, _ = factors.fold_in(factors.users[users], factors.user_biases[users], ratings)
-            rows = np.vstack([factors.items, own])
-        measure = self._measure(
-            np.append(self._counts, len(users)), np.append(self._offsets, offset), rows
+        # Each rating y that one of `users` gave an old item pairs with their rating x of the new.
+        raters, pop_indices, old_ratings = UserRows.of(columns, threads).of_users(users)
+        user_offsets = np.zeros(len(users)) if by_user is None else by_user[users]
+        x = ((units * ratings).round(6) - user_offsets - offset)[raters]
+        y = np.rint(units * old_ratings) - user_offsets[raters] - self._offsets[pop_indices]
+        terms = None, x, y, x * x, y * y, x * y
+        sums = np.array([np.bincount(pop_indices, term, count) for term in terms])
+
+        # The new item takes the popularity index after the last.
+        item_factors = None
+        if (factors := self._factors) is not None:
+            row, _ = factors.fold_in(factors.users[users], factors.user_biases[users], ratings)
+            item_factors = np.vstack([factors.items, row])
+        formula = self._formula(
+            np.append(self._counts, len(users)), np.append(self._offsets, offset), item_factors
         )
-        return measure.of(sums, count, np.arange(count, dtype=np.int32)), sums[0].astype(np.int32)
+        return formula.of(sums, count, np.arange(count, dtype=np.int32)), sums[0].astype(np.int32)
 
 
 class _Centering(NamedTuple):
+    """A centred rating is `scale * rating - by_user[user] - by_item[item]`.
+
+    The rating is counted in units of its last decimal place. The offsets are whole numbers, so
+    centred sums are exact too.
+    """
+
     scale: int
     by_user: Array | None
     by_item: Array
 
 
 def _centering(name: str | Function, columns: ColumnSet, estimator: BiasEstimator) -> _Centering:
-    """Offsets are whole numbers of a small unit, so that centred sums are exact too."""
-    nothing: Array = np.zeros(len(columns), np.int64)
-    if name in _UNSHIFTED:  # and small sums cancel less
-        return _Centering(1, None, nothing + columns.grid.origin)
+    zeros: Array = np.zeros(len(columns), np.int64)
+    if name in _SHIFT_INVARIANT:
+        # Subtracting the lowest rating keeps the sums small, so less precision is lost to them.
+        return _Centering(1, None, zeros + columns.grid.origin)
     if name == "adjusted_cosine":
-        by_user, by_item = estimator.user_means, nothing
+        by_user, by_item = estimator.user_means, zeros
     elif name == "combined":
         by_user, by_item = estimator.user_means, estimator.item_means - estimator.mean
     elif name == "baseline":
         by_user, by_item = estimator.biases[0], estimator.mean + estimator.biases[1]
     else:
-        return _Centering(1, None, nothing)
-    scale = _halvings(columns.grid)
-    return _Centering(scale, *(np.rint(scale * by).astype(np.int64) for by in (by_user, by_item)))
+        return _Centering(1, None, zeros)
+    scale = _offset_scale(columns.grid)
+    return _Centering(
+        scale, np.rint(scale * by_user).astype(np.int64), np.rint(scale * by_item).astype(np.int64)
+    )
 
 
-def _check_differences(columns: ColumnSet) -> None:
-    """Σ(x - y)² from uncentred sums cancels, once they are too large for float64 to hold."""
+def _offset_scale(grid: Grid) -> int:
+    """Return the least power of 2 that stretches the rating scale to `_MIN_RANGE_UNITS`."""
+    scale = 1
+    while 0 < scale * grid.step * grid.top < _MIN_RANGE_UNITS:
+        scale *= 2
+    return scale
+
+
+def _check_agreement_is_accurate(columns: ColumnSet) -> None:
+    """Refuse uncentred ratings whose Σ(x - y)² would be lost in the rounding of Σx² and Σy²."""
     grid = columns.grid
-    largest, spread = max(-grid.origin, grid.highest), grid.step * grid.top
-    if largest > 100 * spread and 2 * int(columns.counts.max()) * largest**2 >= 2**53:
+    largest, rating_range = max(-grid.origin, grid.highest), grid.step * grid.top
+    largest_sum = 2 * int(columns.counts.max()) * largest**2
+    if largest > 100 * rating_range and largest_sum >= EXACT_IN_FLOAT:
         raise ValueError(
             "these ratings lie too far from 0, for their spread, to correct this similarity by "
             "agreement: subtract the lowest rating from them"
         )
 
 
-def _halvings(grid: Grid) -> int:
-    scale = 1
-    while 0 < scale * grid.step * grid.top < _FEWEST_UNITS:
-        scale *= 2
-    return scale
-
-
-def _call(function: Function, units: float, sums: Array) -> Array:
-    """A user's function on the pairs that have co-raters, with sums in the ratings' own terms."""
+def _call_custom(function: Function, units: float, sums: Array) -> Array:
+    """Call a custom similarity on the pairs that have co-raters, with sums on the rating scale."""
     shared = sums[0] > 0
     similarities = np.zeros(len(shared))
     if shared.any():
         n, x, y, xx, yy, xy = sums if shared.all() else sums.compress(shared, axis=1)
-        with np.errstate(all="ignore"):  # what is undefined becomes 0
+        with np.errstate(all="ignore"):  # the kernel turns NaN and infinity into 0
             result = np.asarray(
                 function(n, x / units, y / units, xx / units**2, yy / units**2, xy / units**2)
             )

@@ -1,4 +1,4 @@
-"""Item-by-item similarities, and each item's nearest."""
+"""The item-by-item matrix of similarities, and lists of each item's nearest neighbours."""
 
 from __future__ import annotations
 
@@ -20,71 +20,104 @@ from ptree_cf.similarity.pair_cache import PairCache, PairRows
 if TYPE_CHECKING:
     import polars as pl
 
-KEPT_NEAREST = 100
+KEPT_NEAREST = 100  # the neighbours that are kept for each item, and used for recommendations
 
 
 class NeighborLists(NamedTuple):
-    """List q is `starts[q]:starts[q + 1]` of the other arrays, nearest first."""
+    """Lists of neighbours in CSR form, each with the nearest first.
 
-    starts: Array
+    Attributes:
+        indptr: List q is the slice `indptr[q]:indptr[q + 1]` of the other arrays.
+        items: The neighbours' item indices.
+        similarities: Their similarities, which are all above 0.
+        supports: Their co-supports: the number of users who rated both items.
+    """
+
+    indptr: Array
     items: Array
     similarities: Array
     supports: Array
 
     @classmethod
-    def checked(cls, stored: dict[str, Any], count: int) -> NeighborLists:
-        """A list for each of `count` items, from arrays that may be damaged."""
-        starts = checked_array(stored["starts"], np.int64, (count + 1,))
-        kinds = {"items": np.int32, "similarities": np.float32, "supports": np.int32}
-        self = cls(starts, *(checked_array(stored[k], v, (starts[-1],)) for k, v in kinds.items()))
-        is_sound = starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
+    def from_stored(cls, stored: dict[str, Any], count: int) -> NeighborLists:
+        """Rebuild the lists of `count` items from stored arrays that may be damaged."""
+        indptr = checked_array(stored["starts"], np.int64, (count + 1,))
+        shape = (indptr[-1],)
+        items = checked_array(stored["items"], np.int32, shape)
+        similarities = checked_array(stored["similarities"], np.float32, shape)
+        supports = checked_array(stored["supports"], np.int32, shape)
         if not (
-            is_sound and (self.similarities > 0).all() and (self.items.view("u4") < count).all()
+            indptr[0] == 0
+            and (indptr[1:] >= indptr[:-1]).all()
+            and (similarities > 0).all()
+            and (items.view(np.uint32) < count).all()  # as unsigned, a negative item is too large
         ):
             raise ValueError("the lists of neighbours are malformed")
-        return self
+        return cls(indptr, items, similarities, supports)
+
+    def to_stored(self) -> dict[str, Array]:
+        """Return the arrays under the names that the file format gives them."""
+        return dict(zip(("starts", "items", "similarities", "supports"), self, strict=True))
 
     @classmethod
     def of_row(
         cls, similarities: Array, n: int, supports: Callable[[Array], Array]
     ) -> NeighborLists:
-        """One list, from the similarities to every item."""
+        """Make a single list of at most `n` neighbours, from one item's similarity to every item.
+
+        `supports` is called with the chosen neighbours, and returns their co-supports.
+        """
         least = np.partition(similarities, -n)[-n] if n < len(similarities) else 0
         near = np.flatnonzero(similarities >= least if least > 0 else similarities > 0)
         near = near[np.argsort(-similarities[near], kind="stable")[:n]].astype(np.int32)
         return cls(np.array([0, len(near)]), near, similarities[near], supports(near))
 
     def select(self, lists: Array, n: int) -> NeighborLists:
-        """The first `n` of each of `lists`."""
-        if len(lists) == 1:
-            start, stop = self.starts[lists.item() :][:2].tolist()
-            own = slice(start, min(stop, start + n))
-            return NeighborLists(np.array([0, own.stop - start]), *(each[own] for each in self[1:]))
-        counts = np.minimum(self.starts[lists + 1] - self.starts[lists], n)
-        starts = indptr_of(counts)
-        places = np.arange(starts[-1]) + np.repeat(self.starts[lists] - starts[:-1], counts)
+        """Return the lists with these numbers, each cut to its first `n` neighbours."""
+        taken: slice | Array
+        if len(lists) == 1:  # a slice is much quicker, and single queries are common
+            start, stop = self.indptr[lists.item() :][:2].tolist()
+            stop = min(stop, start + n)
+            indptr, taken = np.array([0, stop - start]), slice(start, stop)
+        else:
+            counts = np.minimum(self.indptr[lists + 1] - self.indptr[lists], n)
+            indptr = indptr_of(counts)
+            taken = np.arange(indptr[-1]) + np.repeat(self.indptr[lists] - indptr[:-1], counts)
         return NeighborLists(
-            starts, self.items[places], self.similarities[places], self.supports[places]
+            indptr, self.items[taken], self.similarities[taken], self.supports[taken]
         )
 
     def table(self, ids: IdIndex, owners: Array) -> pl.DataFrame:
+        """Return a row for each neighbour, where list q belongs to the item index `owners[q]`.
+
+        The columns are the owner's id, neighbor, similarity and support.
+        """
         import polars as pl
 
         if len(owners) == 1:  # Polars is slow to make a small series, and slower to make a frame
             first = ids.repeated(ids.values, owners.item(), len(self.items))
         else:
-            first = ids.series(owners.repeat(np.diff(self.starts)), ids.role)
-        numbers = pl.Series("similarity", self.similarities), pl.Series("support", self.supports)
-        return first.to_frame().hstack(
-            [ids.series(self.items, "neighbor"), *numbers], in_place=True
-        )
+            first = ids.series(owners.repeat(np.diff(self.indptr)), ids.role)
+        others = [
+            ids.series(self.items, "neighbor"),
+            pl.Series("similarity", self.similarities),
+            pl.Series("support", self.supports),
+        ]
+        return first.to_frame().hstack(others, in_place=True)
 
 
 class SimilarityMatrix(PairCache):
-    """Similarities by popularity rank.
+    """The similarity of every pair of items, cached as float32 within a memory budget.
 
-    If they all fit, the pass that computes them also finds each item's nearest, and those of a
-    `companion` whose similarity needs only co-supports.
+    If the whole matrix fits, the pass that computes it also finds each item's nearest neighbours.
+
+    Args:
+        similarity: The measure, and the ratings that it applies to.
+        memory: The budget in bytes. With 0, only the nearest neighbours are ever kept.
+        threads: The number of threads.
+        state: What `state` returned for a saved model, or None for a new one.
+        companion: A second matrix of the same ratings, whose measure needs only co-supports. The
+            same pass finds its nearest neighbours too, which saves it a pass of its own.
     """
 
     stage = "similarities"
@@ -101,92 +134,112 @@ class SimilarityMatrix(PairCache):
         self._nearest: NeighborLists | None = None
         columns = similarity.columns
         if state is not None and "nearest" in state:
-            self._nearest = NeighborLists.checked(state["nearest"], len(columns))
-        words = np.ones(len(columns), np.int64)
-        super().__init__(columns, words, similarity.is_symmetric, memory, threads, state)
+            self._nearest = NeighborLists.from_stored(state["nearest"], len(columns))
+        self._all_items = np.arange(len(columns), dtype=np.int32)
+        entry_words = np.ones(len(columns), np.int64)
+        super().__init__(columns, entry_words, similarity.is_symmetric, memory, threads, state)
 
     def state(self) -> dict[str, Any]:
-        nearest = {} if self._nearest is None else {"nearest": self._nearest._asdict()}
+        """Return what to save, which includes the nearest neighbours if they have been found."""
+        nearest = {} if self._nearest is None else {"nearest": self._nearest.to_stored()}
         return super().state() | nearest
 
-    def kept_nearest(self) -> NeighborLists:
-        """The KEPT_NEAREST of every item. They are found on first use."""
-        if self._nearest is None:
-            self._nearest = self._find_all_nearest(KEPT_NEAREST)
-        return self._nearest
-
     def between(self, i: int, j: int) -> float:
-        if not self._known[self._columns.popularity_index[i]] or i == j:
+        """Return the similarity of two items."""
+        # The table has zeros on its diagonal, so that no item is its own neighbour.
+        if not self.has_row(self.columns.popularity_index[i]) or i == j:
             return self.similarity.of(i, j)
         return float(self.to_others(i, np.array([j]))[0])
 
     def to_others(self, item: int, others: Array) -> Array:
-        ranks, rank = self._columns.popularity_index[others], self._columns.popularity_index[[item]]
-        _, (cells, starts, is_triangle) = next(self.tables(rank))
+        """Return the similarity of `item` to each of `others`."""
+        row, column = self.columns.popularity_index[[item]], self.columns.popularity_index[others]
+        _, (words, offsets, is_triangle) = next(self.batches(row))
         if is_triangle:
-            rank, ranks = np.maximum(rank, ranks), np.minimum(rank, ranks)
-        similarities: Array = cells.view(np.float32)[starts[rank] + ranks]
+            row, column = np.maximum(row, column), np.minimum(row, column)
+        similarities: Array = words.view(np.float32)[offsets[row] + column]
         return similarities
 
     def supports(self, item: int, others: Array) -> Array:
-        return self._columns.shared_rows(item, others)
+        """Return the co-support of `item` with each of `others`."""
+        return self.columns.shared_rows(item, others)
 
     def table(self, ids: IdIndex, asked: Any, n: int) -> pl.DataFrame:
-        """The `n` nearest of one id, several or all, with their similarities and co-supports."""
-        places = None if asked is None else ids.indices(asked)
-        lists = self.nearest(places, check_whole(n, "n", 1))
-        return lists.table(ids, self._ranks if places is None else places)
+        """Return a table of the `n` nearest neighbours of one id, of several, or of all (None)."""
+        items = None if asked is None else ids.indices(asked)
+        lists = self.nearest(items, check_whole(n, "n", 1))
+        return lists.table(ids, self._all_items if items is None else items)
+
+    def kept_nearest(self) -> NeighborLists:
+        """Return every item's `KEPT_NEAREST` nearest neighbours, finding them on first use."""
+        if self._nearest is None:
+            self._nearest = self._find_all_nearest(KEPT_NEAREST)
+        return self._nearest
 
     def nearest(self, items: Array | None, n: int) -> NeighborLists:
-        """The `n` most similar to each of `items`, or to every item, among those above 0."""
-        n = min(n, len(self._ranks))
+        """Return the `n` nearest neighbours of each of `items`, or of every item (None).
+
+        Only similarities above 0 count, so a list may be shorter.
+        """
+        count = len(self.columns)
+        n = min(n, count)
         if self._nearest is not None and n <= KEPT_NEAREST:
             if items is None and n == KEPT_NEAREST:
                 return self._nearest
-            return self._nearest.select(self._ranks if items is None else items, n)
+            return self._nearest.select(self._all_items if items is None else items, n)
         if items is None:
             return self._find_all_nearest(n)
-        if len(items) == 1 and (row := self.similarity.without_sums(items.item())) is not None:
+        if len(items) == 1 and (row := self.similarity.row_from_factors(items.item())) is not None:
             return NeighborLists.of_row(row, n, partial(self.supports, items.item()))
-        ranks, back = np.unique(self._columns.popularity_index[items], return_inverse=True)
-        slots = np.zeros(len(self._ranks), np.int32)
-        slots[ranks] = np.arange(len(ranks))
-        nearest = TopKNeighbors(slots, len(ranks), n)
-        self._reduce(self._keeper(ranks, None, nearest), ranks, self.stage)
-        return NeighborLists(*nearest.finish(ranks, self._threads)).select(back, n)
+        pop_indices, inverse = np.unique(self.columns.popularity_index[items], return_inverse=True)
+        slots = np.zeros(count, np.int32)
+        slots[pop_indices] = np.arange(len(pop_indices))
+        top_k = TopKNeighbors(slots, len(pop_indices), n)
+        self._reduce(self.reducer(pop_indices, None, top_k), pop_indices, self.stage)
+        return NeighborLists(*top_k.finish(pop_indices, self.threads)).select(inverse, n)
 
-    def _fill(self, ranks: Array | None, table: PairRows, stage: str | None) -> None:
-        self._reduce(self._keeper(ranks, table, None), ranks, stage)
+    def fill(self, pop_indices: Array | None, rows: PairRows, stage: str | None) -> None:
+        self._reduce(self.reducer(pop_indices, rows, None), pop_indices, stage)
 
-    def _fill_all(self, table: PairRows) -> None:
-        self._nearest = self._find_all_nearest(KEPT_NEAREST, table, self._companion)
+    def fill_all(self, rows: PairRows) -> None:
+        self._nearest = self._find_all_nearest(KEPT_NEAREST, rows, self._companion)
+
+    def reducer(
+        self, pop_indices: Array | None, rows: PairRows | None, top_k: TopKNeighbors | None
+    ) -> SimilarityReducer:
+        """Return a reducer that writes this matrix's similarities to `rows`, `top_k` or both.
+
+        It is for a pass over the rows of `pop_indices`, or over the lower triangle (None).
+        """
+        is_triangle = pop_indices is None
+        reducer = SimilarityReducer(
+            self.similarity.measure, self.columns.by_popularity, rows, top_k, is_triangle
+        )
+        reducer.emptiest_first = is_triangle and self.similarity.favors_rare_items(self.threads)
+        return reducer
+
+    def keep_nearest(self, lists: NeighborLists) -> None:
+        """Keep the nearest neighbours that another matrix found for this one, its companion."""
+        self._nearest = lists
 
     def _find_all_nearest(
-        self, n: int, table: PairRows | None = None, companion: SimilarityMatrix | None = None
+        self, n: int, rows: PairRows | None = None, companion: SimilarityMatrix | None = None
     ) -> NeighborLists:
-        ranks, count = None if self.similarity.is_symmetric else self._ranks, len(self._ranks)
-        nearest = TopKNeighbors(self._ranks, count, n)
-        keeper = self._keeper(ranks, table, nearest)
+        pop_indices = None if self.similarity.is_symmetric else self.pop_indices
+        top_k = TopKNeighbors(self.pop_indices, len(self.columns), n)
+        reducer = self.reducer(pop_indices, rows, top_k)
         if companion is None:
-            self._reduce(keeper, ranks, self.stage)
+            self._reduce(reducer, pop_indices, self.stage)
         else:
-            others = TopKNeighbors(self._ranks, count, n)
-            self._reduce(Both(keeper, companion._keeper(ranks, None, others)), ranks, self.stage)
-            companion._nearest = NeighborLists(
-                *others.finish(self._columns.popularity_index, self._threads)
-            )
-        return NeighborLists(*nearest.finish(self._columns.popularity_index, self._threads))
+            companion_top_k = TopKNeighbors(self.pop_indices, len(self.columns), n)
+            both = Both(reducer, companion.reducer(pop_indices, None, companion_top_k))
+            self._reduce(both, pop_indices, self.stage)
+            companion.keep_nearest(self._lists_by_item(companion_top_k))
+        return self._lists_by_item(top_k)
 
-    def _keeper(
-        self, ranks: Array | None, table: PairRows | None, nearest: TopKNeighbors | None
-    ) -> SimilarityReducer:
-        similarity = self.similarity
-        keeper = SimilarityReducer(
-            similarity.measure, self._columns.by_popularity, table, nearest, ranks is None
-        )
-        keeper.emptiest_first = ranks is None and similarity.favors_rare_items(self._threads)
-        return keeper
+    def _lists_by_item(self, top_k: TopKNeighbors) -> NeighborLists:
+        return NeighborLists(*top_k.finish(self.columns.popularity_index, self.threads))
 
-    def _reduce(self, reducer: Reducer, ranks: Array | None, stage: str | None) -> None:
-        if ranks is None or len(ranks):
-            self.similarity.sums.reduce(reducer, ranks, threads=self._threads, stage=stage)
+    def _reduce(self, reducer: Reducer, pop_indices: Array | None, stage: str | None) -> None:
+        if pop_indices is None or len(pop_indices):
+            self.similarity.sums.reduce(reducer, pop_indices, threads=self.threads, stage=stage)

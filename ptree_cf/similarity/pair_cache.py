@@ -1,4 +1,7 @@
-"""Item-by-item values under a memory budget. The budget changes time and never an answer."""
+"""A value for each pair of items, cached within a memory budget.
+
+The budget changes how long a query takes, and never its answer.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -16,24 +19,43 @@ from ptree.parallel.threads import run
 from ptree_cf.data.deduplicate import sort_coo
 
 _WORD = np.dtype(np.int32)
-_WORKING_BYTES = 64 << 20  # of rows that are computed, used and dropped
-_PRODUCTS_A_WORD = 4  # that take as long as storing and checking it
+_WORKING_BYTES = 64 << 20  # for the rows that are computed, used and dropped
+_PRODUCTS_PER_WORD = 4  # this many products of ratings take as long as storing and checking a word
 _TASK_QUERIES = 4096
 
 
 class PairRows(NamedTuple):
-    """The row of rank r starts at `cells[starts[r]]`. A triangle's has only the ranks up to r."""
+    """Some or all rows of an item-by-item table, with both axes in order of popularity.
 
-    cells: Array
-    starts: Array
+    Attributes:
+        words: The rows, as 32-bit words. An entry takes one word or several.
+        offsets: For each popularity index, where its row starts in `words`.
+        is_triangle: Whether only the lower triangle is stored, so that row r ends at column r.
+    """
+
+    words: Array
+    offsets: Array
     is_triangle: bool = False
 
 
 class PairCache(ABC):
-    """A cell for each pair of columns, by popularity rank. Those in row r take `words[r]` words.
+    """The base of the item-by-item tables. A subclass sets `stage` and defines `fill`.
 
-    If they all fit `memory`, one pass computes them now. If not, an item's row is computed when it
-    is asked for, and those of the most popular items are kept.
+    If the whole table fits the budget, the constructor computes it in one pass. Otherwise an item's
+    row is computed when it is asked for, and the rows of the most popular items are kept.
+
+    Args:
+        columns: The ratings, with a column for each item.
+        entry_words: For each popularity index, the words that an entry in its row takes.
+        is_symmetric: Whether the lower triangle determines the rest.
+        memory: The budget in bytes.
+        threads: The number of threads.
+        state: What `state` returned for a saved model, or None for a new one.
+
+    Attributes:
+        stage: What progress reports call the computation.
+        pop_indices: Every popularity index, in ascending order.
+        kept: The rows that stay in memory.
     """
 
     stage: ClassVar[str]
@@ -41,94 +63,118 @@ class PairCache(ABC):
     def __init__(
         self,
         columns: ColumnSet,
-        words: Array,
+        entry_words: Array,
         is_symmetric: bool,
         memory: int,
         threads: int | None,
         state: dict[str, Any] | None,
     ) -> None:
-        self._columns, self._threads, count = columns, threads, len(columns)
-        self._ranks, self._row_words = np.arange(count, dtype=np.int32), words * count
-        starts = indptr_of(words * (self._ranks + 1) if is_symmetric else self._row_words)
-        room, cells = memory // _WORD.itemsize, None if state is None else state.get("cells")
-        self._is_whole = int(starts[-1]) <= room if state is None else cells is not None
-        self._known = np.full(count, self._is_whole)
-        if cells is not None:
-            self._kept = PairRows(
-                checked_array(cells, _WORD, (starts[-1],)), starts[:-1], is_symmetric
-            )
-        elif self._is_whole:
-            self._kept = PairRows(np.zeros(starts[-1], _WORD), starts[:-1], is_symmetric)
-            self._fill_all(self._kept)
+        count = len(columns)
+        self.columns, self.threads = columns, threads
+        self.pop_indices = np.arange(count, dtype=np.int32)
+        self._row_words = entry_words * count
+        indptr = indptr_of(
+            entry_words * (self.pop_indices + 1) if is_symmetric else self._row_words
+        )
+        max_words = memory // _WORD.itemsize
+        stored = None if state is None else state.get("cells")
+        self._is_complete = int(indptr[-1]) <= max_words if state is None else stored is not None
+        self._is_filled = np.full(count, self._is_complete)
+        if stored is not None:
+            words = checked_array(stored, _WORD, (indptr[-1],))
+            self.kept = PairRows(words, indptr[:-1], is_symmetric)
+        elif self._is_complete:
+            self.kept = PairRows(np.zeros(indptr[-1], _WORD), indptr[:-1], is_symmetric)
+            self.fill_all(self.kept)
         else:
-            starts = indptr_of(self._row_words)
-            rows = starts.searchsorted(min(room, starts[-1]), "right") - 1
-            rows = rows and min(rows, self._costly())
-            self._kept = PairRows(np.zeros(starts[rows], _WORD), starts[:rows])
-
-    def state(self) -> dict[str, Any]:
-        """The table, if it is whole and would take longer to compute again than to read."""
-        products = self._columns.expected_overlap(self._threads).sum() ** 2 / 2
-        is_worth_it = self._is_whole and products >= _PRODUCTS_A_WORD * len(self._kept.cells)
-        return {"cells": self._kept.cells} if is_worth_it else {}
+            indptr = indptr_of(self._row_words)
+            n_rows = indptr.searchsorted(min(max_words, indptr[-1]), "right") - 1
+            if n_rows:
+                n_rows = min(n_rows, self._count_costly_rows())
+            self.kept = PairRows(np.zeros(indptr[n_rows], _WORD), indptr[:n_rows])
 
     @abstractmethod
-    def _fill(self, ranks: Array | None, table: PairRows, stage: str | None) -> None:
-        """Write the rows of `ranks`, which start as zeros; or with None, a whole triangle."""
+    def fill(self, pop_indices: Array | None, rows: PairRows, stage: str | None) -> None:
+        """Compute the rows of `pop_indices` into `rows`, where they start as zeros.
 
-    def _fill_all(self, table: PairRows) -> None:
-        self._fill(None if table.is_triangle else self._ranks, table, self.stage)
+        None stands for the whole lower triangle. Progress is reported under `stage`, if given.
+        """
+
+    def fill_all(self, rows: PairRows) -> None:
+        """Compute the whole table. A subclass may override this to do more in the same pass."""
+        self.fill(None if rows.is_triangle else self.pop_indices, rows, self.stage)
+
+    def has_row(self, pop_index: int) -> bool:
+        """Whether an item's row is in memory and already computed."""
+        return bool(self._is_filled[pop_index])
+
+    def state(self) -> dict[str, Any]:
+        """Return what to save: the table, if it is complete and quicker to read than to compute."""
+        products = self.columns.expected_overlap(self.threads).sum() ** 2 / 2
+        is_costly = products >= _PRODUCTS_PER_WORD * len(self.kept.words)
+        return {"cells": self.kept.words} if self._is_complete and is_costly else {}
 
     def look_up(
         self, work: Callable[[PairRows, Array, Array], Array], items: Array, users: Array
     ) -> Array:
-        """The rows that `work(table, ranks, users)` gives for these queries, in their order.
+        """Answer a query for each pair of `items` and `users`, from the item's row of the table.
 
-        It gets the queries in parts, by rising rank, so that each item's row is fetched once.
+        `work(rows, pop_indices, users)` must return a row of results for each query that it is
+        given. It is called on threads, with batches of queries that are sorted by popularity index
+        so that each item's row is computed at most once. The results come back in the given order.
         """
-        ranks, places = self._columns.popularity_index[items], np.arange(len(items))
+        pop_indices = self.columns.popularity_index[items]
         if len(items) < 2:
-            return work(next((table for _, table in self.tables(ranks)), self._kept), ranks, users)
-        ranks, users, places = sort_coo(ranks, users, places)
-        progress, results = Progress("predicting", len(ranks)), None
+            rows = next((rows for _, rows in self.batches(pop_indices)), self.kept)
+            return work(rows, pop_indices, users)
+        pop_indices, users, positions = sort_coo(pop_indices, users, np.arange(len(items)))
+        progress = Progress("predicting", len(items))
+        results = None
 
-        def work_on(table: PairRows, part: slice) -> tuple[slice, Array]:
-            return part, work(table, ranks[part], users[part])
+        def work_on(rows: PairRows, part: slice) -> tuple[slice, Array]:
+            return part, work(rows, pop_indices[part], users[part])
 
-        for whole, table in self.tables(ranks):
-            tasks = chunks(whole.stop, _TASK_QUERIES, whole.start)
-            for part, rows in run(partial(work_on, table), tasks, self._threads):
+        for batch, rows in self.batches(pop_indices):
+            tasks = chunks(batch.stop, _TASK_QUERIES, batch.start)
+            for part, answers in run(partial(work_on, rows), tasks, self.threads):
                 if results is None:
-                    results = np.empty((len(ranks), rows.shape[1]), rows.dtype)
-                results[places[part]] = rows
-                progress.advance(len(rows))
+                    results = np.empty((len(items), answers.shape[1]), answers.dtype)
+                results[positions[part]] = answers
+                progress.advance(len(answers))
         assert results is not None
         return results
 
-    def tables(self, ranks: Array) -> Iterator[tuple[slice, PairRows]]:
-        """Cut rising `ranks`, which may repeat, into parts, each with a table that has its rows."""
-        kept = int(ranks.searchsorted(len(self._kept.starts)))
-        if kept:
-            if not self._is_whole and not self._known[ranks[:kept]].all():
-                missing = np.unique(ranks[:kept][~self._known[ranks[:kept]]])
-                self._fill(missing, self._kept, self.stage)  # threads that race write the same
-                self._known[missing] = True
-            yield slice(0, kept), self._kept
-        if kept == len(ranks):
-            return
-        others = np.unique(ranks[kept:])
-        words = self._row_words[others]
-        blocks = balanced_chunks(words, _WORKING_BYTES // _WORD.itemsize)
-        cells = np.empty(max(words[block].sum() for block in blocks), _WORD)
-        table = PairRows(cells, np.zeros(len(self._ranks), np.int64))
-        for block in blocks:
-            rows, starts = others[block], indptr_of(words[block])
-            table.starts[rows] = starts[:-1]
-            cells[: starts[-1]].view(np.uint8).fill(0)  # as bytes, which is a memset
-            self._fill(rows, table, None)
-            yield slice(*ranks.searchsorted([rows[0], rows[-1] + 1]).tolist()), table
+    def batches(self, pop_indices: Array) -> Iterator[tuple[slice, PairRows]]:
+        """Cut `pop_indices` into slices, and yield each with a table that has its rows.
 
-    def _costly(self) -> int:
-        """How many rows take longer to compute than to write out. The rest are nearly empty."""
-        reach = self._columns.expected_overlap(self._threads)
-        return int(np.count_nonzero(reach * reach.sum() >= len(reach) / 2))
+        `pop_indices` must be sorted ascending, and may repeat. A table is valid only until the
+        next one is yielded, because they share their memory.
+        """
+        n_kept = int(pop_indices.searchsorted(len(self.kept.offsets)))
+        if n_kept:
+            wanted = pop_indices[:n_kept]
+            if not self._is_complete and not self._is_filled[wanted].all():
+                missing = np.unique(wanted[~self._is_filled[wanted]])
+                # No lock is needed: threads that race here write the same values.
+                self.fill(missing, self.kept, self.stage)
+                self._is_filled[missing] = True
+            yield slice(0, n_kept), self.kept
+        if n_kept == len(pop_indices):
+            return
+        others = np.unique(pop_indices[n_kept:])
+        sizes = self._row_words[others]
+        blocks = balanced_chunks(sizes, _WORKING_BYTES // _WORD.itemsize)
+        words = np.empty(max(sizes[block].sum() for block in blocks), _WORD)
+        rows = PairRows(words, np.zeros(len(self.pop_indices), np.int64))
+        for block in blocks:
+            wanted, indptr = others[block], indptr_of(sizes[block])
+            rows.offsets[wanted] = indptr[:-1]
+            words[: indptr[-1]].view(np.uint8).fill(0)  # on bytes, NumPy uses the faster memset
+            self.fill(wanted, rows, None)
+            start, stop = pop_indices.searchsorted([wanted[0], wanted[-1] + 1]).tolist()
+            yield slice(start, stop), rows
+
+    def _count_costly_rows(self) -> int:
+        """Count the rows that take longer to compute than to write. The rest are nearly empty."""
+        overlap = self.columns.expected_overlap(self.threads)
+        return int(np.count_nonzero(overlap * overlap.sum() >= len(overlap) / 2))

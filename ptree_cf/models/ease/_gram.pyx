@@ -1,4 +1,4 @@
-"""The reducer that writes co-supports into a matrix."""
+"""Builds EASE's Gram matrix, whose entries are the co-supports of the pairs of items."""
 
 cimport cython
 from libc.stdint cimport int64_t
@@ -8,14 +8,15 @@ from ptree.reducer cimport N, ONLY_COUNT, Pairs, Reducer
 
 @cython.final
 cdef class GramReducer(Reducer):
-    """`matrix` is by rank, and starts as zeros of float32 or float64."""
+    """Writes co-supports to `matrix`: zeros of float32 or float64, in order of popularity."""
 
     cdef float[:, ::1] singles
     cdef double[:, ::1] doubles
     cdef bint is_double
 
     def __init__(self, matrix):
-        self.n_sums, self.min_count, self.is_double = ONLY_COUNT, 1, matrix.itemsize == 8
+        self.n_sums, self.min_count = ONLY_COUNT, 1
+        self.is_double = matrix.itemsize == sizeof(double)
         if self.is_double:
             self.doubles = matrix
         else:

@@ -1,7 +1,8 @@
-"""The inverse of a positive definite matrix, in place.
+"""Inverts a symmetric positive definite matrix in place, by the blocked sweep operator.
 
-One LAPACK call would take minutes with no progress and no Ctrl-C, and its last bits would follow
-its threads. Sweeping a block of pivots at a time does the same n³ work in matrix products.
+A single LAPACK call could take minutes with no progress report and no chance for Ctrl-C, and its
+last bits would depend on the number of threads. The sweep operator, a symmetric form of
+Gauss-Jordan elimination, does the same n³ work as matrix products, one block of pivots at a time.
 """
 
 from functools import partial
@@ -13,20 +14,26 @@ from ptree.parallel.chunking import chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run_all
 
-_BLOCK, _TILE_WIDTH = 384, 2048
+_BLOCK_SIZE = 384  # the pivots in one sweep, and the rows in one task
+_TILE_WIDTH = 2048  # the columns in one matrix product
 _NEGLIGIBLE = 1e-18  # the product of two smaller float32 numbers is subnormal, and slow
 
 
 def invert(matrix: Array, threads: int | None) -> None:
-    """Only the lower triangle is read. Raises LinAlgError if it is not positive definite."""
+    """Replace `matrix` with its inverse. Only its lower triangle is read.
+
+    Raises:
+        numpy.linalg.LinAlgError: If the matrix is not positive definite.
+    """
     from threadpoolctl import threadpool_limits
 
-    blocks = chunks(len(matrix), _BLOCK)
+    blocks = chunks(len(matrix), _BLOCK_SIZE)
     progress = Progress("inverting", len(blocks))
     with threadpool_limits(1, "blas"):
         for pivots in blocks:
             _sweep(matrix, pivots, blocks, threads)
             progress.advance(1)
+    # The lower triangle holds minus the inverse. Negate it, and mirror it into the upper one.
     for rows in blocks:
         matrix[rows, : rows.start] *= -1
         matrix[rows, rows] = -_symmetric(matrix[rows, rows])
@@ -34,18 +41,23 @@ def invert(matrix: Array, threads: int | None) -> None:
 
 
 def _sweep(matrix: Array, pivots: slice, blocks: list[slice], threads: int | None) -> None:
-    """Once every block has been swept, the lower triangle is that of minus the inverse."""
+    """Sweep the lower triangle on one block of pivots.
+
+    With P for the pivots' diagonal block and C for their columns, the rest of the matrix loses
+    C P⁻¹ Cᵀ, then C becomes C P⁻¹ and P becomes -P⁻¹.
+    """
     above, below = slice(pivots.start), slice(pivots.stop, None)
-    square = _symmetric(matrix[pivots, pivots])
-    root = np.linalg.inv(np.linalg.cholesky(square.astype(np.float64)))
-    column = np.vstack([matrix[pivots, above].T, square, matrix[below, pivots]])
-    halfway = column @ root.T.astype(matrix.dtype)
-    halfway[np.abs(halfway) < _NEGLIGIBLE] = 0
+    block = _symmetric(matrix[pivots, pivots])
+    inverse_root = np.linalg.inv(np.linalg.cholesky(block.astype(np.float64)))
+    column = np.vstack([matrix[pivots, above].T, block, matrix[below, pivots]])
+    half_solved = column @ inverse_root.T.astype(matrix.dtype)
+    half_solved[np.abs(half_solved) < _NEGLIGIBLE] = 0
+    # Lower rows are longer, so they start first and the threads finish together.
     others = [rows for rows in reversed(blocks) if rows != pivots]
-    run_all(partial(_subtract_products, matrix, halfway), others, threads)
-    solved = halfway @ root.astype(matrix.dtype)
+    run_all(partial(_subtract_products, matrix, half_solved), others, threads)
+    solved = half_solved @ inverse_root.astype(matrix.dtype)
     matrix[pivots, above], matrix[below, pivots] = solved[above].T, solved[below]
-    matrix[pivots, pivots] = -root.T @ root
+    matrix[pivots, pivots] = -inverse_root.T @ inverse_root
 
 
 def _subtract_products(matrix: Array, factor: Array, rows: slice) -> None:
@@ -53,6 +65,6 @@ def _subtract_products(matrix: Array, factor: Array, rows: slice) -> None:
         matrix[rows, columns] -= factor[rows] @ factor[columns].T
 
 
-def _symmetric(square: Array) -> Array:
-    whole: Array = np.tril(square) + np.tril(square, -1).T
+def _symmetric(block: Array) -> Array:
+    whole: Array = np.tril(block) + np.tril(block, -1).T
     return whole

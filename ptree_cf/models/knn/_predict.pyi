@@ -2,16 +2,16 @@ from ptree._util.arrays import Array
 from ptree_cf.similarity.pair_cache import PairRows
 
 def vote(
-    table: PairRows,
-    ranks: Array,
+    rows: PairRows,
+    pop_indices: Array,
     users: Array,
-    starts: Array,
-    entries: Array,
+    indptr: Array,
+    packed: Array,
     label_bits: int,
     lowest: float,
     step: float,
-    order: Array,
-    by_item: Array,
+    by_popularity: Array,
+    item_effects: Array,
     k: int,
     closed: bool,
     listed: int = 0,

@@ -1,78 +1,95 @@
-"""The neighbours' vote: for each query, the user's k items nearest to the asked one."""
+"""The sums behind a k-NN prediction, over the k rated items that are most similar to the target."""
 
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from ptree_cf.similarity._pair_lookup cimport Reader, gather, is_worth_unfolding, unfold
 from ptree_cf.data._user_rows cimport Entry, longest_history, prefetch_history
 from ptree_cf.native._dispatch cimport KEY_SLACK, break_ties, kernels
+from ptree_cf.similarity._pair_lookup cimport (
+    NO_ITEM, PairLookup, assemble_row, gather, is_worth_assembling,
+)
 
 import numpy as np
 
 
 def vote(
-    table, const int32_t[::1] ranks, const int32_t[::1] users,
-    const int64_t[::1] starts, const Entry[::1] entries, int label_bits, double lowest, double step,
-    const int32_t[::1] order, const double[::1] by_item, int64_t k, bint closed, int64_t listed=0,
+    rows, const int32_t[::1] pop_indices, const int32_t[::1] users,
+    const int64_t[::1] indptr, const Entry[::1] packed, int label_bits, double lowest, double step,
+    const int32_t[::1] by_popularity, const double[::1] item_effects, int64_t k, bint closed,
+    int64_t listed=0,
 ):
-    """A row for each query: Σ s (rating - item effect), Σ s and the number of neighbours.
+    """Find the neighbours for each query, and add up their votes.
 
-    With `listed`, a row goes on with that many of its neighbours' places in the user's history.
-    `starts` to `step` are the Histories, and `order` turns a rank into an item.
+    Args:
+        rows: A `PairRows` of similarities, with the row of every target item.
+        pop_indices: The popularity index of each query's target item, sorted ascending.
+        users: Each query's user.
+        indptr: This and the next four arguments are the fields of `UserRows`.
+        by_popularity: Turns a popularity index into an item index.
+        item_effects: What to subtract from each item's ratings, by item index.
+        k: The number of neighbours.
+        closed: Whether all that tie with the k-th neighbour vote too. If not, lower items win.
+        listed: How many of the neighbours to identify in the result.
+
+    Returns:
+        A row for each query. With s for a neighbour's similarity, it has Σ s (rating - effect),
+        Σ s and the number of neighbours. Then come the positions in the user's row of the first
+        `listed` neighbours.
     """
-    cdef int64_t q, i, rated, found, count = users.shape[0]
+    cdef int64_t q, i, n_rated, n_found, count = users.shape[0], n_items = by_popularity.shape[0]
     results = np.zeros((count, 3 + listed))
     if count == 0:
         return results
     cdef double[:, ::1] out = results
-    cdef const int32_t[::1] cells = table.cells
-    cdef const int64_t[::1] row_starts = table.starts
-    cdef int32_t[::1] whole_row = np.empty(order.shape[0], np.int32)
-    cdef Reader reader = Reader(
-        &cells[0], &row_starts[0], table.is_triangle, order.shape[0], 0, &whole_row[0], -1
+    cdef const int32_t[::1] words = rows.words
+    cdef const int64_t[::1] offsets = rows.offsets
+    cdef int32_t[::1] assembled_row = np.empty(n_items, np.int32)
+    cdef PairLookup table = PairLookup(
+        &words[0], &offsets[0], rows.is_triangle, n_items, 0, &assembled_row[0], NO_ITEM
     )
     cdef int32_t[:, ::1] scratch = np.empty(
-        (5, longest_history(users, starts) + KEY_SLACK), np.int32
+        (5, longest_history(users, indptr) + KEY_SLACK), np.int32
     )
-    cdef int32_t* keys = &scratch[0, 0]
-    cdef int32_t* chosen = &scratch[1, 0]
+    cdef int32_t* keys = &scratch[0, 0]  # the bits of the similarity to each rated item
+    cdef int32_t* selected = &scratch[1, 0]
     cdef int32_t* tied_keys = &scratch[2, 0]
     cdef int32_t* tied_items = &scratch[3, 0]
     cdef int32_t* winners = &scratch[4, 0]
-    cdef Entry entry, rank_mask = (<Entry>1 << label_bits) - 1
-    cdef const Entry* mine
+    cdef Entry entry, item_mask = (<Entry>1 << label_bits) - 1
+    cdef const Entry* history
     cdef double weighted, weight, similarity, rating
     with nogil:
         for q in range(count):
             if q + 2 < count:
-                prefetch_history(&users[q], &starts[0], &entries[0], sizeof(Entry))
-            mine, rated = &entries[starts[users[q]]], starts[users[q] + 1] - starts[users[q]]
-            if is_worth_unfolding(&reader, &ranks[q], count - q):
-                unfold(&reader, ranks[q])
-            gather(&reader, ranks[q], mine, rated, rank_mask, keys)
+                prefetch_history(&users[q], &indptr[0], &packed[0], sizeof(Entry))
+            history = &packed[indptr[users[q]]]
+            n_rated = indptr[users[q] + 1] - indptr[users[q]]
+            if is_worth_assembling(&table, &pop_indices[q], count - q):
+                assemble_row(&table, pop_indices[q])
+            gather(&table, pop_indices[q], history, n_rated, item_mask, keys)
 
-            found = kernels().choose_largest(keys, rated, k, chosen)
-            if found > k and not closed:
-                for i in range(found):
-                    tied_keys[i] = keys[chosen[i]]
-                    tied_items[i] = order[mine[chosen[i]] & rank_mask]
-                found = break_ties(tied_keys, tied_items, found, k, winners)
-                for i in range(found):
-                    chosen[i] = chosen[winners[i]]
+            n_found = kernels().select_largest(keys, n_rated, k, selected)
+            if n_found > k and not closed:
+                for i in range(n_found):
+                    tied_keys[i] = keys[selected[i]]
+                    tied_items[i] = by_popularity[history[selected[i]] & item_mask]
+                n_found = break_ties(tied_keys, tied_items, n_found, k, winners)
+                for i in range(n_found):
+                    selected[i] = selected[winners[i]]
 
             weighted = weight = 0
-            for i in range(found):
-                entry, similarity = mine[chosen[i]], as_float(keys[chosen[i]])
+            for i in range(n_found):
+                entry, similarity = history[selected[i]], as_float(keys[selected[i]])
                 rating = lowest + step * (entry >> label_bits)
-                weighted += similarity * (rating - by_item[order[entry & rank_mask]])
+                weighted += similarity * (rating - item_effects[by_popularity[entry & item_mask]])
                 weight += similarity
-            out[q, 0], out[q, 1], out[q, 2] = weighted, weight, found
-            for i in range(min(found, listed)):
-                out[q, 3 + i] = chosen[i]
+            out[q, 0], out[q, 1], out[q, 2] = weighted, weight, n_found
+            for i in range(min(n_found, listed)):
+                out[q, 3 + i] = selected[i]
     return results
 
 
 cdef inline float as_float(int32_t key) noexcept nogil:
     cdef float similarity
-    memcpy(&similarity, &key, 4)
+    memcpy(&similarity, &key, sizeof(float))
     return similarity

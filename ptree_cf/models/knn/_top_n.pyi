@@ -4,7 +4,15 @@ from ptree_cf.ranking._top_n import Scorer
 from ptree_cf.similarity.neighbors import NeighborLists
 
 class ItemKNNScorer(Scorer):
-    def __init__(self, lists: NeighborLists, order: Array, ranks: Array, liked: float) -> None: ...
+    def __init__(
+        self,
+        lists: NeighborLists,
+        by_popularity: Array,
+        popularity_index: Array,
+        like_threshold: float,
+    ) -> None: ...
 
 class UserKNNScorer(Scorer):
-    def __init__(self, lists: NeighborLists, user_rows: UserRowReader, liked: float) -> None: ...
+    def __init__(
+        self, lists: NeighborLists, user_rows: UserRowReader, like_threshold: float
+    ) -> None: ...

@@ -1,16 +1,27 @@
-"""ItemKNN's scorer: the summed similarities of a candidate's nearest items that the user liked.
+"""Top-N scoring for the k-NN models.
 
-Each item has a chain of links to the candidates that count it among their nearest, most popular
-first. The chains of the user's items are followed together, a doubling window of candidates at a
-time, until all that they could still add is too little for any later candidate.
+`ItemKNN` scores a candidate by the summed similarities of those of its nearest neighbours that the
+user liked. To find the candidates quickly, the neighbour lists are inverted, as in a search engine:
+each item has a *posting list* of the candidates that count it among their nearest, most popular
+candidate first.
+
+The posting lists of the user's liked items are read together, one *window* of candidates at a time.
+The windows end at 256, 512, 1,024 and so on. Reading stops when all that the lists could still add
+is too little to lift any later candidate into the top N.
+
+The first windows, the *head*, hold the popular candidates, and most of those get a score. So the
+head's scores are scanned in full, and a posting list that is crowded in one of its windows also has
+a dense row for it, which SIMD adds faster. In the *tail*, only the touched scores are visited.
+
+Items are numbered by their popularity index, except inside `NeighborLists`.
 """
 
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from ptree_cf.data._user_rows cimport UserRowReader
-from ptree_cf.ranking._top_n cimport TopNHeap, Scorer
 from ptree_cf.native._dispatch cimport kernels
+from ptree_cf.ranking._top_n cimport Scorer, TopNHeap
 
 import numpy as np
 
@@ -18,162 +29,207 @@ from ptree._util.arrays import indptr_of
 
 cdef enum:
     FIRST_WINDOW = 256
-    HEAD = 4096  # candidates that are looked at one and all, and whose crowded links become rows
-    CROWDED = 8  # a chain is, in a window, if it links to one candidate in this many
+    HEAD = 4096  # the number of candidates in the head
+    CROWDED = 8  # a list is crowded in a window if it has at least one candidate in this many
+    POSTING_WORDS = 3  # the 32-bit words in a Posting
 
-cdef double ROUNDING = 1 + 1e-9
+cdef double BOUND_MARGIN = 1 + 1e-9  # keeps a bound safe from rounding in another order of addition
 
-cdef struct Link:
-    int32_t candidate
-    float similarity  # or if negative, -1 less the number of the row that has this window's links
-    float most  # of its similarity and all after it
+cdef struct Posting:
+    int32_t candidate  # INT32_MAX in the sentinel that ends each list
+    float similarity  # -1 - r in a window's first posting means that dense row r has the window
+    float max_remaining  # the largest similarity from here to the end of the list
 
 
 @cython.final
 cdef class ItemKNNScorer(Scorer):
-    """A like is a rating of `liked` or more."""
+    """Scores a candidate by the summed similarities of its neighbours that the user liked.
 
-    cdef int32_t[::1] memory
-    cdef Link* links
-    cdef int64_t[::1] firsts  # by rank: where its chain starts
-    cdef double[::1] ceilings  # by rank: the highest score that it or a later rank could have
-    cdef float[::1] cells
-    cdef int64_t[:, ::1] rows  # each one's first cell, and the link after those that it has
-    cdef double liked
+    Args:
+        lists: The `NeighborLists` of every item.
+        by_popularity: Turns a popularity index into an item index.
+        popularity_index: The inverse of `by_popularity`.
+        like_threshold: The lowest rating that counts as a like.
+    """
 
-    def __init__(self, lists, const int32_t[::1] order, const int32_t[::1] ranks, liked):
-        cdef const int64_t[::1] starts = lists.starts
+    cdef int32_t[::1] posting_memory
+    cdef Posting* postings
+    cdef int64_t[::1] posting_indptr  # for each item, where its posting list starts
+    cdef double[::1] max_scores  # for each item, a bound on its score and on every later item's
+    cdef float[::1] dense_values
+    cdef int64_t[:, ::1] dense_rows  # each one's start in `dense_values`, and the posting after it
+    cdef double like_threshold
+
+    def __init__(
+        self, lists, const int32_t[::1] by_popularity, const int32_t[::1] popularity_index,
+        like_threshold,
+    ):
+        cdef const int64_t[::1] indptr = lists.indptr
         cdef const int32_t[::1] neighbors = lists.items
         cdef const float[::1] similarities = lists.similarities
-        cdef int64_t rank, at, count = order.shape[0]
-        firsts = indptr_of(1 + np.bincount(lists.items, minlength=count)[np.asarray(order)])
-        cdef int64_t[::1] ends = firsts[1:] - 1
-        cdef Link* link
-        cdef double total
-        self.memory, self.firsts = np.empty(3 * firsts[count], np.int32), firsts
-        self.links, self.ceilings, self.liked = <Link*>&self.memory[0], np.zeros(count + 1), liked
-        with nogil:
-            for rank in range(count):
-                self.links[ends[rank]] = Link(INT32_MAX, 0, 0)
-            for rank in reversed(range(count)):
-                total = 0
-                for at in range(starts[order[rank]], starts[order[rank] + 1]):
-                    ends[ranks[neighbors[at]]] -= 1
-                    link = &self.links[ends[ranks[neighbors[at]]]]
-                    link[0] = Link(rank, similarities[at], max(similarities[at], link[1].most))
-                    total += similarities[at]
-                self.ceilings[rank] = max(ROUNDING * total, self.ceilings[rank + 1])
-        self.spread_crowded(count, np.diff(lists.starts)[np.asarray(order)[:HEAD]].sum())
+        cdef int64_t item, candidate, at, n_items = by_popularity.shape[0]
+        order = np.asarray(by_popularity)
+        posting_indptr = indptr_of(1 + np.bincount(lists.items, minlength=n_items)[order])
+        self.posting_indptr = posting_indptr
+        self.posting_memory = np.empty(POSTING_WORDS * posting_indptr[n_items], np.int32)
+        self.postings = <Posting*>&self.posting_memory[0]
+        self.max_scores = np.zeros(n_items + 1)
+        self.like_threshold = like_threshold
 
-    cdef spread_crowded(self, int64_t count, int64_t head_links):
-        self.cells = np.zeros(CROWDED * head_links + 1, np.float32)
-        self.rows = np.empty((CROWDED * head_links // FIRST_WINDOW + 1, 2), np.int64)
-        cdef int64_t rank, first, stop, start, end, at, cell = 0, row = 0
-        cdef Link link
-        for rank in range(count):
-            first, stop, end = 0, FIRST_WINDOW, self.firsts[rank]
+        # Each list is filled backwards from its sentinel, so that the maxima can be carried along.
+        cdef int64_t[::1] cursors = posting_indptr[1:] - 1
+        cdef Posting* posting
+        cdef double total
+        with nogil:
+            for item in range(n_items):
+                self.postings[cursors[item]] = Posting(INT32_MAX, 0, 0)
+            for candidate in reversed(range(n_items)):
+                total = 0
+                for at in range(
+                    indptr[by_popularity[candidate]], indptr[by_popularity[candidate] + 1]
+                ):
+                    item = popularity_index[neighbors[at]]
+                    cursors[item] -= 1
+                    posting = &self.postings[cursors[item]]
+                    posting[0] = Posting(
+                        candidate, similarities[at], max(similarities[at], posting[1].max_remaining)
+                    )
+                    total += similarities[at]
+                self.max_scores[candidate] = max(
+                    BOUND_MARGIN * total, self.max_scores[candidate + 1]
+                )
+        self.make_dense_rows(n_items, np.diff(lists.indptr)[order[:HEAD]].sum())
+
+    cdef make_dense_rows(self, int64_t n_items, int64_t head_postings):
+        """Give each posting list a dense row for each window of the head where it is crowded."""
+        self.dense_values = np.zeros(CROWDED * head_postings + 1, np.float32)
+        self.dense_rows = np.empty((CROWDED * head_postings // FIRST_WINDOW + 1, 2), np.int64)
+        cdef int64_t item, at, row = 0, row_start = 0
+        cdef int64_t first, stop  # the window's candidates
+        cdef int64_t begin, end  # the list's postings in that window
+        cdef Posting posting
+        for item in range(n_items):
+            first, stop = 0, FIRST_WINDOW
+            end = self.posting_indptr[item]
             while stop <= HEAD:
-                start = end
-                while self.links[end].candidate < stop:
+                begin = end
+                while self.postings[end].candidate < stop:
                     end += 1
-                if CROWDED * (end - start) >= stop - first:
-                    for at in range(start, end):
-                        link = self.links[at]
-                        self.cells[cell + link.candidate - first] = link.similarity
-                    self.rows[row, 0], self.rows[row, 1] = cell, end
-                    self.links[start].similarity = -1 - row
-                    cell, row = cell + stop - first, row + 1
+                if CROWDED * (end - begin) >= stop - first:
+                    for at in range(begin, end):
+                        posting = self.postings[at]
+                        self.dense_values[row_start + posting.candidate - first] = (
+                            posting.similarity
+                        )
+                    self.dense_rows[row, 0], self.dense_rows[row, 1] = row_start, end
+                    self.postings[begin].similarity = -1 - row
+                    row_start += stop - first
+                    row += 1
                 first, stop = stop, 2 * stop
 
-    cdef void score(self, TopNHeap chooser) noexcept nogil:
-        cdef int64_t i, chains = 0, first = 0, stop = FIRST_WINDOW
+    cdef void score(self, TopNHeap heap) noexcept nogil:
+        # `heap.cursors` has the next posting of each list that is still being read.
+        cdef int64_t i, n_lists = 0, first = 0, stop = FIRST_WINDOW
         cdef double bound
-        for i in range(chooser.rated):
-            chooser.cursors[chains] = self.firsts[chooser.ranks[i]]
-            chains += chooser.ratings[i] >= self.liked
-        while chains and first < chooser.limit and self.ceilings[first] > chooser.floor:
+        for i in range(heap.n_rated):
+            heap.cursors[n_lists] = self.posting_indptr[heap.rated_items[i]]
+            n_lists += heap.ratings[i] >= self.like_threshold
+        while n_lists and first < heap.item_limit and self.max_scores[first] > heap.threshold:
             if stop <= HEAD:
-                self.follow_in_head(chooser, chains, first, min(stop, chooser.limit))
+                self.score_head_window(heap, n_lists, first, min(stop, heap.item_limit))
             else:
-                self.follow_in_tail(chooser, chains, min(stop, chooser.limit))
-            chains = self.drop_ended(chooser, chains, &bound)
-            if ROUNDING * bound <= chooser.floor:
+                self.score_tail_window(heap, n_lists, min(stop, heap.item_limit))
+            n_lists = self.drop_finished(heap, n_lists, &bound)
+            if BOUND_MARGIN * bound <= heap.threshold:
                 break
             first, stop = stop, 2 * stop
 
-    cdef void follow_in_head(
-        self, TopNHeap chooser, int64_t chains, int64_t first, int64_t stop
+    cdef void score_head_window(
+        self, TopNHeap heap, int64_t n_lists, int64_t first, int64_t stop
     ) noexcept nogil:
-        cdef double* scores = chooser.scores
-        cdef int64_t i, row, rank, rows = 0
-        cdef const Link* link
-        for i in range(chains):
-            link = self.links + chooser.cursors[i]
-            if link.similarity < 0 and link.candidate < stop:
-                row = <int64_t>-link.similarity - 1
-                chooser.rows[rows] = &self.cells[self.rows[row, 0]]
-                chooser.cursors[i], rows = self.rows[row, 1], rows + 1
+        cdef double* scores = heap.scores
+        cdef int64_t i, row, item, n_rows = 0
+        cdef const Posting* posting
+        for i in range(n_lists):
+            posting = self.postings + heap.cursors[i]
+            if posting.similarity < 0 and posting.candidate < stop:
+                row = <int64_t>-posting.similarity - 1
+                heap.rows[n_rows] = &self.dense_values[self.dense_rows[row, 0]]
+                heap.cursors[i] = self.dense_rows[row, 1]
+                n_rows += 1
                 continue
-            while link.candidate < stop:
-                scores[link.candidate] += link.similarity
-                link += 1
-            chooser.cursors[i] = link - self.links
-        kernels().add_rows(chooser.rows, rows, stop - first, scores + first)
-        for rank in range(first, stop):
-            if (scores[rank] >= chooser.floor) & (scores[rank] > 0):
-                chooser.offer(rank, scores[rank])
-            scores[rank] = 0
+            while posting.candidate < stop:
+                scores[posting.candidate] += posting.similarity
+                posting += 1
+            heap.cursors[i] = posting - self.postings
+        kernels().add_rows(heap.rows, n_rows, stop - first, scores + first)
+        for item in range(first, stop):
+            if (scores[item] >= heap.threshold) & (scores[item] > 0):
+                heap.offer(item, scores[item])
+            scores[item] = 0
 
-    cdef void follow_in_tail(self, TopNHeap chooser, int64_t chains, int64_t stop) noexcept nogil:
-        cdef double* scores = chooser.scores
-        cdef int32_t* touched = chooser.touched
-        cdef int64_t i, count = 0
-        cdef const Link* link
-        for i in range(chains):
-            link = self.links + chooser.cursors[i]
-            while link.candidate < stop:
-                touched[count] = link.candidate
-                count += scores[link.candidate] == 0
-                scores[link.candidate] += link.similarity
-                link += 1
-            chooser.cursors[i] = link - self.links
-        chooser.offer_touched(count)
+    cdef void score_tail_window(self, TopNHeap heap, int64_t n_lists, int64_t stop) noexcept nogil:
+        cdef double* scores = heap.scores
+        cdef int32_t* touched = heap.touched
+        cdef int64_t i, n_touched = 0
+        cdef const Posting* posting
+        for i in range(n_lists):
+            posting = self.postings + heap.cursors[i]
+            while posting.candidate < stop:
+                touched[n_touched] = posting.candidate
+                n_touched += scores[posting.candidate] == 0
+                scores[posting.candidate] += posting.similarity
+                posting += 1
+            heap.cursors[i] = posting - self.postings
+        heap.offer_touched(n_touched)
 
-    cdef int64_t drop_ended(self, TopNHeap chooser, int64_t chains, double* bound) noexcept nogil:
-        """Returns the chains that go on. No later candidate can score above `bound`."""
-        cdef int64_t i, going = 0
+    cdef int64_t drop_finished(self, TopNHeap heap, int64_t n_lists, double* bound) noexcept nogil:
+        """Drop the lists that have no candidates left, and return how many remain.
+
+        `bound` receives a score that no later candidate can exceed.
+        """
+        cdef int64_t i, n_remaining = 0
         cdef double total = 0
-        for i in range(chains):
-            total += self.links[chooser.cursors[i]].most
-            chooser.cursors[going] = chooser.cursors[i]
-            going += self.links[chooser.cursors[i]].candidate < chooser.limit
+        for i in range(n_lists):
+            total += self.postings[heap.cursors[i]].max_remaining
+            heap.cursors[n_remaining] = heap.cursors[i]
+            n_remaining += self.postings[heap.cursors[i]].candidate < heap.item_limit
         bound[0] = total
-        return going
+        return n_remaining
 
 
 @cython.final
 cdef class UserKNNScorer(Scorer):
-    """The summed similarities of the query's nearest users who rated an item `liked` or more."""
+    """Scores an item by the summed similarities of the user's neighbours who liked it.
 
-    cdef const int64_t[::1] starts
+    Args:
+        lists: `NeighborLists` of users, with a list for each query.
+        user_rows: The neighbours' ratings.
+        like_threshold: The lowest rating that counts as a like.
+    """
+
+    cdef const int64_t[::1] indptr
     cdef const int32_t[::1] neighbors
     cdef const float[::1] similarities
     cdef UserRowReader user_rows
-    cdef double liked
+    cdef double like_threshold
 
-    def __init__(self, lists, user_rows, liked):
-        self.starts, self.neighbors, self.similarities, _ = lists
-        self.user_rows, self.liked = user_rows, liked
+    def __init__(self, lists, user_rows, like_threshold):
+        self.indptr, self.neighbors, self.similarities, _ = lists
+        self.user_rows, self.like_threshold = user_rows, like_threshold
 
-    cdef void score(self, TopNHeap chooser) noexcept nogil:
-        cdef int32_t* ranks = <int32_t*>chooser.cursors
-        cdef int64_t at, i, count = 0
+    cdef void score(self, TopNHeap heap) noexcept nogil:
+        # A neighbour's ratings overwrite the user's own, which nothing reads afterwards. The items
+        # go elsewhere, because `select_top_n` still needs `heap.rated_items`.
+        cdef int32_t* items = <int32_t*>heap.cursors
+        cdef int64_t at, i, n_touched = 0
         cdef bint is_liked
-        for at in range(self.starts[chooser.query], self.starts[chooser.query + 1]):
-            for i in range(self.user_rows.read(self.neighbors[at], ranks, chooser.ratings)):
-                if ranks[i] >= chooser.limit:
+        for at in range(self.indptr[heap.query], self.indptr[heap.query + 1]):
+            for i in range(self.user_rows.read(self.neighbors[at], items, heap.ratings)):
+                if items[i] >= heap.item_limit:
                     break
-                chooser.touched[count], is_liked = ranks[i], chooser.ratings[i] >= self.liked
-                count += (chooser.scores[ranks[i]] == 0) & is_liked
-                chooser.scores[ranks[i]] += self.similarities[at] * is_liked
-        chooser.offer_touched(count)
+                is_liked = heap.ratings[i] >= self.like_threshold
+                heap.touched[n_touched] = items[i]
+                n_touched += (heap.scores[items[i]] == 0) & is_liked
+                heap.scores[items[i]] += self.similarities[at] * is_liked
+        heap.offer_touched(n_touched)

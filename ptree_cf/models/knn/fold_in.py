@@ -1,4 +1,4 @@
-"""The neighbourhood of an item that is not among the columns: for UserKNN, a new user."""
+"""The neighbours of an item that was not in the training data. For `UserKNN`, it is a new user."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -12,31 +12,42 @@ from ptree_cf.similarity.pair_cache import PairRows
 
 
 class FoldInNeighbors:
-    """Answers as Neighborhoods do, about one item that `users` gave `ratings`."""
+    """Stands in for a `SimilarityMatrix`, for one new item to which `users` gave `ratings`.
+
+    Its methods match the matrix's, but every question is about the new item, so they ignore their
+    `item` and `items`. The similarities are computed on first use.
+    """
 
     def __init__(
         self, similarity: Similarity, users: Array, ratings: Array, threads: int | None
     ) -> None:
-        self._ranks = similarity.columns.popularity_index
-        self._compute = partial(similarity.to_outsider, users, ratings, threads)
+        self._popularity_index = similarity.columns.popularity_index
+        self._fold_in = partial(similarity.fold_in, users, ratings, threads)
 
     @cached_property
-    def _by_rank(self) -> tuple[Array, Array]:
-        return self._compute()
+    def _similarities_and_supports(self) -> tuple[Array, Array]:
+        return self._fold_in()
 
     def look_up(
         self, work: Callable[[PairRows, Array, Array], Array], items: Array, users: Array
     ) -> Array:
-        table = PairRows(self._by_rank[0].view(np.int32), np.zeros(1, np.int64))
-        return work(table, np.zeros_like(users), users)
+        """Call `work` on a table whose only row, row 0, is the new item's."""
+        similarities, _ = self._similarities_and_supports
+        rows = PairRows(similarities.view(np.int32), np.zeros(1, np.int64))
+        return work(rows, np.zeros_like(users), users)
 
     def to_others(self, item: int, others: Array) -> Array:
-        similarities: Array = self._by_rank[0][self._ranks[others]]
-        return similarities
+        """Return the new item's similarity to each of `others`."""
+        similarities, _ = self._similarities_and_supports
+        return similarities.take(self._popularity_index[others])
 
     def supports(self, item: int, others: Array) -> Array:
-        supports: Array = self._by_rank[1][self._ranks[others]]
-        return supports
+        """Return the new item's co-support with each of `others`."""
+        _, supports = self._similarities_and_supports
+        return supports.take(self._popularity_index[others])
 
     def nearest(self, items: Array | None, n: int) -> NeighborLists:
-        return NeighborLists.of_row(self._by_rank[0][self._ranks], n, partial(self.supports, 0))
+        """Return a single list, of the new item's `n` nearest neighbours."""
+        similarities, _ = self._similarities_and_supports
+        by_item = similarities[self._popularity_index]
+        return NeighborLists.of_row(by_item, n, partial(self.supports, 0))

@@ -1,28 +1,39 @@
+# The entries of Slope One's table, which _deviations.pyx describes, and the sums of a prediction.
+
 from libc.stdint cimport int16_t, int64_t
 
-from ptree_cf.similarity._pair_lookup cimport Reader
+from ptree_cf.similarity._pair_lookup cimport PairLookup
 
-cdef struct Narrow:
+cdef struct NarrowEntry:
     int16_t support, difference
 
-cdef struct Wide:
+cdef struct WideEntry:
     double support, difference
 
-cdef struct Vote:
-    double weights, codes, deviations, terms
+# The sums over a user's items, each of which has a weight w.
+cdef struct TermSums:
+    double weights  # Σ w
+    double codes  # Σ w times the code of the user's rating
+    double deviations  # Σ w times the deviation, in codes
+    double count  # the number of items with w above 0
 
 
-cdef inline Wide wide_at(const Reader* table, int64_t rank, int64_t other) noexcept nogil:
-    if not table.is_triangle or other <= rank:
-        return (<const Wide*>(table.cells + table.starts[rank]))[other]
-    cdef Wide cell = (<const Wide*>(table.cells + table.starts[other]))[rank]
-    return Wide(cell.support, -cell.difference)
+cdef inline WideEntry wide_entry(
+    const PairLookup* table, int64_t item, int64_t other
+) noexcept nogil:
+    """Return the entry for `item` minus `other`, which must be stored in a wide row."""
+    if not table.is_triangle or other <= item:
+        return (<const WideEntry*>(table.words + table.offsets[item]))[other]
+    cdef WideEntry mirror = (<const WideEntry*>(table.words + table.offsets[other]))[item]
+    return WideEntry(mirror.support, -mirror.difference)
 
 
-cdef inline void add_term(Vote* vote, Wide cell, double code, bint weighted) noexcept nogil:
-    if not weighted and cell.support > 0:
-        cell = Wide(1, cell.difference / cell.support)
-    vote.weights += cell.support
-    vote.codes += cell.support * code
-    vote.deviations += cell.difference
-    vote.terms += cell.support > 0
+cdef inline void add_term(
+    TermSums* sums, WideEntry entry, double code, bint weighted
+) noexcept nogil:
+    if not weighted and entry.support > 0:
+        entry = WideEntry(1, entry.difference / entry.support)
+    sums.weights += entry.support
+    sums.codes += entry.support * code
+    sums.deviations += entry.difference
+    sums.count += entry.support > 0

@@ -4,18 +4,19 @@ from ptree_cf.similarity.pair_cache import PairRows
 
 NARROW_LIMIT: int
 WIDE_WORDS: int
+N_TERM_SUMS: int
 
 class DeviationReducer(Reducer):
-    def __init__(self, table: PairRows, wide_rows: int, step: int) -> None: ...
+    def __init__(self, rows: PairRows, n_wide_rows: int, step: int) -> None: ...
 
 def sum_terms(
-    table: PairRows,
-    ranks: Array,
+    rows: PairRows,
+    items: Array,
     users: Array,
-    starts: Array,
-    entries: Array,
+    indptr: Array,
+    packed: Array,
     label_bits: int,
-    items: int,
-    wide_rows: int,
+    n_items: int,
+    n_wide_rows: int,
     weighted: bool,
 ) -> Array: ...

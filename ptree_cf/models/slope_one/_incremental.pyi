@@ -4,11 +4,11 @@ from ptree_cf.models.slope_one.incremental import IncrementalUpdate
 from ptree_cf.similarity.pair_cache import PairRows
 
 def sum_updated_terms(
-    table: PairRows,
-    ranks: Array,
+    rows: PairRows,
+    items: Array,
     users: Array,
-    items: int,
-    wide_rows: int,
-    user_rows: UserRowReader,
-    delta: IncrementalUpdate,
+    n_stored_items: int,
+    n_wide_rows: int,
+    stored_codes: UserRowReader,
+    update: IncrementalUpdate,
 ) -> Array: ...

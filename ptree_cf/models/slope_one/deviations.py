@@ -1,4 +1,4 @@
-"""How much higher each item is rated than each other, by the users who rated both."""
+"""Slope One's deviations: how much higher one item is rated than another, by their co-raters."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.models.slope_one._deviations import (
+    N_TERM_SUMS,
     NARROW_LIMIT,
     WIDE_WORDS,
     DeviationReducer,
@@ -26,88 +27,114 @@ from ptree_cf.similarity.pair_cache import PairCache, PairRows
 if TYPE_CHECKING:
     import polars as pl
 
-LISTED_BYTES = 100  # of a pair, while a table is made
+LISTED_BYTES = 100  # the memory that `deviation_table` needs for each pair
 
 
 class Deviations(PairCache):
-    """A vote is three arrays over the queries: Σ w (r_uj + dev_ij), Σ w and the number of terms."""
+    """The deviation and co-support of every pair of items, cached within a memory budget.
+
+    A prediction for user u and item i is a mean of the terms r_uj + dev_ij over u's items j, with
+    weights w. Its *votes* are the three numbers Σ w (r_uj + dev_ij), Σ w and the number of terms.
+    The votes of several tables can be added, as the bipolar scheme needs.
+    """
 
     stage = "deviations"
 
     def __init__(
         self, columns: ColumnSet, memory: int, threads: int | None, state: dict[str, Any] | None
     ) -> None:
-        self.columns, grid = columns, columns.grid
         self._sums = sums_from_lowest(columns)
-        is_wide = columns.counts[columns.by_popularity] >= NARROW_LIMIT / max(grid.top, 1)
-        self._shape = len(columns), int(is_wide.sum())
+        # Each rater adds at most the highest code to a sum of differences.
+        is_wide = columns.counts[columns.by_popularity] >= NARROW_LIMIT / max(columns.grid.top, 1)
+        self._n_wide_rows = int(is_wide.sum())
         super().__init__(columns, np.where(is_wide, WIDE_WORDS, 1), True, memory, threads, state)
 
-    def _fill(self, ranks: Array | None, table: PairRows, stage: str | None) -> None:
-        keeper = DeviationReducer(table, self._shape[1], self.columns.grid.step)
-        self._sums.reduce(keeper, ranks, threads=self._threads, stage=stage)
+    def fill(self, pop_indices: Array | None, rows: PairRows, stage: str | None) -> None:
+        reducer = DeviationReducer(rows, self._n_wide_rows, self.columns.grid.step)
+        self._sums.reduce(reducer, pop_indices, threads=self.threads, stage=stage)
 
     def votes(self, user_rows: UserRows, users: Array, items: Array, weighted: bool) -> Array:
-        def work(table: PairRows, ranks: Array, users: Array) -> Array:
-            return sum_terms(table, ranks, users, *user_rows[:3], *self._shape, weighted)
+        """Return the votes as three rows, with a column for each pair of `users` and `items`.
 
-        return self._in_ratings(self.look_up(work, items, users), user_rows.lowest, user_rows.step)
+        `user_rows` has those users' ratings. A term's weight is its co-support if `weighted`, and
+        otherwise 1.
+        """
+        indptr, packed, label_bits, lowest, step = user_rows
+        n_items, n_wide = len(self.columns), self._n_wide_rows
 
-    def updated_votes(self, delta: IncrementalUpdate, users: Array, items: Array) -> Array:
-        """Weighted votes after the changes in `delta`, for its places."""
-        terms = *self._shape, UserRowReader(delta.codes), delta
+        def work(rows: PairRows, pop_indices: Array, users: Array) -> Array:
+            return sum_terms(
+                rows, pop_indices, users, indptr, packed, label_bits, n_items, n_wide, weighted
+            )
 
-        def work(table: PairRows, ranks: Array, users: Array) -> Array:
-            return sum_updated_terms(table, ranks, users, *terms)
+        return self._as_votes(self.look_up(work, items, users), lowest, step)
 
-        sums, is_stored = np.empty((len(users), 4)), items < len(self.columns)
+    def updated_votes(self, update: IncrementalUpdate, users: Array, items: Array) -> Array:
+        """Return the weighted votes after `update`, in whose numbering `users` and `items` are."""
+        n_stored, stored_codes = len(self.columns), UserRowReader(update.stored_codes)
+
+        def work(rows: PairRows, pop_indices: Array, users: Array) -> Array:
+            return sum_updated_terms(
+                rows, pop_indices, users, n_stored, self._n_wide_rows, stored_codes, update
+            )
+
+        sums = np.empty((len(users), N_TERM_SUMS))
+        is_stored = items < n_stored
         sums[is_stored] = self.look_up(work, items[is_stored], users[is_stored])
+        # A new item needs no row of the table, and its index is also its popularity index.
         new = np.flatnonzero(~is_stored)
         new = new[items[new].argsort()]
-        sums[new] = work(self._kept, items[new], users[new])
-        return self._in_ratings(sums, *self.columns.grid.line)
+        sums[new] = work(self.kept, items[new], users[new])
+        return self._as_votes(sums, *self.columns.grid.line)
 
     def terms(self, user_rows: UserRows, user: int, item: int) -> tuple[Array, ...]:
-        """The user's items that share a rater with `item`; their ratings, deviations, supports."""
-        ranks, ratings = user_rows.of_user(user)
-        places = np.arange(len(ranks) + 1)
-        singly = user_rows._replace(indptr=user_rows.indptr[user] + places)
-        users = places[:-1].astype(np.int32)
-        totals, supports, _ = self.votes(singly, users, np.full_like(users, item), True)
-        columns = (
-            self.columns.by_popularity[ranks],
-            ratings,
-            totals / supports.clip(1) - ratings,
-            supports,
-        )
-        return tuple(column[supports > 0] for column in columns)
+        """Break one prediction into its terms: the user's items that share a rater with `item`.
 
-    def _in_ratings(self, sums: Array, lowest: float, step: float) -> Array:
-        weights, codes, deviations, terms = sums.T
-        totals = lowest * weights + step * codes + self.columns.grid.line[1] * deviations
-        return np.array([totals, weights, terms])
+        Returns:
+            Those items, the user's ratings of them, their deviations and their co-supports.
+        """
+        pop_indices, ratings = user_rows.of_user(user)
+        # Treat each rating as a user of its own, so that each vote has a single term.
+        offsets = np.arange(len(ratings) + 1)
+        one_rating_each = user_rows._replace(indptr=user_rows.indptr[user] + offsets)
+        users = offsets[:-1].astype(np.int32)
+        totals, supports, _ = self.votes(one_rating_each, users, np.full_like(users, item), True)
+        items = self.columns.by_popularity[pop_indices]
+        deviations = totals / supports.clip(1) - ratings
+        return tuple(values[supports > 0] for values in (items, ratings, deviations, supports))
+
+    def _as_votes(self, sums: Array, lowest: float, step: float) -> Array:
+        """Convert from codes to ratings. `lowest` and `step` are for the users' own codes."""
+        weights, codes, deviations, counts = sums.T
+        _, table_step = self.columns.grid.line
+        totals = lowest * weights + step * codes + table_step * deviations
+        return np.array([totals, weights, counts])
 
 
 def deviation_table(
     columns: ColumnSet, ids: IdIndex, items: Array, threads: int | None
 ) -> pl.DataFrame:
-    """item, other, deviation and support, for `items` and all that share a rater with them."""
+    """Compute the deviation of each of `items` from every other item that shares a rater with it.
+
+    The table's columns are item, other, deviation and support.
+    """
     import polars as pl
 
-    count, (_, step) = len(columns), columns.grid.line
+    count = len(columns)
     check_free_memory(LISTED_BYTES * count * len(items), f"the deviations of {len(items):,} items")
-    ranks, starts = columns.popularity_index[items], np.zeros(count, np.int64)
-    starts[ranks] = WIDE_WORDS * count * np.arange(len(items))
-    table = PairRows(np.zeros(WIDE_WORDS * count * len(items), np.int32), starts)
-    keeper = DeviationReducer(table, count, columns.grid.step)
-    sums_from_lowest(columns).reduce(keeper, np.sort(ranks), threads=threads)
-    cells = (
-        table.cells.view(np.complex128)
-        .reshape(len(items), count)
-        .take(columns.popularity_index, axis=1)
-    )
-    rows, others = np.nonzero(cells.real)
-    supports, differences = cells[rows, others].view(np.float64).reshape(-1, 2).T
+    pop_indices = columns.popularity_index[items]
+    offsets = np.zeros(count, np.int64)
+    offsets[pop_indices] = WIDE_WORDS * count * np.arange(len(items))
+    words = np.zeros(WIDE_WORDS * count * len(items), np.int32)
+    reducer = DeviationReducer(PairRows(words, offsets), count, columns.grid.step)
+    sums_from_lowest(columns).reduce(reducer, np.sort(pop_indices), threads=threads)
+
+    # Seen as a complex number, a wide entry moves as one element. Its real part is the co-support.
+    entries = words.view(np.complex128).reshape(len(items), count)
+    entries = entries.take(columns.popularity_index, axis=1)
+    rows, others = np.nonzero(entries.real)
+    supports, differences = entries[rows, others].view(np.float64).reshape(-1, 2).T
+    _, step = columns.grid.line
     return pl.DataFrame(
         {
             "item": ids.series(items[rows]),
@@ -119,4 +146,5 @@ def deviation_table(
 
 
 def sums_from_lowest(columns: ColumnSet) -> Any:
+    """Return the pair sums of the ratings minus the lowest rating, which keeps them small."""
     return pair_sums(columns, column_offsets=np.full(len(columns), columns.grid.origin))

@@ -1,61 +1,97 @@
-"""A revision as cells that differ from the stored ones, in time that grows only with its size.
+"""Slope One's incremental update: the changed ratings, kept beside the stored ones.
 
-Users and items keep their stored places and ranks. New ones come after them, and so does a removed
-user who returns.
+The work grows with the ratings of the users whom the changes touch, and no table is rebuilt.
+
+An update has a numbering of its own. Stored users and items keep their indices and popularity
+indices, even if they are removed. New ones come after them, and so does a removed user who returns.
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ptree._util.arrays import Array, indptr_of
 from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
-from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.ratings import DECIMALS, Ratings
 from ptree_cf.data.user_rows import UserRows
+
+_CODE_TOLERANCE = 1e-9  # a code this close to a whole number differs from it only by rounding
+_LAST_KEY = 2**62  # sorts after the key of every entry, so that a search always lands on one
+
+
+class EntryChanges(NamedTuple):
+    """Each changed rating's user and item, and what it adds to a count and to a sum of codes."""
+
+    users: Array
+    items: Array
+    counts: Array
+    codes: Array
 
 
 class IncrementalUpdate:
-    """The touched users' cells, by owner and rank: `owners`, `ranks`, codes `before` and `after`.
+    """All the ratings of the users whom `changes` touch, both before and after the changes.
 
-    A code is NaN where there is no rating.
+    Each touched user has a *slot*, which is their position among the touched users. An *entry* is
+    one slot and one item. The entries are sorted by slot, and then by popularity index.
+
+    Attributes:
+        n_users: The number of users in the update's numbering.
+        n_items: The number of items in it.
+        stored_codes: Every user's stored ratings, as codes.
+        slot_of_user: Each user's slot, or UNKNOWN if the user is untouched.
+        slots: Each entry's slot.
+        pop_indices: The popularity index of each entry's item.
+        before: Each entry's code before the changes, or NaN if there was no rating.
+        after: Its code afterwards, likewise.
+        indptr: Where each slot's entries start.
+        changed: The entries whose codes differ before and after.
+        changed_indptr: Where each slot's part of `changed` starts.
+        by_item: The entries, in order of popularity index.
+        item_indptr: Where each popularity index's part of `by_item` starts.
     """
 
     def __init__(self, changes: RatingChanges, threads: int | None) -> None:
-        self.changes, self._threads = changes, threads
+        self.changes = changes
         base, added, columns = changes.base, changes.added, changes.base.columns
-        self.size, self.count = columns.size, len(columns)
-        self.codes = UserRows.of(columns, threads)._replace(lowest=0, step=1)
+        self.n_users, self.n_items = columns.size, len(columns)
+        self.stored_codes = UserRows.of(columns, threads)._replace(lowest=0, step=1)
+
+        # These two turn an index in `added` into the update's numbering.
         self._added_users = self._added_items = users = items = codes = np.zeros(0, np.int32)
         if added is not None:
-            known = base.user_ids.find(added.users)
-            known[np.isin(known, changes.removed)] = UNKNOWN
-            self._added_users, self.size = _extended(known, self.size)
-            self._added_items, self.count = _extended(base.item_ids.find(added.items), self.count)
-            users, items, codes = self._added_cells(added)
-        new = np.arange(len(columns), self.count, dtype=np.int32)
-        self.rank_of, self.order = (
-            np.append(columns.popularity_index, new),
-            np.append(columns.by_popularity, new),
-        )
+            known_users = base.user_ids.find(added.users)
+            known_users[np.isin(known_users, changes.removed)] = UNKNOWN
+            known_items = base.item_ids.find(added.items)
+            self._added_users, self.n_users = _number_unknown(known_users, self.n_users)
+            self._added_items, self.n_items = _number_unknown(known_items, self.n_items)
+            users, items, codes = self._added_entries(added)
+        new_items = np.arange(len(columns), self.n_items, dtype=np.int32)
+        popularity_index = np.append(columns.popularity_index, new_items)
+        self._by_popularity = np.append(columns.by_popularity, new_items)
 
-        self.users = np.union1d(users, changes.removed)
-        self.owner_of_user = np.full(self.size, UNKNOWN, np.int64)
-        self.owner_of_user[self.users] = np.arange(len(self.users))
-        self._merge(self.owner_of_user[users], self.rank_of[items], codes)
-        self.starts = indptr_of(np.bincount(self.owners, minlength=len(self.users)))
+        self._touched_users = np.union1d(users, changes.removed)
+        self.slot_of_user = np.full(self.n_users, UNKNOWN, np.int64)
+        self.slot_of_user[self._touched_users] = np.arange(len(self._touched_users))
+        self._merge_with_stored(self.slot_of_user[users], popularity_index[items], codes)
+
+        self.indptr = indptr_of(np.bincount(self.slots, minlength=len(self._touched_users)))
         self.changed = np.flatnonzero(self.before != self.after)
-        self.changed_starts = self.changed.searchsorted(self.starts)
-        self.by_rank = self.ranks.astype(np.min_scalar_type(self.count)).argsort(kind="stable")
-        self.rank_starts = indptr_of(np.bincount(self.ranks, minlength=self.count))
+        self.changed_indptr = self.changed.searchsorted(self.indptr)
+        # NumPy sorts integers of 16 bits or fewer by radix, which is faster.
+        narrow_type = np.min_scalar_type(self.n_items)
+        self.by_item = self.pop_indices.astype(narrow_type).argsort(kind="stable")
+        self.item_indptr = indptr_of(np.bincount(self.pop_indices, minlength=self.n_items))
 
-    def _added_cells(self, added: Ratings) -> tuple[Array, Array, Array]:
-        """Their users, items and codes, without those that a later stored rating outlives."""
+    def _added_entries(self, added: Ratings) -> tuple[Array, Array, Array]:
+        """Return the added users, items and codes, except where a stored rating is more recent."""
+        base = self.changes.base
+        lowest, step = base.columns.grid.line
         users, items, values = added.to_coo()
         users, items = self._added_users[users], self._added_items[items]
-        base, (lowest, step) = self.changes.base, self.changes.base.columns.grid.line
         codes = (values - lowest) / step
-        codes = np.where(np.abs(codes - codes.round()) < 1e-9, codes.round(), codes)
+        codes = np.where(np.abs(codes - codes.round()) < _CODE_TOLERANCE, codes.round(), codes)
         kept = np.ones(len(users), bool)
         if base.times is not None and added.times is not None:
             is_stored = (users < base.columns.size) & (items < len(base.columns))
@@ -64,118 +100,147 @@ class IncrementalUpdate:
             kept[early] = (at == UNKNOWN) | (base.times[at] <= added.times[early])
         return users[kept], items[kept], codes[kept]
 
-    def _merge(self, new_owners: Array, new_ranks: Array, new_codes: Array) -> None:
-        stored = self.users[self.users < self.changes.base.columns.size]
-        owners, ranks, before = self.codes.of_users(stored)
-        before, is_removed = before.astype(float), np.isin(stored, self.changes.removed)
-        after = np.where(is_removed[owners], np.nan, before)
+    def _merge_with_stored(self, new_slots: Array, new_pop_indices: Array, codes: Array) -> None:
+        """Set `slots`, `pop_indices`, `before` and `after`, from the stored and added entries."""
+        # New users come last, so a position among the stored touched users is also a slot.
+        stored_users = self._touched_users[self._touched_users < self.changes.base.columns.size]
+        slots, pop_indices, before = self.stored_codes.of_users(stored_users)
+        before = before.astype(float)
+        is_removed = np.isin(stored_users, self.changes.removed)
+        after = np.where(is_removed[slots], np.nan, before)
 
-        keys, new_keys = np.append(owners << 32 | ranks, 2**62), new_owners << 32 | new_ranks
+        keys = np.append(slots << 32 | pop_indices, _LAST_KEY)
+        new_keys = new_slots << 32 | new_pop_indices
         order = new_keys.argsort()
         at = keys.searchsorted(new_keys[order])
-        is_stored = keys[at] == new_keys[order]
-        after[at[is_stored]] = new_codes[order[is_stored]]
-        at, fresh = at[~is_stored], order[~is_stored]
-        self.owners = np.insert(owners, at, new_owners[fresh])
-        self.ranks = np.insert(ranks.astype(np.int32, copy=False), at, new_ranks[fresh])
+        replaces = keys[at] == new_keys[order]
+        after[at[replaces]] = codes[order[replaces]]
+
+        at, inserted = at[~replaces], order[~replaces]
+        pop_indices = pop_indices.astype(np.int32, copy=False)
+        self.slots = np.insert(slots, at, new_slots[inserted])
+        self.pop_indices = np.insert(pop_indices, at, new_pop_indices[inserted])
         self.before = np.insert(before, at, np.nan)
-        self.after = np.insert(after, at, new_codes[fresh])
+        self.after = np.insert(after, at, codes[inserted])
 
     @property
     def pairs(self) -> int:
-        """About how many pair sums have changed."""
-        return int(np.diff(self.starts) @ np.diff(self.changed_starts))
+        """Roughly how many pairs of one user's ratings have changed: the cost of the update."""
+        return int(np.diff(self.indptr) @ np.diff(self.changed_indptr))
 
     @cached_property
-    def differences(self) -> tuple[Array, Array, Array, Array]:
-        """Of each changed cell: the user, the item, and what it adds to a count and to a code."""
+    def entry_changes(self) -> EntryChanges:
+        """What each changed rating adds to the counts and sums of its user and its item."""
         before, after = self.before[self.changed], self.after[self.changed]
-        users, items = self.users[self.owners[self.changed]], self.order[self.ranks[self.changed]]
-        counts = np.isnan(before).astype(float) - np.isnan(after)
-        return users, items, counts, np.nan_to_num(after) - np.nan_to_num(before)
+        return EntryChanges(
+            users=self._touched_users[self.slots[self.changed]],
+            items=self._by_popularity[self.pop_indices[self.changed]],
+            counts=np.isnan(before).astype(float) - np.isnan(after),
+            codes=np.nan_to_num(after) - np.nan_to_num(before),
+        )
 
     def scale(self) -> tuple[float, float] | None:
-        """The lowest and highest rating afterwards; None if a fresh fit would have another grid."""
-        base, (lowest, step) = self.changes.base, self.changes.base.columns.grid.line
-        entries, bits = self.codes.packed[: len(base)], self.codes.label_bits
-        codes = np.nan_to_num(self.after[self.changed])
+        """Return the lowest and highest rating after the changes.
+
+        Returns None if a fresh fit would code the ratings differently, so that the update cannot
+        stand in for one. That is so if a new rating is below the lowest or between two steps of
+        the scale, or if no stored rating is left at one of its ends.
+        """
+        base = self.changes.base
+        before, after = self.before[self.changed], self.after[self.changed]
+        codes = np.nan_to_num(after)
         if (codes < 0).any() or (codes % 1).any():
             return None
+        packed, label_bits = self.stored_codes.packed[: len(base)], self.stored_codes.label_bits
         for end in 0, base.columns.grid.top:
-            if lost := np.count_nonzero(self.before[self.changed] == end):
-                is_at_end = entries >= end << bits if end else entries < 1 << bits
-                if np.count_nonzero(is_at_end) == lost:
+            if n_lost := np.count_nonzero(before == end):
+                is_at_end = packed >= end << label_bits if end else packed < 1 << label_bits
+                if np.count_nonzero(is_at_end) == n_lost:
                     return None
-        values = (lowest + step * self.after[self.changed]).round(6)
-        return np.nanmin([*base.scale, *values]).item(), np.nanmax([*base.scale, *values]).item()
+        lowest, step = base.columns.grid.line
+        values = [*base.scale, *(lowest + step * after).round(DECIMALS)]
+        return np.nanmin(values).item(), np.nanmax(values).item()
 
     def user_ids(self) -> tuple[IdIndex, Array]:
-        """The users afterwards, and the place of each here."""
+        """Return the users after the changes, and the index of each in the update's numbering."""
         base, added = self.changes.base, self.changes.added
         kept = np.delete(np.arange(len(base.users)), self.changes.removed)
-        return _listed(
-            base.user_ids, kept, None if added is None else added.user_ids, self._added_users
-        )
+        added_ids = None if added is None else added.user_ids
+        return _merged_ids(base.user_ids, kept, added_ids, self._added_users)
 
     def item_ids(self) -> tuple[IdIndex, Array]:
-        base, added, (_, items, counts, _) = self.changes.base, self.changes.added, self.differences
-        gains = np.bincount(items, counts, self.count)[: len(base.items)]
-        kept = np.flatnonzero(base.columns.counts + gains)
-        return _listed(
-            base.item_ids, kept, None if added is None else added.item_ids, self._added_items
-        )
+        """Return the items that still have a rater, and the index of each in that numbering."""
+        base, added = self.changes.base, self.changes.added
+        gains = np.bincount(self.entry_changes.items, self.entry_changes.counts, self.n_items)
+        kept = np.flatnonzero(base.columns.counts + gains[: len(base.items)])
+        added_ids = None if added is None else added.item_ids
+        return _merged_ids(base.item_ids, kept, added_ids, self._added_items)
 
 
 class UpdatedColumns:
-    """The sums that Averages asks for, as the stored columns' plus the changes'."""
+    """The counts and sums of the ratings after an update, from which biases can be estimated.
 
-    def __init__(self, delta: IncrementalUpdate, threads: int | None) -> None:
-        self._stored = stored = delta.changes.base.columns
-        self._users, self._items, self._gains, codes = delta.differences
-        self.grid, self.size, self._count = stored.grid, delta.size, delta.count
-        self._units = float(stored.grid.origin) * self._gains + float(stored.grid.step) * codes
-        self.counts = _add(stored.counts, self._items, self._gains, self._count)
-        self._row_counts = _add(stored.row_counts(threads), self._users, self._gains, self.size)
+    It has the part of `ColumnSet`'s interface that `BiasEstimator` uses, in the update's numbering.
+    Each answer is the stored columns' answer plus the changes.
+    """
+
+    def __init__(self, update: IncrementalUpdate, threads: int | None) -> None:
+        self._stored = stored = update.changes.base.columns
+        self.grid, self.size, self._n_items = stored.grid, update.n_users, update.n_items
+        self._users, self._items, gains, codes = update.entry_changes
+        self._count_changes = gains
+        self._value_changes = float(stored.grid.origin) * gains + float(stored.grid.step) * codes
+        self.counts = _add_at(stored.counts, self._items, gains, self._n_items)
+        self._row_counts = _add_at(stored.row_counts(threads), self._users, gains, self.size)
 
     def __len__(self) -> int:
-        return self._count
+        return self._n_items
 
     def row_counts(self, threads: int | None = None) -> Array:
         return self._row_counts
 
     def column_sums(self, row_weights: Array | None = None, threads: int | None = None) -> Array:
-        stored, changes = self._split(row_weights, self._stored.size, self._users)
-        return _add(self._stored.column_sums(stored, threads), self._items, changes, self._count)
+        weights, changes = self._split(row_weights, self._stored.size, self._users)
+        sums = self._stored.column_sums(weights, threads)
+        return _add_at(sums, self._items, changes, self._n_items)
 
     def row_sums(self, column_weights: Array | None = None, threads: int | None = None) -> Array:
-        stored, changes = self._split(column_weights, len(self._stored), self._items)
-        return _add(self._stored.row_sums(stored, threads), self._users, changes, self.size)
+        weights, changes = self._split(column_weights, len(self._stored), self._items)
+        return _add_at(self._stored.row_sums(weights, threads), self._users, changes, self.size)
 
-    def _split(self, weights: Array | None, stored: int, at: Array) -> tuple[Array | None, Array]:
+    def _split(
+        self, weights: Array | None, n_stored: int, indices: Array
+    ) -> tuple[Array | None, Array]:
+        """Return the weights for the stored columns, and what each changed rating adds to a sum.
+
+        As in `ColumnSet`, a sum is of the weights if there are any, and otherwise of the values.
+        """
         if weights is None:
-            return None, self._units
-        return weights[:stored], self._gains * weights[at]
+            return None, self._value_changes
+        return weights[:n_stored], self._count_changes * weights[indices]
 
 
-def _add(stored: Array, places: Array, changes: Array, size: int) -> Array:
-    totals = np.bincount(places, changes, size).astype(float, copy=False)
+def _add_at(stored: Array, indices: Array, changes: Array, size: int) -> Array:
+    """Return `stored`, padded with zeros to `size`, plus `changes` at `indices`."""
+    totals = np.bincount(indices, changes, size).astype(float, copy=False)
     totals[: len(stored)] += stored
     return totals
 
 
-def _extended(places: Array, count: int) -> tuple[Array, int]:
-    """`places` with a new one for each UNKNOWN, and how many there then are."""
-    new = np.flatnonzero(places == UNKNOWN)
-    places[new] = count + np.arange(len(new))
-    return places, count + len(new)
+def _number_unknown(indices: Array, count: int) -> tuple[Array, int]:
+    """Give each UNKNOWN in `indices` a new index from `count` up. Return them and the new count."""
+    unknown = np.flatnonzero(indices == UNKNOWN)
+    indices[unknown] = count + np.arange(len(unknown))
+    return indices, count + len(unknown)
 
 
-def _listed(
-    stored: IdIndex, kept: Array, added: IdIndex | None, added_places: Array
+def _merged_ids(
+    stored: IdIndex, kept: Array, added: IdIndex | None, added_indices: Array
 ) -> tuple[IdIndex, Array]:
     if added is None:
         return stored.subset(kept), kept.astype(np.int32)
     ids = stored.subset(kept).union(added)
-    places = np.empty(len(ids), np.int32)
-    places[ids.find(stored.values[kept])], places[ids.find(added.values)] = kept, added_places
-    return ids, places
+    indices = np.empty(len(ids), np.int32)
+    indices[ids.find(stored.values[kept])] = kept
+    indices[ids.find(added.values)] = added_indices
+    return ids, indices

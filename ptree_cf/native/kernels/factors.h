@@ -1,18 +1,19 @@
-/* Factor vectors: their products, and Funk's gradient descent.
+/* Dot products of latent factors, and Funk's stochastic gradient descent (SGD).
  *
- * Every set adds in the same order, FACTOR_STEP lanes at a time and then by halves, and none
- * fuses a multiply with an add. So all of them learn the same bits. */
+ * Every instruction set adds in the same order: FACTOR_STEP lanes at a time, and then by halves.
+ * None fuses a multiply with an add. So they all learn the same model, to the bit. */
 #pragma once
 
 typedef VECTOR_OF(float, 16) f32x4;
 
 enum {
     STEP_VECTORS = FACTOR_STEP / LANES32,
-    BATCH = 4, /* errors found before any is acted on, which hides the latency of their sums */
+    /* This many errors are computed before any step is taken, to hide the dot products' latency. */
+    BATCH = 4,
 };
 
-/* Lane k of the result is (v[k] + v[k + 8]) + (v[k + 4] + v[k + 12]). */
-INLINE f32x4 fold(const floats *v) {
+/* Adds 16 floats down to 4. Lane k of the result is (v[k] + v[k + 8]) + (v[k + 4] + v[k + 12]). */
+INLINE f32x4 fold_to_four(const floats *v) {
 #define QUARTER(k)                                                              \
     (f32x4){v[k / LANES32][k % LANES32], v[k / LANES32][k % LANES32 + 1],       \
             v[k / LANES32][k % LANES32 + 2], v[k / LANES32][k % LANES32 + 3]}
@@ -26,43 +27,47 @@ INLINE float dot(const float *a, const float *b, int64_t width) {
     for (int part = 0; part < STEP_VECTORS; part++) sums[part] = x[part] * y[part];
     for (int64_t at = STEP_VECTORS; at < width / LANES32; at += STEP_VECTORS)
         for (int part = 0; part < STEP_VECTORS; part++) sums[part] += x[at + part] * y[at + part];
-    f32x4 four = fold(sums);
+    f32x4 four = fold_to_four(sums);
     four += SHUFFLE(four, four, 2, 3, 0, 1);
     return four[0] + four[1];
 }
 
-static float factor_product(const float *a, const float *b, int64_t width) {
+/* `width` is a multiple of FACTOR_STEP. */
+static float dot_product(const float *a, const float *b, int64_t width) {
     return dot(a, b, width);
 }
 
-INLINE float error_of(const Sample *sample, Side users, Side items, int64_t width) {
+INLINE float prediction_error(const Sample *sample, ParameterView users, ParameterView items,
+                              int64_t width) {
     int64_t u = sample->user, i = sample->item;
-    float biases = users.terms[u].bias + items.terms[i].bias;
+    float biases = users.states[u].bias + items.states[i].bias;
     return sample->value - biases -
            dot(users.factors + u * width, items.factors + i * width, width);
 }
 
-INLINE void step_bias(Terms *of, float error) {
-    of->bias += of->bias_rate * error - of->bias_loss * (of->bias - of->bias_center);
+INLINE void step_bias(RowState *row, float error) {
+    row->bias += row->bias_rate * error - row->bias_decay * (row->bias - row->bias_center);
 }
 
-INLINE void step(const Sample *sample, float error, Side users, Side items, int64_t width,
-                 int has_centers) {
+/* One SGD step on the biases, the user's factors p and the item's factors q. */
+INLINE void step(const Sample *sample, float error, ParameterView users, ParameterView items,
+                 int64_t width, int has_centers) {
     int64_t u = sample->user, i = sample->item;
-    Terms *user = users.terms + u, *item = items.terms + i;
+    RowState *user = users.states + u, *item = items.states + i;
     step_bias(user, error);
     step_bias(item, error);
 
-    const float p_pull = user->rate * error, p_keep = 1 - user->loss;
-    const float q_pull = item->rate * error, q_loss = item->loss, q_keep = 1 - q_loss;
+    const float p_pull = user->rate * error, p_keep = 1 - user->decay;
+    const float q_pull = item->rate * error, q_decay = item->decay, q_keep = 1 - q_decay;
     floats *p = (floats *)(users.factors + u * width), *q = (floats *)(items.factors + i * width);
     const floats *center = has_centers ? (const floats *)(items.centers + i * width) : NULL;
     for (int64_t first = 0; first < width / LANES32; first += STEP_VECTORS)
         for (int64_t at = first; at < first + STEP_VECTORS; at++) {
-            floats of_user = p[at], of_item = q[at], moved = q_keep * of_item + q_pull * of_user;
-            p[at] = p_keep * of_user + p_pull * of_item;
-            if (has_centers) moved += q_loss * center[at];
-            q[at] = moved;
+            floats old_p = p[at], old_q = q[at];
+            floats new_q = q_keep * old_q + q_pull * old_p;
+            p[at] = p_keep * old_p + p_pull * old_q;
+            if (has_centers) new_q += q_decay * center[at];
+            q[at] = new_q;
         }
 }
 
@@ -70,33 +75,34 @@ INLINE void prefetch_row(const float *row, int64_t width) {
     for (int64_t at = 0; at < width; at += FACTOR_STEP) __builtin_prefetch(row + at);
 }
 
-INLINE double descend_with(const Sample *samples, int64_t count, Side users, Side items,
-                           int64_t width, int learns, int has_centers) {
-    double squares = 0;
+INLINE double sgd_pass_with(const Sample *samples, int64_t count, ParameterView users,
+                            ParameterView items, int64_t width, int learns, int has_centers) {
+    double squared_errors = 0;
     for (int64_t first = 0; first < count; first += BATCH) {
         const Sample *batch = samples + first;
         int size = count - first < BATCH ? count - first : BATCH;
         int looks_ahead = width > FACTOR_STEP && count - first >= 2 * BATCH;
         float errors[BATCH];
         for (int s = 0; s < size; s++) {
-            errors[s] = error_of(batch + s, users, items, width);
-            squares += errors[s] * errors[s];
+            errors[s] = prediction_error(batch + s, users, items, width);
+            squared_errors += errors[s] * errors[s];
         }
         for (int s = 0; s < size && learns; s++) {
             if (looks_ahead) prefetch_row(items.factors + batch[BATCH + s].item * width, width);
             step(batch + s, errors[s], users, items, width, has_centers);
         }
     }
-    return squares;
+    return squared_errors;
 }
 
-/* Takes a step for each sample if it `learns`. Returns the sum of the squared errors met. */
-static double descend(const Sample *samples, int64_t count, Side users, Side items, int64_t width,
-                      int learns) {
-    if (items.centers) return descend_with(samples, count, users, items, width, learns, 1);
-    switch (width) { /* the loops unroll for LocalSVD's and SVD's default widths */
-        case 16: return descend_with(samples, count, users, items, 16, learns, 0);
-        case 112: return descend_with(samples, count, users, items, 112, learns, 0);
-        default: return descend_with(samples, count, users, items, width, learns, 0);
+/* Returns the sum of the samples' squared errors. If `learns`, it also takes an SGD step for each
+ * sample, whose error is measured before that step. */
+static double sgd_pass(const Sample *samples, int64_t count, ParameterView users,
+                       ParameterView items, int64_t width, int learns) {
+    if (items.centers) return sgd_pass_with(samples, count, users, items, width, learns, 1);
+    switch (width) { /* constants let the loops unroll for LocalSVD's and SVD's default widths */
+        case 16: return sgd_pass_with(samples, count, users, items, 16, learns, 0);
+        case 112: return sgd_pass_with(samples, count, users, items, 112, learns, 0);
+        default: return sgd_pass_with(samples, count, users, items, width, learns, 0);
     }
 }

@@ -1,4 +1,4 @@
-/* Compiled once for each instruction set. */
+/* The table of the recommenders' kernels. This file is compiled once for each instruction set. */
 #include "kernels.h"
 
 #include "ptree/native/kernels/kernels.h"
@@ -9,11 +9,11 @@
 #include "row_sums.h"
 #include "similarity.h"
 
-const FilterKernels NAME_FOR_SET(FilterKernels) = {
+const RecommenderKernels NAME_FOR_SET(RecommenderKernels) = {
     .similarities = similarities,
     .count_larger = count_larger,
-    .choose_largest = choose_largest,
-    .factor_product = factor_product,
+    .select_largest = select_largest,
+    .dot_product = dot_product,
     .add_rows = add_rows,
-    .descend = descend,
+    .sgd_pass = sgd_pass,
 };

@@ -1,62 +1,72 @@
-/* The kernels that only filtering needs, as Cython sees them. */
+/* The recommenders' kernels, as Cython sees them. An "item" is an item's popularity index. */
 #pragma once
 #include <stdint.h>
 
 #include "ptree/native/simd/sets.h"
 
-enum { COSINE, PEARSON, COOCCURRENCE, FACTORS, GIVEN };
+/* The similarity measures. FACTORS is the cosine of latent factors, and CUSTOM stands for values
+ * that a Python function has already computed. */
+enum { COSINE, PEARSON, COOCCURRENCE, FACTORS, CUSTOM };
 enum { NO_CORRECTION, SHRINK, LOG, AGREEMENT };
 
+enum {
+    FACTOR_STEP = 16,       /* rows of factors are padded with zeros to a multiple of this */
+    MAX_BLOCK_PAIRS = 4096, /* the most pairs in a PairBlock */
+    KEY_SLACK = 64,         /* spare elements that the top-k kernels need after an array's end */
+};
+
+/* A similarity measure and its correction, with all that they need besides the pair sums. */
 typedef struct {
     int measure, correction;
-    const double *counts;  /* by rank: each item's raters */
-    const double *offsets; /* by rank: what was taken from each item's ratings */
-    const double *logs;    /* by co-support */
-    double spread;         /* the highest rating less the lowest, in the sums' unit */
-    const float *factors;  /* by rank, for the measure FACTORS */
-    const double *squares; /* by rank: the product of each item's factors with themselves */
-    int64_t width;
+    const double *counts;        /* each item's number of raters */
+    const double *offsets;       /* what centring subtracted from each item's ratings */
+    const double *logs;          /* ln n for each co-support n, for the correction LOG */
+    double rating_range;         /* the highest rating minus the lowest, in the sums' unit */
+    const float *factors;        /* a row for each item, for the measure FACTORS */
+    const double *squared_norms; /* of each row of `factors` */
+    int64_t width;               /* of a row of `factors` */
 } Formula;
 
-/* One item's pairs, laid out as ptree's reducers get them. `given` is for the measure GIVEN. */
+/* The pairs of `item` with the items `first + partners[j]`, for j below `count`. Sum s of pair j
+ * is `sums[s * stride + j]`, as in ptree's reducers. */
 typedef struct {
-    int64_t rank, first;
+    int64_t item, first;
     const int32_t *partners;
     int count;
-    const double *sums, *given;
+    const double *sums;
+    const double *custom; /* each pair's similarity before correction, for the measure CUSTOM */
     int64_t stride;
 } PairBlock;
 
-/* A rating, with its user's and its item's place in a Side. */
+/* A training rating. `user` and `item` are rows in the users' and the items' ParameterView. */
 typedef struct {
     uint16_t user, item;
     float value;
 } Sample;
 
-/* A user's or an item's bias, and how it learns: a step moves a value by its rate times the
- * gradient, and takes the share `loss` of its distance from its centre. */
+/* One user's or item's bias, and its step sizes. A step of gradient descent moves a value by
+ * `rate` times the gradient, and removes the fraction `decay` of its distance from its centre.
+ * `rate` and `decay` apply to the factors, and their `bias_` namesakes to the bias. */
 typedef struct {
-    float bias, bias_center, bias_rate, bias_loss, rate, loss;
-} Terms;
+    float bias, bias_center, bias_rate, bias_decay, rate, decay;
+} RowState;
 
-/* The users or the items. Rows of factors are padded with zeros to FACTOR_STEP. */
+/* The parameters of the users, or of the items, with a row for each. */
 typedef struct {
     float *factors;
-    Terms *terms;
-    const float *centers; /* what the items' factors decay towards, if not 0 */
-} Side;
+    RowState *states;
+    const float *centers; /* what the items' factors decay towards, or NULL for zero */
+} ParameterView;
 
-enum { FACTOR_STEP = 16 };
-enum { BLOCK_PAIRS = 4096 /* at most */, KEY_SLACK = 64 };
-
+/* Each kernel is described where it is defined. */
 typedef struct {
     void (*similarities)(const Formula *formula, const PairBlock *block, float *out);
-    int64_t (*choose_largest)(int32_t *keys, int64_t count, int64_t k, int32_t *chosen);
+    int64_t (*select_largest)(int32_t *keys, int64_t count, int64_t k, int32_t *selected);
     void (*count_larger)(int64_t *keys, int64_t count, int64_t *larger);
     void (*add_rows)(const float *const *rows, int64_t count, int64_t width, double *sums);
-    float (*factor_product)(const float *a, const float *b, int64_t width);
-    double (*descend)(const Sample *samples, int64_t count, Side users, Side items, int64_t width,
-                      int learns);
-} FilterKernels;
+    float (*dot_product)(const float *a, const float *b, int64_t width);
+    double (*sgd_pass)(const Sample *samples, int64_t count, ParameterView users,
+                       ParameterView items, int64_t width, int learns);
+} RecommenderKernels;
 
-DECLARE_TABLES(FilterKernels)
+DECLARE_TABLES(RecommenderKernels)

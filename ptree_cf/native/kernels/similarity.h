@@ -1,73 +1,93 @@
-/* From exact sums to float32 similarities. Each step is in float64, unfused and symmetric in the
- * two items, so every instruction set, and either order, gives the same bits. */
+/* Turns exact pair sums into float32 similarities, by the formulas of docs/methods.md.
+ *
+ * Each step is in float64, fuses no multiply with an add, and is symmetric in the two items. So
+ * every instruction set, and either order of the items, gives the same bits. */
 #pragma once
 #include <float.h>
 #include <math.h>
 
-/* n times the sum of squared deviations. Sums past 2^53 are rounded, and what is then left of a
- * true zero must not pass for a spread. */
-INLINE double spread_of(double n, double sum, double squares) {
-    double spread = n * squares - sum * sum;
-    return spread > 4 * DBL_EPSILON * n * squares ? spread : 0;
+enum {
+    COOCCURRENCE_DAMPING = 20, /* keeps two rare items from looking alike by chance */
+    SHRINKAGE = 100,           /* SHRINK multiplies by (n - 1) / (n - 1 + SHRINKAGE) */
+};
+
+/* n times the sum of squared deviations from the mean. Sums above 2^53 are rounded, so a result
+ * within that rounding error is taken to be zero: constant ratings must not seem to vary. */
+INLINE double scaled_variance(double n, double sum, double squares) {
+    double variance = n * squares - sum * sum;
+    return variance > 4 * DBL_EPSILON * n * squares ? variance : 0;
 }
 
+/* Writes the corrected similarity of each pair in `block`, or 0 where it is undefined. */
 static void similarities(const Formula *formula, const PairBlock *block, float *restrict out) {
     const int count = block->count;
     const int32_t *partners = block->partners;
     const double *n = block->sums + N * block->stride, *xy = block->sums + XY * block->stride;
     const double *x = block->sums + X * block->stride, *xx = block->sums + XX * block->stride;
     const double *y = block->sums + Y * block->stride, *yy = block->sums + YY * block->stride;
-    double above[BLOCK_PAIRS], below[BLOCK_PAIRS];
+    double numerator[MAX_BLOCK_PAIRS], denominator[MAX_BLOCK_PAIRS];
 
     if (formula->measure == COSINE) {
-        for (int j = 0; j < count; j++) above[j] = xy[j], below[j] = sqrt(xx[j] * yy[j]);
+        for (int j = 0; j < count; j++) {
+            numerator[j] = xy[j];
+            denominator[j] = sqrt(xx[j] * yy[j]);
+        }
     } else if (formula->measure == PEARSON) {
         for (int j = 0; j < count; j++) {
-            above[j] = n[j] * xy[j] - x[j] * y[j];
-            below[j] = sqrt(spread_of(n[j], x[j], xx[j]) * spread_of(n[j], y[j], yy[j]));
+            numerator[j] = n[j] * xy[j] - x[j] * y[j];
+            denominator[j] =
+                sqrt(scaled_variance(n[j], x[j], xx[j]) * scaled_variance(n[j], y[j], yy[j]));
         }
     } else if (formula->measure == COOCCURRENCE) {
-        const double own = formula->counts[block->rank], *counts = formula->counts + block->first;
-        for (int j = 0; j < count; j++) below[j] = counts[partners[j]];
-        for (int j = 0; j < count; j++) above[j] = n[j], below[j] = sqrt(own * below[j]) + 20;
+        const double own = formula->counts[block->item], *counts = formula->counts + block->first;
+        for (int j = 0; j < count; j++) denominator[j] = counts[partners[j]];
+        for (int j = 0; j < count; j++) {
+            numerator[j] = n[j];
+            denominator[j] = sqrt(own * denominator[j]) + COOCCURRENCE_DAMPING;
+        }
     } else if (formula->measure == FACTORS) {
         const int64_t width = formula->width;
-        const float *own = formula->factors + block->rank * width;
+        const float *own = formula->factors + block->item * width;
         for (int j = 0; j < count; j++) {
             int64_t other = block->first + partners[j];
+            /* Every correction gives 0 to a pair with fewer than two co-raters. */
             int is_needed = n[j] > 1 || formula->correction == NO_CORRECTION;
-            above[j] = is_needed ? dot(own, formula->factors + other * width, width) : 0;
-            below[j] = formula->squares[block->rank] * formula->squares[other];
+            numerator[j] = is_needed ? dot(own, formula->factors + other * width, width) : 0;
+            denominator[j] = formula->squared_norms[block->item] * formula->squared_norms[other];
         }
+        for (int j = 0; j < count; j++) denominator[j] = sqrt(denominator[j]);
         /* Rounding must not lift a cosine above 1. */
-        for (int j = 0; j < count; j++) below[j] = sqrt(below[j]);
-        for (int j = 0; j < count; j++) above[j] = above[j] < below[j] ? above[j] : below[j];
+        for (int j = 0; j < count; j++)
+            numerator[j] = numerator[j] < denominator[j] ? numerator[j] : denominator[j];
     } else {
-        for (int j = 0; j < count; j++) above[j] = block->given[j], below[j] = 1;
+        for (int j = 0; j < count; j++) numerator[j] = block->custom[j], denominator[j] = 1;
     }
 
     if (formula->correction == SHRINK) {
-        for (int j = 0; j < count; j++) above[j] *= n[j] - 1, below[j] *= n[j] + 99;
-    } else if (formula->correction == LOG) {
-        for (int j = 0; j < count; j++) above[j] *= formula->logs[(int64_t)n[j]];
-    } else if (formula->correction == AGREEMENT) {
-        const double own = formula->offsets[block->rank],
-                     *offsets = formula->offsets + block->first;
-        const double worst = formula->spread > 0 ? formula->spread * formula->spread : 1;
         for (int j = 0; j < count; j++) {
-            /* A user's offset cancels in x - y, so the items' offsets restore the raw difference.
-             */
+            numerator[j] *= n[j] - 1;
+            denominator[j] *= n[j] + (SHRINKAGE - 1);
+        }
+    } else if (formula->correction == LOG) {
+        for (int j = 0; j < count; j++) numerator[j] *= formula->logs[(int64_t)n[j]];
+    } else if (formula->correction == AGREEMENT) {
+        const double own = formula->offsets[block->item],
+                     *offsets = formula->offsets + block->first;
+        const double range = formula->rating_range, worst_square = range > 0 ? range * range : 1;
+        for (int j = 0; j < count; j++) {
+            /* `squares` is the sum of (x - y)^2 on the raw ratings. A user's offset cancels in
+             * x - y, so only the gap between the items' offsets must be added back. */
             double gap = own - offsets[partners[j]];
             double squares = (xx[j] + yy[j] - 2 * xy[j]) + gap * (2 * (x[j] - y[j]) + n[j] * gap);
-            double agreement = n[j] - squares / worst;
-            above[j] *= agreement > 1 ? log(agreement) : 0;
+            double agreement = n[j] - squares / worst_square;
+            numerator[j] *= agreement > 1 ? log(agreement) : 0;
         }
     }
 
-    const double fewest = formula->measure == FACTORS ? 0 : 1;
+    const double min_support = formula->measure == FACTORS ? 0 : 1;
     for (int j = 0; j < count; j++) {
-        float similarity = above[j] / below[j];
-        int is_usable = (n[j] >= fewest) & (similarity != 0) & (fabsf(similarity) <= FLT_MAX);
+        float similarity = numerator[j] / denominator[j];
+        int is_usable = (n[j] >= min_support) & (similarity != 0) & (fabsf(similarity) <= FLT_MAX);
         out[j] = is_usable ? similarity : 0;
     }
 }

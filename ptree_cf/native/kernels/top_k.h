@@ -1,27 +1,29 @@
-/* The k largest of a list, with ties, by counting instead of sorting.
+/* Top-k selection by counting instead of sorting.
  *
- * Keys are 32-bit integers. The bits of a positive float32 order as it does, and those of any
- * other are not positive. */
+ * A similarity's key is the bits of its float32, read as a signed integer. Positive floats have
+ * keys in their numeric order. Zero and negative floats have keys that are not positive. */
 #pragma once
 
 enum { KEY_STEP = 2 * LANES32 };
 
-INLINE int64_t count_above(const int32_t *keys, int64_t count, int32_t floor) {
+INLINE int64_t count_above(const int32_t *keys, int64_t count, int32_t threshold) {
     signed32 even = {0}, odd = {0};
     for (int64_t at = 0; at < count; at += KEY_STEP) {
-        even -= *(const signed32 *)(keys + at) > floor;
-        odd -= *(const signed32 *)(keys + at + LANES32) > floor;
+        even -= *(const signed32 *)(keys + at) > threshold;
+        odd -= *(const signed32 *)(keys + at + LANES32) > threshold;
     }
     uint64_t halves = sum_lanes((vec64)(even + odd));
     return (uint32_t)halves + (halves >> 32);
 }
 
-/* Lists, in order, the places of the k largest positive keys and of all that tie with the k-th.
- * Returns their number. Both lists have KEY_SLACK to spare. */
-static int64_t choose_largest(int32_t *keys, int64_t count, int64_t k, int32_t *chosen) {
+/* Finds the k largest positive keys, and all that tie with the k-th, by bisecting on a threshold.
+ * Writes their indices to `selected` in ascending order, and returns their number. Both arrays
+ * need KEY_SLACK spare elements after `count`. */
+static int64_t select_largest(int32_t *keys, int64_t count, int64_t k, int32_t *selected) {
     memset(keys + count, 0, KEY_STEP * sizeof *keys);
     int32_t low = 0;
     if (count > k && count_above(keys, count, 0) > k) {
+        /* One less than the least positive key. As unsigned numbers, the others are larger. */
         uint32_t below_least = UINT32_MAX;
         int32_t high = 0;
         for (int64_t at = 0; at < count; at += KEY_STEP)
@@ -42,15 +44,16 @@ static int64_t choose_largest(int32_t *keys, int64_t count, int64_t k, int32_t *
 
     int64_t found = 0;
     for (int64_t at = 0; at < count; at += 64) {
-        uint64_t places = 0;
+        uint64_t mask = 0;
         for (int lane = 0; lane < 64 && at + lane < count; lane += LANES32)
-            places |= (uint64_t)true_lanes(*(const signed32 *)(keys + at + lane) > low) << lane;
-        for (; places; places &= places - 1) chosen[found++] = at + __builtin_ctzll(places);
+            mask |= (uint64_t)true_lanes(*(const signed32 *)(keys + at + lane) > low) << lane;
+        for (; mask; mask &= mask - 1) selected[found++] = at + __builtin_ctzll(mask);
     }
     return found;
 }
 
-/* For each key, how many are larger. `keys` has a vector to spare. */
+/* For each key, counts the keys that are larger: if all differ, that is its position in descending
+ * order. `keys` needs one spare vector after `count`. */
 static void count_larger(int64_t *keys, int64_t count, int64_t *larger) {
     typedef VECTOR_OF(int64_t, VECTOR_BYTES) signed64;
     for (int lane = 0; lane < LANES64; lane++) keys[count + lane] = INT64_MIN;

@@ -4,19 +4,23 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from support.generated import generate
 
 import ptree_cf as cf
 from ptree_cf.data.user_rows import UserRows
-from ptree_cf.factorization._sgd import Blocks
-from ptree_cf.factorization.sgd import Side, blank_factors
+from ptree_cf.factorization._sgd import RatingBlocks
+from ptree_cf.factorization.factors import blank_factors
+from ptree_cf.factorization.parameters import Parameters
+
+pytestmark = pytest.mark.native
 
 
-def low_rank(users, items, share, noise, seed=0):
+def low_rank(users, items, density, noise, seed=0):
     """Rows of a rank-3 matrix with biases and a variance of about 1, plus noise."""
     rng = np.random.default_rng(seed)
     truth = 0.5 * rng.normal(size=(users, 3)) @ rng.normal(size=(3, items))
     truth += rng.normal(0, 0.35, (users, 1)) + rng.normal(0, 0.35, items)
-    u, i = np.nonzero(rng.random(truth.shape) < share)
+    u, i = np.nonzero(rng.random(truth.shape) < density)
     return u, i, truth[u, i] + rng.normal(0, noise, len(u))
 
 
@@ -25,21 +29,22 @@ def rmse(model, rows):
     return cf.evaluate(model.fit(train), test)["rmse"]
 
 
-def test_a_step_is_funks(isa):
-    """Ratings that share no user and no item can be taken in any order."""
+@pytest.mark.kernels
+def test_an_sgd_step_follows_funks_rule(isa):
+    """Ratings that density no user and no item can be taken in any order."""
     rng, ones = np.random.default_rng(0), np.ones(50)
     values = rng.integers(-3, 4, 50)
     columns = cf.Ratings(np.arange(50), np.arange(50), values).columns
-    blocks = Blocks(UserRows.of(columns, 1), np.arange(50), 50, 0, 0, 1)
-    users, items = (Side(ones, blank_factors(50, 100), np.zeros((50, 6), "f4")) for _ in "ui")
+    blocks = RatingBlocks(UserRows.of(columns, 1), np.arange(50), 50, 0, 0, 1)
+    users, items = (Parameters(ones, blank_factors(50, 100)) for _ in range(2))
     for side in users, items:
         side.factors[:, :100], side.biases[:] = rng.normal(0, 0.1, (50, 100)), rng.normal(size=50)
-        side.set_steps(0.1, 0.3)
-    (p, b_u), (q, b_i) = users.sorted(np.arange(50)), items.sorted(blocks.item_order)
+        side.set_step_sizes(0.1, 0.3)
+    (p, b_u), (q, b_i) = users.reordered(np.arange(50)), items.reordered(blocks.item_order)
     errors = values - b_u - b_i - (p * q).sum(axis=1)
-    found = blocks.descend(users, items, np.arange(blocks.groups), True)
+    found = blocks.train_epoch(users, items, np.arange(blocks.n_groups), True)
     assert found == pytest.approx(np.mean(errors**2), rel=1e-5)
-    moved = items.sorted(blocks.item_order)[0]
+    moved = items.reordered(blocks.item_order)[0]
     np.testing.assert_allclose(users.factors, p + 0.1 * (errors[:, None] * q - 0.3 * p), atol=1e-6)
     np.testing.assert_allclose(moved, q + 0.1 * (errors[:, None] * p - 0.3 * q), atol=1e-6)
     np.testing.assert_allclose(users.biases, b_u + (errors - 3 * b_u) / 8, atol=1e-6)
@@ -47,18 +52,21 @@ def test_a_step_is_funks(isa):
 
 @pytest.mark.parametrize(("center", "unit"), [(3, 0.6), (5, 1.5), (0, 3), (50, 15), (1e6, 1e3)])
 @pytest.mark.parametrize(("shape", "slack"), [((1000, 100, 0.8), 1.08), ((3000, 1000, 0.02), 1.4)])
+@pytest.mark.slow_under_sanitizers
 def test_defaults_come_close_to_the_noise_on_any_scale(shape, slack, center, unit):
     users, items, values = low_rank(*shape, noise=0.5)
     assert rmse(cf.SVD(), (users, items, (center + unit * values).round(2))) < slack * 0.5 * unit
 
 
+@pytest.mark.slow_under_sanitizers
 def test_defaults_fit_clean_ratings_closely_and_noise_not_at_all():
     assert rmse(cf.SVD(), low_rank(300, 200, 0.5, noise=0.01)) < 0.05
     noise = low_rank(1000, 300, 0.1, noise=100)
     assert rmse(cf.SVD(), noise) < 1.005 * rmse(cf.Baseline(), noise)
 
 
-def test_defaults_wait_for_sparse_ratings_to_show_their_tastes():
+@pytest.mark.slow_under_sanitizers
+def test_defaults_wait_for_sparse_ratings_to_show_their_factors():
     rows = low_rank(4000, 2500, 0.007, noise=0.3)
     assert rmse(cf.SVD(), rows) < 0.9 * rmse(cf.Baseline(), rows)
 
@@ -68,6 +76,7 @@ def test_a_slow_learning_rate_gets_more_epochs():
     assert rmse(cf.SVD(learning_rate=0.005), rows) < 1.02 * rmse(cf.SVD(), rows)
 
 
+@pytest.mark.slow_under_sanitizers
 def test_far_outliers_do_not_make_the_defaults_diverge():
     users, items, values = low_rank(400, 200, 0.3, noise=0.5)
     counts = np.exp(3 * values).round()
@@ -104,9 +113,9 @@ def test_a_prediction_is_biases_and_a_product():
     assert (model.user_factors.shape, model.item_factors.shape) == ((60, 7), (40, 7))
     users, items = np.divmod(np.arange(2400), 40)
     mean, by_user, by_item = (model.predict(*ids) for ids in ((-1, -1), (users, -1), (-1, items)))
-    tastes = (model.user_factors @ model.item_factors.T).ravel()
+    products = (model.user_factors @ model.item_factors.T).ravel()
     found = model.predict(users, items, clip=False)
-    np.testing.assert_allclose(found, by_user + by_item - mean + tastes, atol=1e-5)
+    np.testing.assert_allclose(found, by_user + by_item - mean + products, atol=1e-5)
     unit = model.item_factors / np.linalg.norm(model.item_factors, axis=1, keepdims=True)
     assert model.similar_items(3, 4)["neighbor"].to_list() == list(np.argsort(-unit @ unit[3])[1:5])
     assert model.similarity(3, 8) == pytest.approx(unit[3] @ unit[8], abs=1e-6)
@@ -133,23 +142,39 @@ def test_regularization_shrinks_the_factors():
     assert sizes[0] > 1.5 * sizes[1] > 1e3 * sizes[2]
 
 
+def test_a_folded_in_user_is_predicted_as_well_as_a_trained_one():
+    train, test = (part.to_frame() for part in cf.split(cf.Ratings(*generate(users=600)[0])))
+    is_new = train["user"] < 150
+    known, without = (
+        cf.SVD().fit(cf.Ratings.from_frame(f)) for f in (train, train.filter(~is_new))
+    )
+    errors = []
+    for user, item, rating in test.filter(test["user"] < 150).rows():
+        history = dict(train.filter(user=user).select("item", "rating").rows())
+        folded = without.explain(item=item, history=history)["contribution"].sum()
+        errors.append((folded - rating, known.predict(user, item) - rating))
+    folded, trained = np.sqrt(np.square(errors).mean(axis=0))
+    assert folded < 1.03 * trained
+    assert folded < 0.9 * test.filter(test["user"] < 150)["rating"].std()
+
+
 GENRES = {item: ["Horror" if item % 2 else "Comedy", "Film"] for item in range(60)}
 
 
 @pytest.fixture(scope="module")
-def fans():
+def genre_ratings():
     """Even users like even items. Nobody has rated items 50 to 59."""
     rng = np.random.default_rng(0)
     users, items = np.nonzero(rng.random((300, 50)) < 0.4)
     return cf.Ratings(users, items, np.where((users + items) % 2, 1, 4) + rng.random(len(users)))
 
 
-def test_features_give_unrated_items_personal_predictions(fans):
+def test_features_give_unrated_items_personal_predictions(genre_ratings):
     asked = [0, 0, 1, 1, 0], [50, 51, 50, 51, 99]
-    table = cf.SVD(item_features=GENRES).fit(fans).predict(*asked, details=True)
+    table = cf.SVD(item_features=GENRES).fit(genre_ratings).predict(*asked, details=True)
     assert table["prediction"].to_list() == pytest.approx([4.5, 1.5, 1.5, 4.5, 3], abs=0.6)
     assert set(table["fallback"]) == {"unknown item"}
-    blend = cf.Blend([cf.SVD(item_features=GENRES)]).fit(fans)
+    blend = cf.Blend([cf.SVD(item_features=GENRES)]).fit(genre_ratings)
     assert blend.predict(*asked).tolist() == table["prediction"].to_list()
 
 
@@ -176,14 +201,16 @@ FLAGS = {name: [name in tags for tags in GENRES.values()] for name in ("Comedy",
         pd.DataFrame({"title": [f"Film {i}" for i in ITEMS], "genres": TEXT}).rename_axis("id"),
     ],
 )
-def test_features_in_any_form_give_one_model(fans, features):
-    found, expected = (cf.SVD(8, 5, item_features=each).fit(fans) for each in (features, GENRES))
+def test_features_in_any_form_give_one_model(genre_ratings, features):
+    found, expected = (
+        cf.SVD(8, 5, item_features=each).fit(genre_ratings) for each in (features, GENRES)
+    )
     assert np.array_equal(found.predict(0, ITEMS), expected.predict(0, ITEMS))
 
 
-def test_a_numeric_feature_on_a_large_scale(fans):
+def test_a_numeric_feature_on_a_large_scale(genre_ratings):
     years = pl.DataFrame({"item": ITEMS, "year": [None, *(1950 + i % 2 * 50 for i in ITEMS[1:])]})
-    liked, disliked = cf.SVD(item_features=years).fit(fans).predict(0, [50, 51])
+    liked, disliked = cf.SVD(item_features=years).fit(genre_ratings).predict(0, [50, 51])
     assert liked > disliked + 1.5
 
 
@@ -206,12 +233,12 @@ def test_a_numeric_feature_on_a_large_scale(fans):
         ({"item_features": pl.DataFrame({"item": [1, 1], "x": [1, 2]})}, ValueError, "two values"),
     ],
 )
-def test_bad_options(fans, options, error, message):
+def test_bad_options(genre_ratings, options, error, message):
     with pytest.raises(error, match=message):
-        cf.SVD(**options).fit(fans)
+        cf.SVD(**options).fit(genre_ratings)
 
 
-def test_one_items_nearest_equal_its_part_of_everyones():
+def test_the_neighbors_of_one_item_match_the_table_of_all():
     model = cf.SVD(8).fit(cf.Ratings(*cf.datasets.netflix_like(300, 80)))
     for n in 1, 5, 500:
         assert model.similar_items(7, n).equals(model.similar_items(n=n).filter(item=7))
