@@ -1,3 +1,5 @@
+"""Blend: its mix of predictions, and its weights against a general optimiser."""
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -12,15 +14,17 @@ MODELS = [cf.ItemKNN(5), cf.UserKNN(5), cf.Baseline()]
 
 def test_a_blend_is_a_mix_of_models_fitted_on_everything():
     blend = cf.Blend(MODELS).fit(RATINGS)
-    votes = [model.with_options().fit(RATINGS).predict(*ASKED, clip=False) for model in MODELS]
-    np.testing.assert_allclose(blend.predict(*ASKED, clip=False), blend.weights @ votes)
+    predictions = [
+        model.with_options().fit(RATINGS).predict(*ASKED, clip=False) for model in MODELS
+    ]
+    np.testing.assert_allclose(blend.predict(*ASKED, clip=False), blend.weights @ predictions)
     with pytest.raises(ValueError, match="not fitted"):
         MODELS[0].predict(0, 0)
 
 
 def test_the_weights_are_the_best_on_held_out_ratings():
-    train, held = cf.split(RATINGS, 0.1, seed=3)
-    users, items, values = held.to_frame()
+    train, held_out = cf.split(RATINGS, 0.1, seed=3)
+    users, items, values = held_out.to_frame()
     errors = np.array([m.with_options().fit(train).predict(users, items) for m in MODELS])
     errors -= values.to_numpy()
     errors /= np.sqrt(np.mean(errors**2))

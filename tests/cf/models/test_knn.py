@@ -13,7 +13,15 @@ import ptree_cf as cf
 from ptree_cf.similarity import pair_cache
 from ptree_cf.similarity.measures import CORRECTIONS
 
+pytestmark = pytest.mark.native
+
 SIMILARITIES = ("cosine", "pearson", "adjusted_cosine", "combined", "baseline", "cooccurrence")
+
+
+def sanitize_only(values, quick):
+    """Return `values` as parameters, with all but `quick` marked as slow under the sanitizers."""
+    slow = pytest.mark.slow_under_sanitizers
+    return [value if value in quick else pytest.param(value, marks=slow) for value in values]
 
 
 def assert_matches_dense(rows, asked, similarity, correction, **options):
@@ -27,7 +35,7 @@ def assert_matches_dense(rows, asked, similarity, correction, **options):
 
 @pytest.mark.parametrize("correction", CORRECTIONS)
 @pytest.mark.parametrize("similarity", SIMILARITIES)
-@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("scale", sanitize_only(SCALES, ["stars", "half stars"]))
 def test_every_similarity_on_every_scale(scale, similarity, correction):
     assert_matches_dense(*generate(scale), similarity, correction, k=5)
 
@@ -35,11 +43,13 @@ def test_every_similarity_on_every_scale(scale, similarity, correction):
 @pytest.mark.parametrize("closed", [True, False])
 @pytest.mark.parametrize("effects", [None, "item", "baseline"])
 @pytest.mark.parametrize(("k", "damping"), [(1, 0), (3, 0.2), (1000, 1)])
-def test_every_vote(isa, k, damping, effects, closed):
+@pytest.mark.kernels
+def test_every_prediction_option(isa, k, damping, effects, closed):
     options = {"k": k, "damping": damping, "effects": effects, "closed": closed}
     assert_matches_dense(*generate(users=30, items=200), "cosine", None, **options)
 
 
+@pytest.mark.kernels
 def test_defaults():
     rows, asked = generate(users=300, items=400)
     expected, _ = DenseKNN(*rows).predict(*asked)
@@ -55,18 +65,20 @@ def test_a_closed_neighborhood_keeps_ties():
     assert cf.ItemKNN(closed=False, **options).fit(ratings).predict(2, "a") == pytest.approx(1)
 
 
-def lopsided(n, x, y, xx, yy, xy):
+def asymmetric(n, x, y, xx, yy, xy):
     """Not symmetric, and undefined where y is 4."""
     return (xy + x) / (yy + xx) / np.abs(y - 4)
 
 
 @pytest.mark.parametrize("correction", CORRECTIONS)
 def test_a_similarity_function(correction):
-    assert_matches_dense(*generate("half stars"), lopsided, correction, k=5)
+    assert_matches_dense(*generate("half stars"), asymmetric, correction, k=5)
 
 
 @pytest.mark.parametrize("memory", [None, 0])
-@pytest.mark.parametrize("similarity", [*SIMILARITIES, lopsided])
+@pytest.mark.parametrize(
+    "similarity", sanitize_only([*SIMILARITIES, asymmetric], ["cosine", "adjusted_cosine"])
+)
 def test_similarities_and_nearest_items(isa, similarity, memory):
     rows, _ = generate(users=40, items=330)
     dense = DenseKNN(*rows, similarity, None)
@@ -83,6 +95,7 @@ def test_similarities_and_nearest_items(isa, similarity, memory):
 
 @pytest.mark.parametrize("correction", CORRECTIONS)
 @pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.kernels
 def test_similarity_is_symmetric_and_highest_with_itself(similarity, correction):
     ratings = cf.Ratings(*generate(users=40, items=8)[0])
     model = cf.ItemKNN(similarity=similarity, correction=correction, memory=0).fit(ratings)
@@ -92,15 +105,16 @@ def test_similarity_is_symmetric_and_highest_with_itself(similarity, correction)
 
 
 @pytest.fixture(scope="module")
-def catalogue():
-    """Large enough for several nodes, tiles, methods and tasks."""
+def large_ratings():
+    """Ratings and queries, that take several nodes, tiles, methods and tasks."""
     users, items, values = cf.datasets.long_tail(40_000, 3_000, 600_000)
     return (users, items, values), (users[:6000], items[6000:12_000])
 
 
 @pytest.mark.parametrize("similarity", ["pearson", "baseline", "cooccurrence"])
-def test_answers_depend_only_on_the_ratings(catalogue, similarity, monkeypatch):
-    rows, asked = catalogue
+@pytest.mark.slow_under_sanitizers
+def test_answers_depend_only_on_the_ratings(large_ratings, similarity, monkeypatch):
+    rows, asked = large_ratings
     ratings = cf.Ratings(*rows)
 
     def answers(ratings, **options):
@@ -122,8 +136,8 @@ def test_answers_depend_only_on_the_ratings(catalogue, similarity, monkeypatch):
         ptree.use_isa(before)
 
 
-def test_threads_can_share_a_model(catalogue):
-    rows, (users, items) = catalogue
+def test_threads_can_share_a_model(large_ratings):
+    rows, (users, items) = large_ratings
     ratings = cf.Ratings(*rows)
     expected = cf.ItemKNN().fit(ratings).predict(users, items)
     model = cf.ItemKNN(memory=10_000_000).fit(cf.Ratings(*rows))
@@ -132,7 +146,7 @@ def test_threads_can_share_a_model(catalogue):
     assert np.array_equal(np.concatenate(list(parts)), expected)
 
 
-def test_a_purchase_log():
+def test_an_event_log():
     log = cf.Ratings([1, 1, 1, 2, 2, 3], ["tea", "milk", "tea", "tea", "milk", "tea"])
     model = cf.ItemKNN().fit(log)
     assert model.similar_items("tea").rows() == [("tea", "milk", np.float32(2 / (6**0.5 + 20)), 2)]
@@ -196,8 +210,8 @@ def test_unknown_items_have_no_similarity():
 
 
 @pytest.mark.parametrize("memory", [None, 0])
-@pytest.mark.parametrize("similarity", [*SIMILARITIES, lopsided])
-def test_the_user_vote_is_the_item_vote_with_roles_swapped(similarity, memory):
+@pytest.mark.parametrize("similarity", [*SIMILARITIES, asymmetric])
+def test_user_knn_is_item_knn_with_the_roles_swapped(similarity, memory):
     (users, items, values), asked = generate("half stars")
     dense = DenseKNN(items, users, values, similarity, "log")
     model = cf.UserKNN(5, similarity, "log", memory=memory).fit(cf.Ratings(users, items, values))
@@ -209,7 +223,8 @@ def test_the_user_vote_is_the_item_vote_with_roles_swapped(similarity, memory):
     assert model.similarity(dense.items[4], dense.items[9]) == dense.s[4, 9]
 
 
-def test_the_user_vote_needs_no_table_of_all_users():
+@pytest.mark.slow_under_sanitizers
+def test_user_knn_needs_no_table_of_all_users():
     users = np.arange(480_000).repeat(2)
     items = np.column_stack([users[::2] % 1000, 1000 + users[::2] // 1000 % 3]).ravel()
     ratings = cf.Ratings(users, items, 1 + users % 2 * 4)
@@ -223,7 +238,7 @@ def test_the_user_vote_needs_no_table_of_all_users():
 
 
 @pytest.mark.parametrize("memory", [None, 0])
-@pytest.mark.parametrize("correction", CORRECTIONS)
+@pytest.mark.parametrize("correction", sanitize_only(CORRECTIONS, ["shrink"]))
 def test_the_svd_similarity_is_the_cosine_of_the_factors(isa, correction, memory):
     rows, asked = generate(users=60, items=150)
     ratings, dense = cf.Ratings(*rows), DenseKNN(*rows)

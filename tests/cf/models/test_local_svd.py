@@ -1,9 +1,13 @@
+"""LocalSVD: the users and items that it chooses, and what it learns from them."""
+
 import numpy as np
 import pytest
 from support.dense import DenseKNN
 from support.generated import generate
 
 import ptree_cf as cf
+
+pytestmark = [pytest.mark.native, pytest.mark.kernels]
 
 
 @pytest.mark.parametrize("memory", [None, 0])
@@ -20,7 +24,7 @@ def test_the_support_is_the_nearest_raters_and_items(memory):
         assert model.predict(*pair, details=True)["neighbors"][0] == raters.count() + rated.count()
 
 
-def test_it_learns_tastes_that_biases_cannot():
+def test_it_learns_what_biases_cannot():
     train, test = cf.split(cf.Ratings(*generate(users=500, items=150)[0]))
     local, baseline = (cf.evaluate(m.fit(train), test) for m in (cf.LocalSVD(), cf.Baseline()))
     assert local["rmse"] < 0.9 * baseline["rmse"]

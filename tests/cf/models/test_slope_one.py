@@ -1,10 +1,15 @@
+"""Slope One, against worked examples and dense NumPy."""
+
 import numpy as np
 import pytest
 from support.dense import DenseSlopeOne
 from support.generated import SCALES, generate
+from support.list_oracles import NEW_USER, new_user_predictions, with_new_user
 
 import ptree_cf as cf
 from ptree_cf.models.slope_one.model import SCHEMES
+
+pytestmark = pytest.mark.native
 
 
 @pytest.mark.parametrize(
@@ -46,11 +51,20 @@ def test_every_scheme_on_every_scale(scale, scheme, memory):
 @pytest.mark.parametrize("memory", [None, 0])
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_sums_past_16_bits(isa, scheme, memory):
-    """Some items have too many raters for narrow cells, and each is asked for many times."""
+    """Some items have too many raters for 16-bit entries, and each is asked for many times."""
     (users, items, values), _ = generate("0 to 100", users=3000, items=30)
     values = np.where(items % 2, 100 - values // 20, values // 20)
     asked = np.repeat(3 * np.arange(40), 30), np.tile(7 * np.arange(30), 40)
     assert_matches_dense((users, items, values), asked, scheme, memory=memory)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_new_user_is_folded_in(scheme):
+    rows, _ = generate()
+    dense = with_new_user(DenseSlopeOne(*rows))
+    expected, _ = dense.predict([NEW_USER] * len(dense.items), dense.items, scheme, learned=-1)
+    model = cf.SlopeOne(scheme).fit(cf.Ratings(*rows))
+    np.testing.assert_allclose(new_user_predictions(model, dense), expected, atol=1e-9)
 
 
 def test_bad_input():
