@@ -15,6 +15,7 @@ PUBLIC_MODULES = [
     "ptree_cf",
     "ptree_cf.datasets",
     "ptree_cf.reading",
+    "ptree_cf.testing",
 ]
 REFERENCE = Path(__file__).parents[2] / "docs" / "api"
 
@@ -25,20 +26,27 @@ def exported():
             yield f"{module.__name__}.{name}", getattr(module, name)
 
 
+def is_our_method(cls, name):
+    """False for the methods that scikit-learn adds to its estimators."""
+    method = getattr(cls, name, None)
+    return inspect.isroutine(method) and str(getattr(method, "__module__", "")).startswith("ptree")
+
+
 def public_members(cls):
     """The methods and properties that a class has from this project, inherited ones included."""
     for owner in cls.__mro__:
         if owner.__module__.startswith("ptree"):
             for name, member in vars(owner).items():
                 is_property = isinstance(member, property | cached_property)
-                is_method = inspect.isroutine(member) and callable(getattr(owner, name))
-                if not name.startswith("_") and (is_property or is_method):
+                if not name.startswith("_") and (is_property or is_our_method(owner, name)):
                     yield f"{owner.__name__}.{name}", getattr(owner, name)
 
 
 EXPORTED = dict(exported())
 CLASSES = filter(inspect.isclass, EXPORTED.values())
-PUBLIC = EXPORTED | {name: member for cls in CLASSES for name, member in public_members(cls)}
+# A constant has no docstring of its own at run time.
+PUBLIC = {name: each for name, each in EXPORTED.items() if callable(each) or inspect.ismodule(each)}
+PUBLIC |= {name: member for cls in CLASSES for name, member in public_members(cls)}
 
 
 def argument_names(call):
