@@ -128,6 +128,7 @@ class SGDTrainer:
         self._settings = settings
         self._rate = settings.learning_rate or _DEFAULT_RATE
         self._n_ratings = int(columns.indptr[-1])
+        self._noise = 1.0  # the latest mean squared error on the held-out ratings
         rows = columns.size + len(columns)
         # Two float32 copies of the factors; and each rating as a user row's entry and as a sample.
         needed = 8 * rows * settings.factors + 12 * self._n_ratings
@@ -247,7 +248,7 @@ class SGDTrainer:
     def _reset(self) -> None:
         self._users = users = self._random_parameters(self._user_counts)
         self._items = items = self._random_parameters(self._item_counts)
-        self._noise = 1.0  # the latest held-out mean squared error
+        self._noise = 1.0
         self._curve: list[list[float]] = []
         self._feature_terms = None
         if self._features is not None:
