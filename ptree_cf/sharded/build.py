@@ -1,4 +1,8 @@
-"""From Parquet files to shards. One round of tasks deals the rows, and one builds the trees."""
+"""Building shards from Parquet files, in two rounds of tasks.
+
+First, a task for each input file *deals* its rows: it sorts them by shard into a scratch file. Then
+a task for each shard reads its rows from every scratch file, and builds and saves its trees.
+"""
 
 from __future__ import annotations
 
@@ -24,18 +28,26 @@ from ptree_cf.data.ratings import Ratings
 from ptree_cf.reading.ratings import read_table
 from ptree_cf.sharded.ratings import ShardedRatings, shard_path
 
-_BUILDING_BYTES = 80  # a rating, with its row of the input
-_MOST_SHARDS = 100_000
+_BUILD_BYTES_PER_RATING = 80  # including the rating's row of the input
+_MAX_SHARDS = 100_000
+_SCRATCH_BATCH_ROWS = 1 << 16  # Small record batches let a task read little more than its own rows.
+_FIBONACCI_MULTIPLIER = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
 
 
 class _Job(NamedTuple):
+    """What every task needs to know. `column_options` are for `read_table`."""
+
     folder: Path
-    shards: int
-    columns: dict[str, Any]
+    n_shards: int
+    column_options: dict[str, Any]
     duplicates: Duplicates | None
 
-    def dealt(self, file: int) -> Path:
-        return self.folder / "dealt" / f"{file}.arrow"
+    @property
+    def scratch_folder(self) -> Path:
+        return self.folder / "dealt"
+
+    def scratch_file(self, file_index: int) -> Path:
+        return self.scratch_folder / f"{file_index}.arrow"
 
 
 def shard_ratings(
@@ -50,73 +62,123 @@ def shard_ratings(
     time: Column = None,
     duplicates: Duplicates | None = None,
 ) -> ShardedRatings:
-    """Write a folder of Parquet files as the new folder `out`, with each user in one shard.
+    """Split Parquet files of ratings into shards by user, without loading them all at once.
 
-    Every worker of `client` must see both folders. By default, there are as few shards as the
-    workers' memory and threads allow. The other options are those of `read_ratings`.
+    Args:
+        source: A Parquet file, or a folder of them. Each file must fit in a worker's memory.
+        out: The folder to write, which must be new or empty. A failure leaves nothing in it.
+        client: A Dask client, whose workers must all see both paths. Without one, the tasks run
+            one after another in this process.
+        shards: The number of shards, of which empty ones are left out. The default is one for
+            each of the workers' threads, or more if their memory requires it.
+        user: The user column, as in `read_ratings`.
+        item: The item column, as in `read_ratings`.
+        rating: The rating column, or False for an event log, as in `read_ratings`.
+        time: The time column, or False to leave it out, as in `read_ratings`.
+        duplicates: What to keep if a user rated an item twice: `"first"`, `"last"` or `"mean"`.
+
+    Returns:
+        The new shards, opened with the same `client`.
+
+    Raises:
+        FileExistsError: If `out` exists and is not an empty folder.
+        ValueError: If `source` is not Parquet, has no rows, or has files of different columns.
+
+    Examples:
+        >>> frame = pl.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "rating": [5, 3, 4]})
+        >>> frame.write_parquet("ratings.parquet")
+        >>> cf.shard_ratings("ratings.parquet", "shards", shards=2)
+        ShardedRatings(3 ratings, 2 users, 2 items, 2 shards)
     """
-    Path(source).stat()  # for its error, if there is no such path
+    files, n_rows = _find_parquet_files(source)
+    slots, memory = dask.capacity(client)
+    if shards is None:
+        shards = max(slots, math.ceil(_BUILD_BYTES_PER_RATING * n_rows / memory))
+    if check_whole(shards, "shards", 1) > _MAX_SHARDS:
+        raise ValueError(f"shards must be at most {_MAX_SHARDS:,}, not {shards:,}")
+    column_options = {"user": user, "item": item, "rating": rating, "time": time}
+    with new_folder(out) as folder, error_context(source):
+        job = _Job(folder, shards, column_options, duplicates)
+        job.scratch_folder.mkdir()
+        counts = _deal_files(client, job, files)
+        if n_unrated := n_rows - counts.sum():
+            warnings.warn(
+                f"{source}: left out {n_unrated:,} rows with an empty rating", stacklevel=2
+            )
+        _build_shards(client, job, counts)
+        shutil.rmtree(job.scratch_folder)
+    return ShardedRatings(out, client)
+
+
+def _find_parquet_files(source: PathLike) -> tuple[list[Path], int]:
+    """Return the absolute paths of the files that have rows, and their total number of rows."""
+    Path(source).stat()  # This raises the usual error if there is no such path.
     with files_in(source, ["*.parquet"]) as found:
         if not all(is_parquet(file) and Path(str(file)).is_file() for file in found):
             raise ValueError(f"{source} is not Parquet, or a folder of it")
         files = [Path(str(file)).resolve() for file in found]
-    sizes = list(map(count_rows, files))
-    files, rows = [file for file, size in zip(files, sizes, strict=True) if size], sum(sizes)
-    if not rows:
+    sizes = [count_rows(file) for file in files]
+    if not any(sizes):
         raise ValueError(f"{source} has no rows")
-    slots, memory = dask.capacity(client)
-    if shards is None:
-        shards = max(slots, math.ceil(_BUILDING_BYTES * rows / memory))
-    if check_whole(shards, "shards", 1) > _MOST_SHARDS:
-        raise ValueError(f"shards must be at most {_MOST_SHARDS:,}, not {shards:,}")
-    columns = {"user": user, "item": item, "rating": rating, "time": time}
-    with new_folder(out) as folder, error_context(source):
-        job = _Job(folder, shards, columns, duplicates)
-        job.dealt(0).parent.mkdir()
-        dealt = list(dask.distribute(client, _deal, job, list(enumerate(files)), "dealing"))
-        for file, (_, schema) in zip(files, dealt, strict=True):
-            if schema != dealt[0][1]:
-                raise ValueError(f"{file.name} has {schema}, but {files[0].name} has {dealt[0][1]}")
-        counts = np.array([counts for counts, _ in dealt])
-        if unrated := rows - counts.sum():
-            warnings.warn(f"{source}: left out {unrated:,} rows with an empty rating", stacklevel=2)
-        starts, filled = np.array(list(map(indptr_of, counts))), np.flatnonzero(counts.any(axis=0))
-        tasks = [(number, starts[:, at : at + 2]) for number, at in enumerate(filled, start=1)]
-        list(dask.distribute(client, _build, job._replace(shards=len(tasks)), tasks, "building"))
-        shutil.rmtree(job.dealt(0).parent)
-    return ShardedRatings(out, client)
+    return [file for file, size in zip(files, sizes, strict=True) if size], sum(sizes)
 
 
-def _deal(job: _Job, task: tuple[int, Path]) -> tuple[Array, dict[str, str]]:
-    """Write a file's rows in order of shard. Returns how many each has, and their types."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the caller counts them
-        table = read_table(task[1], **job.columns)
-    ids, places = IdIndex.encode(table["user"], "user")
-    shard_of = (_hashes(ids) % np.uint64(job.shards)).astype(np.min_scalar_type(job.shards))[places]
-    with replacing(job.dealt(task[0])) as temporary:
-        table[shard_of.argsort(kind="stable")].write_ipc(temporary, record_batch_size=1 << 16)
-    kinds = {
-        name: "integers" if kind.is_integer() else str(kind) for name, kind in table.schema.items()
+def _deal_files(client: Any, job: _Job, files: list[Path]) -> Array:
+    """Deal every file, and return the numbers of rows as an array of files by shards."""
+    results = list(dask.distribute(client, _deal_file, job, list(enumerate(files)), "dealing"))
+    _, first_schema = results[0]
+    for file, (_, schema) in zip(files, results, strict=True):
+        if schema != first_schema:
+            raise ValueError(f"{file.name} has {schema}, but {files[0].name} has {first_schema}")
+    return np.array([counts for counts, _ in results])
+
+
+def _deal_file(job: _Job, task: tuple[int, Path]) -> tuple[Array, dict[str, str]]:
+    """Write one file's rows in order of shard. Return each shard's row count, and the schema."""
+    file_index, path = task
+    # `shard_ratings` gives one warning for the empty ratings of all the files.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        table = read_table(path, **job.column_options)
+    user_ids, user_indices = IdIndex.encode(table["user"], "user")
+    shard_of_user = _stable_hashes(user_ids) % np.uint64(job.n_shards)
+    shard_of_row = shard_of_user.astype(np.min_scalar_type(job.n_shards))[user_indices]
+    with replacing(job.scratch_file(file_index)) as temporary:
+        order = shard_of_row.argsort(kind="stable")
+        table[order].write_ipc(temporary, record_batch_size=_SCRATCH_BATCH_ROWS)
+    # The files' integers may differ in width.
+    schema = {
+        name: "integers" if dtype.is_integer() else str(dtype)
+        for name, dtype in table.schema.items()
     }
-    return np.bincount(shard_of, minlength=job.shards), kinds
+    return np.bincount(shard_of_row, minlength=job.n_shards), schema
 
 
-def _hashes(ids: IdIndex) -> Array:
-    """The same in every process, which Python's own are not."""
+def _stable_hashes(ids: IdIndex) -> Array:
+    """Hash ids in the same way in every process, which Python's `hash` does not do for text."""
     keys = ids.values if ids.type is int else [zlib.crc32(text.encode()) for text in ids.values]
-    return np.array(keys).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
+    return np.array(keys).astype(np.uint64) * np.uint64(_FIBONACCI_MULTIPLIER) >> np.uint64(32)
 
 
-def _build(job: _Job, task: tuple[int, Array]) -> None:
+def _build_shards(client: Any, job: _Job, counts: Array) -> None:
+    """Build the shards that have rows, and number them from 1 without gaps."""
+    indptrs = np.array([indptr_of(file_counts) for file_counts in counts])
+    non_empty = np.flatnonzero(counts.any(axis=0))
+    tasks = [(number, indptrs[:, shard : shard + 2]) for number, shard in enumerate(non_empty, 1)]
+    job = job._replace(n_shards=len(tasks))
+    list(dask.distribute(client, _build_shard, job, tasks, "building"))
+
+
+def _build_shard(job: _Job, task: tuple[int, Array]) -> None:
+    """The task has the shard's number, and the start and stop of its rows in each scratch file."""
     import polars as pl
 
     number, spans = task
     parts = (
-        pl.scan_ipc(job.dealt(file), glob=False).slice(start, stop - start).collect()
-        for file, (start, stop) in enumerate(spans.tolist())
+        pl.scan_ipc(job.scratch_file(file_index), glob=False).slice(start, stop - start).collect()
+        for file_index, (start, stop) in enumerate(spans.tolist())
         if start < stop
     )
     ratings = Ratings.from_frame(
         pl.concat(parts, how="vertical_relaxed"), duplicates=job.duplicates
     )
-    ratings.save(shard_path(job.folder, number, job.shards))
+    ratings.save(shard_path(job.folder, number, job.n_shards))

@@ -1,17 +1,22 @@
-"""A folder of shards, and what is computed from all of them in blocks of items."""
+"""`ShardedRatings`: item similarities and deviations, computed from a folder of shards.
+
+The work is divided into blocks of items. A task compares its block with every item, and reads the
+shards one at a time to add up the pairs' sums.
+"""
 
 from __future__ import annotations
 
 import math
 from functools import partial, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
+from ptree.encoding.fixed_point import Grid
 from ptree.pairwise.sharded import Shard, ShardedColumns
 from ptree.parallel import dask
 from ptree.reducer import SUMS
@@ -21,6 +26,7 @@ from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.knn.models import ItemKNN
+from ptree_cf.models.knn.options import resolve_similarity
 from ptree_cf.models.slope_one.deviations import LISTED_BYTES, deviation_table, sums_from_lowest
 from ptree_cf.similarity.measures import Similarity
 from ptree_cf.similarity.neighbors import NeighborLists, SimilarityMatrix
@@ -28,22 +34,52 @@ from ptree_cf.similarity.neighbors import NeighborLists, SimilarityMatrix
 if TYPE_CHECKING:
     import polars as pl
 
+_BYTES_PER_NEIGHBOR = 32  # that a task needs for each neighbour that it keeps
+
 
 class ShardedRatings:
-    """The folder that `shard_ratings` wrote. Its work runs on `client`, or without one, here.
+    """Ratings in a folder of shards that `shard_ratings` wrote, of which none stays in memory.
 
-    `paths` are the shards. Each is a `Ratings` of some of the users, which `ptree_cf.load` opens.
+    The results have the same bits as those of a model fitted to all the ratings in one process.
+
+    Args:
+        folder: The folder of shards.
+        client: A Dask client, whose workers must all see the folder. Without one, the tasks run
+            one after another in this process.
+
+    Attributes:
+        paths (list[Path]): The shards' files. Each is a saved `Ratings` with some of the users,
+            which `ptree_cf.load` opens.
+
+    Raises:
+        ValueError: If the folder has no shards, lacks some, or mixes shards of different data.
+
+    Examples:
+        >>> frame = pl.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "rating": [5, 3, 4]})
+        >>> frame.write_parquet("reviews.parquet")
+        >>> _ = cf.shard_ratings("reviews.parquet", "review-shards", shards=2)
+        >>> sharded = cf.ShardedRatings("review-shards")
+        >>> len(sharded), sharded.items.tolist(), len(sharded.paths)
+        (3, ['a', 'b'], 2)
     """
 
     def __init__(self, folder: PathLike, client: Any = None) -> None:
-        self.client, self.paths = client, _shard_paths(Path(folder).resolve())
-        ids, kinds, metadata = zip(*dask.distribute(client, _survey, None, self.paths), strict=True)
-        if len(set(kinds)) > 1:
+        self.client = client
+        self.paths = _shard_paths(Path(folder).resolve())
+        summaries = list(dask.distribute(client, _summarize_shard, None, self.paths))
+        if len({(each.id_types, each.is_purchase_log) for each in summaries}) > 1:
             raise ValueError(f"the shards in {folder} are not of one set of ratings")
-        self.item_ids, self.is_purchase_log = reduce(IdIndex.union, ids), kinds[0][1]
+        self.is_purchase_log = summaries[0].is_purchase_log
+        self.item_ids = reduce(IdIndex.union, (each.item_ids for each in summaries))
         shards = [
-            Shard(partial(_load_columns, path), self.item_ids.find(own.values), *known)
-            for path, own, known in zip(self.paths, ids, metadata, strict=True)
+            Shard(
+                partial(_load_columns, path),
+                self.item_ids.find(summary.item_ids.values),
+                summary.grid,
+                summary.item_counts,
+                summary.user_counts,
+            )
+            for path, summary in zip(self.paths, summaries, strict=True)
         ]
         self.columns = ShardedColumns(shards, len(self.item_ids), client)
 
@@ -58,51 +94,99 @@ class ShardedRatings:
 
     @property
     def items(self) -> Array:
-        """The item ids, sorted."""
+        """The item ids, sorted ascending."""
         return np.asarray(self.item_ids.values)
 
     def similar_items(self, model: ItemKNN | None = None, n: int = 10) -> pl.DataFrame:
-        """What `model.fit(ratings).similar_items(n=n)` gives for all the ratings."""
+        """Find the most similar items to every item.
+
+        Args:
+            model: An `ItemKNN`, fitted or not, whose similarity and correction are used. The
+                default is `ItemKNN()`. Every similarity works except `"svd"`.
+            n: The number of neighbours for each item.
+
+        Returns:
+            The frame that `model.fit(ratings).similar_items(n=n)` gives for all the ratings.
+
+        Examples:
+            >>> log = pl.DataFrame({"user": [1, 1, 2, 2], "item": ["tea", "milk", "tea", "milk"]})
+            >>> log.write_parquet("orders.parquet")
+            >>> sharded = cf.shard_ratings("orders.parquet", "order-shards", shards=2)
+            >>> sharded.similar_items(n=1).select("item", "neighbor").rows()
+            [('milk', 'tea'), ('tea', 'milk')]
+        """
         import polars as pl
 
-        model, n = ItemKNN() if model is None else model, check_whole(n, "n", 1)
+        model = ItemKNN() if model is None else model
+        n = check_whole(n, "n", 1)
         if not isinstance(model, ItemKNN):
             raise TypeError(f"expected an ItemKNN, not {model!r}")
-        name, correction = model._measure(self.is_purchase_log)
+        options = model.options()
+        name, correction = resolve_similarity(
+            options["similarity"], options["correction"], self.is_purchase_log
+        )
         if name == "svd":
             raise ValueError(
                 "similarity='svd' needs all the ratings in one process: choose another"
             )
         columns: Any = self.columns
-        terms = columns, BiasEstimator(columns, 1), name, correction
-        similarity = Similarity(*terms)  # which finds the averages, once for all the tasks
-        blocks = self._blocks(
-            similarity.sums.row_bytes(similarity.measure.n_sums) + 32 * min(n, len(columns))
+        arguments = columns, BiasEstimator(columns, 1), name, correction
+        # This computes the averages and biases. The estimator keeps them, so that the tasks, which
+        # are sent the same arguments, do not each compute them again.
+        similarity = Similarity(*arguments)
+        sum_bytes = similarity.sums.row_bytes(similarity.measure.n_sums)
+        blocks = self._item_blocks(sum_bytes + _BYTES_PER_NEIGHBOR * min(n, len(columns)))
+        results = dask.distribute(self.client, _nearest, (arguments, n), blocks, "similarities")
+        tables = (
+            neighbors.table(self.item_ids, block)
+            for neighbors, block in zip(results, blocks, strict=True)
         )
-        found = dask.distribute(self.client, _nearest, (terms, n), blocks, "similarities")
-        tables = (lists.table(self.item_ids, own) for lists, own in zip(found, blocks, strict=True))
         return pl.concat(tables).sort("item", maintain_order=True)
 
     def write_deviations(self, out: PathLike) -> None:
-        """Write what `SlopeOne().fit(ratings).deviations()` gives, as a new folder of Parquet."""
+        """Write Slope One's deviation for each pair of items, as a folder of Parquet files.
+
+        The rows are those of `SlopeOne().fit(ratings).deviations()`, in another order: `item`,
+        `other`, `deviation` and `support`.
+
+        Args:
+            out: The folder to write, which must be new or empty. A failure leaves nothing in it.
+
+        Raises:
+            ValueError: If the shards hold an event log.
+
+        Examples:
+            >>> frame = pl.DataFrame({"user": [1, 1], "item": ["a", "b"], "rating": [5, 3]})
+            >>> frame.write_parquet("stars.parquet")
+            >>> cf.shard_ratings("stars.parquet", "star-shards").write_deviations("deviations")
+            >>> pl.read_parquet("deviations").filter(item="a").rows()
+            [('a', 'b', 2.0, 1)]
+        """
         if self.is_purchase_log:
-            raise ValueError("a purchase log has no ratings, and so no deviations")
+            raise ValueError("an event log has no ratings, and so no deviations")
         columns: Any = self.columns
         sums = sums_from_lowest(columns)
-        blocks = self._blocks(sums.row_bytes(SUMS) + LISTED_BYTES * len(columns))
+        blocks = self._item_blocks(sums.row_bytes(SUMS) + LISTED_BYTES * len(columns))
         with new_folder(out) as folder:
-            shared, tasks = (columns, self.item_ids, folder), list(enumerate(blocks))
+            shared = columns, self.item_ids, folder
+            tasks = list(enumerate(blocks))
             list(dask.distribute(self.client, _write_deviations, shared, tasks, "deviations"))
 
-    def _blocks(self, item_bytes: int) -> list[Array]:
-        """The items are dealt by popularity, so that the blocks cost alike."""
-        (slots, memory), order = dask.capacity(self.client), self.columns.by_popularity
-        rounds = math.ceil(item_bytes * len(order) / memory / slots)
-        count = min(rounds * slots, len(order))
-        return [np.sort(order[first::count]) for first in range(count)]
+    def _item_blocks(self, item_bytes: int) -> list[Array]:
+        """Divide the items into blocks that fit a task's memory, at `item_bytes` for each item.
+
+        The number of blocks is a multiple of the tasks that run at once. The items are dealt to
+        them in order of popularity, so that the blocks take about equally long.
+        """
+        slots, memory = dask.capacity(self.client)
+        by_popularity = self.columns.by_popularity
+        rounds = math.ceil(item_bytes * len(by_popularity) / memory / slots)
+        n_blocks = min(rounds * slots, len(by_popularity))
+        return [np.sort(by_popularity[first::n_blocks]) for first in range(n_blocks)]
 
 
 def shard_path(folder: Path, number: int, count: int) -> Path:
+    """Name a shard. The name includes the count, so that a missing shard is noticed."""
     return folder / f"shard-{number}-of-{count}.ptree"
 
 
@@ -114,8 +198,10 @@ def _shard_paths(folder: Path) -> list[Path]:
             f"{folder} has no shards: write some with shard_ratings or `ptree-cf shard`"
         )
     if found != set(paths):
-        odd = min(found - set(paths)).name
-        raise ValueError(f"{folder} is not whole: it has {len(found)} shards, among them {odd}")
+        unexpected = min(found - set(paths)).name
+        raise ValueError(
+            f"{folder} is incomplete: it has {len(found)} shards, among them {unexpected}"
+        )
     return paths
 
 
@@ -128,19 +214,36 @@ def _load_columns(path: Path) -> ColumnSet:
     return _load(path).columns
 
 
-def _survey(_: None, path: Path) -> tuple[IdIndex, tuple[Any, bool], tuple[Any, ...]]:
+class _ShardSummary(NamedTuple):
+    """What the calling process needs to know of a shard, without its ratings."""
+
+    item_ids: IdIndex
+    id_types: Any
+    is_purchase_log: bool
+    grid: Grid
+    item_counts: Array
+    user_counts: Array
+
+
+def _summarize_shard(_: None, path: Path) -> _ShardSummary:
     ratings = _load(path)
-    columns = ratings.columns
-    metadata = columns.grid, columns.counts, columns.row_counts().astype(np.int32)
-    return ratings.item_ids, (ratings.id_types, ratings.is_purchase_log), metadata
+    return _ShardSummary(
+        item_ids=ratings.item_ids,
+        id_types=ratings.id_types,
+        is_purchase_log=ratings.is_purchase_log,
+        grid=ratings.columns.grid,
+        item_counts=ratings.columns.counts,
+        user_counts=ratings.columns.row_counts().astype(np.int32),
+    )
 
 
 def _nearest(shared: tuple[Any, int], items: Array) -> NeighborLists:
-    terms, n = shared
-    return SimilarityMatrix(Similarity(*terms), 0, 1).nearest(items, n)
+    arguments, n = shared
+    return SimilarityMatrix(Similarity(*arguments), 0, 1).nearest(items, n)
 
 
 def _write_deviations(shared: tuple[Any, IdIndex, Path], task: tuple[int, Array]) -> None:
-    (columns, ids, folder), (number, items) = shared, task
+    columns, ids, folder = shared
+    number, items = task
     with replacing(folder / f"part-{number:05}.parquet") as temporary:
         deviation_table(columns, ids, items, 1).write_parquet(temporary)
