@@ -1,3 +1,5 @@
+"""`ptree-cf study`: its k-NN tables against a dense oracle, and the files that it writes."""
+
 import sys
 
 import polars as pl
@@ -23,7 +25,7 @@ def out(tmp_path_factory):
 
 
 def dense(similarity, correction=None, effects=None, k=10, closed=True):
-    """The RMSE, and the share of neighbourhoods past k."""
+    """Return the oracle's RMSE, and the share of its neighbourhoods that have more than k items."""
     users, items, values = TEST.to_frame()
     oracle = DenseKNN(*(column.to_numpy() for column in TRAIN.to_frame()), similarity, correction)
     found, counts = oracle.predict(users, items, k, effects, 0, closed)

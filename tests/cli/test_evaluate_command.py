@@ -1,47 +1,32 @@
+"""`ptree-cf evaluate`."""
+
 import csv
 import io
 import json
 import os
 import pty
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support.commands import assert_one_line_error
 
 import ptree
 import ptree_cf as cf
-from ptree_cf.cli import main
 
 RATINGS = cf.Ratings(*cf.datasets.netflix_like(200, 60))
 
 
 @pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run(run):
+    """The shared fixture, with more ratings."""
     RATINGS.to_frame().write_csv("ratings.csv")
-
-    def run(command):
-        return main(command.split()), *capsys.readouterr()
-
     return run
 
 
 def rmse(model, train, test):
     return cf.evaluate(model.fit(train), test)["rmse"]
-
-
-def test_demo(run):
-    status, out, err = run("demo")
-    assert (status, err) == (0, "")
-    assert out.startswith("Generated data")
-    assert f"Kernels: {ptree.isa()}" in out
-    words = out.split()
-    errors = [float(words[words.index(name) + 1]) for name in ("svd", "item-knn", "baseline")]
-    assert errors == sorted(errors)
-    assert "slope-one" in words
-    assert out.split()[-11:].count("item") == 3  # it ends with the reasons for the tenth item
 
 
 def test_evaluate_prints_the_librarys_figures(run):
@@ -77,7 +62,7 @@ def test_models_side_by_side(run):
     assert "no effect without --model svd" in run("evaluate ratings.csv --epochs 3")[2]
 
 
-def test_Folds_a_saved_store(run):
+def test_cross_validating_saved_ratings(run):
     RATINGS.save("store")
     _, out, _ = run("evaluate store --model baseline --folds 3 --format csv")
     (row,) = csv.DictReader(io.StringIO(out))
@@ -113,9 +98,7 @@ def test_a_test_file_takes_the_training_id_types(run):
 )
 def test_a_mistake_gives_one_line(run, content, options, message):
     Path("file").write_text(content)
-    status, out, err = run(f"evaluate file {options}")
-    assert (status > 0, out, err.count("\n")) == (True, "", 1)
-    assert message in err
+    assert_one_line_error(run(f"evaluate file {options}"), message)
 
 
 def test_a_terminal_gets_progress_bars(run):
@@ -129,28 +112,13 @@ def test_a_terminal_gets_progress_bars(run):
     os.close(terminal)
 
 
-def python(code, *flags, folder=None, **variables):
-    command = [sys.executable, *flags, "-c", code]
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | variables, capture_output=True, text=True
-    )
-    return done.stdout + done.stderr
-
-
-def test_the_environment_picks_the_kernels():
-    code = "import ptree; print(ptree.isa())"
-    assert python(code, PTREE_ISA="portable") == "portable\n"
-    assert python(code, PTREE_ISA="") == ptree.available_isas()[-1] + "\n"
-    assert "on this CPU, not 'mmx'" in python(code, PTREE_ISA="mmx")
-
-
-def test_start_up_loads_no_heavy_library():
-    code = "import sys, ptree_cf.cli; print({'polars', 'scipy', 'rich'} & set(sys.modules))"
-    assert python(code) == "set()\n"
-
-
-def test_an_unbuilt_checkout_says_what_to_do(tmp_path):
-    source = Path(ptree.__file__).parent
-    shutil.copytree(source, tmp_path / "ptree", ignore=shutil.ignore_patterns("*.so"))
-    # -S leaves out any installed copy.
-    assert "run `make`" in python("import ptree", "-S", folder=tmp_path)
+def test_evaluate_scores_lists_beside_popular(run):
+    rows = json.loads(run("evaluate ratings.csv --model svd --top 5 --format json")[1])
+    train, test = cf.split(RATINGS)
+    for row, model in zip(rows, (cf.SVD(), cf.Popular()), strict=True):
+        assert row.items() >= cf.evaluate(model.fit(train), test, 5).items()
+    rows = json.loads(run("evaluate ratings.csv --no-rating --format json")[1])
+    assert [(row["model"], "rmse" in row) for row in rows] == [
+        ("item-knn", False),
+        ("popular", False),
+    ]

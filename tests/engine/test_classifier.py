@@ -12,6 +12,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from ptree import Table
 from ptree.mining import ClosedKNNClassifier
 
+pytestmark = pytest.mark.native
+
 METRICS = "euclidean", "manhattan", "chebyshev", "hobbit"
 
 
@@ -27,7 +29,7 @@ def distances(rows, point, metric):
 
 
 def brute_force(rows, labels, points, k, metric):
-    """Each point's class, its shares and its neighbourhood."""
+    """Yield each point's class, each class's share of the votes, and the neighbourhood's mask."""
     classes = np.unique(labels)
     for point in points:
         found = distances(rows, point, metric)
@@ -37,17 +39,19 @@ def brute_force(rows, labels, points, k, metric):
         yield classes[np.lexsort((np.round(sums, 9), -votes))[0]], votes / near.sum(), near
 
 
-def assert_exact(rows, labels, points, k, metric, given=lambda values: values):
-    model = ClosedKNNClassifier(k, metric).fit(given(rows), labels)
-    classes, shares, nears = zip(*brute_force(rows, labels, points, k, metric), strict=True)
-    assert model.predict(given(points)).tolist() == list(classes)
-    found = model.predict_proba(given(points))
+def assert_exact(rows, labels, points, k, metric, convert=lambda values: values):
+    """Compare with brute force. The classifier, but not the oracle, sees `convert(values)`."""
+    model = ClosedKNNClassifier(k, metric).fit(convert(rows), labels)
+    classes, shares, neighborhoods = zip(*brute_force(rows, labels, points, k, metric), strict=True)
+    assert model.predict(convert(points)).tolist() == list(classes)
+    found = model.predict_proba(convert(points))
     np.testing.assert_allclose(found, shares, atol=1e-15)
     assert model.classes_[found.argmax(axis=1)].tolist() == list(classes)
-    for point, near in zip(given(points)[:10], nears, strict=False):
+    for point, near in zip(convert(points)[:10], neighborhoods, strict=False):
         assert np.array_equal(model.neighborhood(point).to_bools(), near)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize(
     ("size", "bands", "top", "k"),
@@ -92,18 +96,16 @@ def test_hobbit_widens_by_powers_of_two():
 @pytest.mark.parametrize("metric", METRICS)
 def test_row_order_threads_and_pickling_change_nothing(metric):
     rng = np.random.default_rng(0)
-    rows, labels, points = (
-        rng.integers(0, 12, (3000, 4)),
-        rng.integers(0, 5, 3000),
-        rng.integers(0, 12, (5000, 4)),
-    )
-    model, order = ClosedKNNClassifier(4, metric, 1).fit(rows, labels), rng.permutation(3000)
-    shuffled = pickle.loads(
-        pickle.dumps(ClosedKNNClassifier(4, metric, 3).fit(rows[order], labels[order]))
-    )
+    rows, labels = rng.integers(0, 12, (3000, 4)), rng.integers(0, 5, 3000)
+    points = rng.integers(0, 12, (5000, 4))
+    order = rng.permutation(3000)
+    model = ClosedKNNClassifier(4, metric, threads=1).fit(rows, labels)
+    shuffled = ClosedKNNClassifier(4, metric, threads=3).fit(rows[order], labels[order])
+    shuffled = pickle.loads(pickle.dumps(shuffled))
     assert np.array_equal(model.predict_proba(points), shuffled.predict_proba(points))
 
 
+@pytest.mark.slow_under_sanitizers
 @parametrize_with_checks([ClosedKNNClassifier(), ClosedKNNClassifier(3, "chebyshev")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -115,7 +117,8 @@ def test_in_a_pipeline_and_a_search():
     labels = (rows[:, 0] > 0) ^ (rng.random(400) < 0.2)
     pipeline = make_pipeline(StandardScaler(), ClosedKNNClassifier())
     search = GridSearchCV(pipeline, {"closedknnclassifier__k": [1, 25]}, cv=3).fit(rows, labels)
-    assert (search.best_params_, search.best_score_ > 0.7) == ({"closedknnclassifier__k": 25}, True)
+    assert search.best_params_ == {"closedknnclassifier__k": 25}
+    assert search.best_score_ > 0.7
 
 
 @pytest.mark.parametrize(

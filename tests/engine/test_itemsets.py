@@ -1,6 +1,5 @@
-"""Itemsets and rules against pyfim and against counting by hand."""
+"""Itemsets and rules, against pyfim and against counting by brute force."""
 
-import json
 from itertools import combinations
 from math import ceil
 
@@ -13,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ptree
-from ptree.cli import main
 from ptree.mining import association_rules, frequent_itemsets
+
+pytestmark = pytest.mark.native
 
 BASKETS = [["milk", "tea"], ["tea", "jam", "milk", "tea"], ["jam"], ["milk", "jam", "tea"]]
 baskets = st.lists(st.lists(st.integers(-2, 5), max_size=7), max_size=14)
@@ -26,45 +26,50 @@ def as_dict(table):
     return found
 
 
-def by_hand(baskets, fewest):
+def by_brute_force(baskets, min_count):
     counts = {}
     for basket in baskets:
         for size in range(1, len(set(basket)) + 1):
             for items in combinations(sorted(set(basket)), size):
                 counts[items] = counts.get(items, 0) + 1
-    return {items: count for items, count in counts.items() if count >= fewest}
+    return {items: count for items, count in counts.items() if count >= min_count}
 
 
-def by_pyfim(baskets, fewest):
-    return {tuple(sorted(items)): count for items, count in fim.eclat(baskets, supp=-fewest)}
+def by_pyfim(baskets, min_count):
+    return {tuple(sorted(items)): count for items, count in fim.eclat(baskets, supp=-min_count)}
 
 
 @given(baskets, st.integers(1, 4), st.integers(1, 8))
-def test_itemsets(baskets, fewest, size):
-    expected = {items: n for items, n in by_hand(baskets, fewest).items() if len(items) <= size}
-    assert as_dict(frequent_itemsets(baskets, min_count=fewest, max_size=size)) == expected
+def test_itemsets(baskets, min_count, size):
+    expected = {
+        items: n for items, n in by_brute_force(baskets, min_count).items() if len(items) <= size
+    }
+    assert as_dict(frequent_itemsets(baskets, min_count=min_count, max_size=size)) == expected
 
 
 @given(baskets, st.integers(1, 3), st.sampled_from([0, 0.5, 2 / 3, 1]), st.sampled_from([1, None]))
-def test_rules(baskets, fewest, confidence, longest):
-    counts, expected = by_hand(baskets, fewest), {}
+def test_rules(baskets, min_count, confidence, max_consequent):
+    counts, expected = by_brute_force(baskets, min_count), {}
     for items, count in counts.items():
-        for size in range(1, min(len(items), (longest or 9) + 1)):
-            for after in combinations(items, size):
-                before = tuple(item for item in items if item not in after)
-                if (share := count / counts[before]) >= confidence:
-                    expected[before, after] = (
+        for size in range(1, min(len(items), (max_consequent or 9) + 1)):
+            for consequent in combinations(items, size):
+                antecedent = tuple(item for item in items if item not in consequent)
+                if (share := count / counts[antecedent]) >= confidence:
+                    expected[antecedent, consequent] = (
                         count,
                         count / len(baskets),
                         share,
-                        share * len(baskets) / counts[after],
+                        share * len(baskets) / counts[consequent],
                     )
-    table = association_rules(baskets, None, confidence, min_count=fewest, max_consequent=longest)
+    table = association_rules(
+        baskets, None, confidence, min_count=min_count, max_consequent=max_consequent
+    )
     assert (len(table), table["confidence"].is_sorted(descending=True)) == (len(expected), True)
-    for before, after, *figures in table.rows():
-        assert figures == pytest.approx(expected[tuple(before), tuple(after)])
+    for antecedent, consequent, *figures in table.rows():
+        assert figures == pytest.approx(expected[tuple(antecedent), tuple(consequent)])
 
 
+@pytest.mark.kernels
 def test_many_baskets_equal_pyfims(isa):
     rng = np.random.default_rng(0)
     flags = rng.random((6000, 60)) < np.geomspace(0.8, 0.002, 60)
@@ -73,9 +78,8 @@ def test_many_baskets_equal_pyfims(isa):
     assert as_dict(found) == by_pyfim(lists, 40)
     assert frequent_itemsets(lists[::-1], min_count=40, threads=3).equals(found)
     named = as_dict(frequent_itemsets(ptree.Table(flags), min_count=40))
-    assert {tuple(sorted(map(int, items))): count for items, count in named.items()} == as_dict(
-        found
-    )
+    numbered = {tuple(sorted(map(int, items))): count for items, count in named.items()}
+    assert numbered == as_dict(found)
 
 
 @pytest.mark.parametrize(("name", "support"), [("chess", 0.6), ("retail", 0.001)])
@@ -109,15 +113,16 @@ def test_every_form_of_baskets(source, tmp_path):
     if isinstance(source, str):
         (tmp_path / "file").write_bytes(source.encode())
         source = tmp_path / "file"
-    assert as_dict(frequent_itemsets(source, 0.5)) == by_hand(BASKETS, 2)
+    assert as_dict(frequent_itemsets(source, 0.5)) == by_brute_force(BASKETS, 2)
 
 
 @pytest.mark.parametrize(
-    ("support", "size", "fewest"), [(0.07, 100, 7), (2 / 3, 3, 2), (0.071, 100, 8), (5 / 6, 6, 5)]
+    ("support", "size", "min_count"),
+    [(0.07, 100, 7), (2 / 3, 3, 2), (0.071, 100, 8), (5 / 6, 6, 5)],
 )
-def test_a_support_means_what_it_says(support, size, fewest):
-    baskets = [["in"] * (at < fewest) + ["out"] * (at < fewest - 1) for at in range(size)]
-    assert as_dict(frequent_itemsets(baskets, support, max_size=1)) == {("in",): fewest}
+def test_a_support_means_what_it_says(support, size, min_count):
+    baskets = [["in"] * (at < min_count) + ["out"] * (at < min_count - 1) for at in range(size)]
+    assert as_dict(frequent_itemsets(baskets, support, max_size=1)) == {("in",): min_count}
 
 
 def test_band_intervals_of_a_scene():
@@ -129,7 +134,7 @@ def test_band_intervals_of_a_scene():
         [f"b{b}=[{(v - 1) // 2 * 2 + 1}, {(v + 1) // 2 * 2}]" for b, v in enumerate(row, 1)]
         for row in pixels
     ]
-    assert as_dict(frequent_itemsets(scene, 0.02)) == by_hand(baskets, 0.02 * len(pixels))
+    assert as_dict(frequent_itemsets(scene, 0.02)) == by_brute_force(baskets, 0.02 * len(pixels))
     best = association_rules(scene, 0.2, 1, intervals={"b1": [0, 5, 9], 1: 8}).row(0)
     assert best[:4] == (
         ["b1=[5, 9]"],
@@ -151,7 +156,9 @@ def test_the_values_of_a_table():
         ["size=[1.5, 2.5]", "kind=b", "new"],
         ["kind=a", "new"],
     ]
-    assert as_dict(frequent_itemsets(table, min_count=1, intervals=2)) == by_hand(expected, 1)
+    assert as_dict(frequent_itemsets(table, min_count=1, intervals=2)) == by_brute_force(
+        expected, 1
+    )
 
 
 @pytest.mark.parametrize(
@@ -163,27 +170,9 @@ def test_the_values_of_a_table():
         ([1, 2], [-np.inf, 2, np.inf], 2),
     ],
 )
-def test_intervals_part_close_values_and_lose_none(values, cuts, count):
+def test_intervals_separate_close_values_and_lose_none(values, cuts, count):
     found = frequent_itemsets({"a": values}, min_count=1, intervals={"a": cuts})
     assert found["count"].to_list() == [1] * count
-
-
-@pytest.mark.parametrize(
-    ("text", "flags", "said"),
-    [
-        ("a,b,c\n1,x,\n2,y,u\n1,x,u\n", "", "may be a table"),
-        ("who,what\nann,a\nann,b\nbob,a\n", "--form pairs", "a header?"),
-        ("who,what\nann,a\nann,b\nbob,a\n", "--form pairs --header", "Found 3 itemsets"),
-        ("1 2 3\n1 2\n1 2\n", "--no-header", "Found 7 itemsets"),
-        ("order,item\n1,a\n,b\n", "", "file: line 3: the basket is missing"),
-        ("\n", "--form pairs", "no rows"),
-        ("a,b\n1,2\n", "--intervals 0", "at least 1"),
-    ],
-)
-def test_a_header_is_never_mined(tmp_path, capsys, text, flags, said):
-    (tmp_path / "file").write_text(text)
-    main(["rules", str(tmp_path / "file"), "--itemsets", *flags.split()])
-    assert said in "".join(capsys.readouterr())
 
 
 def test_too_many_results_stop_with_an_error():
@@ -217,14 +206,3 @@ def test_too_many_results_stop_with_an_error():
 def test_bad_input(arguments, options, error, message):
     with pytest.raises(error, match=message):
         frequent_itemsets(*arguments, **options)
-
-
-def test_the_command(tmp_path, capsys):
-    (tmp_path / "file").write_text("".join(",".join(pair) + "\n" for pair in PAIRS))
-    command = ["rules", str(tmp_path / "file"), "--min-support", "0.5"]
-    assert main(command) == 1
-    assert "--form 'baskets', 'pairs'" in capsys.readouterr().err
-    assert main([*command, "--form", "pairs", "--format", "json"]) == 0
-    assert json.loads(capsys.readouterr().out) == association_rules(BASKETS, 0.5).to_dicts()
-    assert main([*command, "--form", "pairs", "--itemsets"]) == 0
-    assert "jam, milk, tea" in capsys.readouterr().out

@@ -1,10 +1,8 @@
-"""Scenes, on small rasters that the tests generate."""
+"""Reading, querying and classifying scenes, on small generated rasters."""
 
-import json
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import pytest
 import rasterio
 from hypothesis import given
@@ -13,9 +11,10 @@ from rasterio.warp import transform as transform_points
 from support.rasters import BANDS, CLASSES, CRS, TRANSFORM, write_bands_with_nodata, write_raster
 
 import ptree
-from ptree.cli import main
 from ptree.mining import ClosedKNNClassifier
 from ptree.raster import Raster, training_pixels
+
+pytestmark = pytest.mark.native
 
 
 def test_the_papers_example():
@@ -28,13 +27,13 @@ def test_the_papers_example():
 
 
 @given(st.integers(1, 150), st.integers(1, 150), st.sampled_from(["u1", "u2", "i2", "f4", "f8"]))
-def test_any_shape_is_in_peano_order(height, width, kind):
-    image = np.random.default_rng(0).uniform(0, 200, (height, width)).astype(kind)
+def test_any_shape_is_in_peano_order(height, width, dtype):
+    image = np.random.default_rng(0).uniform(0, 200, (height, width)).astype(dtype)
     scene, (rows, columns) = Raster.from_array(image), np.indices(image.shape)
-    places = sum(
+    peano_indices = sum(
         (rows >> bit & 1) << 2 * bit + 1 | (columns >> bit & 1) << 2 * bit for bit in range(8)
     )
-    assert np.array_equal(scene[0].to_numpy(), image.ravel()[places.ravel().argsort()])
+    assert np.array_equal(scene[0].to_numpy(), image.ravel()[peano_indices.ravel().argsort()])
     assert np.array_equal(scene.to_image(scene[0]), image)
     tree = scene[0] > 70
     assert np.array_equal(scene.to_image(~tree), image <= 70)
@@ -86,12 +85,6 @@ def test_a_fourth_band_is_alpha_only_if_it_is_mostly_opaque(tmp_path):
     assert (len(scene.columns), scene.valid.count()) == (4, CLASSES.size)
     scene = ptree.raster.read(write_raster(tmp_path / "b.tif", np.stack([*BANDS, alpha])))
     assert (len(scene.columns), scene.valid.count()) == (3, np.count_nonzero(CLASSES))
-
-
-def test_a_mask_has_every_pixel_that_was_counted(paths, tmp_path, capsys):
-    main(["query", *map(str, paths), "--where", "b2 >= 0", "--mask", str(tmp_path / "m.tif")])
-    assert str(69 * 90) in capsys.readouterr().out
-    assert ptree.raster.read(tmp_path / "m.tif")[0].sum() == 69 * 90
 
 
 def test_version_1_opens():
@@ -150,10 +143,8 @@ def test_a_map_does_not_depend_on_the_window(paths, tmp_path, names):
 @pytest.mark.parametrize("nodata", [None, 255])
 def test_labels_on_another_grid_are_reprojected(tmp_path, nodata):
     (west,), (north,) = transform_points(CRS, "EPSG:4326", [600_400], [3_999_700])
-    grid, labels = (
-        rasterio.Affine(0.002, 0, west, 0, -0.002, north),
-        np.arange(30).reshape(5, 6).astype("u1"),
-    )
+    grid = rasterio.Affine(0.002, 0, west, 0, -0.002, north)
+    labels = np.arange(30).reshape(5, 6).astype("u1")
     path = write_raster(tmp_path / "labels.tif", labels, nodata, grid, "EPSG:4326")
     with pytest.warns(UserWarning, match="reprojected by nearest neighbour.*EPSG:4326"):
         pixels = ptree.raster.labeled_pixels(write_raster(tmp_path / "all.tif", BANDS), path)
@@ -163,19 +154,20 @@ def test_labels_on_another_grid_are_reprojected(tmp_path, nodata):
     )
     down, across = np.floor((north - ys) / 0.002), np.floor((xs - west) / 0.002)
     inside = (down >= 0) & (down < 5) & (across >= 0) & (across < 6)
+    assert 0 < inside.sum() < inside.size
     assert np.array_equal(
         [pixels.rows, pixels.columns, pixels.classes],
         np.array([rows, columns, 6 * down + across])[:, inside],
     )
 
 
-def test_held_out_blocks_do_not_flatter(tmp_path):
-    """The bands are a pixel's place, and the classes are drawn at random for each block."""
+def test_holding_out_blocks_does_not_overstate_the_accuracy(tmp_path):
+    """The bands are a pixel's position and each block's class is random, so a held-out block
+    cannot be predicted, although a held-out pixel can.
+    """
     classes = np.random.default_rng(0).integers(0, 2, (7, 9)).repeat(10, 0).repeat(10, 1)
-    bands, labels = (
-        write_raster(tmp_path / "all.tif", np.indices((70, 90), "u1")),
-        write_raster(tmp_path / "labels.tif", classes.astype("u1")),
-    )
+    bands = write_raster(tmp_path / "all.tif", np.indices((70, 90), "u1"))
+    labels = write_raster(tmp_path / "labels.tif", classes.astype("u1"))
     pixels = ptree.raster.labeled_pixels(bands, labels, most=3000)
     assert len(pixels.classes) == 3000
     by_pixel, by_block = (
@@ -188,43 +180,10 @@ def test_held_out_blocks_do_not_flatter(tmp_path):
     assert by_block < 0.65 < 0.9 < by_pixel
 
 
-@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
-def test_the_commands(paths, tmp_path, capsys):
-    bands, labels = (
-        list(map(str, paths)),
-        str(write_raster(tmp_path / "labels.tif", CLASSES.astype("u1"))),
-    )
-    assert (
-        main(
-            [
-                "classify",
-                *bands,
-                "--labels",
-                labels,
-                "-o",
-                str(tmp_path / "map.tif"),
-                "--block",
-                "8",
-            ]
-        )
-        == 0
-    )
-    assert "Accuracy 100.0% on 6,030 labelled pixels" in capsys.readouterr().out
-    confusion = pl.read_csv(tmp_path / "map-confusion.csv")
-    assert np.array_equal(confusion[:, 1:4], np.diag(np.bincount(CLASSES[3:].ravel())))
-    with rasterio.open(tmp_path / "map.png") as picture:
-        colors = picture.read().reshape(4, -1).T
-    assert (colors[:270] == 0).all()
-    assert (
-        len(np.unique(np.column_stack([colors[270:], CLASSES[3:].ravel()]), axis=0))
-        == len(np.unique(colors[270:], axis=0))
-        == 3
-    )
-    assert main(["query", *bands, "--where", "b3 >= 100", "--format", "json"]) == 0
-    assert json.loads(capsys.readouterr().out) == [
-        {"count": (np.delete(BANDS[2], 2, 0) >= 100).sum()}
-    ]
-    assert main(["rules", *bands, "--min-support", "0.2"]) == 0
-    assert "b1=[" in capsys.readouterr().out
-    assert main(["classify", *bands, "--labels", labels, "-o", labels]) == 2
-    assert "would replace" in capsys.readouterr().err
+def test_a_sample_is_spread_over_every_window(tmp_path):
+    image = (np.indices((1500, 1000))[0] // 300).astype("u1")  # too large for one window
+    path = write_raster(tmp_path / "image.tif", image)
+    pixels = ptree.raster.labeled_pixels(path, path, most=5000)
+    assert np.array_equal(pixels.classes, image[pixels.rows, pixels.columns])
+    assert np.array_equal(pixels.bands[:, 0], pixels.classes)
+    assert np.bincount(pixels.classes) == pytest.approx([1000] * 5, rel=0.1)

@@ -32,7 +32,8 @@ OPTIONS = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_log
 @pytest.fixture(scope="module")
 def client():
     with (
-        dask.config.set({"distributed.comm.timeouts.connect": "8s"}),  # to a worker that was killed
+        # Give up soon on a worker that a test has killed.
+        dask.config.set({"distributed.comm.timeouts.connect": "8s"}),
         LocalCluster(
             n_workers=2, threads_per_worker=1, memory_limit=WORKER_BYTES, **OPTIONS
         ) as local,
@@ -49,8 +50,8 @@ def as_parquet(folder, rows, files=3):
     return folder
 
 
-def read_deviations(store, folder):
-    store.write_deviations(folder)
+def read_deviations(sharded, folder):
+    sharded.write_deviations(folder)
     return pl.read_parquet(folder).sort("item", "other")
 
 
@@ -59,13 +60,13 @@ def test_shards_give_the_same_bits(tmp_path, scale, monkeypatch):
     monkeypatch.setattr("ptree.parallel.dask._MOST_TASK_BYTES", 150_000)  # for several blocks
     rows = generate(scale)[0]
     ratings = cf.Ratings(*rows)
-    store = cf.shard_ratings(as_parquet(tmp_path / "in", rows), tmp_path / "out", shards=4)
-    assert (len(store), store.items.tolist()) == (len(ratings), ratings.items.tolist())
+    sharded = cf.shard_ratings(as_parquet(tmp_path / "in", rows), tmp_path / "out", shards=4)
+    assert (len(sharded), sharded.items.tolist()) == (len(ratings), ratings.items.tolist())
     names = [*(name for name in SIMILARITIES if name != "svd"), lambda n, x, y, *_: x - y / n]
     for at, name in enumerate(names):
         model = cf.ItemKNN(similarity=name, correction=CORRECTIONS[at % 4])
-        assert store.similar_items(model, 7).equals(model.fit(ratings).similar_items(n=7))
-    assert read_deviations(store, tmp_path / "d").equals(cf.SlopeOne().fit(ratings).deviations())
+        assert sharded.similar_items(model, 7).equals(model.fit(ratings).similar_items(n=7))
+    assert read_deviations(sharded, tmp_path / "d").equals(cf.SlopeOne().fit(ratings).deviations())
 
 
 def test_deviations_worked_by_hand():
@@ -74,15 +75,15 @@ def test_deviations_worked_by_hand():
 
 
 def test_shards_with_other_grids_and_items(tmp_path):
-    """A user a shard: one gave only 3s, one whole stars and one halves."""
+    """Each shard has one user: one gave only 3s, one whole stars, and one half stars."""
     rows = list("aabbbccc"), [1, 2, 1, 2, 3, 2, 3, 4], [3, 3, 1, 5, 3, 0.5, 4.5, 2]
-    store = cf.shard_ratings(as_parquet(tmp_path / "in", rows), tmp_path / "out", shards=50)
-    assert [len(cf.load(path).users) for path in store.paths] == [1, 1, 1]
+    sharded = cf.shard_ratings(as_parquet(tmp_path / "in", rows), tmp_path / "out", shards=50)
+    assert [len(cf.load(path).users) for path in sharded.paths] == [1, 1, 1]
     model = cf.ItemKNN(correction=None).fit(cf.Ratings(*rows))
-    assert store.similar_items(model).equals(model.similar_items())
+    assert sharded.similar_items(model).equals(model.similar_items())
 
 
-def test_purchases_and_repeated_pairs(tmp_path):
+def test_an_event_log_and_repeated_pairs(tmp_path):
     log = as_parquet(tmp_path / "log", generate()[0][:2])
     expected = cf.ItemKNN().fit(cf.read_ratings(log)).similar_items()
     assert cf.shard_ratings(log, tmp_path / "a", shards=2).similar_items().equals(expected)
@@ -101,16 +102,17 @@ def test_mistakes_leave_nothing_behind(tmp_path, client):
     with pytest.raises(TypeError, match="must be a dask"):
         cf.shard_ratings(source, tmp_path / "out", client="tcp://")
     assert (os.listdir(tmp_path), len(os.listdir(source))) == (["in"], 3)
-    store = cf.shard_ratings(source, tmp_path / "out", shards=9, duplicates="mean")
-    store.paths[0].unlink()
-    with pytest.raises(ValueError, match="is not whole"):
+    sharded = cf.shard_ratings(source, tmp_path / "out", shards=9, duplicates="mean")
+    sharded.paths[0].unlink()
+    with pytest.raises(ValueError, match="is incomplete"):
         cf.ShardedRatings(tmp_path / "out")
 
 
 @pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
-def test_lists_and_folds(client, make):
+def test_recommendations_and_folds(client, make):
     ratings = cf.Ratings(*generate()[0])
-    model, asked = make().fit(ratings), {"users": [-1, *ratings.users[::-1]], "deny": [7]}
+    model = make().fit(ratings)
+    asked = {"users": [-1, *ratings.users[::-1]], "deny": [7]}
     assert model.recommend(**asked, client=client).equals(model.recommend(**asked))
     assert_frame_equal(*(cf.cross_validate(model, ratings, 2, client=c) for c in (client, None)))
 
@@ -124,13 +126,17 @@ def test_a_scene(client, tmp_path):
         with rasterio.open(tmp_path / "m.tif") as out:
             maps.append((counts, out.read(1).tolist()))
     assert maps[0] == maps[1]
+    has_data = (BANDS != 45).all(axis=0)
+    assert maps[0][1] == np.where(has_data, CLASSES, 255).tolist()
 
 
 @pytest.mark.parametrize("stage", ["dealing", "building", "similarities", "recommending"])
 def test_a_worker_is_killed_midway(client, tmp_path, stage, monkeypatch):
     monkeypatch.setattr("ptree.parallel.dask._MOST_TASK_BYTES", 20_000)
     client.wait_for_workers(2)
-    rows, victim, killed = generate()[0], min(client.run(os.getpid).values()), []
+    rows = generate()[0]
+    victim = min(client.run(os.getpid).values())
+    killed = []
     model = cf.ItemKNN(similarity="pearson").fit(cf.Ratings(*rows))
 
     def kill(now, share):
@@ -139,8 +145,8 @@ def test_a_worker_is_killed_midway(client, tmp_path, stage, monkeypatch):
 
     with ptree.watch_progress(kill):
         source = as_parquet(tmp_path / "in", rows, 9)
-        store = cf.shard_ratings(source, tmp_path / "out", client=client, shards=8)
-        found = store.similar_items(model), model.recommend(client=client)
+        sharded = cf.shard_ratings(source, tmp_path / "out", client=client, shards=8)
+        found = sharded.similar_items(model), model.recommend(client=client)
     assert killed
     assert found[0].equals(model.similar_items())
     assert found[1].equals(model.recommend())
@@ -187,10 +193,12 @@ def test_the_commands(client, tmp_path, capsys, monkeypatch):
     found = run("neighbors shards -n 3 --similarity cosine --format json")
     assert json.loads(found) == json.loads(model.similar_items(n=3).write_json())
     run("deviations shards -o deviations")
-    assert len(pl.read_parquet("deviations")) == len(cf.SlopeOne().fit(ratings).deviations())
+    deviations = pl.read_parquet("deviations").sort("item", "other")
+    assert deviations.equals(cf.SlopeOne().fit(ratings).deviations())
     model.save("model")
     assert json.loads(run("recommend model --all --format json")) == model.recommend().to_dicts()
     (scores,) = json.loads(run("evaluate in --model svd --folds 3 --format json"))
     assert scores["rmse"] == pytest.approx(cf.cross_validate(cf.SVD(), ratings, 3)["rmse"].mean())
-    write_raster("all.tif", BANDS), write_raster("labels.tif", CLASSES.astype("u1"))
+    write_raster("all.tif", BANDS)
+    write_raster("labels.tif", CLASSES.astype("u1"))
     assert "100.0%" in run("classify all.tif --labels labels.tif -o m.tif --block 8", ptree_main)

@@ -1,0 +1,15 @@
+"""The ratings and the model that the tests of the commands share, and a check of their errors."""
+
+import ptree_cf as cf
+
+RATINGS = cf.Ratings(*cf.datasets.netflix_like(100, 40))
+KNN = cf.ItemKNN().fit(RATINGS)
+
+
+def assert_one_line_error(result, message):
+    """Check that a command failed, printed no results, and gave one line with this message."""
+    status, out, err = result
+    assert status > 0
+    assert out == ""
+    assert err.count("\n") == 1
+    assert message in err
