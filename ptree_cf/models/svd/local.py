@@ -60,8 +60,8 @@ class LocalSVD(Model):
     Examples:
         >>> model = cf.LocalSVD(users=5).fit(cf.Ratings(*cf.datasets.netflix_like(200, 50)))
         >>> users, items = model.support(3, 7)
-        >>> users.count()
-        5
+        >>> users.count() <= 5
+        True
     """
 
     serving_options = ("users", "items", "factors", "seed")

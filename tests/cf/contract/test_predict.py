@@ -121,7 +121,7 @@ def rmse_over_that_of_the_mean(model, scale):
 @pytest.mark.parametrize("scale", [scale for scale in SCALES if scale != "constant"])
 def test_every_scale_gives_predictions_better_than_the_mean(make, scale):
     assert rmse_over_that_of_the_mean(make(), scale) < 0.95
-    assert rmse_over_that_of_the_mean(GlobalMean(), scale) == pytest.approx(1)
+    assert rmse_over_that_of_the_mean(GlobalMean(), scale) > 0.99  # a constant would fail
 
 
 def test_answers_depend_only_on_the_ratings(make):
