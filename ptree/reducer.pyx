@@ -1,4 +1,7 @@
-"""Reducers take blocks of pair sums from the driver, on several threads at once."""
+"""Reducers, which take the sums of many pairs of columns from `PairSums.reduce`.
+
+reducer.pxd declares the base class, and describes what a reducer is given.
+"""
 
 cimport cython
 from libc.stdint cimport uint64_t
@@ -6,14 +9,16 @@ from libc.stdint cimport uint64_t
 import numpy as np
 
 cdef enum:
-    FED = 512  # pairs at a time
+    BLOCK_PAIRS = 512  # the sums of this many pairs stay in the first-level cache
 
 SUMS = ALL_SUMS
 
 
 cdef class Reducer:
+    """The base class. A subclass sets `n_sums` and `min_count`, and overrides `take`."""
+
     def __cinit__(self):
-        self.max_pairs = 512  # whose sums stay in the first-level cache
+        self.max_pairs = BLOCK_PAIRS
 
     cdef int take(self, const Pairs* pairs) except -1 nogil:
         with gil:
@@ -22,7 +27,10 @@ cdef class Reducer:
 
 @cython.final
 cdef class SumTable(Reducer):
-    """Adds up the first `n_sums` sums of each pair, in 64 bits or if `is_wide` in 128."""
+    """A dense table that adds up the first `n_sums` sums of each pair.
+
+    The totals take 64 bits, or 128 if `is_wide`. Call `map_columns` before it is given any pairs.
+    """
 
     cdef const int32_t[::1] row_of, column_of
     cdef int64_t[:, :, ::1] low, high
@@ -33,8 +41,8 @@ cdef class SumTable(Reducer):
         self.low = np.zeros((rows, columns, n_sums), np.int64)
         self.high = np.zeros((rows if is_wide else 0, columns, n_sums), np.int64)
 
-    def aim(self, row_of, column_of):
-        """From now on, the ranks r and q go to the cell at `row_of[r]` and `column_of[q]`."""
+    def map_columns(self, row_of, column_of):
+        """Add the pair with popularity indices p and q at `[row_of[p], column_of[q]]`."""
         self.row_of, self.column_of = row_of, column_of
 
     cdef int take(self, const Pairs* pairs) except -1 nogil:
@@ -57,30 +65,39 @@ cdef class SumTable(Reducer):
         cdef int128 high = self.high[row, column, s]
         return high * (<int128>1 << 64) + <uint64_t>self.low[row, column, s]
 
-    def feed(self, Reducer reducer, const int32_t[::1] ranks):
-        """Pass on the pairs that share a row. Row i is of `ranks[i]`, and a column is its rank."""
-        cdef int32_t partners[FED]
-        cdef double sums[ALL_SUMS * FED]
-        cdef int128 exact[ALL_SUMS * FED]
-        cdef Pairs pairs = Pairs(0, 0, &partners[0], 0, &sums[0], &exact[0], FED)
+    def feed(self, Reducer reducer, const int32_t[::1] pop_indices):
+        """Give `reducer` the totals of every pair that shares a row.
+
+        The table's row i must be for `pop_indices[i]`, and its column q for popularity index q.
+        """
+        cdef int32_t partners[BLOCK_PAIRS]
+        cdef double sums[ALL_SUMS * BLOCK_PAIRS]
+        cdef int128 exact[ALL_SUMS * BLOCK_PAIRS]
+        cdef Pairs pairs = Pairs(
+            pop_index=0, first=0, partners=&partners[0], count=0, sums=&sums[0], exact=&exact[0],
+            stride=BLOCK_PAIRS,
+        )
         cdef int64_t row, column, s, at, columns = self.low.shape[1]
         with nogil:
-            for row in range(ranks.shape[0]):
-                pairs.pop_index = ranks[row]
+            for row in range(pop_indices.shape[0]):
+                pairs.pop_index = pop_indices[row]
                 for column in range(columns):
                     if self.low[row, column, N]:
                         for s in range(self.n_sums):
-                            at = s * FED + pairs.count
+                            at = s * BLOCK_PAIRS + pairs.count
                             exact[at] = self.total(row, column, s)
                             sums[at] = to_double(exact[at])
                         partners[pairs.count] = column
                         pairs.count += 1
-                    if pairs.count == FED or (pairs.count and column == columns - 1):
+                    if pairs.count == BLOCK_PAIRS or (pairs.count and column == columns - 1):
                         reducer.take(&pairs)
                         pairs.count = 0
 
     def sums(self):
-        """n, x, y, xx, yy and xy: as int64 if they all fit, else as Python integers."""
+        """The matrices n, x, y, xx, yy and xy, with None for a sum that was not asked for.
+
+        They hold int64 if every total fits, and otherwise Python integers.
+        """
         table, high = np.asarray(self.low), np.asarray(self.high)
         if self.is_wide and (high != table >> 63).any():
             table = high.astype(object) * 2**64 + table.view(np.uint64).astype(object)
@@ -88,12 +105,13 @@ cdef class SumTable(Reducer):
 
 
 cdef class Both(Reducer):
-    """Gives two reducers the pairs of one pass."""
+    """Passes every pair to two reducers, so that one pass serves both."""
 
     cdef Reducer first, second
 
     def __init__(self, Reducer first, Reducer second):
-        self.first, self.second, self.emptiest_first = first, second, first.emptiest_first
+        self.first, self.second = first, second
+        self.emptiest_first = first.emptiest_first
         self.n_sums = max(first.n_sums, second.n_sums)
         self.min_count = min(first.min_count, second.min_count)
         self.max_pairs = min(first.max_pairs, second.max_pairs)

@@ -1,3 +1,6 @@
+# The engine's SIMD kernels, as declared and described in kernels/kernels.h. Call them through
+# `kernels()`, which gives the table for the instruction set in use.
+
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 cdef extern from *:
@@ -13,7 +16,7 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
     enum:
         LEAF_ROWS, LEAF_WORDS, FANOUT, NODE_ROWS, NODE_WORDS, SLACK
         BIT_TILE_COLUMNS, WORD_BYTES, BIT_TILE_CODES, ADDER_ROWS, ADDER_LEVELS
-        CELL_TILE_COLUMNS, ABSENT_CELL, LABEL_STEP
+        INT16_TILE_COLUMNS, ABSENT_VALUE, LABEL_STEP
         AND, OR, XOR
         EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT, GROUP_ROWS, STEP_SLICES
 
@@ -46,7 +49,7 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         int64_t stride
         int n_sums
 
-    ctypedef struct BitTile:
+    ctypedef struct BitLayout:
         const uint8_t* words
         int64_t row_bytes
         uint32_t blank
@@ -60,17 +63,17 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
     ctypedef struct BitSums:
         pass
 
-    ctypedef struct CellTile:
-        const int16_t* cells
+    ctypedef struct Int16Layout:
+        const int16_t* matrix
         uint32_t blank
         int n_sums
         int64_t safe_rows
 
-    ctypedef struct CellSums:
-        double (*totals)[CELL_TILE_COLUMNS]
+    ctypedef struct Int16Sums:
+        double (*totals)[INT16_TILE_COLUMNS]
 
-    ctypedef struct ListTile:
-        const int64_t* starts
+    ctypedef struct SparseLayout:
+        const int64_t* indptr
         const uint32_t* entries
         int64_t stride
         int width, n_sums
@@ -79,6 +82,7 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         void survey(const uint64_t*, Survey*) nogil
         void combine(int, const Leaves*, const Leaves*, uint64_t*) nogil
         int64_t count_leaves(const Leaves*, int64_t) nogil
+        int64_t count_bits(const uint8_t*, int64_t, int64_t) nogil
         int keep_listed(const uint16_t*, int, const uint16_t*, int, uint16_t*) nogil
         int keep_set(const uint16_t*, int, const Leaves*, uint16_t*) nogil
 
@@ -98,19 +102,20 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
             const double*, uint64_t, const double*, int64_t, int, double, double*
         ) nogil
 
+        int list_positions(const Leaves*, uint16_t*) nogil
         int list_rows(const Leaves*, uint32_t, uint32_t*) nogil
         void widen_rows(const uint16_t*, int, uint32_t, uint32_t*) nogil
         void unpack_codes(const uint8_t*, int64_t, int, int64_t, int64_t, int32_t*) nogil
         void center(const Batch*, int32_t, int32_t, const int16_t*) nogil
 
-        void add_bits(const BitTile*, const Batch*, AdderStep*, BitSums*) nogil
-        void finish_bits(const BitTile*, BitSums*, const Totals*) nogil
-        void add_cells(const CellTile*, const Batch*, CellSums*) nogil
-        void spill_cells(const CellTile*, CellSums*) nogil
-        void add_lists(const ListTile*, const Batch*, int, int32_t*) nogil
-        void spill_lists(const ListTile*, int, int32_t*, double*) nogil
-        int collect_lists(
-            const ListTile*, const Batch*, int, int, int32_t*, int32_t*, double*
+        void add_bits(const BitLayout*, const Batch*, AdderStep*, BitSums*) nogil
+        void finish_bits(const BitLayout*, BitSums*, const Totals*) nogil
+        void add_products(const Int16Layout*, const Batch*, Int16Sums*) nogil
+        void spill_products(const Int16Layout*, Int16Sums*) nogil
+        void add_sparse(const SparseLayout*, const Batch*, int, int32_t*) nogil
+        void spill_sparse(const SparseLayout*, int, int32_t*, double*) nogil
+        int collect_sparse(
+            const SparseLayout*, const Batch*, int, int, int32_t*, int32_t*, double*
         ) nogil
 
 cdef int active_set() noexcept nogil

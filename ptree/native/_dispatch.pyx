@@ -1,4 +1,4 @@
-"""Picks the kernels for this CPU."""
+"""Chooses the set of SIMD kernels to use, from those that this CPU can run."""
 
 import os
 
@@ -22,17 +22,50 @@ cdef const Kernels* kernels() noexcept nogil:
 
 
 def isa():
-    """The name of the kernel set in use."""
+    """Name the set of SIMD kernels in use.
+
+    It starts as the fastest set that the CPU runs, or as the one that the environment variable
+    `PTREE_ISA` names.
+
+    Returns:
+        "portable", "avx2", "avx512" or "neon".
+
+    Examples:
+        >>> ptree.isa() in ptree.available_isas()
+        True
+    """
     return SET_NAMES[active].decode()
 
 
 def available_isas():
-    """The kernel sets that this CPU runs, slowest first."""
+    """List the sets of SIMD kernels that this CPU can run.
+
+    Returns:
+        Their names, slowest first.
+
+    Examples:
+        >>> ptree.available_isas()[0]
+        'portable'
+    """
     return list(runnable)
 
 
 def use_isa(name):
-    """Switch every kernel in the process to another set. No answer changes."""
+    """Switch the whole process to another set of SIMD kernels. Every set gives the same answers.
+
+    Args:
+        name: One of `available_isas()`.
+
+    Raises:
+        ValueError: If there is no such set, or this CPU cannot run it.
+
+    Examples:
+        >>> before = ptree.isa()
+        >>> ptree.use_isa("portable")
+        >>> ptree.isa()
+        'portable'
+        >>> ptree.use_isa(before)
+    """
     global active, table
     if name not in runnable:
         raise ValueError(

@@ -5,22 +5,28 @@ from ptree.tree._forest import Forest, Values
 
 BIT_COLUMNS: int
 BIT_CODES: int
-CELL_COLUMNS: int
+INT16_COLUMNS: int
 COUNT_ONLY: int
-LIST_LABELS: Array
+SPARSE_LABELS: Array
 
 class Tile:
     sums_bytes: int
     def __init__(
-        self, forest: Forest, values: Values, order: Array, first: int, width: int, n_sums: int
+        self,
+        forest: Forest,
+        values: Values,
+        by_popularity: Array,
+        first: int,
+        width: int,
+        n_sums: int,
     ) -> None: ...
-    def walk(
-        self, ranks: Array, keys: slice, sums: Array | None, triangle: bool, reducer: Reducer
+    def scan_columns(
+        self, pop_indices: Array, keys: slice, sums: Array | None, triangle: bool, reducer: Reducer
     ) -> None: ...
 
 class DenseTile(Tile):
     nbytes: int
-    worth_a_visit: int
+    min_window_rows: int
     def reserve(self, memory: Array | None) -> Array: ...
     def fill(self, keys: slice) -> None: ...
 
@@ -29,7 +35,7 @@ class BitSlicedTile(DenseTile):
         self,
         forest: Forest,
         values: Values,
-        order: Array,
+        by_popularity: Array,
         first: int,
         width: int,
         n_sums: int,
@@ -43,11 +49,11 @@ class SparseTile(Tile):
         self,
         forest: Forest,
         values: Values,
-        order: Array,
+        by_popularity: Array,
         first: int,
         width: int,
         n_sums: int,
-        lists: RowIndex,
+        row_index: RowIndex,
         hits: Array,
     ) -> None: ...
 
@@ -56,9 +62,9 @@ class WideSparseTile(Tile):
         self,
         forest: Forest,
         values: Values,
-        order: Array,
+        by_popularity: Array,
         first: int,
         width: int,
         n_sums: int,
-        lists: RowIndex,
+        row_index: RowIndex,
     ) -> None: ...

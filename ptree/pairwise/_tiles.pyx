@@ -1,8 +1,10 @@
-"""Tiles: a strip of columns laid out by row, so that one walk down another column's rows gives
-its sums with the whole strip.
+"""Tiles, which lay a block of columns out by row for the pair-sum kernels.
 
-While a column is walked, its sums so far lie in `sums_bytes` bytes, which are zero before and
-after. Each kind of tile says how to add a batch of rows to them, and how to finish them.
+One scan of another column's rows then gives that column's sums with the whole block. During the
+scan, the running sums lie in `sums_bytes` bytes, which are zero before and after it. Each kind of
+tile defines how to `add` a batch of rows to them, and how to `finish` them for the reducer.
+
+Columns are numbered by popularity index, except where `by_popularity` is used to read the forest.
 """
 
 cimport cython
@@ -11,9 +13,9 @@ from libc.string cimport memset
 
 from ptree.tree._forest cimport BATCH_ROOM, Forest, Scan, Values, scan_by_key
 from ptree.native._dispatch cimport (
-    ABSENT_CELL, ADDER_LEVELS, ADDER_ROWS, BIT_TILE_CODES, BIT_TILE_COLUMNS, CELL_TILE_COLUMNS,
-    LABEL_STEP, NODE_ROWS, SLACK, WORD_BYTES, AdderStep, Batch, BitSums, BitTile, CellSums,
-    CellTile, ListTile, Totals, kernels, prefetch,
+    ABSENT_VALUE, ADDER_LEVELS, ADDER_ROWS, BIT_TILE_CODES, BIT_TILE_COLUMNS, INT16_TILE_COLUMNS,
+    LABEL_STEP, NODE_ROWS, SLACK, WORD_BYTES, AdderStep, Batch, BitSums, BitLayout, Int16Sums,
+    Int16Layout, SparseLayout, Totals, kernels, prefetch,
 )
 from ptree.reducer cimport (
     ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, YY, Pairs, Reducer, int128, to_double,
@@ -29,81 +31,90 @@ cdef extern from "ptree/native/kernels/kernels.h":
 # This fails to compile if reducer.pxd and the kernels number the sums differently.
 check_sum_order(N, XX, YY, XY, X, Y, ONLY_COUNT, UP_TO_PRODUCTS, ALL_SUMS)
 
-BIT_COLUMNS, BIT_CODES, CELL_COLUMNS = BIT_TILE_COLUMNS, BIT_TILE_CODES, CELL_TILE_COLUMNS
+# The kernels' constants, for Python.
+BIT_COLUMNS = BIT_TILE_COLUMNS
+BIT_CODES = BIT_TILE_CODES
+INT16_COLUMNS = INT16_TILE_COLUMNS
 COUNT_ONLY = ONLY_COUNT
-LIST_LABELS = np.arange(0, 1 << 16, LABEL_STEP, dtype=np.int32)
+SPARSE_LABELS = np.arange(0, 1 << 16, LABEL_STEP, dtype=np.int32)
 
-cdef const int32_t[::1] in_order = np.arange(len(LIST_LABELS), dtype=np.int32)
+# The partners 0, 1, 2 ..., for the tiles that deliver every pair.
+cdef const int32_t[::1] all_partners = np.arange(len(SPARSE_LABELS), dtype=np.int32)
 
 
-# One column on its way down a tile.
-cdef struct Walk:
-    int64_t rank
+# The state of the column that is being scanned against a tile.
+cdef struct Scanned:
+    int64_t pop_index
     int partners  # it is paired with this many of the tile's first columns
     void* sums
     void* scratch
 
 
 cdef class Tile:
-    """The columns of rank `first` to `first + width`."""
+    """The columns with popularity indices from `first` up to `first + width`."""
 
     cdef Forest forest
     cdef Values values
-    cdef const int32_t[::1] order
+    cdef const int32_t[::1] by_popularity
     cdef int64_t first, width
     cdef int n_sums
-    cdef int64_t safe_rows  # whose products fit 31 bits
+    cdef int64_t safe_rows  # a sum of products over this many rows fits 31 bits
     cdef int64_t scratch_bytes
     cdef readonly int64_t sums_bytes
 
-    def __init__(self, forest, values, order, first, width, n_sums):
-        self.forest, self.values, self.order = forest, values, order
+    def __init__(self, forest, values, by_popularity, first, width, n_sums):
+        self.forest, self.values, self.by_popularity = forest, values, by_popularity
         self.first, self.width, self.n_sums = first, width, n_sums
         self.safe_rows = INT32_MAX // (1 if n_sums == ONLY_COUNT else max(values.bound, 1) ** 2)
 
-    def walk(
-        self, const int32_t[::1] ranks, slice keys, uint8_t[::1] sums, bint triangle,
+    def scan_columns(
+        self, const int32_t[::1] pop_indices, slice keys, uint8_t[::1] sums, bint triangle,
         Reducer reducer
     ):
-        """Walk the columns at `ranks` over `keys`. After the last key, `reducer` gets their sums.
+        """Add up some columns' sums with the tile, over the rows under a range of node keys.
 
-        `sums` holds them from one range of keys to the next; for a whole walk it may be None.
+        If the range ends with the last key, `reducer` is given the sums. Until then `sums` keeps
+        them between calls; it may be None if `keys` covers every row. With `triangle`, a column
+        is paired only with itself and with those of lower popularity index.
         """
         cdef int64_t stride = 0 if sums is None else self.sums_bytes
         if sums is None:
             sums = aligned_zeros(self.sums_bytes, np.uint8)
-        cdef const int32_t[::1] columns = np.asarray(self.order)[ranks]
+        cdef const int32_t[::1] columns = np.asarray(self.by_popularity)[pop_indices]
         cdef uint8_t[::1] scratch = aligned_empty(self.scratch_bytes + 1, np.uint8)
-        cdef Scan scan = Scan(self.forest, len(ranks))
+        cdef Scan scan = Scan(self.forest, len(pop_indices))
         cdef bint more, finishes = keys.stop == self.forest.keys
-        cdef Walk walk = Walk(0, self.width, NULL, &scratch[0])
+        cdef Scanned current = Scanned(0, self.width, NULL, &scratch[0])
         cdef int64_t i, first_key = keys.start, stop_key = keys.stop
         with nogil:
             scan.start(&columns[0], columns.shape[0], first_key, stop_key, stop_key)
             more = scan.next()
-            for i in range(ranks.shape[0]):
-                walk.rank, walk.sums = ranks[i], &sums[i * stride]
+            for i in range(pop_indices.shape[0]):
+                current.pop_index, current.sums = pop_indices[i], &sums[i * stride]
                 if triangle:
-                    walk.partners = min(self.width, walk.rank - self.first + 1)
+                    current.partners = min(self.width, current.pop_index - self.first + 1)
                 while more and scan.index == i:
-                    self.add(scan, &walk, reducer)
+                    self.add(scan, &current, reducer)
                     more = scan.next()
                 if finishes:
-                    self.finish(&walk, reducer)
+                    self.finish(&current, reducer)
 
-    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
+    cdef int add(self, Scan scan, const Scanned* current, Reducer reducer) except -1 nogil:
         return 0
 
-    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
+    cdef int finish(self, const Scanned* current, Reducer reducer) except -1 nogil:
         return 0
 
     cdef int deliver(
-        self, Reducer reducer, int64_t rank, const int32_t* partners, int count,
+        self, Reducer reducer, int64_t pop_index, const int32_t* partners, int count,
         const Totals* totals, const int128* exact
     ) except -1 nogil:
+        """Give `reducer` a column's sums with `count` partners, `max_pairs` at a time."""
         cdef int at = 0
         cdef Pairs pairs
-        pairs.pop_index, pairs.first, pairs.stride = rank, self.first, totals.stride
+        pairs.pop_index = pop_index
+        pairs.first = self.first
+        pairs.stride = totals.stride
         while at < count:
             pairs.count = min(count - at, reducer.max_pairs)
             pairs.partners, pairs.sums = partners + at, totals.at + at
@@ -114,15 +125,16 @@ cdef class Tile:
 
 
 cdef class DenseTile(Tile):
-    """A tile with the same bytes for every row, and one blank row after them."""
+    """A tile whose rows all have one size. A blank row follows them, to pad a kernel's steps."""
 
     cdef uint8_t[::1] memory
     cdef int64_t row_bytes
     cdef readonly int64_t nbytes
-    cdef readonly int64_t worth_a_visit  # rows that repay fetching a column's sums from memory
+    # A column needs this many rows in a window to repay fetching its running sums from memory.
+    cdef readonly int64_t min_window_rows
 
     def reserve(self, memory):
-        """Use `memory`, such as the last tile's, if it is large enough. Returns what it uses."""
+        """Reuse `memory` if it is large enough, or else allocate. Returns the memory in use."""
         self.nbytes = (self.forest.size + 1) * self.row_bytes
         if memory is None or len(memory) < self.nbytes:
             memory = aligned_empty(self.nbytes, np.uint8)
@@ -131,11 +143,13 @@ cdef class DenseTile(Tile):
         return memory
 
     def fill(self, slice keys):
+        """Decode the tile's columns into the rows under a range of node keys."""
         cdef int64_t key = keys.start, stop = keys.stop, size = self.forest.size
-        cdef Scan scan = scan_by_key(self.forest, self.order[self.first:][:self.width], keys)
+        cdef const int32_t[::1] members = self.by_popularity[self.first:][:self.width]
+        cdef Scan scan = scan_by_key(self.forest, members, keys)
         with nogil:
             while scan.next():
-                while key < scan.step_end:  # just before its use, so that it is still in cache
+                while key < scan.step_end:  # cleared just before use, so as to stay in cache
                     self.clear(key * NODE_ROWS, min((key + 1) * NODE_ROWS, size))
                     key += 1
                 self.put(scan)
@@ -150,21 +164,21 @@ cdef class DenseTile(Tile):
 
 @cython.final
 cdef class BitSlicedTile(DenseTile):
-    """For the bit-sliced adders. The values have no offsets, and codes up to `top`."""
+    """The tile for the bit-sliced adders. Its values have no offsets, and codes up to `top`."""
 
-    cdef BitTile layout
+    cdef BitLayout layout
 
-    def __init__(self, forest, Values values, order, first, width, n_sums, top):
-        super().__init__(forest, values, order, first, width, n_sums)
+    def __init__(self, forest, Values values, by_popularity, first, width, n_sums, top):
+        super().__init__(forest, values, by_popularity, first, width, n_sums)
         codes = 1 if n_sums == ONLY_COUNT else top + 1
         self.layout.codes, self.layout.blank = codes, forest.size
         self.layout.scale, self.layout.shift = values.scale, values.shifts[0]
         self.row_bytes = self.layout.row_bytes = codes.bit_length() * WORD_BYTES
         self.sums_bytes = sizeof(BitSums) + codes * codes * ADDER_LEVELS * WORD_BYTES
         self.scratch_bytes = (BATCH_ROOM // ADDER_ROWS + BIT_TILE_CODES) * sizeof(AdderStep)
-        self.worth_a_visit = 40 * codes
-        # A cell counts in every term whose bits it has, so the weights follow by inclusion and
-        # exclusion.
+        self.min_window_rows = 40 * codes
+        # An entry is counted in every term whose bits are all set in its code + 1, so the weights
+        # follow by inclusion and exclusion. Powers 0, 1 and 2 of the code give n, y and yy.
         for term in range(1, codes + 1):
             for power in range(3):
                 self.layout.weights[term - 1][power] = 0xffff & sum(
@@ -202,65 +216,67 @@ cdef class BitSlicedTile(DenseTile):
             for word in range(row_bytes // WORD_BYTES):
                 byte[word * WORD_BYTES] |= stored >> word & bit
 
-    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
+    cdef int add(self, Scan scan, const Scanned* current, Reducer reducer) except -1 nogil:
         self.read(scan)
         kernels().add_bits(
-            &self.layout, &scan.batch, <AdderStep*>walk.scratch, <BitSums*>walk.sums
+            &self.layout, &scan.batch, <AdderStep*>current.scratch, <BitSums*>current.sums
         )
         return 0
 
-    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
-        cdef Totals totals = Totals(<double*>walk.scratch, BIT_TILE_COLUMNS, self.n_sums)
-        kernels().finish_bits(&self.layout, <BitSums*>walk.sums, &totals)
-        return self.deliver(reducer, walk.rank, &in_order[0], walk.partners, &totals, NULL)
+    cdef int finish(self, const Scanned* current, Reducer reducer) except -1 nogil:
+        cdef Totals totals = Totals(<double*>current.scratch, BIT_TILE_COLUMNS, self.n_sums)
+        kernels().finish_bits(&self.layout, <BitSums*>current.sums, &totals)
+        return self.deliver(
+            reducer, current.pop_index, &all_partners[0], current.partners, &totals, NULL
+        )
 
 
 @cython.final
 cdef class Int16Tile(DenseTile):
-    """For 16-bit multiply-add. The values are smaller than 2^14."""
+    """The tile of decoded values for 16-bit multiply-add. They are smaller than 2^14 in size."""
 
-    cdef CellTile layout
+    cdef Int16Layout layout
 
-    def __init__(self, forest, values, order, first, width, n_sums):
-        super().__init__(forest, values, order, first, width, n_sums)
-        self.layout = CellTile(NULL, forest.size, n_sums, self.safe_rows)
-        self.row_bytes, self.sums_bytes = 2 * CELL_TILE_COLUMNS, sizeof(CellSums)
-        self.worth_a_visit = 80
+    def __init__(self, forest, values, by_popularity, first, width, n_sums):
+        super().__init__(forest, values, by_popularity, first, width, n_sums)
+        self.layout = Int16Layout(NULL, forest.size, n_sums, self.safe_rows)
+        self.row_bytes, self.sums_bytes = 2 * INT16_TILE_COLUMNS, sizeof(Int16Sums)
+        self.min_window_rows = 80
 
     def reserve(self, memory):
         memory = super().reserve(memory)
-        self.layout.cells = <const int16_t*>&self.memory[0]
+        self.layout.matrix = <const int16_t*>&self.memory[0]
         return memory
 
     cdef void clear(self, int64_t first_row, int64_t stop_row) noexcept nogil:
-        cdef int16_t* cells = <int16_t*>&self.memory[0]
+        cdef int16_t* matrix = <int16_t*>&self.memory[0]
         cdef int64_t i
-        for i in range(first_row * CELL_TILE_COLUMNS, stop_row * CELL_TILE_COLUMNS):
-            cells[i] = ABSENT_CELL
+        for i in range(first_row * INT16_TILE_COLUMNS, stop_row * INT16_TILE_COLUMNS):
+            matrix[i] = ABSENT_VALUE
 
     cdef void put(self, Scan scan) noexcept nogil:
-        cdef int16_t* cells = <int16_t*>&self.memory[0] + scan.index
+        cdef int16_t* matrix = <int16_t*>&self.memory[0] + scan.index
         cdef int64_t i
         scan.read_values(self.values)
         for i in range(scan.batch.count):
-            cells[<int64_t>scan.batch.rows[i] * CELL_TILE_COLUMNS] = scan.batch.values[i]
+            matrix[<int64_t>scan.batch.rows[i] * INT16_TILE_COLUMNS] = scan.batch.values[i]
 
-    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
+    cdef int add(self, Scan scan, const Scanned* current, Reducer reducer) except -1 nogil:
         scan.read_values(self.values)
-        kernels().add_cells(&self.layout, &scan.batch, <CellSums*>walk.sums)
+        kernels().add_products(&self.layout, &scan.batch, <Int16Sums*>current.sums)
         return 0
 
-    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
-        cdef CellSums* sums = <CellSums*>walk.sums
-        cdef Totals totals = Totals(&sums.totals[0][0], CELL_TILE_COLUMNS, self.n_sums)
-        kernels().spill_cells(&self.layout, sums)
-        self.deliver(reducer, walk.rank, &in_order[0], walk.partners, &totals, NULL)
-        memset(totals.at, 0, 8 * self.n_sums * CELL_TILE_COLUMNS)
+    cdef int finish(self, const Scanned* current, Reducer reducer) except -1 nogil:
+        cdef Int16Sums* sums = <Int16Sums*>current.sums
+        cdef Totals totals = Totals(&sums.totals[0][0], INT16_TILE_COLUMNS, self.n_sums)
+        kernels().spill_products(&self.layout, sums)
+        self.deliver(reducer, current.pop_index, &all_partners[0], current.partners, &totals, NULL)
+        memset(totals.at, 0, 8 * self.n_sums * INT16_TILE_COLUMNS)
         return 0
 
 
-# The kernel's counters, and after them its totals.
-cdef struct ListSums:
+# A column's running sums with a sparse tile: the kernel's 32-bit counters, then totals in doubles.
+cdef struct SparseSums:
     int64_t rows  # added since the counters were spilled
     int64_t padding[7]
     int32_t counters[0]
@@ -268,125 +284,130 @@ cdef struct ListSums:
 
 @cython.final
 cdef class SparseTile(Tile):
-    """For the scatter kernel. The column of rank r is expected to meet `hits[r]` entries."""
+    """The CSR tile for scatter-add. Scanning column c is expected to touch `hits[c]` entries."""
 
-    cdef object lists
-    cdef ListTile layout
+    cdef object row_index  # keeps alive the arrays that `layout` points into
+    cdef SparseLayout layout
     cdef const double[::1] hits
 
-    def __init__(self, forest, values, order, first, width, n_sums, lists, hits):
-        super().__init__(forest, values, order, first, width, n_sums)
-        cdef const int64_t[::1] starts = lists.indptr
-        cdef const int32_t[::1] entries = lists.packed
+    def __init__(self, forest, values, by_popularity, first, width, n_sums, row_index, hits):
+        super().__init__(forest, values, by_popularity, first, width, n_sums)
+        cdef const int64_t[::1] indptr = row_index.indptr
+        cdef const int32_t[::1] entries = row_index.packed
         cdef int64_t stride = (width + SLACK + 15) // 16 * 16
-        self.layout = ListTile(&starts[0], <const uint32_t*>&entries[0], stride, width, n_sums)
-        self.lists, self.hits = lists, hits
-        self.sums_bytes = sizeof(ListSums) + (4 + 8) * n_sums * stride
-        self.scratch_bytes = (8 * n_sums + 4) * stride
+        self.layout = SparseLayout(&indptr[0], <const uint32_t*>&entries[0], stride, width, n_sums)
+        self.row_index, self.hits = row_index, hits
+        self.sums_bytes = sizeof(SparseSums) + (sizeof(int32_t) + sizeof(double)) * n_sums * stride
+        self.scratch_bytes = (sizeof(double) * n_sums + sizeof(int32_t)) * stride
 
-    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
-        cdef ListSums* sums = <ListSums*>walk.sums
+    cdef int add(self, Scan scan, const Scanned* current, Reducer reducer) except -1 nogil:
+        cdef SparseSums* sums = <SparseSums*>current.sums
         cdef Batch part = scan.batch
-        cdef int64_t left = part.count
+        cdef int64_t column, left = part.count
         if self.n_sums != ONLY_COUNT:
             scan.read_values(self.values)
-        if self.hits[walk.rank] < self.width and left <= self.safe_rows:
-            if reducer.min_count and left == self.forest.count_at(self.order[walk.rank]):
-                return self.collect(&part, walk, reducer)
+        if self.hits[current.pop_index] < self.width and left <= self.safe_rows:
+            column = self.by_popularity[current.pop_index]
+            if reducer.min_count and left == self.forest.count_at(column):
+                return self.collect(&part, current, reducer)
         while left:
             if sums.rows == self.safe_rows:
-                self.spill(walk)
+                self.spill(current)
             part.count = min(left, self.safe_rows - sums.rows)
-            kernels().add_lists(&self.layout, &part, walk.partners, sums.counters)
+            kernels().add_sparse(&self.layout, &part, current.partners, sums.counters)
             sums.rows += part.count
             part.rows += part.count
             part.values += part.count
             left -= part.count
         return 0
 
-    cdef int collect(self, const Batch* whole, const Walk* walk, Reducer reducer) except -1 nogil:
-        """Finish at once a column that meets few others, without a pass over all of them."""
-        cdef Totals totals = Totals(<double*>walk.scratch, self.layout.stride, self.n_sums)
+    cdef int collect(
+        self, const Batch* whole, const Scanned* current, Reducer reducer
+    ) except -1 nogil:
+        """Sum and deliver a whole column that has few partners, without visiting the others."""
+        cdef Totals totals = Totals(<double*>current.scratch, self.layout.stride, self.n_sums)
         cdef int32_t* partners = <int32_t*>(totals.at + self.n_sums * totals.stride)
-        cdef int count = kernels().collect_lists(
-            &self.layout, whole, walk.partners, reducer.min_count,
-            (<ListSums*>walk.sums).counters, partners, totals.at
+        cdef int count = kernels().collect_sparse(
+            &self.layout, whole, current.partners, reducer.min_count,
+            (<SparseSums*>current.sums).counters, partners, totals.at
         )
-        return self.deliver(reducer, walk.rank, partners, count, &totals, NULL)
+        return self.deliver(reducer, current.pop_index, partners, count, &totals, NULL)
 
-    cdef Totals spill(self, const Walk* walk) noexcept nogil:
-        cdef ListSums* sums = <ListSums*>walk.sums
+    cdef Totals spill(self, const Scanned* current) noexcept nogil:
+        cdef SparseSums* sums = <SparseSums*>current.sums
         cdef double* totals = <double*>&sums.counters[self.n_sums * self.layout.stride]
-        kernels().spill_lists(&self.layout, walk.partners, sums.counters, totals)
+        kernels().spill_sparse(&self.layout, current.partners, sums.counters, totals)
         sums.rows = 0
         return Totals(totals, self.layout.stride, self.n_sums)
 
-    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
-        if (<ListSums*>walk.sums).rows == 0:
+    cdef int finish(self, const Scanned* current, Reducer reducer) except -1 nogil:
+        if (<SparseSums*>current.sums).rows == 0:
             return 0
-        cdef Totals totals = self.spill(walk)
+        cdef Totals totals = self.spill(current)
         cdef int s
-        self.deliver(reducer, walk.rank, &in_order[0], walk.partners, &totals, NULL)
+        self.deliver(reducer, current.pop_index, &all_partners[0], current.partners, &totals, NULL)
         for s in range(self.n_sums):
-            memset(totals.at + s * totals.stride, 0, 8 * walk.partners)
+            memset(totals.at + s * totals.stride, 0, 8 * current.partners)
         return 0
 
 
-# The pairs met so far form a chain by `next`; its head is in the place before the first.
-cdef struct LongSums:
+# The running sums of one pair. Those of the tile's j-th column are element 1 + j of an array. The
+# pairs that share a row so far form a linked list through `next`, and element 0 is its head.
+cdef struct Sums64:
     int64_t xx, yy, xy, x, y
     int32_t n, next
 
-cdef struct LongerSums:
+cdef struct Sums128:
     int128 xx, yy, xy, x, y
     int32_t n, next
 
 ctypedef fused WideSums:
-    LongSums
-    LongerSums
+    Sums64
+    Sums128
 
 
 @cython.final
 cdef class WideSparseTile(Tile):
-    """The scatter in 64-bit or 128-bit sums, for values too large for the kernels' lanes."""
+    """Scatter-add into 64-bit or 128-bit sums, for values too large for the SIMD kernels."""
 
-    cdef const int64_t[::1] starts, entries
+    cdef const int64_t[::1] indptr, entries
     cdef bint fits_64
 
-    def __init__(self, forest, values, order, first, width, n_sums, lists):
-        super().__init__(forest, values, order, first, width, n_sums)
-        self.starts, self.entries = lists.indptr, lists.packed
-        self.fits_64 = values.bound**2 * self.forest.count_at(self.order[0]) < 2**63
-        self.sums_bytes = (width + 1) * (sizeof(LongSums) if self.fits_64 else sizeof(LongerSums))
-        self.scratch_bytes = width * (ALL_SUMS * (sizeof(int128) + 8) + 4)
+    def __init__(self, forest, values, by_popularity, first, width, n_sums, row_index):
+        super().__init__(forest, values, by_popularity, first, width, n_sums)
+        self.indptr, self.entries = row_index.indptr, row_index.packed
+        self.fits_64 = values.bound**2 * self.forest.count_at(self.by_popularity[0]) < 2**63
+        self.sums_bytes = (width + 1) * (sizeof(Sums64) if self.fits_64 else sizeof(Sums128))
+        pair_bytes = ALL_SUMS * (sizeof(int128) + sizeof(double)) + sizeof(int32_t)
+        self.scratch_bytes = width * pair_bytes
 
-    cdef int add(self, Scan scan, const Walk* walk, Reducer reducer) except -1 nogil:
+    cdef int add(self, Scan scan, const Scanned* current, Reducer reducer) except -1 nogil:
         scan.read_wide_values(self.values)
         if self.fits_64:
-            add_wide(self, scan, walk.partners, <LongSums*>walk.sums)
+            add_wide(self, scan, current.partners, <Sums64*>current.sums)
         else:
-            add_wide(self, scan, walk.partners, <LongerSums*>walk.sums)
+            add_wide(self, scan, current.partners, <Sums128*>current.sums)
         return 0
 
-    cdef int finish(self, const Walk* walk, Reducer reducer) except -1 nogil:
+    cdef int finish(self, const Scanned* current, Reducer reducer) except -1 nogil:
         if self.fits_64:
-            return finish_wide(self, walk, reducer, <LongSums*>walk.sums)
-        return finish_wide(self, walk, reducer, <LongerSums*>walk.sums)
+            return finish_wide(self, current, reducer, <Sums64*>current.sums)
+        return finish_wide(self, current, reducer, <Sums128*>current.sums)
 
 
 cdef void add_wide(WideSparseTile tile, Scan scan, int64_t partners, WideSums* head) noexcept nogil:
     cdef const uint32_t* rows = scan.batch.rows
     cdef const int64_t* entries = &tile.entries[0]
     cdef WideSums* sums
-    cdef WideSums own
+    cdef WideSums own  # its fields have the width in which products must be taken
     cdef int64_t i, at, column, y
     cdef int32_t last = head.next
     for i in range(scan.batch.count):
         if i + 4 < scan.batch.count:
-            prefetch(entries + tile.starts[rows[i + 4]])
+            prefetch(entries + tile.indptr[rows[i + 4]])
         own.x = scan.wide[i]
         own.xx = own.x * own.x
-        for at in range(tile.starts[rows[i]], tile.starts[rows[i] + 1]):
+        for at in range(tile.indptr[rows[i]], tile.indptr[rows[i] + 1]):
             column, y = (entries[at] & 0xffff) // LABEL_STEP, entries[at] >> 16
             if column >= partners:
                 break
@@ -403,11 +424,11 @@ cdef void add_wide(WideSparseTile tile, Scan scan, int64_t partners, WideSums* h
 
 
 cdef int finish_wide(
-    WideSparseTile tile, const Walk* walk, Reducer reducer, WideSums* head
+    WideSparseTile tile, const Scanned* current, Reducer reducer, WideSums* head
 ) except -1 nogil:
-    """A few pairs at a time, so that their sums are still in cache for the reducer."""
+    """Deliver the pairs a few at a time, so that their sums are still in cache for the reducer."""
     cdef int64_t s, j, stride = min(tile.width, reducer.max_pairs)
-    cdef int128* exact = <int128*>walk.scratch
+    cdef int128* exact = <int128*>current.scratch
     cdef Totals totals = Totals(<double*>(exact + ALL_SUMS * stride), stride, tile.n_sums)
     cdef int32_t* partners = <int32_t*>(totals.at + ALL_SUMS * stride)
     cdef WideSums* sums
@@ -423,5 +444,5 @@ cdef int finish_wide(
             for s in range(tile.n_sums):
                 totals.at[s * stride + j] = to_double(exact[s * stride + j])
             j += 1
-        tile.deliver(reducer, walk.rank, partners, j, &totals, exact)
+        tile.deliver(reducer, current.pop_index, partners, j, &totals, exact)
     return 0

@@ -1,13 +1,6 @@
-"""The sums of pairs of columns: one pair by tree ANDs, and many by tiles.
-
-There is one driver, `PairSums.reduce`. It takes the columns from fullest to emptiest in strips,
-lays each strip out as a tile, walks columns down it on several threads, and hands each block of
-sums to a reducer while it is in cache. Walking only the emptier column of each pair is what
-makes a skewed catalogue cheap.
-"""
+"""PairSums: the sums of one pair of columns from their trees, and of many pairs from tiles."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,25 +9,43 @@ from ptree._util.arrays import Array, as_vector
 from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_whole
 from ptree.pairwise import _tiles
-from ptree.pairwise.planner import ColumnBlock, Method, Planner
+from ptree.pairwise.planner import DENSE_METHODS, ColumnBlock, Method, Planner
 from ptree.pairwise.scheduler import Scheduler
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run_all
 from ptree.reducer import SUMS, Reducer, SumTable
+from ptree.sparse._lookup import sum_pair
 from ptree.sparse.column_set import ColumnSet
-from ptree.table.column import Column
+from ptree.sparse.sums import key_tasks
 from ptree.table.sums import Sums
 from ptree.tree._forest import Values
 
 _MAX_VALUE = 2**46
-_CELL_BYTES = 6 * (16 + 16)  # of a table, while it is made
+_TABLE_BYTES_PER_PAIR = SUMS * 2 * 16  # each sum takes up to 16 bytes, and is copied once
 
 
 class PairSums:
-    """Exact sums over the rows that two columns share.
+    """Exact integer sums over the rows that two columns share.
 
-    A value is taken in its grid's units (tenths, if the values have one decimal), times `scale`,
-    less the whole-number offsets of its row and of its column.
+    A value is counted in units of the set's last decimal place (tenths, if the values have one
+    decimal), times `scale`, less the offsets of its row and of its column. Offsets centre the
+    values, and a larger `scale` lets them do so more finely.
+
+    Args:
+        columns: The columns to pair.
+        scale: A positive whole number.
+        row_offsets: A whole number for each row.
+        column_offsets: A whole number for each column.
+
+    Raises:
+        ValueError: If a scaled value less its offsets could reach 2^46.
+
+    Examples:
+        >>> columns = ptree.ColumnSet([0, 3, 5], [0, 1, 2, 1, 2], [5, 3, 4, 1, 2], size=3)
+        >>> ptree.PairSums(columns).of(0, 1).xy
+        11
+        >>> ptree.PairSums(columns, scale=2, row_offsets=[10, 4, 6]).of(0, 1).xy
+        -8
     """
 
     def __init__(
@@ -47,31 +58,44 @@ class PairSums:
     ) -> None:
         self.columns = columns
         grid, scale = columns.grid, check_whole(scale, "scale", 1)
-        by_row = _offsets(row_offsets, columns.size, "row_offsets")
-        by_column = _offsets(column_offsets, len(columns), "column_offsets")
-        self._step = scale * grid.step if grid.top else 1
+        by_row = _checked_offsets(row_offsets, columns.size, "row_offsets")
+        by_column = _checked_offsets(column_offsets, len(columns), "column_offsets")
+        step = scale * grid.step if grid.top else 1
 
+        # The range of what code 0 stands for, over all rows and columns.
         lowest = scale * grid.origin - int(by_column.max()) - int(by_row.max())
         highest = scale * grid.origin - int(by_column.min()) - int(by_row.min())
-        bound = max(abs(lowest), abs(highest + self._step * grid.top))
+        bound = max(abs(lowest), abs(highest + step * grid.top))
         if bound >= _MAX_VALUE:
             raise ValueError("scaled values less their offsets must be smaller than 2^46")
         # Row offsets are moved to start at zero, so that they are as small as the values.
-        self._row_offsets = by_row - by_row.min() if np.ptp(by_row) else None
-        self._shifts = np.zeros(len(columns), np.int64) + (highest - (by_column - by_column.min()))
-        self._values = Values(self._step, self._shifts, self._row_offsets, bound)
+        from_zero = by_row - by_row.min() if np.ptp(by_row) else None
+        shifts = np.zeros(len(columns), np.int64) + (highest - (by_column - by_column.min()))
+        self._values = Values(step, shifts, from_zero, bound)
+        self._is_plain = from_zero is None and not np.ptp(shifts)
+        # Both of these are keyed by the number of sums.
         self._planners: dict[int, Planner] = {}
-        self._indexes: dict[int, list[_tiles.Tile]] = {}
+        self._kept_tiles: dict[int, list[_tiles.Tile]] = {}
 
     def of(self, i: int, j: int) -> Sums[int]:
-        """The sums of one pair, from root counts of ANDed slices."""
-        x, y = self._column(i), self._column(j)
-        n, sx, sy, xx, yy, xy = map(int, x.pair_sums(y))
-        if self._row_offsets is None:
-            return Sums(n, sx, sy, xx, yy, xy)
-        rows, a = x.present & y.present, self._offset_column
-        sa, aa, xa, ya = map(int, (a.sum(rows), a.dot(a, rows), x.dot(a, rows), y.dot(a, rows)))
-        return Sums(n, sx - sa, sy - sa, xx - 2 * xa + aa, yy - 2 * ya + aa, xy - xa - ya + aa)
+        """Sum one pair, by ANDing its presence trees and reading the values in the shared rows.
+
+        Args:
+            i: The column whose values are x.
+            j: The column whose values are y.
+
+        Returns:
+            The named tuple `(n, x, y, xx, yy, xy)`.
+
+        Examples:
+            >>> columns = ptree.ColumnSet([0, 3, 5], [0, 1, 2, 1, 2], [5, 3, 4, 1, 2], size=3)
+            >>> ptree.PairSums(columns).of(0, 1)
+            Sums(n=2, x=7, y=3, xx=25, yy=5, xy=11)
+        """
+        columns, indices = self.columns, range(len(self.columns))
+        rows = (columns.present(i) & columns.present(j)).to_indices()
+        sums = sum_pair(columns.forest, self._values, indices[i], indices[j], rows)
+        return Sums(len(rows), *sums)
 
     def table(
         self,
@@ -80,107 +104,123 @@ class PairSums:
         threads: int | None = None,
         method: Method | None = None,
     ) -> Sums[Array]:
-        """The sums of `columns` (by default all) with every column, as integer matrices."""
-        ranks = self.columns.popularity_index
-        asked = ranks if columns is None else ranks[as_vector(columns, "columns").tolist()]
-        walked, back = np.unique(asked, return_inverse=True)
-        slots = np.zeros(len(ranks), np.int32)
-        slots[walked] = np.arange(len(walked))
-        cells = max(len(asked), len(walked)) * len(ranks)
-        check_free_memory(_CELL_BYTES * cells, f"the sums of {cells:,} pairs")
+        """Sum some columns with every column, into dense matrices.
+
+        Args:
+            columns: The columns that make the matrices' rows. By default, all.
+            threads: By default, as many as the CPUs that the process may use.
+            method: "adders", "multiply", "scatter" or "wide", to override the planner's choice.
+
+        Returns:
+            The named tuple `(n, x, y, xx, yy, xy)`, in which x is from the matrix row's column.
+            The matrices hold int64, or Python integers if a sum does not fit.
+
+        Raises:
+            MemoryError: If the matrices would not fit in the free memory.
+            ValueError: If `method` would not be exact for these values.
+
+        Examples:
+            >>> columns = ptree.ColumnSet([0, 3, 5], [0, 1, 2, 1, 2], [5, 3, 4, 1, 2], size=3)
+            >>> ptree.PairSums(columns).table().xy.tolist()
+            [[50, 11], [11, 5]]
+        """
+        asked, n_columns = self.columns.popularity_index, len(self.columns)
+        if columns is not None:
+            asked = asked[as_vector(columns, "columns").tolist()]
+        pop_indices, inverse = np.unique(asked, return_inverse=True)
+        row_of = np.zeros(n_columns, np.int32)
+        row_of[pop_indices] = np.arange(len(pop_indices))
+        n_pairs = len(asked) * n_columns
+        check_free_memory(_TABLE_BYTES_PER_PAIR * n_pairs, f"the sums of {n_pairs:,} pairs")
         is_wide = self._values.bound**2 * int(self.columns.counts.max()) >= 2**63
-        table = SumTable(len(walked), len(ranks), SUMS, is_wide)
-        table.aim(slots, self.columns.by_popularity)
-        self.reduce(table, walked, threads=threads, method=method)
-        return Sums(*(sums[back] for sums in table.sums()))
+        table = SumTable(len(pop_indices), n_columns, SUMS, is_wide)
+        table.map_columns(row_of, self.columns.by_popularity)
+        self.reduce(table, pop_indices, threads=threads, method=method)
+        return Sums(*(sums[inverse] for sums in table.sums()))
 
     def reduce(
         self,
         reducer: Reducer,
-        ranks: Array | None = None,
+        pop_indices: Array | None = None,
         *,
         threads: int | None = None,
         method: Method | None = None,
         stage: str | None = None,
     ) -> None:
-        """Pass `reducer` the sums of the columns at `ranks`, which rise, with every column.
+        """Pass the sums of many pairs to a reducer, without keeping them.
 
-        Without `ranks`, pass each pair once: every column with itself and those of lower rank.
-        `method` overrides the choice by cost. `stage` names the work for a progress listener.
+        Args:
+            reducer: An instance of a Cython subclass of `ptree.reducer.Reducer`.
+            pop_indices: The popularity indices of the columns to pair with every column, as an
+                ascending int32 array. By default each pair is passed once: every column with
+                itself and with those of lower popularity index.
+            threads: By default, as many as the CPUs that the process may use.
+            method: As in `table`.
+            stage: The name of this work, for `watch_progress`.
         """
         planner = self._planner(reducer.n_sums, threads)
-        triangle = ranks is None
-        walked = np.arange(len(self.columns), dtype=np.int32) if ranks is None else ranks
-        strips = planner.best(ranks) if method is None else planner.strips(ranks, method)
-        if strips is planner.index:
-            if reducer.n_sums not in self._indexes:
-                self._indexes[reducer.n_sums] = list(self._tiles(planner, strips, threads))
-            tiles = iter(self._indexes[reducer.n_sums])
+        blocks = planner.best(pop_indices) if method is None else planner.plan(pop_indices, method)
+        if blocks is planner.reusable:
+            if reducer.n_sums not in self._kept_tiles:
+                self._kept_tiles[reducer.n_sums] = list(self._tiles(planner, blocks, threads))
+            tiles = iter(self._kept_tiles[reducer.n_sums])
         else:
-            strips = strips[:: -1 if reducer.emptiest_first else 1]
-            tiles = self._tiles(planner, strips, threads)
+            blocks = blocks[::-1] if reducer.emptiest_first else blocks
+            tiles = self._tiles(planner, blocks, threads)
 
-        walks = [walked[strip.first :] if triangle else walked for strip in strips]
-        costs = list(map(planner.costs, strips, walks))
+        if pop_indices is None:
+            every_column = np.arange(len(self.columns), dtype=np.int32)
+            scanned = [every_column[block.first :] for block in blocks]
+        else:
+            scanned = [pop_indices] * len(blocks)
+        costs = list(map(planner.costs, blocks, scanned))
         progress = Progress(stage, sum(cost.sum() for cost in costs))
-        walker = Scheduler(
-            planner.counts, self.columns.forest.keys, reducer, triangle, threads, progress
-        )
-        for tile, walk, cost in zip(tiles, walks, costs, strict=True):
-            walker.walk(tile, walk, cost)
+        triangle, n_keys = pop_indices is None, self.columns.forest.keys
+        scheduler = Scheduler(planner.counts, n_keys, reducer, triangle, threads, progress)
+        for tile, columns, cost in zip(tiles, scanned, costs, strict=True):
+            scheduler.scan(tile, columns, cost)
 
     def _planner(self, n_sums: int, threads: int | None) -> Planner:
         if n_sums not in self._planners:
             columns, order = self.columns, self.columns.by_popularity
-            plain = self._row_offsets is None and not np.ptp(self._shifts)
             self._planners[n_sums] = Planner(
-                columns.counts[order],
-                columns.expected_overlap(threads)[order],
-                columns.size,
-                n_sums,
-                self._values.bound,
-                columns.grid.top + 1 if plain else None,
+                counts=columns.counts[order],
+                overlap=columns.expected_overlap(threads)[order],
+                size=columns.size,
+                n_sums=n_sums,
+                bound=self._values.bound,
+                plain_codes=columns.grid.top + 1 if self._is_plain else None,
             )
         return self._planners[n_sums]
 
     def _tiles(
-        self, planner: Planner, strips: list[ColumnBlock], threads: int | None
+        self, planner: Planner, blocks: list[ColumnBlock], threads: int | None
     ) -> Iterator[_tiles.Tile]:
-        """Build each strip's tile when it is asked for. A dense one lasts until the next."""
+        """Build each block's tile in turn. A dense tile's memory is reused for the next one."""
         columns, values, memory = self.columns, self._values, None
-        for method, first, width, reach, *_ in strips:
-            members = columns.by_popularity[first : first + width]
-            shared = columns.forest, values, columns.by_popularity, first, width, planner.n_sums
-            if method in ("adders", "multiply"):
-                top = columns.grid.top
+        forest, order = columns.forest, columns.by_popularity
+        for block in blocks:
+            members = order[block.first : block.first + block.width]
+            common = forest, values, order, block.first, block.width, planner.n_sums
+            if block.method in DENSE_METHODS:
                 tile = (
-                    _tiles.BitSlicedTile(*shared, top)
-                    if method == "adders"
-                    else _tiles.Int16Tile(*shared)
+                    _tiles.BitSlicedTile(*common, columns.grid.top)
+                    if block.method == "adders"
+                    else _tiles.Int16Tile(*common)
                 )
                 memory = tile.reserve(memory)
-                run_all(tile.fill, columns.key_tasks(members), threads)
+                run_all(tile.fill, key_tasks(forest, int(columns.counts[members].sum())), threads)
                 yield tile
                 continue
-            memory, narrow = None, method == "scatter"
-            lists = columns.list_by_row(members, values, _tiles.LIST_LABELS, narrow, threads)
+            memory, narrow = None, block.method == "scatter"
+            index = columns.index_by_row(members, values, _tiles.SPARSE_LABELS, narrow, threads)
             if narrow:
-                yield _tiles.SparseTile(*shared, lists, reach * planner.reach)
+                yield _tiles.SparseTile(*common, index, block.overlap * planner.overlap)
             else:
-                yield _tiles.WideSparseTile(*shared, lists)
-
-    def _column(self, index: int) -> Column:
-        index = range(len(self.columns))[index]
-        rows, codes = self.columns.codes(slice(index, index + 1))
-        return Column.from_rows(rows, self._step * codes + self._shifts[index], self.columns.size)
-
-    @cached_property
-    def _offset_column(self) -> Column:
-        assert self._row_offsets is not None
-        return Column(self._row_offsets)
+                yield _tiles.WideSparseTile(*common, index)
 
 
-def _offsets(offsets: ArrayLike | None, count: int, name: str) -> Array:
+def _checked_offsets(offsets: ArrayLike | None, count: int, name: str) -> Array:
     if offsets is None:
         return np.zeros(1, np.int64)
     array = as_vector(offsets, name)

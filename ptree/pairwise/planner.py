@@ -1,4 +1,8 @@
-"""Which method sums which strip of columns. The choice changes time and never a sum."""
+"""Cutting the columns into blocks, and choosing the method that sums each block.
+
+The choice rests on a cost model. It changes the time taken, and never a sum. Columns are numbered
+by popularity index throughout. A *hit* is an entry of a sparse tile that a scan adds up.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,150 +11,158 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree.pairwise._tiles import BIT_CODES, BIT_COLUMNS, CELL_COLUMNS, COUNT_ONLY, LIST_LABELS
+from ptree.pairwise._tiles import BIT_CODES, BIT_COLUMNS, COUNT_ONLY, INT16_COLUMNS, SPARSE_LABELS
 
 Method = Literal["adders", "multiply", "scatter", "wide"]
+DENSE_METHODS = ("adders", "multiply")
 
-_WIDEST_LISTS = len(LIST_LABELS)
-_NARROWEST_LISTS = 2048  # whose counters still fit the first-level cache
-_HITS_WANTED = 48  # entries that repay fetching a row's list
-_FEWEST_SAFE_ROWS = 256  # with fewer, emptying 32-bit counters costs more than wide ones do
-_TILE_BYTES, _TILE_BYTES_AN_ENTRY = 64 << 20, 8  # the most that a dense tile may take
+_MAX_SPARSE_WIDTH = len(SPARSE_LABELS)
+_MIN_SPARSE_WIDTH = 2048  # the counters of this many columns still fit the first-level cache
+_HITS_PER_ROW = 48  # enough to repay fetching a row of a sparse tile
+_MIN_SAFE_ROWS = 256  # if 32-bit counters must be emptied more often, wide ones are cheaper
+# A dense tile may take this many bytes, plus so many for each entry of the whole set.
+_TILE_BYTES, _TILE_BYTES_PER_ENTRY = 64 << 20, 8
 
 # Rough costs in CPU cycles, measured with AVX2.
-_PAIR = 8  # to finish one pair
-_LIST_ROW, _LIST_HIT, _WIDE_HIT = 80, 1.8, 10
-_BUILD_ENTRY, _BUILD_ROW = 20, 60
+_COLUMN_COST = 200  # to start and finish any scanned column
+_PAIR_COST = 8  # to finish one pair
+_SPARSE_ROW_COST, _HIT_COST, _WIDE_HIT_COST = 80, 1.8, 10
+_ADDER_ROW_COST, _ADDER_ROW_COST_PER_CODE, _ADDER_COUNTER_COST = 25, 12, 250
+_MULTIPLY_ROW_COST, _MULTIPLY_ROW_COST_PER_SUM = 28, 7
+_BUILD_ENTRY_COST, _BUILD_ROW_COST = 20, 60
 
 
 class ColumnBlock(NamedTuple):
-    """The columns of rank `first` to `first + width`, and what it costs to walk one past them."""
+    """The columns from `first` up to `first + width`, and the costs of a scan against them."""
 
     method: Method
     first: int
     width: int
-    reach: float
-    row_cost: float
+    overlap: float  # the sum of its columns' expected overlaps
+    row_cost: float  # for each row of the scanned column
     hit_cost: float
-    column_cost: float
+    column_cost: float  # to finish the scanned column's pairs
 
 
 @dataclass(frozen=True)
 class Planner:
-    """Columns i and j are expected to share reach[i] * reach[j] rows. Arrays are by rank."""
+    """Plans the passes over one set of columns, for one number of sums."""
 
-    counts: Array
-    reach: Array
+    counts: Array  # of the values in each column
+    overlap: Array  # columns i and j are expected to share overlap[i] * overlap[j] rows
     size: int
     n_sums: int
-    bound: int
-    plain_codes: int | None  # how many codes there are, if the values have no offsets
+    bound: int  # on the magnitude of a value
+    plain_codes: int | None  # the number of codes, if the values have no offsets
 
     @cached_property
     def methods(self) -> list[Method]:
         """The methods that are exact for these values."""
         if self.n_sums == COUNT_ONLY:
             return ["adders", "scatter"]
-        most_rows, codes = int(self.counts[0]), self.plain_codes or BIT_CODES + 1
-        in_doubles = most_rows * self.bound**2 < 2**48
-        narrow = in_doubles and self.bound < 2**14
-        exact: dict[Method, bool] = {
-            "adders": in_doubles and codes <= BIT_CODES and most_rows * codes**2 < 2**31,
-            "multiply": narrow,
-            "scatter": narrow and self.bound**2 * min(most_rows, _FEWEST_SAFE_ROWS) < 2**31,
+        max_rows, codes = int(self.counts[0]), self.plain_codes or BIT_CODES + 1
+        fits_doubles = max_rows * self.bound**2 < 2**48
+        fits_16_bits = fits_doubles and self.bound < 2**14
+        is_exact: dict[Method, bool] = {
+            "adders": fits_doubles and codes <= BIT_CODES and max_rows * codes**2 < 2**31,
+            "multiply": fits_16_bits,
+            "scatter": fits_16_bits and self.bound**2 * min(max_rows, _MIN_SAFE_ROWS) < 2**31,
             "wide": True,
         }
-        return [method for method in exact if exact[method]]
+        return [method for method in is_exact if is_exact[method]]
 
-    def strips(self, walked: Array | None, method: Method | None = None) -> list[ColumnBlock]:
-        """Dense tiles for as long as they are cheaper than lists, or else all by `method`.
+    def plan(self, scanned: Array | None, method: Method | None = None) -> list[ColumnBlock]:
+        """Dense blocks for as long as they are cheaper, then sparse ones; or all by `method`.
 
-        `walked` has the ranks to walk; None means each pair once.
+        `scanned` has the columns to pair with every column. None means each pair once.
         """
         if method is not None and method not in self.methods:
             raise ValueError(f"method must be one of {', '.join(self.methods)} for these values")
-        room = _TILE_BYTES + _TILE_BYTES_AN_ENTRY * self._entries
-        dense = [each for each in self.methods if each in ("adders", "multiply")]
-        if method is not None or 2 * CELL_COLUMNS * self.size > room:
+        max_tile_bytes = _TILE_BYTES + _TILE_BYTES_PER_ENTRY * self._entries
+        dense = [each for each in self.methods if each in DENSE_METHODS]
+        if method is not None or 2 * INT16_COLUMNS * self.size > max_tile_bytes:
             dense = []
-        strips: list[ColumnBlock] = []
+        blocks: list[ColumnBlock] = []
         first = 0
         while first < len(self.counts):
-            strip = self._strip(method or self._sparse, first)
+            block = self._block(method or self._sparse_method, first)
             if dense:
-                ranks = slice(first, None) if walked is None else walked
-                strip = self._cheapest(strip, [self._strip(each, first) for each in dense], ranks)
-                dense = dense if strip.method in dense else []
-            strips.append(strip)
-            first += strip.width
-        return strips
+                columns = slice(first, None) if scanned is None else scanned
+                block = self._cheapest(block, [self._block(each, first) for each in dense], columns)
+                dense = dense if block.method in dense else []
+            blocks.append(block)
+            first += block.width
+        return blocks
 
     @cached_property
-    def index(self) -> list[ColumnBlock]:
-        """Lists of all the columns, as wide as can be: worth keeping to walk a few at a time."""
-        firsts = range(0, len(self.counts), _WIDEST_LISTS)
-        return [self._strip(self._sparse, first, _WIDEST_LISTS) for first in firsts]
+    def reusable(self) -> list[ColumnBlock]:
+        """The widest sparse blocks, whose tiles are worth keeping for calls that scan little."""
+        firsts = range(0, len(self.counts), _MAX_SPARSE_WIDTH)
+        return [self._block(self._sparse_method, first, _MAX_SPARSE_WIDTH) for first in firsts]
 
-    def best(self, walked: Array | None) -> list[ColumnBlock]:
-        """`index` itself if it is cheaper than building and walking `strips`."""
-        if walked is None:
-            return self.strips(None)
-        by_index = self._total(self.index, walked)
-        building = _BUILD_ENTRY * self._entries + _BUILD_ROW * self.size
-        if by_index < building:
-            return self.index
-        strips = self.strips(walked)
-        return self.index if by_index < building + self._total(strips, walked) else strips
+    def best(self, scanned: Array | None) -> list[ColumnBlock]:
+        """`reusable` itself if scanning it is cheaper than building and scanning a new plan."""
+        if scanned is None:
+            return self.plan(None)
+        reusing = self._total_cost(self.reusable, scanned)
+        building = _BUILD_ENTRY_COST * self._entries + _BUILD_ROW_COST * self.size
+        if reusing < building:
+            return self.reusable
+        blocks = self.plan(scanned)
+        return self.reusable if reusing < building + self._total_cost(blocks, scanned) else blocks
+
+    def costs(self, block: ColumnBlock, columns: Array | slice) -> Array:
+        """The cost of scanning each of `columns` against a block."""
+        hits = block.overlap * self.overlap[columns]
+        finishing: Array | float = block.column_cost
+        if block.hit_cost:  # a sparse tile can finish just the pairs that were hit
+            finishing = np.minimum(block.column_cost, _PAIR_COST * hits)
+        costs: Array = block.row_cost * self.counts[columns] + block.hit_cost * hits + finishing
+        return costs.astype(np.int64) + _COLUMN_COST
 
     @cached_property
     def _entries(self) -> int:
         return int(self.counts.sum())
 
-    def _total(self, strips: list[ColumnBlock], walked: Array) -> int:
-        return sum(int(self.costs(strip, walked).sum()) for strip in strips)
-
-    def costs(self, strip: ColumnBlock, ranks: Array | slice) -> Array:
-        """The cost of walking each of these columns."""
-        hits = strip.reach * self.reach[ranks]
-        finishing = (
-            np.minimum(strip.column_cost, _PAIR * hits) if strip.hit_cost else strip.column_cost
-        )
-        costs: Array = strip.row_cost * self.counts[ranks] + strip.hit_cost * hits + finishing
-        return costs.astype(np.int64) + 200
+    def _total_cost(self, blocks: list[ColumnBlock], scanned: Array) -> int:
+        return sum(int(self.costs(block, scanned).sum()) for block in blocks)
 
     @property
-    def _sparse(self) -> Method:
+    def _sparse_method(self) -> Method:
         return "scatter" if "scatter" in self.methods else "wide"
 
-    def _strip(self, method: Method, first: int, width: int | None = None) -> ColumnBlock:
-        reach, hit_cost, setup_cost = self.reach[first:], 0.0, 0
+    def _block(self, method: Method, first: int, width: int | None = None) -> ColumnBlock:
+        overlap, hit_cost, unpacking_cost = self.overlap[first:], 0.0, 0
         if method == "adders":
             codes = 1 if self.n_sums == COUNT_ONLY else self.plain_codes or 0
-            width, row_cost, setup_cost = BIT_COLUMNS, 25 + 12 * codes, 250 * codes * (codes + 2)
+            width = BIT_COLUMNS
+            row_cost = _ADDER_ROW_COST + _ADDER_ROW_COST_PER_CODE * codes
+            unpacking_cost = _ADDER_COUNTER_COST * codes * (codes + 2)
         elif method == "multiply":
-            width, row_cost = CELL_COLUMNS, 28 + 7 * self.n_sums
+            width = INT16_COLUMNS
+            row_cost = _MULTIPLY_ROW_COST + _MULTIPLY_ROW_COST_PER_SUM * self.n_sums
         else:
-            row_cost, hit_cost = _LIST_ROW, _LIST_HIT if method == "scatter" else _WIDE_HIT
+            row_cost = _SPARSE_ROW_COST
+            hit_cost = _HIT_COST if method == "scatter" else _WIDE_HIT_COST
         if width is None:
-            hits_a_row = (
-                np.cumsum(reach[:_WIDEST_LISTS]) * reach.sum() / max(self.counts[first:].sum(), 1)
-            )
-            width = max(_NARROWEST_LISTS, int(hits_a_row.searchsorted(_HITS_WANTED)))
-        width = min(width, len(reach))
-        column_cost = setup_cost + _PAIR * width
+            hits_by_width = np.cumsum(overlap[:_MAX_SPARSE_WIDTH]) * overlap.sum()
+            hits_per_row = hits_by_width / max(self.counts[first:].sum(), 1)
+            width = max(_MIN_SPARSE_WIDTH, int(hits_per_row.searchsorted(_HITS_PER_ROW)))
+        width = min(width, len(overlap))
+        column_cost = unpacking_cost + _PAIR_COST * width
         return ColumnBlock(
-            method, first, width, reach[:width].sum(), row_cost, hit_cost, column_cost
+            method, first, width, overlap[:width].sum(), row_cost, hit_cost, column_cost
         )
 
     def _cheapest(
-        self, lists: ColumnBlock, tiles: list[ColumnBlock], ranks: Array | slice
+        self, sparse: ColumnBlock, dense: list[ColumnBlock], columns: Array | slice
     ) -> ColumnBlock:
-        """The tile that gains most on its share of `lists`, or `lists` if none gains."""
-        by_lists = self.costs(lists, ranks).sum() / max(lists.reach, 1e-9)
+        """The block that costs least for each unit of overlap, since their widths differ."""
+        sparse_cost = self.costs(sparse, columns).sum() / max(sparse.overlap, 1e-9)
 
-        def gain(tile: ColumnBlock) -> float:
-            cost = self.costs(tile, ranks).sum() + _BUILD_ROW * self.size
-            return float(tile.reach * by_lists / cost)
+        def speedup(block: ColumnBlock) -> float:
+            cost = self.costs(block, columns).sum() + _BUILD_ROW_COST * self.size
+            return float(block.overlap * sparse_cost / cost)
 
-        best = max(tiles, key=gain)
-        return best if gain(best) > 1 else lists
+        best = max(dense, key=speedup)
+        return best if speedup(best) > 1 else sparse

@@ -1,12 +1,14 @@
-"""Sparse columns whose rows are dealt among shards, of which one is in memory at a time.
+"""Sparse columns whose rows are divided among shards, with one shard in memory at a time.
 
-Sums over rows add up across shards. They are whole numbers, so they equal those of one ColumnSet.
+A sum over rows is the total of the shards' sums. These are whole numbers, so the results are
+exactly those that one ColumnSet of all the rows would give.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,33 +18,38 @@ from ptree.encoding.fixed_point import Grid, coarsest
 from ptree.pairwise.pair_sums import PairSums
 from ptree.parallel import dask
 from ptree.reducer import Reducer, SumTable
-from ptree.sparse.column_set import ColumnSet, Ranked, fixed_point
+from ptree.sparse.column_set import ColumnSet
+from ptree.sparse.column_stats import PopularityOrder
+from ptree.sparse.sums import fixed_point
 
 
 class Shard(NamedTuple):
-    """`load()` gives its columns, and `places` is where each stands among those of all shards."""
+    """What is known of a shard without loading it."""
 
     load: Callable[[], ColumnSet]
-    places: Array
+    column_indices: Array  # the index of each of its columns, among those of all shards
     grid: Grid
     counts: Array
     row_counts: Array
 
 
-class ShardedColumns(Ranked):
-    """The counts and sums of a ColumnSet. Its rows are those of each shard in turn."""
+class ShardedColumns(PopularityOrder):
+    """The `ColumnStats` of all the shards together. The rows are those of each shard in turn.
+
+    Sums run on the Dask `client`, or in this process if that is None.
+    """
 
     def __init__(self, shards: Sequence[Shard], count: int, client: Any) -> None:
         self.shards, self.client = shards, client
         self.counts = np.zeros(count, np.int64)
         for shard in shards:
-            self.counts[shard.places] += shard.counts
-        self._row_starts = indptr_of(np.array([len(shard.row_counts) for shard in shards]))
-        self.size = int(self._row_starts[-1])
+            self.counts[shard.column_indices] += shard.counts
+        self._row_offsets = indptr_of(np.array([len(shard.row_counts) for shard in shards]))
+        self.size = int(self._row_offsets[-1])
         self.grid = coarsest(np.concatenate([shard.grid.landmarks for shard in shards]))
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"client": None}  # a task starts no tasks of its own
+        return self.__dict__ | {"client": None}  # a Dask task must start no tasks of its own
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -53,33 +60,44 @@ class ShardedColumns(Ranked):
     def column_sums(self, row_weights: Array | None = None, threads: int | None = None) -> Array:
         weights, unit = fixed_point(row_weights, self.size)
         totals = np.zeros(len(self), float if weights is None else np.int64)
-        parts = self._each(ColumnSet.column_sums, weights, [rows for _, rows in self.with_rows()])
+        parts = self._sum_each(
+            ColumnSet.column_sums, weights, [rows for _, rows in self.with_rows()]
+        )
         for shard, part in zip(self.shards, parts, strict=True):
-            totals[shard.places] += part
+            totals[shard.column_indices] += part
         return totals * unit
 
     def row_sums(self, column_weights: Array | None = None, threads: int | None = None) -> Array:
         weights, unit = fixed_point(column_weights, len(self))
-        parts = self._each(ColumnSet.row_sums, weights, [shard.places for shard in self.shards])
+        parts = self._sum_each(
+            ColumnSet.row_sums, weights, [shard.column_indices for shard in self.shards]
+        )
         totals: Array = np.concatenate(list(parts)) * unit
         return totals
 
     def with_rows(self) -> Iterator[tuple[Shard, slice]]:
-        return zip(self.shards, map(slice, self._row_starts, self._row_starts[1:]), strict=False)
+        """Each shard, with the range that its rows have among all the rows."""
+        for shard, (start, stop) in zip(self.shards, pairwise(self._row_offsets), strict=True):
+            yield shard, slice(start, stop)
 
-    def finer(self, shard: Shard) -> int:
-        """The units of the whole in one of a shard's, which may have fewer decimals."""
+    def unit_ratio(self, shard: Shard) -> int:
+        """The factor from a shard's units to the common ones: a shard may have fewer decimals."""
         return int(10 ** (self.grid.decimals - shard.grid.decimals))
 
-    def _each(self, sums: Any, weights: Array | None, parts: Sequence[Any]) -> Iterator[Array]:
+    def _sum_each(self, sums: Any, weights: Array | None, parts: Sequence[Any]) -> Iterator[Array]:
+        """Call `sums` on each shard, with that shard's part of the weights."""
         tasks = [(shard.load, part) for shard, part in zip(self.shards, parts, strict=True)]
-        found = dask.distribute(self.client, partial(_sum, sums), weights, tasks)
+        found = dask.distribute(self.client, partial(_sum_shard, sums), weights, tasks)
         for shard, totals in zip(self.shards, found, strict=True):
-            yield totals * self.finer(shard) if weights is None else totals
+            yield totals * self.unit_ratio(shard) if weights is None else totals
 
 
 class ShardedSums:
-    """`PairSums.reduce` for some columns: their sums with all are added up, a shard at a time."""
+    """Stands in for `PairSums` over shards.
+
+    `reduce` adds each shard's sums into a dense table, and passes the totals to the reducer. It
+    must therefore be told which columns to pair with all the others.
+    """
 
     def __init__(
         self,
@@ -98,45 +116,48 @@ class ShardedSums:
         self._is_wide = bound**2 * int(columns.counts.max()) >= 2**63
 
     def row_bytes(self, n_sums: int) -> int:
-        """What each column that is asked for takes."""
+        """The bytes of the table for each column that `reduce` is asked for."""
         return 8 * (1 + self._is_wide) * n_sums * len(self.columns)
 
     def reduce(
         self,
         reducer: Reducer,
-        ranks: Array | None,
+        pop_indices: Array | None,
         *,
         threads: int | None,
         stage: str | None = None,
     ) -> None:
-        assert ranks is not None
+        assert pop_indices is not None
         whole = self.columns
-        table = SumTable(len(ranks), len(whole), reducer.n_sums, self._is_wide)
-        slots = np.full(len(whole), -1, np.int32)
-        slots[ranks] = np.arange(len(ranks))
+        table = SumTable(len(pop_indices), len(whole), reducer.n_sums, self._is_wide)
+        row_of = np.full(len(whole), -1, np.int32)
+        row_of[pop_indices] = np.arange(len(pop_indices))
         for shard, rows in whole.with_rows():
             columns = shard.load()
-            own_ranks = whole.popularity_index[shard.places[columns.by_popularity]]
-            walked = np.flatnonzero(slots[own_ranks] >= 0).astype(np.int32)
-            if len(walked):
-                table.aim(slots[own_ranks], own_ranks)
+            # From a popularity index within the shard to the one among all shards.
+            to_whole = whole.popularity_index[shard.column_indices[columns.by_popularity]]
+            scanned = np.flatnonzero(row_of[to_whole] >= 0).astype(np.int32)
+            if len(scanned):
+                table.map_columns(row_of[to_whole], to_whole)
                 PairSums(
                     columns,
-                    scale=self._scale * whole.finer(shard),
+                    scale=self._scale * whole.unit_ratio(shard),
                     row_offsets=None if self._by_row is None else self._by_row[rows],
-                    column_offsets=self._by_column[shard.places],
-                ).reduce(table, walked, threads=threads)
-        table.feed(reducer, ranks)
+                    column_offsets=self._by_column[shard.column_indices],
+                ).reduce(table, scanned, threads=threads)
+        table.feed(reducer, pop_indices)
 
 
 def pair_sums(columns: ColumnSet | ShardedColumns, **options: Any) -> Any:
-    """`PairSums`, or what stands for it over shards."""
+    """A `PairSums` for a ColumnSet, or a `ShardedSums` for shards."""
     if isinstance(columns, ColumnSet):
         return PairSums(columns, **options)
     return ShardedSums(columns, **options)
 
 
-def _sum(sums: Any, weights: Array | None, task: tuple[Callable[[], ColumnSet], Any]) -> Array:
+def _sum_shard(
+    sums: Any, weights: Array | None, task: tuple[Callable[[], ColumnSet], Any]
+) -> Array:
     load, part = task
     totals: Array = sums(load(), None if weights is None else weights[part], 1)
     return totals

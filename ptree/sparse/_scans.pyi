@@ -2,13 +2,23 @@ from ptree._util.arrays import Array
 from ptree.tree._forest import Forest, Values
 
 def decode(forest: Forest, columns: Array, rows: Array, codes: Array) -> None: ...
-def sum_by_column(
-    forest: Forest, columns: Array, row_weights: Array | None, out: Array
-) -> None: ...
+def sum_codes_by_column(forest: Forest, out: Array) -> None: ...
+def sum_by_column(forest: Forest, columns: Array, row_weights: Array, out: Array) -> None: ...
 def sum_by_row(
-    forest: Forest, columns: Array, keys: slice, weights: Array | None, out: Array
+    forest: Forest, columns: Array, keys: slice, weights: Array, with_codes: bool, out: Array
 ) -> None: ...
-def list_by_row(
+def balance_columns(
+    forest: Forest,
+    columns: Array,
+    row_weights: Array,
+    row_unit: float,
+    targets: Array,
+    divisors: Array,
+    column_unit: float,
+    column_weights: Array,
+    row_totals: Array,
+) -> None: ...
+def index_by_row(
     forest: Forest,
     columns: Array,
     keys: slice,
@@ -19,8 +29,8 @@ def list_by_row(
     entries: Array,
 ) -> None: ...
 def gather_by_row(
-    starts: Array, entries: Array, label_bits: int, rows: slice, by_label: Array, out: Array
+    indptr: Array, entries: Array, label_bits: int, rows: slice, by_label: Array, out: Array
 ) -> None: ...
 def scatter_by_row(
-    starts: Array, entries: Array, label_bits: int, rows: slice, by_row: Array, out: Array
+    indptr: Array, entries: Array, label_bits: int, rows: slice, by_row: Array, out: Array
 ) -> None: ...

@@ -1,4 +1,6 @@
-"""All-pairs sums: every method against root counts of plain ANDs, and against matrix products."""
+"""ColumnSet and PairSums, against root counts of plain ANDs and against dense NumPy arrays."""
+
+import pickle
 
 import numpy as np
 import pytest
@@ -7,6 +9,9 @@ from scipy import sparse
 from ptree import ColumnSet, PairSums, Sums
 from ptree.pairwise import scheduler
 from ptree.reducer import SumTable
+from ptree.sparse import sums as sparse_sums
+
+pytestmark = pytest.mark.native
 
 METHODS = "adders", "multiply", "scatter", "wide"
 
@@ -26,8 +31,20 @@ def column_set(values, present):
     return ColumnSet(layout.indptr, layout.indices, values.T[present.T], len(values))
 
 
+def every_container(levels):
+    """Columns whose nodes are empty, full, arrays, runs, and bitsets with every kind of leaf."""
+    rng, size = np.random.default_rng(0), 3 * 2**15 + 777
+    row = np.arange(size)
+    by_leaf = rng.choice([0, 0.5, 1], size // 512 + 1)[row // 512]
+    by_node = np.array([0.3, 0, 1, 0.01])[row // 2**15]
+    shares = [0, 1, 0.0005, 0.03, 0.5, 0.999, by_leaf, by_node, row % 5000 < 3000, row >= 2**16]
+    present = np.column_stack([rng.random(size) < share for share in shares])
+    values = rng.choice(levels, present.shape)
+    return column_set(values, present), values, present
+
+
 def products(values, present):
-    """Python integers where float64 could round."""
+    """The six sums by matrix products, in Python integers where float64 could round."""
     kind = float if len(values) * float(np.abs(values).max()) ** 2 < 2**53 else object
     p, v = present.astype(int).astype(kind), np.where(present, values, 0).astype(kind)
     x, xx = v.T @ p, (v * v).T @ p
@@ -39,6 +56,7 @@ def assert_equal_sums(found, expected):
         assert np.array_equal(ours, theirs), name
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("method", [*METHODS, None])
 @pytest.mark.parametrize(
     ("size", "count", "levels"),
@@ -56,6 +74,7 @@ def test_plain_sums(isa, method, size, count, levels):
     assert_equal_sums(PairSums(columns).table(method=method), products(values, present))
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("method", [*METHODS[1:], None])
 @pytest.mark.parametrize(("size", "count"), [(700, 300), (70_000, 20)])
 def test_centred_sums(isa, method, size, count):
@@ -77,7 +96,7 @@ def test_tiles_equal_root_counts(isa, method):
 
 
 @pytest.mark.parametrize("method", METHODS[1:])
-def test_centred_tiles_equal_root_counts(isa, method):
+def test_centred_tiles_equal_single_pairs(isa, method):
     columns, _, _ = generate(40_000, 6, [1, 2, 3, 4, 5])
     rng = np.random.default_rng(1)
     offsets = {"row_offsets": rng.integers(256, 1280, 40_000), "column_offsets": np.arange(6) - 3}
@@ -87,23 +106,42 @@ def test_centred_tiles_equal_root_counts(isa, method):
         assert sums.of(i, j) == tuple(each[i, j] for each in table)
 
 
+@pytest.mark.parametrize("levels", [[1, 2, 3, 4, 5], [7], [-(2**39), 1, 2**39]])
+@pytest.mark.parametrize("centred", [False, True])
+def test_single_pairs_in_every_container(levels, centred):
+    columns, values, present = every_container(levels)
+    rng, options = np.random.default_rng(1), {}
+    if centred:
+        by_row, by_column = rng.integers(-99, 99, len(values)), rng.integers(-9, 9, len(columns))
+        options = {"scale": 3, "row_offsets": by_row, "column_offsets": by_column}
+        values = 3 * values - by_row[:, None] - by_column
+    sums = PairSums(columns, **options)
+    for i, j in zip(*np.triu_indices(len(columns)), strict=True):
+        shared = values[present[:, i] & present[:, j]]
+        x, y = shared[:, i].astype(object), shared[:, j].astype(object)
+        assert sums.of(i, j) == (len(x), x.sum(), y.sum(), x @ x, y @ y, x @ y), (i, j)
+    assert sums.of(-1, -2) == sums.of(len(columns) - 1, len(columns) - 2)
+    with pytest.raises(IndexError):
+        sums.of(0, len(columns))
+
+
+@pytest.mark.slow_under_sanitizers
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("wanted", [1, 4, 6])
-def test_each_pair_once_and_fewer_sums(isa, method, wanted):
+@pytest.mark.parametrize("n_sums", [1, 4, 6])
+def test_each_pair_once_and_fewer_sums(isa, method, n_sums):
     columns, values, present = generate(400, 2300, [1, 2, 3, 4, 5])
-    if wanted == 1 and method in ("multiply", "wide"):
+    if n_sums == 1 and method in ("multiply", "wide"):
         method = None
-    table = SumTable(2300, 2300, wanted, is_wide=False)
-    table.aim(*[np.arange(2300, dtype=np.int32)] * 2)
+    table = SumTable(2300, 2300, n_sums, is_wide=False)
+    table.map_columns(*[np.arange(2300, dtype=np.int32)] * 2)
     PairSums(columns).reduce(table, method=method, threads=3)
-    found, by_rank = (
-        Sums(*table.sums()),
-        products(values[:, columns.by_popularity], present[:, columns.by_popularity]),
-    )
-    for name in ["n", "xx", "yy", "xy", "x", "y"][:wanted]:
-        assert np.array_equal(getattr(found, name), np.tril(getattr(by_rank, name))), name
+    found = Sums(*table.sums())
+    expected = products(values[:, columns.by_popularity], present[:, columns.by_popularity])
+    for name in ["n", "xx", "yy", "xy", "x", "y"][:n_sums]:
+        assert np.array_equal(getattr(found, name), np.tril(getattr(expected, name))), name
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("largest", [181, 2896, 2897, 2**14 - 1, 2**14, 2**15, 2**31, 2**40])
 def test_no_method_wraps(isa, largest):
     values = np.tile([largest, -largest, largest - 1], (40_000, 1))
@@ -121,7 +159,7 @@ def test_no_method_wraps(isa, largest):
 
 
 @pytest.mark.parametrize("method", ["adders", "multiply"])
-def test_walking_in_windows_and_bands(isa, method, monkeypatch):
+def test_scanning_in_windows_and_bands(isa, method, monkeypatch):
     monkeypatch.setattr(scheduler, "_WINDOW_BYTES", 1)
     monkeypatch.setattr(scheduler, "_BAND_BYTES", 100_000)
     monkeypatch.setattr(scheduler, "_SHORTEST_TASK", 1)
@@ -139,6 +177,7 @@ def test_more_columns_than_one_tile_indexes():
     assert np.array_equal(table.xy, dense[:, asked].T @ dense)
 
 
+@pytest.mark.kernels
 def test_columns_and_rows_read_back(isa):
     columns, values, present = generate(40_000, 9, [-1.25, 0, 0.001, 99_999.5])
     dense = np.where(present, values, np.nan)
@@ -153,6 +192,64 @@ def test_columns_and_rows_read_back(isa):
     assert np.allclose(columns.column_sums(values[:, 0]), values[:, 0] @ present)
 
 
+@pytest.mark.parametrize("levels", [[0.5, 1, 4.5], [7], [-(2**39), 1, 2**39]])
+@pytest.mark.parametrize("count", [0, 2000, 400_000])  # unsorted, then sorted in several chunks
+def test_lookups_in_every_container(isa, levels, count):
+    columns, values, present = every_container(levels)
+    rng = np.random.default_rng(1)
+    rows, asked = rng.integers(0, len(values), count), rng.integers(0, len(columns), count)
+    positions = np.where(present.T, present.T.cumsum().reshape(present.T.shape) - 1, -1).T
+    assert np.array_equal(columns.positions(rows, asked), positions[rows, asked])
+    expected = np.where(present, values, np.nan)[rows, asked]
+    assert np.array_equal(columns.values_at(rows, asked), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("repeats", [1, 1000])
+def test_lookups_out_of_range_find_nothing(repeats):
+    columns = ColumnSet([0, 2, 4], [0, 1, 0, 1], [1, 2, 3, 4], 2)
+    rows, asked = np.tile([[-1, 2, 0, 0, 2**32, 1, 0], [1, 0, -1, 2, 0, 1, 1]], repeats)
+    assert columns.positions(rows, asked).tolist() == [-1, -1, -1, -1, -1, 3, 2] * repeats
+
+
+@pytest.mark.parametrize("levels", [[1, 2, 5], [7], [0, 1, 2**36]])
+def test_counts_and_plain_sums_by_row_and_column(isa, levels):
+    columns, values, present = every_container(levels)
+    assert np.array_equal(columns.column_sums(), (values * present).sum(axis=0))
+    for _ in range(2):  # the first pass also finds the counts
+        assert np.array_equal(columns.row_sums(), (values * present).sum(axis=1))
+        assert np.array_equal(columns.row_counts(), present.sum(axis=1))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_balancer_has_the_bits_of_two_separate_sums(threads, monkeypatch):
+    monkeypatch.setattr(sparse_sums, "TASK_ENTRIES", 1000)
+    columns, _, present = every_container([1, 2])
+    rng = np.random.default_rng(1)
+    by_row, targets = rng.normal(size=columns.size), rng.normal(0, 1000, len(columns))
+    divisors = columns.counts + 3
+    balancer = sparse_sums.Balancer(columns.forest, columns.counts, targets, divisors, threads)
+    expected = (targets - columns.column_sums(by_row)) / divisors
+
+    weights, row_sums = balancer.run(by_row, like=expected)
+    assert np.allclose(weights, (targets - by_row @ present) / divisors)
+    assert np.allclose(row_sums, present @ weights)
+    assert np.array_equal(weights, expected)
+    assert np.array_equal(row_sums, columns.row_sums(expected))
+    for wrong_guess in 2 * expected, expected / 2, 0 * expected:
+        weights, row_sums = balancer.run(by_row, like=wrong_guess)
+        assert np.array_equal(weights, expected)
+        assert row_sums is None
+
+
+def test_a_pickle_leaves_the_indexes_behind():
+    columns, values, present = generate(300, 30, [1, 2, 3])
+    size = len(pickle.dumps(columns))
+    columns.by_row(), columns.transposed()
+    assert len(pickle.dumps(columns)) == size
+    copied = pickle.loads(pickle.dumps(columns))
+    assert_equal_sums(PairSums(copied).table(), products(values, present))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -162,6 +259,7 @@ def test_columns_and_rows_read_back(isa):
         (lambda: ColumnSet([0, 2], [0, 1], [1], 2), "2 rows but 1 values"),
         (lambda: ColumnSet([0, 1], [0], [np.nan], 2), "NaN"),
         (lambda: ColumnSet([0, 1], [0], [2**41], 2), "must lie within"),
+        (lambda: ColumnSet([0, 1], [0], [1], 2).positions(np.arange(2), np.arange(1)), "2 rows"),
         (lambda: PairSums(ColumnSet([0, 1], [0], [1], 2), row_offsets=[1]), "expected 2"),
         (lambda: PairSums(ColumnSet([0, 1], [0], [1], 2), scale=2**50), "smaller than"),
         (lambda: PairSums(ColumnSet([0, 1], [0], [1], 2)).table(method="x"), "must be one of"),

@@ -1,22 +1,25 @@
 /* Pair sums by bit-sliced adders: root counts against 512 columns at once.
  *
- * The walked column's rows are grouped by code. For each group, vertical counters add up the rows'
- * words, which gives count(group & P_a & P_b ...) for every column of the tile. Term m is the AND
- * of the slices at the set bits of m, and the sums are those counts, weighted. */
+ * The scanned column's rows are grouped by their code. For each group, the tile's words in those
+ * rows are added into vertical counters, which keep bit k of all 512 counts in their k-th word.
+ * That gives count(group & P_a & P_b ...) for every column of the tile, where P_a, P_b ... are its
+ * slices. Term m is the AND of the slices whose bits are set in m, and each pair sum is a weighted
+ * total of the terms' counts. */
 #pragma once
 
 enum {
     WORD_VECTORS = WORD_BYTES / VECTOR_BYTES,
-    MOST_STEPS = 255 / ADDER_ROWS, /* between unpackings, so that a count fits a byte */
+    MAX_STEPS = 255 / ADDER_ROWS, /* between unpackings, so that a count fits a byte */
     STEP_LOOKAHEAD = 2,
 };
 
 typedef vec64 Counter[WORD_VECTORS][ADDER_LEVELS];
 
-INLINE Counter *counters_of(const BitTile *tile, BitSums *sums, int code) {
+INLINE Counter *counters_of(const BitLayout *tile, BitSums *sums, int code) {
     return (Counter *)sums->counters + code * tile->codes;
 }
 
+/* Adds one term of ADDER_ROWS rows to its counter. `slices` is the number of bits set in `term`. */
 INLINE void add_term(Counter counter, const uint8_t *const *row, int term, int slices) {
     int64_t at[BIT_TILE_SLICES];
     for (int s = 0; s < slices; s++, term &= term - 1) at[s] = __builtin_ctz(term) * WORD_BYTES;
@@ -44,7 +47,8 @@ INLINE void add_term(Counter counter, const uint8_t *const *row, int term, int s
     }
 }
 
-/* Transposes 8 x 8 bits in every byte, after which level t holds the counts of bit t's columns. */
+/* Empties a vertical counter into one byte a column. It transposes 8 x 8 bits in every byte, after
+ * which level t holds the counts of the columns that were at bit t. */
 INLINE void take_counts(vec64 *level, uint8_t *counts) {
     static const uint64_t MASKS[] = {0x5555555555555555, 0x3333333333333333, 0x0f0f0f0f0f0f0f0f};
     vec64 v[ADDER_LEVELS];
@@ -62,8 +66,8 @@ INLINE void take_counts(vec64 *level, uint8_t *counts) {
     for (int t = 0; t < ADDER_LEVELS; t++) *(vec64 *)(counts + t * WORD_BYTES) = v[t];
 }
 
-/* Moves the counters of the rows in which the walked column is `x` into the sums of codes. */
-static void unpack_group(const BitTile *tile, BitSums *sums, uint32_t x) {
+/* Empties the counters of the group in which the scanned column's code is `x` into `of_codes`. */
+static void unpack_group(const BitLayout *tile, BitSums *sums, uint32_t x) {
     uint16_t n[BIT_TILE_COLUMNS] = {0}, y[BIT_TILE_COLUMNS] = {0}, yy[BIT_TILE_COLUMNS] = {0};
     for (int term = 0; term < tile->codes; term++) {
         uint8_t counts[BIT_TILE_COLUMNS];
@@ -90,7 +94,7 @@ INLINE void prefetch_slice(const AdderStep *step, int64_t slice) {
     for (int i = 0; i < ADDER_ROWS; i++) __builtin_prefetch(step->rows[i] + slice * WORD_BYTES);
 }
 
-static void run_steps(const BitTile *tile, BitSums *sums, const AdderStep *step, int64_t count) {
+static void run_steps(const BitLayout *tile, BitSums *sums, const AdderStep *step, int64_t count) {
     const int slices = tile->row_bytes / WORD_BYTES;
     for (int ahead = 0; ahead < STEP_LOOKAHEAD && ahead < count; ahead++)
         for (int slice = 0; slice < slices; slice++) prefetch_slice(step + ahead, slice);
@@ -106,12 +110,13 @@ static void run_steps(const BitTile *tile, BitSums *sums, const AdderStep *step,
                 default: add_term(*counter, step->rows, term, 4);
             }
         }
-        if (++sums->steps[step->code] == MOST_STEPS) unpack_group(tile, sums, step->code);
+        if (++sums->steps[step->code] == MAX_STEPS) unpack_group(tile, sums, step->code);
     }
 }
 
-/* The batch holds codes. `steps` has room for all its rows, and a step more for each code. */
-static void add_bits(const BitTile *tile, const Batch *batch, AdderStep *steps, BitSums *sums) {
+/* Adds a batch of rows, whose `values` are codes. `steps` is scratch space for all of those rows,
+ * and for one more step for each code. */
+static void add_bits(const BitLayout *tile, const Batch *batch, AdderStep *steps, BitSums *sums) {
     const uint32_t *rows = batch->rows;
     const int32_t *codes = batch->values;
     const uint8_t *words = tile->words;
@@ -119,10 +124,10 @@ static void add_bits(const BitTile *tile, const Batch *batch, AdderStep *steps, 
     uint64_t held = sums->held;
     AdderStep *step = steps;
     for (int64_t i = 0; i < count; i++) {
-        int64_t code = codes[i], place = held >> 4 * code & 15;
-        sums->waiting[code][place] = words + rows[i] * row_bytes;
+        int64_t code = codes[i], slot = held >> 4 * code & 15;
+        sums->waiting[code][slot] = words + rows[i] * row_bytes;
         held += 1ull << 4 * code;
-        if (place == ADDER_ROWS - 1) {
+        if (slot == ADDER_ROWS - 1) {
             held -= 16ull << 4 * code;
             memcpy(step->rows, sums->waiting[code], sizeof step->rows);
             step++->code = code;
@@ -132,8 +137,9 @@ static void add_bits(const BitTile *tile, const Batch *batch, AdderStep *steps, 
     run_steps(tile, sums, steps, step - steps);
 }
 
-/* Writes totals with a stride of BIT_TILE_COLUMNS, and leaves `sums` ready for another column. */
-static void finish_bits(const BitTile *tile, BitSums *sums, const Totals *to) {
+/* Adds the rows that are still waiting, and turns the sums of codes into sums of values. The totals
+ * have a stride of BIT_TILE_COLUMNS. `sums` is left ready for another column. */
+static void finish_bits(const BitLayout *tile, BitSums *sums, const Totals *to) {
     const uint8_t *blank = tile->words + tile->blank * tile->row_bytes;
     AdderStep steps[BIT_TILE_CODES], *step = steps;
     for (int code = 0; code < tile->codes; code++) {

@@ -13,7 +13,8 @@ INLINE const uint64_t *leaf_words(const Leaves *leaves, int leaf) {
     return PURE_LEAVES[(leaves->full & bit) != 0];
 }
 
-/* words[-1] must be 0: an edge is a bit that differs from the one before it. */
+/* Surveys a node's bits. An edge is a bit that differs from the one before it, so words[-1] is read
+ * and must be 0. */
 static void survey(const uint64_t *words, Survey *out) {
     Survey found = {.edges = words[NODE_WORDS - 1] >> 63};
     vec64 edges = {0};
@@ -45,8 +46,8 @@ static void combine(int operation, const Leaves *a, const Leaves *b, uint64_t *w
     }
 }
 
-/* Every leaf is mixed, so the operands are plain bit vectors. Carry-save adders fold eight
- * vectors into one popcount. */
+/* `count_leaves` where every leaf is mixed, so that the operands are plain bit vectors. Carry-save
+ * adders let one popcount serve eight vectors. */
 static int64_t count_all_mixed(const Leaves *operands, int64_t count) {
     vec64 ones = {0}, twos = {0}, fours = {0}, eights = {0};
     for (int at = 0; at < NODE_VECTORS; at += 8) {
@@ -60,6 +61,7 @@ static int64_t count_all_mixed(const Leaves *operands, int64_t count) {
                      popcount_lanes(ones));
 }
 
+/* The number of ones in the AND of `count` nodes. */
 static int64_t count_leaves(const Leaves *operands, int64_t count) {
     uint64_t all_full = -1, all_mixed = -1, none_empty = -1;
     for (int64_t operand = 0; operand < count; operand++) {
@@ -83,25 +85,47 @@ static int64_t count_leaves(const Leaves *operands, int64_t count) {
     return LEAF_ROWS * __builtin_popcountll(all_full) + sum_lanes(ones);
 }
 
-/* Positions with their spare top bit set, and zeros for those past the list's end. */
+/* The number of ones from bit `first` up to bit `stop`. It reads no byte outside that range. */
+static int64_t count_bits(const uint8_t *bits, int64_t first, int64_t stop) {
+    if (first >= stop) return 0;
+    const uint8_t *at = bits + first / 8, *last = bits + (stop - 1) / 8;
+    int64_t ones = __builtin_popcount(*last & 0xff >> (-stop & 7)) -
+                   __builtin_popcount(*at & ((1 << first % 8) - 1));
+    if (last - at >= VECTOR_BYTES) {
+        vec64 lanes = {0};
+        for (; last - at >= VECTOR_BYTES; at += VECTOR_BYTES)
+            lanes += popcount_lanes(*(const vec64 *)at);
+        ones += sum_lanes(lanes);
+    }
+    for (uint64_t word; last - at >= 8; at += 8) {
+        memcpy(&word, at, sizeof word);
+        ones += __builtin_popcountll(word);
+    }
+    for (; at < last; at++) ones += __builtin_popcount(*at);
+    return ones;
+}
+
+/* The next positions of an array container. Their spare top bit is set, so that a zero can mark
+ * the lanes past the array's end. */
 typedef struct {
     u16x8 low, high;
     int last;
-} Sixteen;
+} SixteenPositions;
 
-INLINE Sixteen load_sixteen(const uint16_t *list, int left) {
+INLINE SixteenPositions load_sixteen(const uint16_t *list, int left) {
     static const int16_t KEEP[32] = {-1, -1, -1, -1, -1, -1, -1, -1,
                                      -1, -1, -1, -1, -1, -1, -1, -1};
     int count = left < 16 ? left : 16;
     const u16x8 *from = (const u16x8 *)list, *keep = (const u16x8 *)(KEEP + 16 - count);
-    return (Sixteen){(from[0] | 0x8000) & keep[0], (from[1] | 0x8000) & keep[1], list[count - 1]};
+    return (SixteenPositions){(from[0] | 0x8000) & keep[0], (from[1] | 0x8000) & keep[1],
+                              list[count - 1]};
 }
 
-/* The positions of `a` that are in `b`, compared sixteen against sixteen. */
+/* Intersects two sorted arrays of positions, sixteen against sixteen. Returns the number kept. */
 static int keep_listed(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
                        uint16_t *out) {
     int kept = 0;
-    Sixteen x = load_sixteen(a, a_count), y = load_sixteen(b, b_count);
+    SixteenPositions x = load_sixteen(a, a_count), y = load_sixteen(b, b_count);
     for (;;) {
         unsigned found = members(x.low, y.low) | members(x.low, y.high);
         found |= (members(x.high, y.low) | members(x.high, y.high)) << 8;
@@ -116,7 +140,7 @@ static int keep_listed(const uint16_t *a, int a_count, const uint16_t *b, int b_
     }
 }
 
-/* The positions of `a` whose bit is set in `b`. */
+/* Writes the positions of `a` whose bit is set in `b`. Returns the number kept. */
 static int keep_set(const uint16_t *a, int a_count, const Leaves *b, uint16_t *out) {
     int kept = 0;
     for (int i = 0; i < a_count; i++) {

@@ -1,9 +1,9 @@
-/* From trees and packed slices to lists of rows and values. */
+/* Decoding trees into arrays of rows, and packed slices into arrays of values. */
 #pragma once
 #include "algebra.h"
 
-/* BITS_OF_BYTE[b] lists the set bits of b. The index of the n-th is how many of b's low parts
- * hold at most n ones. */
+/* BITS_OF_BYTE[b] lists the positions of the set bits of b. The position of set bit n, counting
+ * from 0, is the number of k from 1 to 7 for which the lowest k bits of b hold at most n ones. */
 #define AT_MOST(b, bits, n) (__builtin_popcount((b) & ((1 << (bits)) - 1)) <= (n))
 #define NTH(b, n)                                                                \
     (AT_MOST(b, 1, n) + AT_MOST(b, 2, n) + AT_MOST(b, 3, n) + AT_MOST(b, 4, n) + \
@@ -22,9 +22,9 @@ static void widen_rows(const uint16_t *restrict positions, int count, uint32_t f
         for (int i = 0; i < 16; i++) rows[at + i] = first_row + positions[at + i];
 }
 
-/* By way of 16-bit positions, since short unaligned stores cross fewer cache lines. */
-static int list_rows(const Leaves *leaves, uint32_t first_row, uint32_t *rows) {
-    uint16_t positions[NODE_ROWS + SLACK], *out = positions;
+/* Writes the positions of a node's ones, as an array container has them. Returns their number. */
+static int list_positions(const Leaves *leaves, uint16_t *positions) {
+    uint16_t *out = positions;
     for (uint64_t left = leaves->full | leaves->mixed; left; left &= left - 1) {
         int leaf = __builtin_ctzll(left);
         const uint64_t *words = leaf_words(leaves, leaf);
@@ -38,8 +38,16 @@ static int list_rows(const Leaves *leaves, uint32_t first_row, uint32_t *rows) {
             out += __builtin_popcountll(word);
         }
     }
-    widen_rows(positions, out - positions, first_row, rows);
     return out - positions;
+}
+
+/* Writes the rows of a node's ones, and returns their number. It lists 16-bit positions first,
+ * because short unaligned stores cross fewer cache lines. */
+static int list_rows(const Leaves *leaves, uint32_t first_row, uint32_t *rows) {
+    uint16_t positions[NODE_ROWS + SLACK];
+    int count = list_positions(leaves, positions);
+    widen_rows(positions, count, first_row, rows);
+    return count;
 }
 
 /* Reads `count` codes of up to 31 bits from packed slices, 32 at a time. */

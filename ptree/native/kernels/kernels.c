@@ -1,4 +1,4 @@
-/* Compiled once for each instruction set. */
+/* The table of the engine's kernels. This file is compiled once for each instruction set. */
 #include "kernels.h"
 
 #include "../simd/vector.h"
@@ -15,6 +15,7 @@ const Kernels NAME_FOR_SET(Kernels) = {
     .survey = survey,
     .combine = combine,
     .count_leaves = count_leaves,
+    .count_bits = count_bits,
     .keep_listed = keep_listed,
     .keep_set = keep_set,
     .split = split,
@@ -28,15 +29,16 @@ const Kernels NAME_FOR_SET(Kernels) = {
     .count_packed = count_packed,
     .keep_packed = keep_packed,
     .measure = measure,
+    .list_positions = list_positions,
     .list_rows = list_rows,
     .widen_rows = widen_rows,
     .unpack_codes = unpack_codes,
     .center = center,
     .add_bits = add_bits,
     .finish_bits = finish_bits,
-    .add_cells = add_cells,
-    .spill_cells = spill_cells,
-    .add_lists = add_lists,
-    .spill_lists = spill_lists,
-    .collect_lists = collect_lists,
+    .add_products = add_products,
+    .spill_products = spill_products,
+    .add_sparse = add_sparse,
+    .spill_sparse = spill_sparse,
+    .collect_sparse = collect_sparse,
 };

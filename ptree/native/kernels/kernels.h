@@ -1,4 +1,5 @@
-/* The engine's kernels as Cython sees them: their data, their constants and the function table. */
+/* What Cython sees of the engine's SIMD kernels: their constants, their arguments and the table of
+ * functions. Each kernel is described where it is defined. */
 #pragma once
 #include <stdint.h>
 
@@ -10,54 +11,60 @@ enum {
     FANOUT = 64,
     NODE_ROWS = FANOUT * LEAF_ROWS,
     NODE_WORDS = NODE_ROWS / 64,
-    SLACK = 64, /* elements that a kernel may read or write past the end of a list */
+    SLACK = 64, /* elements that a kernel may read or write past the end of an array */
 
     BIT_TILE_COLUMNS = 512,
-    WORD_BYTES = BIT_TILE_COLUMNS / 8,
-    BIT_TILE_SLICES = 4, /* at most: the counters grow with the square of the codes */
+    WORD_BYTES = BIT_TILE_COLUMNS / 8, /* in a tile word, which has one bit for each column */
+    BIT_TILE_SLICES = 4, /* no more, as the counters grow with the square of the codes */
     BIT_TILE_CODES = (1 << BIT_TILE_SLICES) - 1,
     ADDER_ROWS = 16,  /* rows added in one step */
-    ADDER_LEVELS = 8, /* bits in a vertical counter, so that it unpacks to a byte */
+    ADDER_LEVELS = 8, /* bits in a vertical counter, so that each count fits a byte */
 
-    CELL_TILE_COLUMNS = 128,
-    ABSENT_CELL = INT16_MIN,
+    INT16_TILE_COLUMNS = 128,
+    ABSENT_VALUE = INT16_MIN,
 
-    LABEL_STEP = 2, /* a label is twice a column, which an address can scale to 16 bytes */
+    /* A sparse tile labels its j-th column 2 j. A pair's counters take 16 bytes, and x86 addressing
+     * can multiply an index by 8 but not by 16. */
+    LABEL_STEP = 2,
 };
 
-/* The 64 children of a node. Those in neither mask are pure-0; the mixed ones are packed. */
+/* The 64 leaves of a node. The masks mark those that are all ones and those that are mixed; the
+ * rest are all zeros. `words` has the bits of the mixed leaves only, one leaf after another. */
 typedef struct {
     uint64_t full, mixed;
     const uint64_t *words;
 } Leaves;
 
-/* What decides the form in which a node is stored. */
+/* The statistics from which a node's container is chosen: its leaf masks, its number of ones, and
+ * its number of edges, which are the beginnings and ends of runs of ones. */
 typedef struct {
     uint64_t full, mixed;
     int count, edges;
 } Survey;
 
-/* Rows of one node. Only the `live` leaves may have any, and only their words are set. */
+/* A set of rows within one node, as an uncompressed bitmap. Leaves outside the mask `live` are
+ * empty, and their words are undefined. */
 typedef struct {
     uint64_t words[NODE_WORDS], live, padding[LEAF_WORDS - 1];
 } Block;
 
-/* The rows that may lie in a range of codes, and those of them that agree with its low and its high
- * end in the slices so far. Only the leaves `tied` have any of those, and only theirs are set. */
+/* The state of a range query that reads the slices from the highest bit down. `kept` has the rows
+ * that may still lie in the range. `at_low` and `at_high` have those whose bits so far equal the
+ * range's low or high end; their words are defined only for the leaves in the mask `tied`. */
 typedef struct {
     Block *kept;
     uint64_t *at_low, *at_high;
     uint64_t tied;
-    int is_first; /* every kept row agrees with both ends, and neither is set */
+    int is_first; /* no slice has been read, so `kept` stands for `at_low` and `at_high` */
 } Ties;
 
-enum { STEP_SLICES = 4 };
+enum { STEP_SLICES = 4 }; /* slices that a range query reads in one step */
 
 enum { AND, OR, XOR };
 enum { EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT };
-enum { GROUP_ROWS = 8 }; /* whose distances are found at once */
+enum { GROUP_ROWS = 8 }; /* training rows whose distances are computed together */
 
-/* The sums of a pair. A caller asks for the first 1, 4 or 6. */
+/* The sums of a pair of columns. A caller asks for the first 1, 4 or 6 of them. */
 enum { N, XX, YY, XY, X, Y, ALL_SUMS, ONLY_COUNT = XX, UP_TO_PRODUCTS = X };
 
 /* ptree/reducer.pxd repeats those numbers, so that an outside reducer needs no header. */
@@ -69,23 +76,24 @@ enum { N, XX, YY, XY, X, Y, ALL_SUMS, ONLY_COUNT = XX, UP_TO_PRODUCTS = X };
                        "ptree/reducer.pxd and kernels.h number the sums differently");          \
     } while (0)
 
-/* Rows of one column, with its values there. Both lists have SLACK to spare. */
+/* Some rows of one column, and its values in them. Both arrays have SLACK elements to spare. */
 typedef struct {
     uint32_t *rows;
     int32_t *values;
     int64_t count;
 } Batch;
 
-/* Where kernels add: sum s of the pair with the tile's j-th column is at[s * stride + j]. */
+/* The output of a kernel. Sum s of the pair with the tile's j-th column is at[s * stride + j]. */
 typedef struct {
     double *at;
     int64_t stride;
     int n_sums;
 } Totals;
 
-/* For each row, a 512-bit word for each slice of code + 1, which is 0 where a column is absent.
- * Column 64 t + b is bit t of byte b. The row `blank` is all zeros. A value is
- * shift + scale * code, and weights[m - 1] is what a count of term m adds to n, y and yy. */
+/* A bit-sliced tile. It stores code + 1, so that 0 can mean that a column has no value in a row.
+ * Each row has one 512-bit word for each bit of that number, in which column 64 t + b is bit t of
+ * byte b. The row `blank` is all zeros. A code stands for the value shift + scale * code.
+ * weights[m - 1] is what each row counted in term m adds to n, y and yy: see adders.h. */
 typedef struct {
     const uint8_t *words;
     int64_t row_bytes;
@@ -93,52 +101,54 @@ typedef struct {
     int codes;
     double scale, shift;
     uint16_t weights[BIT_TILE_CODES][3];
-} BitTile;
+} BitLayout;
 
-/* Rows in which the walked column has one code. */
+/* The tile rows that one step adds up. The scanned column has the same code in all of them. */
 typedef struct {
     const uint8_t *rows[ADDER_ROWS];
     int code;
 } AdderStep;
 
-/* A walked column's sums with a BitTile so far. It starts as zeros, and ends with a counter of
- * ADDER_LEVELS words for each code and term. */
+/* A scanned column's running sums with a bit-sliced tile, which must be zeroed before first use.
+ * `counters` has a vertical counter of ADDER_LEVELS words for each code and term. */
 typedef struct {
     uint32_t of_codes[ALL_SUMS][BIT_TILE_COLUMNS];
     const uint8_t *waiting[BIT_TILE_CODES][ADDER_ROWS]; /* rows that do not yet fill a step */
-    uint64_t held;                                      /* how many: four bits for each code */
-    uint8_t steps[WORD_BYTES - 8]; /* for each code, since it was last unpacked */
+    uint64_t held;                                      /* their number, in four bits a code */
+    uint8_t steps[WORD_BYTES - 8]; /* for each code, the steps since its last unpacking */
     uint8_t counters[];
 } BitSums;
 
-/* For each row, a 16-bit cell a column. The row `blank` is all ABSENT_CELL. The products of
- * `safe_rows` rows, which is at least 8, fit in 31 bits. */
+/* A tile of decoded 16-bit values, in row-major order. The row `blank` is all ABSENT_VALUE. A sum
+ * of products over `safe_rows` rows, which is at least 8, fits in 31 bits. */
 typedef struct {
-    const int16_t *cells;
+    const int16_t *matrix;
     uint32_t blank;
     int n_sums;
     int64_t safe_rows;
-} CellTile;
+} Int16Layout;
 
-/* A walked column's sums with a CellTile so far. It starts as zeros. */
+/* A scanned column's running sums with a 16-bit tile, which must be zeroed before first use. */
 typedef struct {
     int64_t rows, padding[7];
-    uint32_t counters[ALL_SUMS * CELL_TILE_COLUMNS];
-    double totals[ALL_SUMS][CELL_TILE_COLUMNS];
-} CellSums;
+    uint32_t counters[ALL_SUMS * INT16_TILE_COLUMNS];
+    double totals[ALL_SUMS][INT16_TILE_COLUMNS];
+} Int16Sums;
 
-/* For each row, its entries in column order: a label in 16 bits, and the value above it. */
+/* A sparse tile, in CSR form. A row's entries are in column order. Each has its column's label in
+ * the low 16 bits, and its value in the high 16. */
 typedef struct {
-    const int64_t *starts;
+    const int64_t *indptr;
     const uint32_t *entries;
-    int64_t stride; /* of counters and totals: the width, with SLACK */
+    int64_t stride; /* between two sums in the counters and totals: the width, plus SLACK */
     int width, n_sums;
-} ListTile;
+} SparseLayout;
 
 typedef struct {
     void (*survey)(const uint64_t *words, Survey *out);
     void (*combine)(int operation, const Leaves *a, const Leaves *b, uint64_t *words);
     int64_t (*count_leaves)(const Leaves *operands, int64_t count);
+    int64_t (*count_bits)(const uint8_t *bits, int64_t first, int64_t stop);
     int (*keep_listed)(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
                        uint16_t *out);
     int (*keep_set)(const uint16_t *a, int a_count, const Leaves *b, uint16_t *out);
@@ -151,27 +161,29 @@ typedef struct {
     int64_t (*count_within)(const Block *rows, const Leaves *of);
     void (*pack_slice)(const uint32_t *codes, int bit, uint64_t *words);
     void (*turn)(const Leaves *slices, int width, uint64_t live, void *codes);
-    int64_t (*count_packed)(const uint64_t *leaves, const int32_t *places, int64_t count,
+    int64_t (*count_packed)(const uint64_t *leaves, const int32_t *indices, int64_t count,
                             const uint64_t *vector);
-    int64_t (*keep_packed)(const uint64_t *leaves, const int32_t *places, int64_t count,
-                           const uint64_t *vector, uint64_t *out, int32_t *out_places);
+    int64_t (*keep_packed)(const uint64_t *leaves, const int32_t *indices, int64_t count,
+                           const uint64_t *vector, uint64_t *out, int32_t *out_indices);
     uint64_t (*measure)(const double *word, uint64_t rows, const double *point, int64_t bands,
                         int metric, double bound, double *out);
 
+    int (*list_positions)(const Leaves *leaves, uint16_t *positions);
     int (*list_rows)(const Leaves *leaves, uint32_t first_row, uint32_t *rows);
     void (*widen_rows)(const uint16_t *positions, int count, uint32_t first_row, uint32_t *rows);
     void (*unpack_codes)(const uint8_t *slices, int64_t stride, int bits, int64_t first,
                          int64_t count, int32_t *codes);
     void (*center)(const Batch *batch, int32_t scale, int32_t shift, const int16_t *row_offsets);
 
-    void (*add_bits)(const BitTile *tile, const Batch *batch, AdderStep *steps, BitSums *sums);
-    void (*finish_bits)(const BitTile *tile, BitSums *sums, const Totals *to);
-    void (*add_cells)(const CellTile *tile, const Batch *batch, CellSums *sums);
-    void (*spill_cells)(const CellTile *tile, CellSums *sums);
-    void (*add_lists)(const ListTile *tile, const Batch *batch, int columns, int32_t *counters);
-    void (*spill_lists)(const ListTile *tile, int columns, int32_t *counters, double *totals);
-    int (*collect_lists)(const ListTile *tile, const Batch *batch, int columns, int min_count,
-                         int32_t *counters, int32_t *partners, double *totals);
+    void (*add_bits)(const BitLayout *tile, const Batch *batch, AdderStep *steps, BitSums *sums);
+    void (*finish_bits)(const BitLayout *tile, BitSums *sums, const Totals *to);
+    void (*add_products)(const Int16Layout *tile, const Batch *batch, Int16Sums *sums);
+    void (*spill_products)(const Int16Layout *tile, Int16Sums *sums);
+    void (*add_sparse)(const SparseLayout *tile, const Batch *batch, int columns,
+                       int32_t *counters);
+    void (*spill_sparse)(const SparseLayout *tile, int columns, int32_t *counters, double *totals);
+    int (*collect_sparse)(const SparseLayout *tile, const Batch *batch, int columns, int min_count,
+                          int32_t *counters, int32_t *partners, double *totals);
 } Kernels;
 
 DECLARE_TABLES(Kernels)

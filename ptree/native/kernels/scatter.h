@@ -1,11 +1,11 @@
-/* Pair sums for nearly empty tiles: each row adds to the pairs of its own entries only.
+/* Pair sums by scatter-add, for sparse tiles: a row adds only to the columns that it has values in.
  *
  * A pair's 32-bit counters for N, XX, YY and XY lie side by side, so that an entry costs one vector
- * addition. Those for X and Y follow in a list of their own. */
+ * addition. Those for X and Y follow in an array of their own. */
 #pragma once
 
 enum {
-    LIST_LOOKAHEAD = 4, /* rows between a prefetch and its use */
+    SCATTER_LOOKAHEAD = 4, /* rows between a prefetch and its use */
     LINE_ENTRIES = 16,  /* in a cache line */
     LINES_AHEAD = 4,
 };
@@ -39,25 +39,25 @@ INLINE void add_entries(int32_t *counters, int64_t stride, const uint32_t *entry
     }
 }
 
-/* Asks for the lists of the rows after row i, in two stages. */
-INLINE void look_ahead(const ListTile *tile, const Batch *batch, int64_t i, int lines) {
+/* Prefetches for the rows after row i: the offsets of a far one, and the entries of a near one. */
+INLINE void look_ahead(const SparseLayout *tile, const Batch *batch, int64_t i, int lines) {
     const uint32_t *rows = batch->rows + i;
-    if (i + 3 * LIST_LOOKAHEAD < batch->count)
-        __builtin_prefetch(tile->starts + rows[3 * LIST_LOOKAHEAD]);
-    if (i + LIST_LOOKAHEAD >= 0 && i + LIST_LOOKAHEAD < batch->count)
+    if (i + 3 * SCATTER_LOOKAHEAD < batch->count)
+        __builtin_prefetch(tile->indptr + rows[3 * SCATTER_LOOKAHEAD]);
+    if (i + SCATTER_LOOKAHEAD >= 0 && i + SCATTER_LOOKAHEAD < batch->count)
         for (int line = 0; line < lines; line++)
-            __builtin_prefetch(tile->entries + tile->starts[rows[LIST_LOOKAHEAD]] +
+            __builtin_prefetch(tile->entries + tile->indptr[rows[SCATTER_LOOKAHEAD]] +
                                LINE_ENTRIES * line);
 }
 
-/* Entries go eight at a time, so a row costs one mispredicted branch. Some columns after the
- * first `columns` may be added to as well. */
-INLINE void scatter(ListTile tile, Batch batch, int columns, int32_t *counters, int n_sums) {
+/* Adds a batch to the counters of the tile's first `columns` columns, and perhaps of a few more.
+ * Entries are taken eight at a time, so that a row costs only one mispredicted branch. */
+INLINE void scatter(SparseLayout tile, Batch batch, int columns, int32_t *counters, int n_sums) {
     const i32x4 all = {-1, -1, -1, -1}, lane = {0, 1, 2, 3};
-    for (int64_t i = -3 * LIST_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, LINES_AHEAD);
+    for (int64_t i = -3 * SCATTER_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, LINES_AHEAD);
     for (int64_t i = 0; i < batch.count; i++) {
         look_ahead(&tile, &batch, i, LINES_AHEAD);
-        const int64_t *start = tile.starts + batch.rows[i];
+        const int64_t *start = tile.indptr + batch.rows[i];
         const uint32_t *entry = tile.entries + start[0], *end = tile.entries + start[1];
         int32_t x = n_sums == ONLY_COUNT ? 0 : batch.values[i];
         for (; entry + 8 < end && label_of(entry + 8) < LABEL_STEP * columns; entry += 8) {
@@ -71,14 +71,15 @@ INLINE void scatter(ListTile tile, Batch batch, int columns, int32_t *counters, 
     }
 }
 
-/* As `scatter`, exactly, and lists each column's label when it is first met. Returns how many. */
-INLINE int scatter_few(ListTile tile, Batch batch, int columns, int32_t *counters, int32_t *labels,
-                       int n_sums) {
+/* Like `scatter`, but it touches only the first `columns` columns, and writes each one's label to
+ * `labels` when it is first met. Returns the number of labels. */
+INLINE int scatter_few(SparseLayout tile, Batch batch, int columns, int32_t *counters,
+                       int32_t *labels, int n_sums) {
     int found = 0;
-    for (int64_t i = -3 * LIST_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, 2);
+    for (int64_t i = -3 * SCATTER_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, 2);
     for (int64_t i = 0; i < batch.count; i++) {
         look_ahead(&tile, &batch, i, 2);
-        const int64_t *start = tile.starts + batch.rows[i];
+        const int64_t *start = tile.indptr + batch.rows[i];
         const uint32_t *entry = tile.entries + start[0], *end = tile.entries + start[1];
         int32_t x = n_sums == ONLY_COUNT ? 0 : batch.values[i];
         for (; entry < end && label_of(entry) < LABEL_STEP * columns; entry++) {
@@ -90,7 +91,7 @@ INLINE int scatter_few(ListTile tile, Batch batch, int columns, int32_t *counter
     return found;
 }
 
-INLINE int collect(const ListTile *tile, const Batch *batch, int columns, int min_count,
+INLINE int collect(const SparseLayout *tile, const Batch *batch, int columns, int min_count,
                    int32_t *counters, int32_t *partners, double *totals, int n_sums) {
     const int64_t stride = tile->stride;
     int kept = 0, found = scatter_few(*tile, *batch, columns, counters, partners, n_sums);
@@ -106,7 +107,7 @@ INLINE int collect(const ListTile *tile, const Batch *batch, int columns, int mi
     return kept;
 }
 
-INLINE void spill(const ListTile *tile, int columns, int32_t *counters, double *totals,
+INLINE void spill(const SparseLayout *tile, int columns, int32_t *counters, double *totals,
                   int n_sums) {
     const int64_t stride = tile->stride, width = tile->width;
     for (int64_t first = 0; first < columns; first += 64) {
@@ -122,24 +123,27 @@ INLINE void spill(const ListTile *tile, int columns, int32_t *counters, double *
     if (n_sums == ALL_SUMS) memset(counters + 4 * stride, 0, width * 2 * sizeof *counters);
 }
 
-#define FOR_WANTED_SUMS(function, ...)                                        \
+/* Calls `function` with the number of sums as a constant, so that each case is compiled apart. */
+#define FOR_N_SUMS(function, ...)                                             \
     (tile->n_sums == ONLY_COUNT       ? function(__VA_ARGS__, ONLY_COUNT)     \
      : tile->n_sums == UP_TO_PRODUCTS ? function(__VA_ARGS__, UP_TO_PRODUCTS) \
                                       : function(__VA_ARGS__, ALL_SUMS))
 
 /* The caller spills the counters before a sum can pass 31 bits. */
-static void add_lists(const ListTile *tile, const Batch *batch, int columns, int32_t *counters) {
-    FOR_WANTED_SUMS(scatter, *tile, *batch, columns, counters);
+static void add_sparse(const SparseLayout *tile, const Batch *batch, int columns,
+                       int32_t *counters) {
+    FOR_N_SUMS(scatter, *tile, *batch, columns, counters);
 }
 
 /* Moves the counters into totals of the same stride. */
-static void spill_lists(const ListTile *tile, int columns, int32_t *counters, double *totals) {
-    FOR_WANTED_SUMS(spill, tile, columns, counters, totals);
+static void spill_sparse(const SparseLayout *tile, int columns, int32_t *counters, double *totals) {
+    FOR_N_SUMS(spill, tile, columns, counters, totals);
 }
 
-/* For a whole column: writes the totals of only those columns that share `min_count` rows with
- * it, lists them in `partners` and returns their number. Leaves the counters at zero. */
-static int collect_lists(const ListTile *tile, const Batch *batch, int columns, int min_count,
-                         int32_t *counters, int32_t *partners, double *totals) {
-    return FOR_WANTED_SUMS(collect, tile, batch, columns, min_count, counters, partners, totals);
+/* Sums a batch that is a whole column. It writes totals only for the tile's columns that share at
+ * least `min_count` rows with it, lists those in `partners`, and returns their number. The counters
+ * are left at zero. */
+static int collect_sparse(const SparseLayout *tile, const Batch *batch, int columns, int min_count,
+                          int32_t *counters, int32_t *partners, double *totals) {
+    return FOR_N_SUMS(collect, tile, batch, columns, min_count, counters, partners, totals);
 }

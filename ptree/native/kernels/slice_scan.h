@@ -1,4 +1,5 @@
-/* Rows of one node, narrowed a slice at a time. A leaf with no row left is not visited again. */
+/* Queries on bit slices, one node at a time: a set of rows is narrowed slice by slice, and a leaf
+ * with no rows left is not visited again. Also the transposition between slices and codes. */
 #pragma once
 #include "algebra.h"
 
@@ -22,20 +23,21 @@ INLINE void split_into(const Block *rows, Leaves by, Block *zeros, Block *ones) 
     if (ones) ones->live = live_ones;
 }
 
-/* The rows that `by` does not have, and those that it has. Either may be NULL, or `rows`. */
+/* Splits `rows` into those where the slice `by` is 0 and those where it is 1. Either output may be
+ * NULL, or `rows` itself. */
 static void split(const Block *rows, const Leaves *by, Block *zeros, Block *ones) {
     if (!zeros) split_into(rows, *by, NULL, ones);
     else if (!ones) split_into(rows, *by, zeros, NULL);
     else split_into(rows, *by, zeros, ones);
 }
 
-/* Where the leaf is if it is mixed. */
+/* The address that a leaf's words have, if the leaf is mixed. */
 INLINE const uint64_t *packed_at(const Leaves *leaves, int leaf, int is_all_mixed) {
     const int before = is_all_mixed ? leaf : __builtin_popcountll(leaves->mixed & ~(-1ull << leaf));
     return leaves->words + LEAF_WORDS * before;
 }
 
-/* With no branch, as pure and mixed leaves alternate at random in a high slice. */
+/* `leaf_words` without a branch, because pure and mixed leaves alternate at random in high bits. */
 INLINE const uint64_t *leaf_at(const Leaves *leaves, int leaf, int is_all_mixed) {
     const uintptr_t is_mixed = -(is_all_mixed | (leaves->mixed >> leaf & 1));
     const uintptr_t pure = (uintptr_t)PURE_LEAVES[leaves->full >> leaf & 1];
@@ -80,7 +82,8 @@ INLINE void narrow_with(Ties *ties, const Leaves *slices, unsigned low, unsigned
 }
 
 /* Drops the rows that the next STEP_SLICES slices put outside the range, whose ends have the bits
- * `low` and `high` there. `slices` run from the top, and go on with as many that come next. */
+ * `low` and `high` there. `slices` has them from the highest bit down, followed by the next step's
+ * slices, which are prefetched. */
 static void narrow(Ties *ties, const Leaves *slices, unsigned low, unsigned high) {
     uint64_t mixed = -1;
     for (int s = 0; s < STEP_SLICES; s++) mixed &= slices[s].mixed;
@@ -113,6 +116,7 @@ static void keep_above(Block *rows, const Leaves *xs, const Leaves *ys, int bits
     }
 }
 
+/* Prefetches the mixed leaves among those in the mask `live`. */
 static void fetch(const Leaves *of, uint64_t live) {
     for (live &= of->mixed; live; live &= live - 1) {
         __builtin_prefetch(leaf_words(of, __builtin_ctzll(live)));
@@ -143,7 +147,7 @@ static int64_t count_within(const Block *rows, const Leaves *of) {
     return sum_lanes(ones);
 }
 
-/* One slice of a node's codes. */
+/* Writes bit `bit` of each of a node's codes, as one slice. */
 static void pack_slice(const uint32_t *codes, int bit, uint64_t *words) {
     for (int word = 0; word < NODE_WORDS; word++) {
         uint64_t bits = 0;
@@ -155,7 +159,7 @@ static void pack_slice(const uint32_t *codes, int bit, uint64_t *words) {
 }
 
 /* Transposes `count` x `count` fields of `field` bits, from vectors that lie `field` apart. */
-INLINE void turn_fields(vec64 *vectors, int count, int field) {
+INLINE void transpose_fields(vec64 *vectors, int count, int field) {
     vec64 v[8];
 #pragma GCC unroll 8
     for (int s = 0; s < count; s++) v[s] = vectors[s * field];
@@ -173,8 +177,9 @@ INLINE void turn_fields(vec64 *vectors, int count, int field) {
     for (int s = 0; s < count; s++) vectors[s * field] = v[s];
 }
 
-/* A transposition of bits: `width` slices become, in a lane of v[j], the code of its j-th row. */
-INLINE void turn_leaf(const Leaves *slices, int width, int leaf, char *codes) {
+/* Turns one leaf of `width` slices into codes. After the transposition, each `width`-bit lane of
+ * v[j] holds the code of the j-th of the rows that the lane covers. */
+INLINE void transpose_leaf(const Leaves *slices, int width, int leaf, char *codes) {
     const vec64 *bits[64];
     for (int s = 0; s < width; s++) {
         bits[s] = (const vec64 *)leaf_at(slices + s, leaf, 0);
@@ -185,9 +190,9 @@ INLINE void turn_leaf(const Leaves *slices, int width, int leaf, char *codes) {
         for (int byte = 0; byte < width; byte += 8) {
 #pragma GCC unroll 8
             for (int s = byte; s < byte + 8; s++) v[s] = bits[s][part];
-            turn_fields(v + byte, 8, 1);
+            transpose_fields(v + byte, 8, 1);
         }
-        for (int bit = 0; bit < 8; bit++) turn_fields(v + bit, width / 8, 8);
+        for (int bit = 0; bit < 8; bit++) transpose_fields(v + bit, width / 8, 8);
         for (int lane = 0; lane < VECTOR_BYTES; lane += width / 8)
 #pragma GCC unroll 8
             for (int j = 0; j < width; j++, codes += width / 8)
@@ -195,40 +200,42 @@ INLINE void turn_leaf(const Leaves *slices, int width, int leaf, char *codes) {
     }
 }
 
-/* A node's codes under the `live` leaves, each of 8, 16, 32 or 64 bits, from as many slices. */
+/* Decodes the `live` leaves of a node from `width` slices, into codes of `width` bits. The width is
+ * 8, 16, 32 or 64. */
 static void turn(const Leaves *slices, int width, uint64_t live, void *codes) {
     for (; live; live &= live - 1) {
         const int leaf = __builtin_ctzll(live);
         char *out = (char *)codes + leaf * LEAF_ROWS / 8 * width;
-        if (width == 8) turn_leaf(slices, 8, leaf, out);
-        else if (width == 16) turn_leaf(slices, 16, leaf, out);
-        else if (width == 32) turn_leaf(slices, 32, leaf, out);
-        else turn_leaf(slices, 64, leaf, out);
+        if (width == 8) transpose_leaf(slices, 8, leaf, out);
+        else if (width == 16) transpose_leaf(slices, 16, leaf, out);
+        else if (width == 32) transpose_leaf(slices, 32, leaf, out);
+        else transpose_leaf(slices, 64, leaf, out);
     }
 }
 
-/* The ones that a plain bit vector shares with `count` packed leaves, at `places` in it. */
-static int64_t count_packed(const uint64_t *leaves, const int32_t *places, int64_t count,
+/* Counts the ones in the AND of a plain bit vector with a sparse one. The sparse one is `count`
+ * packed leaves, and `indices` says which leaves they are. */
+static int64_t count_packed(const uint64_t *leaves, const int32_t *indices, int64_t count,
                             const uint64_t *vector) {
     vec64 ones = {0};
     for (int64_t at = 0; at < count; at++, leaves += LEAF_WORDS) {
-        const vec64 *other = (const vec64 *)(vector + (int64_t)places[at] * LEAF_WORDS);
+        const vec64 *other = (const vec64 *)(vector + (int64_t)indices[at] * LEAF_WORDS);
         for (int part = 0; part < LEAF_VECTORS; part++)
             ones += popcount_lanes(((const vec64 *)leaves)[part] & other[part]);
     }
     return sum_lanes(ones);
 }
 
-/* Writes their AND in the same form, without its empty leaves. Returns how many it has. */
-static int64_t keep_packed(const uint64_t *leaves, const int32_t *places, int64_t count,
-                           const uint64_t *vector, uint64_t *out, int32_t *out_places) {
+/* Writes that AND in the sparse form, without its empty leaves. Returns the number of leaves. */
+static int64_t keep_packed(const uint64_t *leaves, const int32_t *indices, int64_t count,
+                           const uint64_t *vector, uint64_t *out, int32_t *out_indices) {
     int64_t kept = 0;
     for (int64_t at = 0; at < count; at++, leaves += LEAF_WORDS) {
-        const vec64 *other = (const vec64 *)(vector + (int64_t)places[at] * LEAF_WORDS);
+        const vec64 *other = (const vec64 *)(vector + (int64_t)indices[at] * LEAF_WORDS);
         vec64 any = {0}, *into = (vec64 *)(out + kept * LEAF_WORDS);
         for (int part = 0; part < LEAF_VECTORS; part++)
             any |= into[part] = ((const vec64 *)leaves)[part] & other[part];
-        out_places[kept] = places[at];
+        out_indices[kept] = indices[at];
         kept += has_any(any);
     }
     return kept;

@@ -1,7 +1,7 @@
-/* The vocabulary that kernels are written in.
+/* The vector types and operations that the kernels are written in.
  *
  * AND, OR, shifts, sums and comparisons are the compiler's vector operators. What those cannot
- * say comes from one header for each instruction set, which the build picks with -DKERNEL_SET:
+ * express comes from one header for each instruction set, which the build picks with -DKERNEL_SET:
  *
  *   popcount_lanes(v)           the ones in each 64-bit lane
  *   carry_save(&sum, a, b)      adds a and b into sum bit by bit, and returns the carries
