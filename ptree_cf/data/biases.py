@@ -1,7 +1,7 @@
-"""Means and biases: what a rating is expected to be before any neighbour votes."""
+"""Means and biases: the baseline estimate of a rating, before any model refines it."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,11 @@ from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree._util.validation import checked_array
 from ptree.parallel.progress import Progress
+from ptree.sparse.column_stats import ColumnStats
 from ptree_cf.data.id_index import UNKNOWN
 
-if TYPE_CHECKING:
-    from ptree_cf.models.slope_one.incremental import UpdatedColumns
-
 _ROUNDS = 10
-PRIOR_COUNT = 3
+PRIOR_COUNT = 3  # a bias is shrunk towards 0, as if by this many more ratings with no bias
 
 
 class Biases(NamedTuple):
@@ -26,30 +24,39 @@ class Biases(NamedTuple):
     by_item: Array
 
     def expected(self, users: Array, items: Array) -> Array:
+        """The expected rating for each pair of a user index and an item index."""
         by_user = np.where(users == UNKNOWN, 0, self.by_user[users])
         return self.mean + by_user + np.where(items == UNKNOWN, 0, self.by_item[items])
 
     def parts(self, user: int, item: int) -> dict[str, float]:
+        """The three terms of one expected rating, by name, for an explanation."""
         by_user = 0 if user == UNKNOWN else float(self.by_user[user])
         by_item = 0 if item == UNKNOWN else float(self.by_item[item])
         return {"mean": self.mean, "user bias": by_user, "item bias": by_item}
 
 
 class BiasEstimator:
-    """The averages of a set of ratings, in its grid's units. Each is computed when first needed."""
+    """The means and biases of a set of ratings, each computed when it is first needed.
+
+    `columns` has a column for each item and a row for each user. The properties are in units of the
+    ratings' last decimal place, while the methods return `Biases` on the ratings' own scale.
+    `state` is what `state()` returned, and saves estimating the biases again.
+    """
 
     def __init__(
         self,
-        columns: "ColumnSet | UpdatedColumns",
+        columns: ColumnStats,
         threads: int | None,
         state: dict[str, Any] | None = None,
     ) -> None:
         self._columns, self._threads = columns, threads
         self._effects: dict[str | None, Biases] = {}
         if state is not None:
-            sizes = zip(state["biases"], (columns.size, len(columns)), strict=True)
-            by_user, by_item = (checked_array(by, np.float64, (size,)) for by, size in sizes)
-            self.biases = by_user, by_item
+            by_user, by_item = state["biases"]
+            self.biases = (
+                checked_array(by_user, np.float64, (columns.size,)),
+                checked_array(by_item, np.float64, (len(columns),)),
+            )
 
     def state(self) -> dict[str, Any]:
         return {"biases": self.biases}
@@ -76,24 +83,37 @@ class BiasEstimator:
 
     @cached_property
     def biases(self) -> tuple[Array, Array]:
-        """b_u and b_i, by rounds of b_i = Σ(r - μ - b_u) / (3 + n_i), then the same for b_u."""
+        """The users' biases b_u and the items' b_i, by alternating least squares from b_u = 0.
+
+        Each round sets b_i = Σ(r - μ - b_u) / (3 + n_i), and then b_u = Σ(r - μ - b_i) / (3 + n_u).
+        """
         columns, threads = self._columns, self._threads
-        item_counts, user_counts = columns.counts, columns.row_counts(threads)
-        item_excess = self._item_sums - self.mean * item_counts
-        user_excess = self._user_sums - self.mean * user_counts
-        progress, by_user = Progress("biases", _ROUNDS), None
+        # The users' sums come before their counts, because the pass that sums also counts.
+        user_excess = self._user_sums - self.mean * columns.row_counts(threads)
+        item_excess = self._item_sums - self.mean * columns.counts
+        user_divisors = PRIOR_COUNT + columns.row_counts(threads)
+        item_divisors = PRIOR_COUNT + columns.counts
+        balancer = None
+        if isinstance(columns, ColumnSet):
+            balancer = columns.balancer(item_excess, item_divisors, threads)
+
+        progress = Progress("biases", _ROUNDS)
+        by_user, by_item = None, item_excess / item_divisors
         for _ in range(_ROUNDS):
-            from_users = 0 if by_user is None else columns.column_sums(by_user, threads)
-            by_item = (item_excess - from_users) / (PRIOR_COUNT + item_counts)
-            by_user = (user_excess - columns.row_sums(by_item, threads)) / (
-                PRIOR_COUNT + user_counts
-            )
+            from_items = None
+            if by_user is not None and balancer is not None:
+                by_item, from_items = balancer.run(by_user, like=by_item)
+            elif by_user is not None:
+                by_item = (item_excess - columns.column_sums(by_user, threads)) / item_divisors
+            if from_items is None:
+                from_items = columns.row_sums(by_item, threads)
+            by_user = (user_excess - from_items) / user_divisors
             progress.advance(1)
         assert by_user is not None
         return by_user, by_item
 
     def effects(self, kind: str | None) -> Biases:
-        """The "baseline" effects, the "item" means or just the mean, in the ratings' own terms."""
+        """Expect μ + b_u + b_i for "baseline", the item's mean for "item", or else μ."""
         if kind not in self._effects:
             by_user, by_item = np.zeros(self._columns.size), np.zeros(len(self._columns))
             if kind == "baseline":
@@ -105,14 +125,14 @@ class BiasEstimator:
         return self._effects[kind]
 
     def of_new_user(self, kind: str | None, items: Array, ratings: Array) -> Biases:
-        """The effects, in which user 0 is one who gave `items` these `ratings`."""
+        """Fold in a user who gave `items` these `ratings`. In the result, that is user 0."""
         effects = self.effects(kind)
         excess = (ratings - effects.mean - effects.by_item[items]).sum()
         bias = excess / (PRIOR_COUNT + len(items)) if kind == "baseline" else 0
         return effects._replace(by_user=np.array([bias], float))
 
     def of_new_item(self, kind: str | None, users: Array, ratings: Array) -> Biases:
-        """The effects, in which item 0 is one that `users` gave these `ratings`."""
+        """Fold in an item that `users` gave these `ratings`. In the result, that is item 0."""
         effects = self.effects(kind)
         excess = (ratings - effects.mean - effects.by_user[users]).sum()
         bias = excess / (len(users) + PRIOR_COUNT * (kind == "baseline")) if kind else 0

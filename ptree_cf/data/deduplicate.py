@@ -1,6 +1,7 @@
-"""Sorting ratings into their cells, and settling a cell that is given twice."""
+"""Sorting COO triples, and choosing one value for a pair that is given more than once."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from ptree.parallel.threads import run_all, thread_count
 
 Duplicates = Literal["first", "last", "mean"]
 
-_WORTH_THREADS = 1 << 20
+_WORTH_THREADS = 1 << 20  # rows
 
 
 def sort_coo(major: Array, minor: Array, *carried: Array) -> list[Array]:
@@ -19,18 +20,18 @@ def sort_coo(major: Array, minor: Array, *carried: Array) -> list[Array]:
 
     Both keys are int32 and not negative.
     """
-    if len(major) > _WORTH_THREADS and _rises(major):
+    if len(major) > _WORTH_THREADS and _is_sorted(major):
         return _sort_within_groups(major, minor, *carried)
     return _sort_whole(major, minor, *carried)
 
 
-def _rises(keys: Array) -> bool:
+def _is_sorted(keys: Array) -> bool:
     parts = (keys[chunk.start : chunk.stop + 1] for chunk in chunks(len(keys)))
     return all((part[:-1] <= part[1:]).all() for part in parts)
 
 
 def _sort_within_groups(major: Array, *others: Array) -> list[Array]:
-    """Rows that come grouped are sorted a few groups at a time, in cache and with no large keys."""
+    """Sort rows whose `major` is already sorted, a few groups at a time so as to stay in cache."""
     out = [np.empty(len(major), array.dtype) for array in others]
 
     def sort(part: slice) -> None:
@@ -39,7 +40,7 @@ def _sort_within_groups(major: Array, *others: Array) -> list[Array]:
             whole[part] = own
 
     cuts = np.unique(major.searchsorted(major[:: CHUNK // 2])).tolist()
-    run_all(sort, list(map(slice, cuts, [*cuts[1:], len(major)])))
+    run_all(sort, [slice(start, stop) for start, stop in pairwise([*cuts, len(major)])])
     return [major, *out]
 
 
@@ -50,7 +51,7 @@ def _sort_whole(major: Array, minor: Array, *carried: Array) -> list[Array]:
         order = np.lexsort((minor, major))
         return [array[order] for array in (major, minor, *carried)]
 
-    # Sorting whole numbers that carry their own row is several times quicker than an argsort.
+    # Sorting integers that pack both keys and the row number is several times quicker than argsort.
     keys = np.empty(count, np.int64)
     out = [np.empty(count, array.dtype) for array in (major, minor, *carried)]
 
@@ -72,13 +73,13 @@ def _sort_whole(major: Array, minor: Array, *carried: Array) -> list[Array]:
         out[0][chunk] = key >> minor_bits
 
     run_all(pack, chunks(count))
-    _sort(keys)
+    _parallel_sort(keys)
     run_all(unpack, chunks(count))
     return out
 
 
-def _sort(keys: Array) -> None:
-    """Split at medians until every thread has a part, then sort the parts."""
+def _parallel_sort(keys: Array) -> None:
+    """Sort in place: split at medians until every thread has a part, then sort the parts."""
 
     def halve(part: Array) -> list[Array]:
         part.partition(len(part) // 2)
@@ -90,34 +91,41 @@ def _sort(keys: Array) -> None:
     run_all(np.ndarray.sort, parts)
 
 
-def settle(
+def resolve_duplicates(
     repeats: Array,
     values: Array,
     times: Array | None,
     duplicates: Duplicates | None,
-    name_cell: Callable[[int], str],
+    describe_pair: Callable[[int], str],
 ) -> tuple[Array, Array | None]:
-    """One value and time for each cell. `repeats` marks the rows in the same cell as the last."""
+    """Keep one value and one time for each pair of a user and an item.
+
+    The rows are sorted by pair, and `repeats` marks each that has the same pair as the row before.
+    The latest time wins, and `duplicates` decides among rows that tie. `describe_pair(row)` begins
+    the error message for a pair that is left undecided.
+    """
     firsts = np.flatnonzero(~repeats)
-    cells = np.cumsum(~repeats) - 1
+    pair_of_row = np.cumsum(~repeats) - 1
     rows = np.arange(len(values))
     if times is not None:
         latest = np.maximum.reduceat(times, firsts)
-        rows, times = rows[times == latest[cells]], latest
-        firsts = np.flatnonzero(np.diff(cells[rows], prepend=-1))
+        rows, times = rows[times == latest[pair_of_row]], latest
+        firsts = np.flatnonzero(np.diff(pair_of_row[rows], prepend=-1))
     values, ends = values[rows], np.append(firsts[1:], len(rows))
 
     lowest, highest = np.minimum.reduceat(values, firsts), np.maximum.reduceat(values, firsts)
     differ = lowest != highest
     if duplicates is None and differ.any():
-        cell = differ.argmax()
+        pair = differ.argmax()
         raise ValueError(
-            f"{name_cell(rows[firsts[cell]])} both {lowest[cell]} and {highest[cell]}"
+            f"{describe_pair(rows[firsts[pair]])} both {lowest[pair]} and {highest[pair]}"
             f"{'' if times is None else ' at the same time'}: "
             "pass duplicates='last', 'first' or 'mean'"
         )
     if duplicates == "mean":
-        rising = values[np.lexsort((values, cells[rows]))]  # so that row order cannot matter
-        means = np.add.reduceat(rising, firsts, dtype=np.float64) / (ends - firsts)
+        ascending = values[
+            np.lexsort((values, pair_of_row[rows]))
+        ]  # so that row order cannot matter
+        means = np.add.reduceat(ascending, firsts, dtype=np.float64) / (ends - firsts)
         return np.where(differ, means, lowest), times
     return values[ends - 1 if duplicates == "last" else firsts], times

@@ -1,4 +1,4 @@
-"""The user's own ids, integers or strings, and their places in sorted order.
+"""Mapping the caller's ids, which are integers or strings, to their indices in sorted order.
 
 Looking ids up avoids Polars, whose thread pool hangs in a forked process.
 """
@@ -23,13 +23,19 @@ from ptree.storage.strings import pack_texts, unpack_texts
 if TYPE_CHECKING:
     import polars as pl
 
-UNKNOWN = -1
-_FEW = 100  # strings that are sooner copied one by one than gathered
-_TABLE_ROOM = 4  # a table by id is worth building if it has at most this many places an id
+UNKNOWN = -1  # the index of an id that is not in the data
+_FEW_STRINGS = 100  # up to this many strings, converting each is quicker than a gather in Polars
+# A table with a slot for every integer in the ids' range is worth building if it has at most this
+# many slots for each id that is looked up.
+_SLOTS_PER_ID = 4
 
 
 class IdIndex:
-    """The distinct ids of one role, "user" or "item". `values` is sorted: int64, or objects."""
+    """The distinct ids of one role, "user" or "item".
+
+    `values` is sorted, and holds int64 or Python strings. An argument named `raw` is an array of
+    ids that has been through `as_ids`.
+    """
 
     def __init__(self, values: Array, role: str) -> None:
         self.values, self.role = values.view(), role
@@ -41,10 +47,11 @@ class IdIndex:
 
     @classmethod
     def encode(cls, ids: Any, role: str) -> tuple[Self, Array]:
-        """The distinct ids among `ids`, and the place of each of `ids` among them."""
+        """The distinct ids among `ids`, and the index of each of `ids` among them."""
         if factorized := _factorize_text(ids):
-            self, places = cls.encode(factorized[0], role)
-            return self, places[factorized[1]]
+            texts, codes = factorized
+            self, indices = cls.encode(texts, role)
+            return self, indices[codes]
         raw = as_ids(ids, role)
         self = cls(_distinct(raw), role)
         return self, self.find(raw)
@@ -56,34 +63,37 @@ class IdIndex:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.to_stored().values())
 
-    def subset(self, places: Array) -> IdIndex:
-        return IdIndex(self.values[places], self.role)
+    def subset(self, indices: Array) -> IdIndex:
+        return IdIndex(self.values[indices], self.role)
 
     def union(self, other: IdIndex) -> IdIndex:
         new = other.values[self.find(other.values) == UNKNOWN] if len(self) else other.values
         return IdIndex(np.insert(self.values, self.values.searchsorted(new), new), self.role)
 
-    def series(self, places: Array, name: str = "") -> pl.Series:
-        """The ids at `places`, for a table."""
-        if self.type is int or len(places) <= _FEW:
-            return as_series(self.values[places], name)
-        return self._series.gather(places).alias(name)
+    def series(self, indices: Array, name: str = "") -> pl.Series:
+        """The ids at `indices`, as a column for a Polars frame."""
+        if self.type is int or len(indices) <= _FEW_STRINGS:
+            return as_series(self.values[indices], name)
+        return self._series.gather(indices).alias(name)
 
     def given(self, raw: Array) -> IdIndex:
-        """Ids that a caller gave, for `series`. If there are none, these lend their type."""
+        """Wrap a caller's unsorted ids for `series`. An empty input takes this index's id type."""
         return IdIndex(raw, self.role) if len(raw) else self
 
-    def repeated(self, raw: Array | None, place: int, count: int) -> pl.Series:
-        """One id and its place, or without one a null, under the role's name."""
+    def repeated(self, raw: Array | None, index: int, count: int) -> pl.Series:
+        """A series named for the role, with one id `count` times, or nulls if `raw` is None.
+
+        The id is the one at `index`, or the one in `raw` if `index` is UNKNOWN.
+        """
         if raw is None:
             return self._null.new_from_index(0, count)
-        if place == UNKNOWN:
+        if index == UNKNOWN:
             return as_series(raw.repeat(count), self.role)
-        return self._series.new_from_index(place, count)
+        return self._series.new_from_index(index, count)
 
     def distinct(self, ids: Any) -> tuple[Array, Array]:
-        """Each of `ids` once, in their order, and its place or UNKNOWN."""
-        if type(ids) is self.type is int and abs(ids) < 2**63:
+        """The distinct `ids` in order of first appearance, and the index of each or UNKNOWN."""
+        if self.type is int and type(ids) is int and abs(ids) < 2**63:
             raw = np.array([ids])
         else:
             raw = as_ids(ids, self.role)
@@ -92,10 +102,10 @@ class IdIndex:
         return raw, self.find(raw)
 
     def find(self, raw: Array) -> Array:
-        """The place of each id from `as_ids`, or UNKNOWN."""
-        places = np.empty(len(raw), np.int32)
+        """The index of each id, or UNKNOWN."""
+        indices = np.empty(len(raw), np.int32)
         if len(raw) == 0:
-            return places
+            return indices
         if _type_of(raw) is not self.type:
             raise TypeError(
                 f"{self.role} ids are {self.type.__name__} here, "
@@ -104,15 +114,15 @@ class IdIndex:
         if self.type is str:
             return np.fromiter(map(self._by_text.get, raw, repeat(UNKNOWN)), np.int32, len(raw))
         if len(raw) == 1:
-            places[0] = self.find_one(raw.item())
-            return places
+            indices[0] = self.find_one(raw.item())
+            return indices
         span = int(self.values[-1]) - int(self.values[0])
-        search = self._by_table() if span <= _TABLE_ROOM * len(raw) else self._by_bisection
-        run_all(lambda chunk: search(raw[chunk], places[chunk]), chunks(len(raw)))
-        return places
+        search = self._by_table() if span <= _SLOTS_PER_ID * len(raw) else self._by_bisection
+        run_all(lambda chunk: search(raw[chunk], indices[chunk]), chunks(len(raw)))
+        return indices
 
     def find_one(self, one_id: Any) -> int:
-        """The place of a plain int or str. Anything else is UNKNOWN."""
+        """The index of one plain int or str, without NumPy's overhead. Anything else is UNKNOWN."""
         if type(one_id) is str and self.type is str:
             return self._by_text.get(one_id, UNKNOWN)
         if type(one_id) is not int or self.type is not int:
@@ -121,20 +131,21 @@ class IdIndex:
         return at if at < len(numbers) and numbers[at] == one_id else UNKNOWN
 
     def indices(self, ids: Any) -> Array:
-        """The places of ids that must all be known."""
-        if (place := self.find_one(ids)) != UNKNOWN:
-            return np.array([place], np.int32)
+        """The indices of one id or several. An unknown id is an error."""
+        if (index := self.find_one(ids)) != UNKNOWN:
+            return np.array([index], np.int32)
         raw = as_ids(ids, self.role)
-        places = self.find(raw)
-        if (places == UNKNOWN).any():
-            raise ValueError(f"unknown {self.role} {raw.item(places.argmin())!r}")
-        return places
+        indices = self.find(raw)
+        if (indices == UNKNOWN).any():
+            raise ValueError(f"unknown {self.role} {raw.item(indices.argmin())!r}")
+        return indices
 
     def index(self, one_id: Any) -> int:
         return int(self.indices([one_id])[0])
 
     @cached_property
     def _numbers(self) -> Any:
+        """The ids as a memoryview, whose elements `bisect` reads faster than an array's."""
         return np.require(self.values, np.int64, ["C", "A"]).data
 
     @cached_property
@@ -147,7 +158,7 @@ class IdIndex:
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
-        return {text: place for place, text in enumerate(self.values)}
+        return {text: index for index, text in enumerate(self.values)}
 
     def _by_table(self) -> Callable[[Array, Array], None]:
         lowest = self.values[0]
@@ -155,7 +166,7 @@ class IdIndex:
         table[self.values - lowest] = np.arange(len(self))
 
         def search(raw: Array, out: Array) -> None:
-            # As unsigned, an id below the lowest is also past the end, which is unknown.
+            # As unsigned, an id below the lowest wraps past the end. The last slot is UNKNOWN.
             above = np.subtract(raw, lowest, dtype=np.int64).view(np.uint64)
             np.minimum(above, len(table) - 1, out=above)
             table.take(above.view(np.int64), out=out, mode="clip")
@@ -163,20 +174,20 @@ class IdIndex:
         return search
 
     def _by_bisection(self, raw: Array, out: Array) -> None:
-        order = raw.argsort()  # rising ids are found with far fewer cache misses
-        rising = raw[order]
-        near = np.minimum(self.values.searchsorted(rising), len(self) - 1)
-        out[order] = np.where(self.values[near] == rising, near, UNKNOWN)
+        order = raw.argsort()  # sorted ids are found with far fewer cache misses
+        ascending = raw[order]
+        near = np.minimum(self.values.searchsorted(ascending), len(self) - 1)
+        out[order] = np.where(self.values[near] == ascending, near, UNKNOWN)
 
     def to_stored(self) -> dict[str, Array]:
         if self.type is int:
             return {f"{self.role}_ids": self.values}
-        starts, text = pack_texts(self.values)
-        return {f"{self.role}_starts": starts, f"{self.role}_text": text}
+        offsets, text = pack_texts(self.values)
+        return {f"{self.role}_starts": offsets, f"{self.role}_text": text}
 
     @classmethod
     def from_stored(cls, arrays: dict[str, Array], role: str) -> Self:
-        """Takes this role's arrays out of `arrays`."""
+        """Make the index from arrays read from a file, and remove those from `arrays`."""
         if f"{role}_ids" in arrays:
             values = arrays.pop(f"{role}_ids").astype(np.int64, casting="no", copy=False)
         else:
@@ -192,7 +203,7 @@ def is_one_id(ids: Any) -> bool:
 
 
 def as_ids(ids: Any, role: str) -> Array:
-    """Integers, or objects that are strings, from a list, an array or a series, or from one id."""
+    """One id, or a list, array or series of them, as an array of integers or of Python strings."""
     if is_one_id(ids):
         ids = ids.reshape(1) if isinstance(ids, np.ndarray) else [ids]
     if isinstance(ids, set | frozenset):
@@ -222,9 +233,10 @@ def _type_of(raw: Array) -> type:
 
 
 def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
-    """The distinct strings of a series with no nulls, and each row's place among them.
+    """The distinct strings of a series with no nulls, and each row's index among them.
 
-    Its own library finds them far sooner than Python can look at every string.
+    Polars and pandas find them far faster than Python can look at every string. For any other
+    input, the result is None.
     """
     pl, pd = sys.modules.get("polars"), sys.modules.get("pandas")
     if pl and isinstance(ids, pl.Series) and ids.dtype in (pl.String, pl.Categorical):
@@ -232,10 +244,10 @@ def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
             coded = as_enum(ids)
             return coded.dtype.categories.to_list(), coded.to_physical().to_numpy()
     elif pd and isinstance(ids, pd.Series) and ids.dtype.kind == "O":
-        places, distinct = ids.factorize()
+        indices, distinct = ids.factorize()
         texts = distinct.tolist()
-        if (places >= 0).all() and set(map(type, texts)) == {str}:
-            return texts, places
+        if (indices >= 0).all() and set(map(type, texts)) == {str}:
+            return texts, indices
     return None
 
 
@@ -261,9 +273,9 @@ def _distinct(raw: Array) -> Array:
     parts = [raw[chunk] for chunk in chunks(len(raw))]
     ends = np.array(run_all(lambda part: (part.min(), part.max()), parts), np.int64)
     lowest, highest = int(ends.min()), int(ends.max())
-    if highest - lowest > _TABLE_ROOM * len(raw):
-        rising = np.sort(raw)
-        return np.asarray(rising[np.append(True, rising[1:] != rising[:-1])], np.int64)
+    if highest - lowest > _SLOTS_PER_ID * len(raw):
+        ascending = np.sort(raw)
+        return np.asarray(ascending[np.append(True, ascending[1:] != ascending[:-1])], np.int64)
     seen = np.zeros(highest - lowest + 1, bool)
     run_all(lambda part: seen.put(np.subtract(part, lowest, dtype=np.int64), True), parts)
     return np.flatnonzero(seen) + lowest

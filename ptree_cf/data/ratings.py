@@ -1,4 +1,7 @@
-"""Ratings: ids, and one column of P-trees for each item."""
+"""Ratings: the users' and items' ids, and a sparse column of P-trees for each item.
+
+An *index* of a user or an item is the position of its id in the sorted `users` or `items`.
+"""
 
 from __future__ import annotations
 
@@ -15,25 +18,24 @@ from ptree._util.arrays import Array
 from ptree._util.memory import check_free_memory
 from ptree.encoding.coerce import as_numbers
 from ptree.encoding.fixed_point import encode
-from ptree.parallel.chunking import CHUNK, balanced_chunks
-from ptree.parallel.threads import interruptible, run_all
+from ptree.parallel.threads import interruptible
 from ptree.readers.column_roles import match_columns
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice
-from ptree_cf.data.deduplicate import Duplicates, settle, sort_coo
-from ptree_cf.data.id_index import UNKNOWN, IdIndex
+from ptree_cf.data.deduplicate import Duplicates, resolve_duplicates, sort_coo
+from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.timestamps import as_days, as_times, from_days
 
 if TYPE_CHECKING:
     import polars as pl
 
-DECIMALS = 6
-_BUILDING_BYTES = 24  # a rating, beside the input
+DECIMALS = 6  # ratings are rounded to this many
+_BUILDING_BYTES = 24  # of working memory for each rating, beside the input
 
 
 class Catalog(Protocol):
-    """What `predict` needs to know of a model's ratings."""
+    """The ids and the rating scale: all that `predict` needs to know of a model's ratings."""
 
     user_ids: IdIndex
     item_ids: IdIndex
@@ -44,11 +46,33 @@ class Catalog(Protocol):
 
 
 class Ratings:
-    """Who gave what to which item. Without `values`, it is a purchase log.
+    """The ratings that users gave to items, stored exactly and compressed.
 
-    Ids are integers or strings. Values are kept exactly, to six decimals. If a pair is given
-    twice with different values, the latest in `times` wins; `duplicates` ("first", "last" or
-    "mean") settles what the times do not.
+    The arguments are lists, arrays or series of one length, with an element for each rating.
+
+    Args:
+        users: The users' ids, all integers or all strings.
+        items: The items' ids, all integers or all strings.
+        values: The ratings, which are kept to six decimals. Without them the data is an event log,
+            such as of purchases or clicks.
+        times: When each rating was given, as dates or numbers. If a user rated an item more than
+            once, the latest rating wins.
+        duplicates: Which value to keep where the times do not decide: "first", "last" or "mean".
+            By default, different values for one pair are an error.
+
+    Attributes:
+        columns: The store: a `ColumnSet` with a column for each item and a row for each user.
+        times: The time of each rating in the order of `to_frame`, or None.
+        is_purchase_log: Whether the data is an event log, with no ratings.
+
+    Raises:
+        TypeError: If the ids are of mixed or other types, or the ratings are not numbers.
+        ValueError: If there are no ratings, the lengths differ, an id or a rating is missing, or
+            a pair has different values that nothing decides between.
+
+    Examples:
+        >>> cf.Ratings(["ann", "ann", "bob"], [10, 20, 10], [5, 3, 4])
+        Ratings(3 ratings, 2 users, 2 items)
     """
 
     user_ids: IdIndex
@@ -79,6 +103,7 @@ class Ratings:
         self.is_purchase_log = values is None
         ratings = np.ones(len(rows), np.uint8) if values is None else as_ratings(values)
         days = as_days(times)
+        # This list is empty without times, so that they need no case of their own below.
         when = [] if times is None else [as_times(times) if days is None else days]
         _check_lengths(rows, columns, ratings, *when)
 
@@ -88,20 +113,20 @@ class Ratings:
         if repeats.any():
             grid, codes = encode(ratings, "ratings", from_zero=False, round_to=DECIMALS)
 
-            def name_cell(at: int) -> str:
+            def describe_pair(at: int) -> str:
                 user, item = self.users.item(rows[at]), self.items.item(columns[at])
                 return f"user {user!r} gave item {item!r}"
 
-            ratings, self.times = settle(
-                repeats, grid.values(codes), self.times, duplicates, name_cell
+            ratings, self.times = resolve_duplicates(
+                repeats, grid.values(codes), self.times, duplicates, describe_pair
             )
             columns, rows = columns[~repeats], rows[~repeats]
-        starts = columns.searchsorted(np.arange(len(self.item_ids) + 1, dtype=columns.dtype))
+        indptr = columns.searchsorted(np.arange(len(self.item_ids) + 1, dtype=columns.dtype))
         self.columns = ColumnSet(
-            starts, rows.view(np.uint32), ratings, len(self.user_ids), DECIMALS
+            indptr, rows.view(np.uint32), ratings, len(self.user_ids), DECIMALS
         )
         if days is not None and self.times is not None:
-            del columns, rows, ratings, repeats
+            del columns, rows, ratings, repeats  # to make room for the dates
             self.times = from_days(self.times)
 
     @classmethod
@@ -115,10 +140,23 @@ class Ratings:
         time: Hashable = None,
         duplicates: Duplicates | None = None,
     ) -> Self:
-        """From a pandas or Polars frame.
+        """Make ratings from a data frame. A column that is not named is found by its usual names.
 
-        A column that is not named is found by its usual names. `rating=False` makes a purchase
-        log, and `time=False` leaves the times out.
+        Args:
+            frame: A pandas or Polars frame, with a row for each rating.
+            user: The label of the column of user ids.
+            item: The label of the column of item ids.
+            rating: The label of the column of ratings, or False to make an event log.
+            time: The label of the column of times, or False to leave the times out.
+            duplicates: As in the constructor.
+
+        Returns:
+            The ratings.
+
+        Examples:
+            >>> frame = pl.DataFrame({"userId": [1, 2], "film": ["a", "a"], "rating": [4, 2.5]})
+            >>> cf.Ratings.from_frame(frame, item="film")
+            Ratings(2 ratings, 2 users, 1 items)
         """
         if hasattr(type(frame), "collect"):
             raise TypeError("this frame is lazy: call collect() on it first")
@@ -144,7 +182,20 @@ class Ratings:
 
     @classmethod
     def from_sparse(cls, matrix: Any, *, duplicates: Duplicates | None = None) -> Self:
-        """From a SciPy matrix of users by items. Ids are positions, and a stored 0 is a rating."""
+        """Make ratings from a SciPy sparse matrix, in which a stored 0 is a rating.
+
+        Args:
+            matrix: A row for each user and a column for each item. Their numbers become the ids.
+            duplicates: As in the constructor.
+
+        Returns:
+            The ratings. Empty rows and columns are left out.
+
+        Examples:
+            >>> from scipy import sparse
+            >>> cf.Ratings.from_sparse(sparse.csr_array([[5, 0, 3], [0, 0, 4]])).items.tolist()
+            [0, 2]
+        """
         from scipy import sparse
 
         if not sparse.issparse(matrix) or matrix.ndim != 2:
@@ -154,8 +205,8 @@ class Ratings:
                 f"a {matrix.format} matrix pads with zeros, which would be taken for ratings: "
                 "convert it to CSR and call eliminate_zeros()"
             )
-        cells = matrix.tocoo()
-        return cls(cells.row, cells.col, cells.data, duplicates=duplicates)
+        coo = matrix.tocoo()
+        return cls(coo.row, coo.col, coo.data, duplicates=duplicates)
 
     @classmethod
     def from_indices(
@@ -167,7 +218,10 @@ class Ratings:
         values: Array | None,
         times: Array | None = None,
     ) -> Self:
-        """From places among these ids, of which it keeps those in use. Later rows win."""
+        """Make ratings from indices into `user_ids` and `item_ids`.
+
+        Ids that are not used are dropped. Of two ratings for one pair and time, the last is kept.
+        """
         self = cls(users, items, values, times=times, duplicates="last")
         self.user_ids, self.item_ids = user_ids.subset(self.users), item_ids.subset(self.items)
         return self
@@ -193,7 +247,7 @@ class Ratings:
 
     @property
     def id_types(self) -> tuple[type, type]:
-        """`int` or `str`, for users and for items."""
+        """The type of the user ids and of the item ids, each `int` or `str`."""
         return self.user_ids.type, self.item_ids.type
 
     @property
@@ -203,60 +257,79 @@ class Ratings:
 
     @property
     def has_dates(self) -> bool | None:
-        """Whether the times are dates or numbers, if there are any."""
+        """True if the times are dates, False if they are numbers, and None if there are none."""
         return None if self.times is None else self.times.dtype.kind == "M"
 
     @property
     def nbytes(self) -> int:
-        """The bytes of the trees and the ids. Times are apart."""
+        """The size of the trees and the ids in bytes, not counting the times."""
         return self.columns.nbytes + self.user_ids.nbytes + self.item_ids.nbytes
 
     def item(self, item: int | str) -> Column:
-        """An item's ratings, over `users`."""
+        """Get one item's ratings.
+
+        Args:
+            item: The item's id.
+
+        Returns:
+            A `ptree.Column` with a row for each of `users`.
+
+        Examples:
+            >>> ratings = cf.Ratings(["ann", "ann", "bob"], [10, 20, 10], [5, 3, 4])
+            >>> ratings.item(10).mean()
+            4.5
+        """
         return self.columns[self.item_ids.index(item)]
 
     def user(self, user: int | str) -> Column:
-        """A user's ratings, over `items`. The first call builds an index by user."""
+        """Get one user's ratings. The first call builds an index by user.
+
+        Args:
+            user: The user's id.
+
+        Returns:
+            A `ptree.Column` with a row for each of `items`.
+
+        Examples:
+            >>> ratings = cf.Ratings(["ann", "ann", "bob"], [10, 20, 10], [5, 3, 4])
+            >>> ratings.user("bob").to_numpy().tolist()
+            [4.0, nan]
+        """
         return self.columns.row(self.user_ids.index(user))
 
     def co_support(self, i: int | str, j: int | str) -> int:
-        """The number of users who rated both items."""
+        """Count the users who rated both of two items, by ANDing the items' presence trees.
+
+        Args:
+            i: One item's id.
+            j: The other's.
+
+        Returns:
+            The number of users.
+
+        Examples:
+            >>> ratings = cf.Ratings(["ann", "ann", "bob"], [10, 20, 10], [5, 3, 4])
+            >>> ratings.co_support(10, 20)
+            1
+        """
         return count_all(*(self.columns.present(self.item_ids.index(item)) for item in (i, j)))
 
     def to_coo(self) -> tuple[Array, Array, Array]:
-        """For each rating, by item and then user: its places in `users` and `items`, and value."""
+        """The user index, item index and value of every rating, sorted by item and then user."""
         rows, values = interruptible(len(self), self.columns.entries)
         items = np.arange(len(self.columns), dtype=np.int32).repeat(self.columns.counts)
         return rows.view(np.int32), items, values
 
     def values_at(self, users: Array, items: Array) -> Array:
-        """The ratings at these places, or NaN."""
-        at = self.positions(users, items)
-        return np.where(
-            at == UNKNOWN, np.nan, self.columns.grid.values(self.columns.codes()[1][at])
-        )
+        """The rating for each pair of a user index and an item index, or NaN if there is none."""
+        return self.columns.values_at(users, items)
 
     def positions(self, users: Array, items: Array) -> Array:
-        """Where the ratings at these places are among `cells`, or UNKNOWN."""
-        columns, size = self.columns, np.int64(len(self.users))
-        asked = np.where(users == UNKNOWN, UNKNOWN, items * size + users)
-        order, found = asked.argsort(), np.full(len(asked), UNKNOWN, np.int64)
-        rising = asked[order]
-
-        def search(part: slice) -> None:
-            own = slice(*rising.searchsorted([part.start * size, part.stop * size]))
-            if own.start < own.stop:
-                cells = (np.arange(part.start, part.stop) * size).repeat(columns.counts[part])
-                cells += columns.codes(part)[0]
-                at = cells.searchsorted(rising[own]).clip(max=len(cells) - 1)
-                is_there = cells[at] == rising[own]
-                found[order[own][is_there]] = columns.indptr[part.start] + at[is_there]
-
-        run_all(search, balanced_chunks(columns.counts, CHUNK))
-        return found
+        """Where each pair of a user index and an item index is in `to_coo`, or UNKNOWN."""
+        return self.columns.positions(users, items)
 
     def partition(self, kept: Array, held: Array) -> tuple[Ratings, Ratings]:
-        """The ratings that each mask marks. The masks are in the order of `cells`."""
+        """Split into a training set and a test set, by two masks in the order of `to_coo`."""
         if not kept.any() or not held.any():
             side = "test on" if kept.any() else "train on"
             raise ValueError(f"this split of {len(self):,} ratings leaves none to {side}")
@@ -271,7 +344,17 @@ class Ratings:
         return interruptible(len(self), lambda: (select(kept), select(held)))
 
     def to_frame(self) -> pl.DataFrame:
-        """Columns user, item, and rating and time if there are any; sorted by item, then user."""
+        """Decode the ratings into a Polars frame.
+
+        Returns:
+            The columns `user` and `item`, then `rating` and `time` if the data has them. The rows
+            are sorted by item and then by user.
+
+        Examples:
+            >>> ratings = cf.Ratings(["ann", "ann", "bob"], [10, 20, 10], [5, 3, 4])
+            >>> ratings.to_frame().rows()
+            [('ann', 10, 5.0), ('bob', 10, 4.0), ('ann', 20, 3.0)]
+        """
         import polars as pl
 
         users, items, values = self.to_coo()
@@ -286,10 +369,20 @@ class Ratings:
         return interruptible(len(self), pl.DataFrame, table)
 
     def save(self, path: PathLike) -> None:
-        """Write one file, which `ptree_cf.load` maps into memory."""
+        """Write the ratings to one file, which `ptree_cf.load` maps into memory.
+
+        Args:
+            path: The file to create or replace.
+
+        Examples:
+            >>> cf.Ratings([1, 2], [10, 10], [5, 3]).save("ratings.ptree")
+            >>> cf.load("ratings.ptree").scale
+            (3.0, 5.0)
+        """
         container.write(path, "ratings", *self.to_stored())
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """The metadata and arrays from which `from_stored` makes these ratings again."""
         metadata, arrays = self.columns.to_stored()
         arrays |= self.user_ids.to_stored() | self.item_ids.to_stored()
         if self.times is not None:
@@ -298,7 +391,7 @@ class Ratings:
 
     @classmethod
     def from_stored(cls, metadata: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        """Ratings over arrays from outside, which are checked and not copied."""
+        """Make ratings over arrays read from a file, which are checked but not copied."""
         self = cls.__new__(cls)
         self.user_ids = IdIndex.from_stored(arrays, "user")
         self.item_ids = IdIndex.from_stored(arrays, "item")
@@ -323,6 +416,7 @@ def check_ratings(ratings: Any) -> None:
 
 
 def as_ratings(values: ArrayLike) -> Array:
+    """`values` as an array of numbers, of which none may be missing or infinite."""
     ratings, missing = as_numbers(values, "ratings")
     if missing is not None:
         raise ValueError(f"the rating in row {missing.argmax()} is NaN or missing")

@@ -1,3 +1,5 @@
+"""Ratings: what goes in comes back, lookups find it, and its biases follow their formula."""
+
 from datetime import UTC, datetime
 
 import numpy as np
@@ -9,11 +11,14 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import ptree_cf as cf
+from ptree.sparse import _scans
+from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.deduplicate import sort_coo
+from ptree_cf.data.id_index import UNKNOWN
 
 IDS = [st.integers(-3, 6), st.integers(-(2**63), 2**63 - 1), st.text(max_size=2)]
 VALUES = [st.integers(-2, 5), st.integers(-(10**9), 10**9).map(lambda n: n / 10**6)]
-cells = st.tuples(*map(st.sampled_from, (IDS, IDS, VALUES))).flatmap(
+entries = st.tuples(*map(st.sampled_from, (IDS, IDS, VALUES))).flatmap(
     lambda kinds: st.dictionaries(st.tuples(*kinds[:2]), kinds[2], min_size=1, max_size=30)
 )
 
@@ -22,19 +27,19 @@ def as_dict(ratings):
     return {(user, item): value for user, item, value, *_ in ratings.to_frame().rows()}
 
 
-@given(cells)
-def test_ratings_read_back(cells):
-    users, items = zip(*cells, strict=True)
-    ratings = cf.Ratings(users, items, list(cells.values()))
-    assert as_dict(ratings) == cells
+@given(entries)
+def test_ratings_read_back(entries):
+    users, items = zip(*entries, strict=True)
+    ratings = cf.Ratings(users, items, list(entries.values()))
+    assert as_dict(ratings) == entries
     assert (ratings.users.tolist(), ratings.items.tolist()) == (sorted({*users}), sorted({*items}))
 
     user, i, j = users[0], items[0], items[-1]
-    by_user = [cells.get((each, i), np.nan) for each in ratings.users]
-    by_item = [cells.get((user, each), np.nan) for each in ratings.items]
+    by_user = [entries.get((each, i), np.nan) for each in ratings.users]
+    by_item = [entries.get((user, each), np.nan) for each in ratings.items]
     assert np.array_equal(ratings.item(i).to_numpy(), by_user, equal_nan=True)
     assert np.array_equal(ratings.user(user).to_numpy(), by_item, equal_nan=True)
-    both = sum((each, i) in cells and (each, j) in cells for each in ratings.users)
+    both = sum((each, i) in entries and (each, j) in entries for each in ratings.users)
     assert ratings.co_support(i, j) == (ratings.item(i).present & ratings.item(j).present).count()
     assert ratings.co_support(i, j) == both
 
@@ -52,8 +57,8 @@ def test_ratings_read_back(cells):
     ],
 )
 def test_many_ids_of_each_kind(spell):
-    cell = np.random.default_rng(0).choice(250 * 250, 3000, replace=False)
-    users, items, values = spell(cell // 250), spell(cell % 250), cell % 5
+    pair = np.random.default_rng(0).choice(250 * 250, 3000, replace=False)
+    users, items, values = spell(pair // 250), spell(pair % 250), pair % 5
     expected = dict(zip(zip(list(users), list(items), strict=True), values, strict=True))
     assert as_dict(cf.Ratings(users, items, values)) == expected
 
@@ -65,6 +70,52 @@ def test_a_large_input_equals_scipy():
     expected = sparse.coo_array((values, (users, items))).tocsc().tocoo()
     assert np.array_equal(table.to_numpy().T, [expected.row, expected.col, expected.data])
     assert all(map(np.array_equal, (users, items, values), kept))
+
+
+@given(entries)
+def test_lookups_equal_a_dictionary(entries):
+    ratings = cf.Ratings(*zip(*entries, strict=True), list(entries.values()))
+    users, items = np.mgrid[UNKNOWN : len(ratings.users), UNKNOWN : len(ratings.items)]
+    users, items = users.ravel(), items.ravel()
+    user_ids, item_ids = np.append(ratings.users, None), np.append(ratings.items, None)
+    pairs = list(zip(user_ids[users], item_ids[items], strict=True))
+    expected = [entries.get(pair, np.nan) for pair in pairs]
+    assert np.array_equal(ratings.values_at(users, items), expected, equal_nan=True)
+    stored = sorted(entries, key=lambda pair: pair[::-1])
+    expected = [stored.index(pair) if pair in entries else UNKNOWN for pair in pairs]
+    assert ratings.positions(users, items).tolist() == expected
+
+
+def test_biases_follow_their_formula_with_or_without_an_index_by_user():
+    ratings = cf.Ratings(*cf.datasets.long_tail(40_000, 300, 500_000))
+    users, items, values = ratings.to_coo()
+    residuals, by_user = values - values.mean(), np.zeros(len(ratings.users))
+    for _ in range(10):
+        by_item = np.bincount(items, residuals - by_user[users]) / (3 + np.bincount(items))
+        by_user = np.bincount(users, residuals - by_item[items]) / (3 + np.bincount(users))
+
+    from_trees = BiasEstimator(ratings.columns, 2).biases
+    ratings.columns.by_row()
+    from_index = BiasEstimator(ratings.columns, 2).biases
+    for found, same, expected in zip(from_trees, from_index, (by_user, by_item), strict=True):
+        assert np.allclose(found, expected, rtol=0, atol=1e-10)
+        assert np.array_equal(found, same)
+
+
+def test_biases_decode_the_trees_once_a_round(monkeypatch):
+    columns, decoded = cf.Ratings(*cf.datasets.netflix_like(2000, 300)).columns, []
+
+    def counting(scan):
+        def counted(forest, chosen, *arguments):
+            decoded.append(columns.counts[chosen].sum())
+            scan(forest, chosen, *arguments)
+
+        return counted
+
+    for name in "sum_by_row", "sum_by_column", "balance_columns":
+        monkeypatch.setattr(_scans, name, counting(getattr(_scans, name)))
+    BiasEstimator(columns, 1).effects("baseline")
+    assert sum(decoded) == (1 + 10) * columns.counts.sum()
 
 
 def test_keys_too_wide_to_pack_sort_alike():
