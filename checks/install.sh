@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
 # Installs a wheel, an sdist or a git+ address without extras, and runs it outside the checkout.
+# Then builds the example reducer against what was installed.
 #   PYTHON=python3.13 bash checks/install.sh "git+file://$PWD"
 set -euo pipefail
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 "${PYTHON:-python3}" -m venv "$work/venv"
 "$work/venv/bin/python" -m pip install -qq --no-compile "$1"
+cp -r "$(dirname "$0")/../examples/reducer" "$work"
 cd "$work"
 unset PYTHONPATH
 
@@ -19,4 +21,9 @@ if said=$(venv/bin/ptree info scene.tif 2>&1) ||
   echo "Without the raster extra, ptree said: $said" >&2
   exit 1
 fi
+
+# Cython comes last, so that the checks above show that the package runs without it.
+venv/bin/python -m pip install -qq --no-compile 'Cython>=3.1' setuptools
+(cd reducer && CFLAGS=-O0 ../venv/bin/python setup.py -q build_ext --inplace --force)
+venv/bin/python reducer/check.py
 echo "$1 works on $(venv/bin/python --version)"
