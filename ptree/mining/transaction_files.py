@@ -1,69 +1,62 @@
-"""Which form of items a file holds."""
+"""Read a file for mining, and work out whether it holds baskets, pairs or a table."""
 
-from itertools import islice
-from typing import Any
+import operator
+from functools import reduce
+from typing import Any, Literal
 
-from ptree.loading import load
-from ptree.mining.transactions import Form, basket_and_item
-from ptree.readers.baskets import (
-    Basket,
-    has_item_headings,
-    pair_names,
-    parse_baskets,
-    split_baskets,
-)
-from ptree.readers.delimited import refuse, split_rows, typed_ids
-from ptree.readers.source import Text, is_parquet, reading
-from ptree.readers.tables import parse_fields, read_frame
+from ptree.readers.baskets import BASKETS, has_item_headings, parse_baskets, parse_pairs
+from ptree.readers.sniff import Layout, sniff
+from ptree.readers.source import is_parquet, reading
+from ptree.readers.tables import read_frame
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
+from ptree.table.table import Table
+from ptree.tree._ptree import PTree
 
-_MOST_TITLES, _SAMPLE_LINES = 8, 200
+Form = Literal["auto", "baskets", "pairs", "columns"]
+
+
+class _SavedScene(Table):
+    """The bands of a saved raster. Mining does not need to know where its pixels are."""
+
+    @property
+    def valid(self) -> PTree:
+        """The pixels that have data in every band."""
+        return reduce(operator.and_, (self[name].present for name in self))
 
 
 def read_file(path: PathLike, form: Form, **options: Any) -> tuple[Any, Form]:
-    """A table, and its form. Text has a basket a line, unless a header names a basket and item.
+    """Return a file's contents as a table or a frame, and the form of that result.
 
-    The options are those of `read_table`.
+    Text has a basket a line, unless `form` says otherwise or a header names a basket and an item.
+    The options are those of `ptree.read_table`.
     """
     if container.is_stored(path):
-        return load(path), form
+        builders = {"table": Table.from_stored, "raster": _SavedScene.from_stored}
+        return container.load(path, builders), form
     if form == "columns" or is_parquet(path):
         return read_frame(path, **options), form
-    header, separator = options.get("header"), options.get("separator")
+    header = options.get("header")
     with reading(path, options.get("encoding", "utf-8")) as source:
         text = source.whole()
-        mark, baskets = split_baskets(text, separator)
-        named = [line for line, fields in baskets[:_MOST_TITLES] if pair_names(fields)]
-        if named and form != "baskets" and header is not False:
-            below_titles = "\n" * (named[0] - 1) + text.split("\n", named[0] - 1)[-1]
-            return _parse_pairs(below_titles, True, mark), "pairs"
-        if form == "pairs":
-            return _parse_pairs(text, header, separator or mark), "pairs"
-        if form == "auto" and (header or _may_be_table(text, mark, baskets)):
+        if form != "pairs" and text.isspace():
+            return [], "baskets"
+        layout = sniff(text, BASKETS._replace(separator=options.get("separator")))
+        if form == "pairs" or (form == "auto" and layout.header and header is not False):
+            return parse_pairs(text, layout.separator, header), "pairs"
+        if form == "auto" and (header or _may_be_table(layout)):
             raise ValueError(
                 "this may be a table: choose with form='baskets', 'pairs' (a basket and an item "
                 "a line) or 'columns'"
             )
-        return parse_baskets(baskets[1:] if header else baskets), "pairs"
+        return parse_baskets(text, layout, has_header=header), "pairs"
 
 
-def _may_be_table(text: str, separator: str, baskets: list[Basket]) -> bool:
+def _may_be_table(layout: Layout) -> bool:
     """Baskets that a spreadsheet padded have one width too, but the first is seldom the fullest."""
-    if separator == " " or len(baskets) < 3 or has_item_headings(baskets):
+    if layout.separator == " " or has_item_headings(layout):
         return False
-    rows = [row.fields for row in islice(split_rows(text, separator), _SAMPLE_LINES)]
-    rows = rows[next((at for at, row in enumerate(rows) if any(row[1:])), 0) :]
-    fullest = max(sum(map(bool, row)) for row in rows)
-    return len(rows) > 2 and len(set(map(len, rows))) == 1 and sum(map(bool, rows[0])) == fullest
-
-
-def _parse_pairs(text: str, header: bool | None, separator: str) -> Any:
-    import polars as pl
-
-    keys, fields = parse_fields(Text(text, iter([text])), header, separator, is_header_usual=False)
-    names = basket_and_item(list(keys))
-    rows = fields.select("line", basket=keys[names[0]], item=keys[names[1]])
-    for role in "basket", "item":
-        refuse(rows, role, rows[role].is_null(), f"the {role} is missing")
-    return pl.DataFrame([typed_ids(rows, role, None) for role in ("basket", "item")])
+    rows = [row.fields for row in layout.above + layout.sample]
+    rows = rows[next((at for at, row in enumerate(rows) if any(row[1:])), 0) :]  # below any title
+    sizes = [sum(map(bool, row)) for row in rows]
+    return len(rows) > 2 and len(set(map(len, rows))) == 1 and sizes[0] == max(sizes)

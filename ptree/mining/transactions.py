@@ -1,14 +1,18 @@
-"""What itemsets are mined from: baskets in their various forms, or the values of a table."""
+"""Bring every source of itemsets into one of the two forms that the miner takes.
+
+Lists of baskets, and rows of a basket and an item, become `Purchases`. Any other table becomes
+`Attributes`, whose items are the values or the intervals of its columns.
+"""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from fractions import Fraction
 from itertools import pairwise
 from operator import length_hint
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +20,10 @@ from ptree._util.arrays import Array, indptr_of, is_missing
 from ptree._util.validation import check_whole
 from ptree.encoding.encodings import Categories, Floats
 from ptree.mining._eclat import encode_baskets
-from ptree.readers.baskets import pair_names
+from ptree.mining.transaction_files import Form as Form
+from ptree.mining.transaction_files import read_file
+from ptree.readers.baskets import basket_and_item
+from ptree.readers.column_roles import find_basket_and_item
 from ptree.table.column import Column
 from ptree.table.table import Table
 from ptree.tree._ptree import PTree
@@ -24,14 +31,17 @@ from ptree.tree._ptree import PTree
 if TYPE_CHECKING:
     import polars as pl
 
-Form = Literal["auto", "baskets", "pairs", "columns"]
 Intervals = int | Mapping[str | int, int | Sequence[float]] | None
 
-_INTERVALS, _MOST_INTERVALS = 4, 1024
+_DEFAULT_INTERVALS, _MOST_INTERVALS = 4, 1024
+_EDGE_DIGITS = 4  # an edge is rounded to this many digits below the first of an interval's width
 
 
 class Purchases(NamedTuple):
-    """Basket b has the items `names[codes[starts[b]:starts[b + 1]]]`. The names are sorted."""
+    """Baskets in CSR form: basket b has the items `names[codes[starts[b]:starts[b + 1]]]`.
+
+    The names are sorted ascending.
+    """
 
     names: pl.Series
     codes: Array
@@ -39,11 +49,12 @@ class Purchases(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of baskets."""
         return len(self.starts) - 1
 
 
 class Attributes(NamedTuple):
-    """An item is a value or an interval of a column, and has the tree of its rows."""
+    """The items of a table of `size` rows, such as `cover=crop`, and each one's tree of rows."""
 
     names: pl.Series
     trees: list[PTree]
@@ -51,15 +62,17 @@ class Attributes(NamedTuple):
 
 
 def read_items(
-    source: Any, form: Form, intervals: Intervals, fewest: Any
+    source: Any, form: Form, intervals: Intervals, min_count: Callable[[int], int]
 ) -> Purchases | Attributes:
-    """`fewest(size)` is the count below which an item of a table needs no tree."""
+    """Encode baskets, a table or a file. `frequent_itemsets` describes `form` and `intervals`.
+
+    `min_count` takes the number of rows, and returns the count below which an item is infrequent.
+    Such a value of a table needs no tree.
+    """
     if form not in ("auto", "baskets", "pairs", "columns"):
         raise ValueError(f"form must be 'auto', 'baskets', 'pairs' or 'columns', not {form!r}")
     form = implied(form, intervals)
     if isinstance(source, str | os.PathLike):
-        from ptree.mining.transaction_files import read_file
-
         source, form = read_file(source, form)
     if isinstance(source, Mapping) and (
         form == "baskets" or (form == "auto" and _is_ragged(source))
@@ -75,23 +88,25 @@ def read_items(
     table = source if isinstance(source, Table) else Table(source)
     if form == "pairs" or (form == "auto" and _is_pairs(table, isinstance(source, Mapping))):
         return _from_pairs(table)
-    return _from_columns(table, _INTERVALS if intervals is None else intervals, fewest)
+    return _from_columns(table, _DEFAULT_INTERVALS if intervals is None else intervals, min_count)
 
 
 def implied(form: Form, intervals: Intervals) -> Form:
-    """Only columns have intervals."""
+    """Return the form, which is "columns" if it is not named and there are intervals."""
     return "columns" if form == "auto" and intervals is not None else form
 
 
 def _is_ragged(mapping: Mapping[Any, Any]) -> bool:
+    """Tell whether the values are sets or differ in length, so that they cannot be columns."""
     lengths = {-1 if isinstance(each, Set) else length_hint(each) for each in mapping.values()}
     return lengths == {-1} or len(lengths) > 1
 
 
 def _is_pairs(table: Table, is_mapping: bool) -> bool:
+    """Tell whether each row is a basket and an item. A scene or a table of flags never is."""
     if type(table) is not Table or all(table[name].coding.name == "boolean" for name in table):
         return False
-    if pair_names(table.columns):
+    if find_basket_and_item(table.columns):
         return True
     if is_mapping:
         raise ValueError(
@@ -112,7 +127,7 @@ def _from_lists(baskets: Any) -> Purchases:
         raise TypeError("for a matrix of flags, pass ptree.Table(matrix)")
     if not hasattr(baskets, "__iter__"):
         raise TypeError(f"expected baskets, a table or a path, not {type(baskets).__name__}")
-    items, codes, starts = encode_baskets(
+    items, codes, indptr = encode_baskets(
         baskets.to_list() if isinstance(baskets, pl.Series) else baskets
     )
     kinds = {int if issubclass(kind, int | np.integer) else kind for kind in set(map(type, items))}
@@ -124,17 +139,9 @@ def _from_lists(baskets: Any) -> Purchases:
     plain = list(map(int if kinds <= {int} else str, items))
     distinct = pl.Series(plain, dtype=pl.Int64 if kinds <= {int} else pl.String)
     order = distinct.arg_sort().to_numpy()
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order))
-    return Purchases(distinct.gather(order), places[codes], starts)
-
-
-def basket_and_item(columns: list[str]) -> list[str]:
-    """The two columns of a table of pairs, by their names or else in order."""
-    names = pair_names(columns) or columns
-    if len(names) != 2:
-        raise ValueError(f"pairs have two columns, a basket and an item, not {', '.join(names)}")
-    return names
+    sorted_index = np.empty(len(order), np.int32)
+    sorted_index[order] = np.arange(len(order))
+    return Purchases(distinct.gather(order), sorted_index[codes], indptr)
 
 
 def _from_pairs(table: Table) -> Purchases:
@@ -149,13 +156,15 @@ def _from_pairs(table: Table) -> Purchases:
     )
 
 
-def _from_columns(table: Table, intervals: Intervals, fewest: Any) -> Attributes:
+def _from_columns(
+    table: Table, intervals: Intervals, min_count: Callable[[int], int]
+) -> Attributes:
     import polars as pl
 
     rows = getattr(table, "valid", None)  # a scene's pixels count only if they have every band
     cuts: dict[str, Any]
     if isinstance(intervals, Mapping):
-        cuts = dict.fromkeys(table, _INTERVALS) | {
+        cuts = dict.fromkeys(table, _DEFAULT_INTERVALS) | {
             table.name_of(k): v for k, v in intervals.items()
         }
     else:
@@ -164,7 +173,7 @@ def _from_columns(table: Table, intervals: Intervals, fewest: Any) -> Attributes
     items = [
         (name, tree if rows is None else tree & rows)
         for column in table
-        for name, tree in _items_of(column, table[column], rows, cuts[column], fewest(size))
+        for name, tree in _items_of(column, table[column], rows, cuts[column], min_count(size))
     ]
     return Attributes(
         pl.Series([name for name, _ in items], dtype=pl.String), [tree for _, tree in items], size
@@ -172,14 +181,14 @@ def _from_columns(table: Table, intervals: Intervals, fewest: Any) -> Attributes
 
 
 def _items_of(
-    name: str, column: Column, rows: PTree | None, cuts: Any, fewest: int
+    name: str, column: Column, rows: PTree | None, cuts: Any, min_count: int
 ) -> Iterator[tuple[str, PTree]]:
-    """The items of one column share no row, so no two of them are ever frequent together."""
+    """Yield the name and the tree of each item of a column. No two of them share a row."""
     if column.coding.name == "boolean":
         yield name, column.isin([True])
     elif isinstance(column.coding, Categories):
         for value, count in column.value_counts(rows).rows():
-            if count >= fewest:
+            if count >= min_count:
                 yield f"{name}={value}", column == value
     elif column.count(rows):
         is_whole = not isinstance(column.coding, Floats) and not column.grid.decimals
@@ -198,7 +207,10 @@ def _items_of(
 
 
 def _edges(column: Column, rows: PTree | None, cuts: Any, is_whole: bool) -> list[Any]:
-    """Each interval has its lower edge, and the last has its upper one too."""
+    """Return the edges of a column's intervals. `cuts` is their number, or the edges themselves.
+
+    An interval includes its lower edge, and the last includes its upper edge too.
+    """
     if not isinstance(cuts, int | np.integer):
         edges = np.asarray(cuts).tolist()
         if np.ndim(edges) != 1 or len(edges) < 2 or not all(a < b for a, b in pairwise(edges)):
@@ -210,10 +222,11 @@ def _edges(column: Column, rows: PTree | None, cuts: Any, is_whole: bool) -> lis
     low, high = (
         end(finite if rows is None else finite & rows) or 0 for end in (column.min, column.max)
     )
-    if is_whole:  # an interval may start at the highest value
-        starts = {low + (high + 1 - low) * at // int(cuts) for at in range(cuts)}
-        return [*sorted(starts), high + Fraction(1, 2)]
+    if is_whole:  # the last interval may start at the highest value, so its end lies past that
+        lower_edges = {low + (high + 1 - low) * at // int(cuts) for at in range(cuts)}
+        return [*sorted(lower_edges), high + Fraction(1, 2)]
     width = (Fraction(high) - Fraction(low)) / int(cuts)
-    decimals = 4 - math.floor(math.log10(width.numerator or 1) - math.log10(width.denominator))
+    magnitude = math.floor(math.log10(width.numerator or 1) - math.log10(width.denominator))
+    decimals = _EDGE_DIGITS - magnitude
     inner = {float(round(Fraction(low) + width * at, decimals)) for at in range(1, cuts)}
     return [low, *sorted(edge for edge in inner if low < edge < high), high]

@@ -1,5 +1,13 @@
-"""Text files as people save them. Both packages and both commands read through here.
+"""The one reader of data files, which both packages and both commands use.
 
-`source` turns a file into text, `rows` cuts that into fields, and `numbers`, `dates`, `tables`
-and `baskets` say what the fields mean. `parquet` reads what needs no parsing.
+A file passes through these steps, whether it holds ratings, item descriptions, baskets or a table:
+
+1. `source` finds the file in a folder or an archive, and decodes it into blocks of text.
+2. `sniff` finds the separator and the header. A `Shape` tells it what kind of file to expect.
+3. `column_roles` says which column holds the user, the item and so on. Frames use it too.
+4. `delimited` splits the text into fields. `parquet` stands in for steps 1, 2 and 4.
+5. `values` and `dates` turn fields into ids, numbers and dates.
+
+`columns` runs steps 1 to 4, and is the entry point. `tables` and `baskets` build on these steps,
+as do the readers of ratings and items in `ptree_cf.reading`.
 """

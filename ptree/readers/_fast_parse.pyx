@@ -1,4 +1,4 @@
-"""The quick way through lines whose fields are plain numbers and dates."""
+"""The native parser, for lines whose fields are plain numbers and dates. It releases the GIL."""
 
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, int64_t
@@ -12,13 +12,14 @@ DAYS_BEFORE[:] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365]
 
 
 def count_lines(str text):
-    """Several times quicker than `str.count`, and other threads can run meanwhile."""
+    """Count the newlines, several times faster than `str.count` does."""
     cdef Py_ssize_t size
     cdef const char* at = PyUnicode_AsUTF8AndSize(text, &size)
     cdef int64_t start, i, total = 0
     cdef unsigned char few
     with nogil:
-        for start in range(0, size, 240):  # in bytes, which the compiler can put in vectors
+        # A count of 240 characters fits in a byte, so the compiler can add many in one vector.
+        for start in range(0, size, 240):
             few = 0
             for i in range(start, min(start + 240, size)):
                 few += at[i] == b"\n"
@@ -27,11 +28,13 @@ def count_lines(str text):
 
 
 def parse_plain(str text, bytes separator, bytes kinds, bint has_headings=False):
-    """The lines' numbers from 0, and a row of 64-bit values for each field; or the first bad line.
+    """Parse lines of plain fields, or return the number of the first line that is not plain.
 
+    The result is the lines' numbers, counted from 0, and a row of 64-bit values for each field.
     A field's kind is `i`, a whole number that prints back the same; `f`, a decimal, as the bits of
-    a double; `d`, YYYY-MM-DD, as days; or `-`, anything without a quote. Empty lines are skipped.
-    With `has_headings`, a line such as `12:` gives its number to a last field of those below it.
+    a double; `d`, YYYY-MM-DD, as days; or `-`, anything without a quote, which is left out. Empty
+    lines are skipped. With `has_headings`, a line such as `12:` gives its number to the lines below
+    it, as one more field. That field is -1 above the first heading.
     """
     cdef Py_ssize_t size
     cdef const char* at = PyUnicode_AsUTF8AndSize(text, &size)  # which ends with a newline
@@ -83,7 +86,10 @@ cdef inline const char* skip(const char* at, const char* expected, int64_t size)
 
 
 cdef inline const char* read_digits(const char* at, int64_t* value, int most) noexcept nogil:
-    """Goes on from what `value` holds."""
+    """Append up to `most` digits to `value`.
+
+    Like the other readers here, this returns where the text goes on, or NULL if it does not fit.
+    """
     cdef const char* first = at
     cdef int64_t total = value[0]
     while <unsigned>(at[0] - 48) < 10:
@@ -100,7 +106,7 @@ cdef inline const char* read_whole(const char* at, int64_t* out) noexcept nogil:
 
 
 cdef inline const char* read_decimal(const char* at, double* out) noexcept nogil:
-    """Up to 15 digits and a power of ten are exact, so their quotient is rounded rightly."""
+    """A double holds 15 digits and their power of ten exactly, so the quotient rounds correctly."""
     cdef bint is_negative = at[0] == b"-"
     cdef int64_t digits = 0, decimals = 0
     cdef const char* point = read_digits(at + is_negative, &digits, 15)
@@ -108,7 +114,8 @@ cdef inline const char* read_decimal(const char* at, double* out) noexcept nogil
     if point != NULL and point[0] == b".":
         after = read_digits(point + 1, &digits, 15 - (point - at - is_negative))
         decimals = after - point - 1 if after != NULL else 0
-    if decimals == 3 and digits >= 1000:  # 1.200 is a thousand and more, beside decimal commas
+    # 1.200 may mean 1200 if the file has decimal commas, so it is left for `refuse_thousands`.
+    if decimals == 3 and digits >= 1000:
         return NULL
     out[0] = (-digits if is_negative else digits) / TENS[decimals]
     return after

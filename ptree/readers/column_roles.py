@@ -1,40 +1,45 @@
-"""Work out a rating file's separator, header and columns from its first rows."""
+"""Find which column holds the user, the item, the rating and so on.
+
+`_NAMES` is the one vocabulary of column names, for text files, Parquet and frames alike. A rating
+file with no header has its columns taken by position.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from itertools import islice
-from statistics import mode
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
 from ptree.readers.dates import DATE
-from ptree.readers.delimited import MARKS, Row, filled, split_rows
-from ptree.readers.numbers import NUMBER
+from ptree.readers.delimited import Row, filled
+from ptree.readers.sniff import Evidence, Layout, Shape
+from ptree.readers.values import NUMBER
 
-Column: TypeAlias = str | int | None  # a name, a position from 1, False for none, None to find it
+# A column's name, its position from 1, False for no column, or None to find it by its usual names.
+Column: TypeAlias = str | int | None
 Options: TypeAlias = Mapping[str, Column]
 
-_SEPARATORS = (*MARKS, " ")
-_USERS = (
-    "user|customer|client|buyer|shopper|member|visitor|reviewer|rater|reader|person|account|cust|u"
-)
-_ITEMS = "item|product|movie|film|book|article|song|track|artist|game|anime|business|i"
-_NAMES = {  # for each role: the best names, then those that serve in their absence
+_RATING_ROLES = "user", "item", "rating", "time"
+_TIME = re.compile(rf"\d{{8,}}(\.\d*)?$|{DATE.pattern}")  # an epoch or a date
+
+# A basket may well hold a "person" and a "game", so only the first few nouns of each kind can show
+# that a line of a basket file is a header.
+_SHOPPERS = "user|customer|member"
+_GOODS = "item|product|article|movie|book"
+_USERS = f"{_SHOPPERS}|client|buyer|shopper|visitor|reviewer|rater|reader|person|account|cust|u"
+_ITEMS = f"{_GOODS}|film|song|track|artist|game|anime|business|i"
+_BASKETS = "basket|transaction|order|invoice|receipt|cart|session"
+_SUFFIX = "(id|no|number|name|code|description)?"
+# The patterns of each role's names, best first. They ignore case, spaces and punctuation.
+_NAMES = {
     "user": (f"({_USERS})id", f"({_USERS})(name|no|number)?"),
     "item": (f"({_ITEMS})id|asin|isbn|sku|stockcode", f"({_ITEMS})(name|title|no|number)?|title"),
     "rating": (f"({_USERS}|{_ITEMS}|star)?ratings?", "score|stars?|overall|grade|vote|rate"),
     "time": ("timestamp|datetime|unix(review)?time|ts", "(rating|review|order)?(time|date)"),
+    "title": ("title", f"({_ITEMS})?(title|name|description)|{_ITEMS}"),
+    "basket": (f"({_BASKETS}){_SUFFIX}|tid", f"({_SHOPPERS}){_SUFFIX}", "id"),
+    "basket item": (f"({_GOODS}|sku|stock){_SUFFIX}",),
 }
-_TITLES = f"({_ITEMS})?(title|name|description)|{_ITEMS}"
-_TIME = re.compile(rf"\d{{8,}}(\.\d*)?$|{DATE.pattern}")
-
-
-class Layout(NamedTuple):
-    separator: str
-    width: int
-    columns: dict[str, int]  # role -> index of its field
-    header: list[str]  # empty if the file has none
-    first: Row
 
 
 def match_columns(
@@ -54,137 +59,98 @@ def match_columns(
     return {role: names[index] for role, index in _by_name(names, options).items()}
 
 
-def find_column(names: Sequence[str], role: str) -> str | None:
-    """Return the first name that suits a role best. In a table about it alone, `id` does."""
-    if role == "title":
-        found = _matching(names, "title") or _matching(names, _TITLES)
-        return names[found[0]] if found else None
-    found = _candidates(names, role)
-    if not any(re.fullmatch(_NAMES[role][0], _key(names[index])) for index in found):
-        found = _candidates(names, role, role) or _candidates(names, role, "id") or found
-        if [_key(names[index]) for index in found] in ([], ["title"]):
-            found = ids if len(ids := _matching(names, ".*id")) == 1 else found
-    return names[found[0]] if found else None
-
-
-def find_layout(text: str, options: Options) -> Layout:
-    """Return the layout of a file's text, or raise ValueError rather than guess."""
-    head = text[: text.find("\n", 1 << 18) + 1 or None]
-    samples = {each: list(islice(split_rows(head, each), 100)) for each in _SEPARATORS}
-    if not all(samples.values()):
-        raise ValueError("the file has no rows")
-    separator = max(samples, key=lambda each: _fit(samples[each], each, options))
-    rows = samples[separator]
-    at = _find_header(rows, options)
-    if at is None:
-        return Layout(separator, len(rows[0].fields), _by_position(rows, options), [], rows[0])
-    if at + 1 == len(rows):
-        raise ValueError("the file has a header but no rows")
-    header, first = rows[at].fields, rows[at + 1]
-    for row in rows[:at]:
-        if filled(row.fields) == filled(header) and all(row.fields[: filled(header)]):
-            raise ValueError(f"line {row.line} looks like data, but is above the header")
-    # Some programs end only the header, or only the rows, with a separator.
-    width = len(first.fields)
-    if width < filled(header) or filled(first.fields) > len(header):
-        raise ValueError(f"line {first.line} has {width} field(s), not {len(header)}")
-    return Layout(separator, width, _by_name(header[:width], options), header, first)
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _candidates(names: Sequence[str], role: str, option: Column = None) -> list[int]:
-    """Return the indices of the names that suit a role best."""
-    if option in names:
-        return [index for index, name in enumerate(names) if name == option]
-    for pattern in [_key(option)] if isinstance(option, str) else _NAMES[role]:
-        if found := _matching(names, pattern):
-            return found
-    return []
-
-
-def _matching(names: Sequence[str], pattern: str) -> list[int]:
-    return [index for index, name in enumerate(names) if re.fullmatch(pattern, _key(name))]
-
-
-def _named_roles(row: Row, options: Options) -> set[str]:
-    names = [field for field in row.fields if not NUMBER.fullmatch(field)]
-    return {role for role, option in options.items() if _candidates(names, role, option)}
-
-
-def _fit(rows: list[Row], separator: str, options: Options) -> tuple[bool, ...]:
-    """Score a separator: it gives a header, even rows, no stray separators, a numeric third."""
-    width = mode(len(row.fields) for row in reversed(rows))
-    even = [row for row in rows if len(row.fields) == width > 1]
-    others = [each for each in MARKS if each != separator]
-    words = [" ".join(f for f in row.fields if not NUMBER.fullmatch(f)) for row in even]
-    clean = sum(not any(each in text for each in others) for text in words)
-    rated = sum(width > 2 and bool(NUMBER.fullmatch(row.fields[2])) for row in even)
-    return (
-        any(_named_roles(row, options) >= {"user", "item"} for row in even),
-        *(2 * count > len(rows) for count in (len(even), clean, rated)),
-        any(len(row.fields) > 1 for row in rows),
+def rating_shape(options: Options) -> Shape:
+    """Describe a rating file, given the user's option for user, item, rating and time."""
+    return Shape(
+        partial(_choose, options),
+        needed=frozenset({"user", "item"}),
+        find_roles=partial(_find_roles, options),
+        header_within=100,
+        doubt=Evidence.ONE_SIGN,
+        advice="If so, give its names with user= and item=; if not, add a header",
+        kinds={"user": "i", "item": "i", "rating": "f", "time": "t"},
     )
 
 
-def _find_header(rows: list[Row], options: Options) -> int | None:
-    width = mode(filled(row.fields) for row in reversed(rows))
-    wide = [at for at, row in enumerate(rows) if filled(row.fields) >= width]
-    for at in [*wide, *range(len(rows))]:
-        if _named_roles(rows[at], options) >= {"user", "item"}:
-            _check_not_rated(rows[at], options)
-            return at
-    # Otherwise each known name, and each word over a column of numbers, is a sign of a header.
-    top, *below = (rows[at] for at in wide)
-    if any(NUMBER.fullmatch(field) for field in top.fields):
-        return None
-    columns = zip(*(row.fields[:width] for row in below), strict=True)
-    numeric = [i for i, column in enumerate(columns) if all(map(NUMBER.fullmatch, column))]
-    signs = len(_named_roles(top, options)) + sum(bool(top.fields[i]) for i in numeric)
-    if signs == 1:
-        raise ValueError(
-            f"is line {top.line}, {top.fields}, a header? If so, give its names with user= and "
-            "item=; if not, add a header"
-        )
-    return wide[0] if signs else None
+def find_column(names: Sequence[str], role: str) -> str | None:
+    """Return the first of the names that suit a role best, if any does."""
+    return next((names[index] for index in _candidates(names, role)), None)
 
 
-def _check_not_rated(header: Row, options: Options) -> None:
-    """The first row of a file with no header may be a user called "user" who rated "book"."""
-    is_rated = filled(header.fields) > 2 and NUMBER.fullmatch(header.fields[2])
-    if (
-        is_rated
-        and options["rating"] is not False
-        and "rating" not in _named_roles(header, options)
-    ):
+def find_item_id(names: Sequence[str]) -> str | None:
+    """Return the name of the id column in a table that describes items, where `id` will do."""
+    found = _matching(names, _NAMES["item"][0], "item", "id", *_NAMES["item"][1:])
+    if [_key(names[index]) for index in found] in ([], ["title"]):
+        other_ids = _matching(names, ".*id")
+        found = other_ids if len(other_ids) == 1 else found
+    return names[found[0]] if found else None
+
+
+def find_basket_and_item(names: Sequence[str]) -> list[str]:
+    """Return the names of the basket column and the item column, or nothing if one is absent."""
+    basket, item = find_column(names, "basket"), find_column(names, "basket item")
+    return [basket, item] if basket and item else []
+
+
+def _find_roles(options: Options, fields: list[str]) -> set[str]:
+    words = [field for field in fields if not NUMBER.fullmatch(field)]
+    return {role for role, option in options.items() if words and _candidates(words, role, option)}
+
+
+def _choose(options: Options, layout: Layout) -> dict[str, int]:
+    if not layout.header and layout.sample:
+        return _by_position(layout.sample, options)
+    if layout.above:
+        _check_header(layout, options)
+    return _by_name(layout.header[: layout.width], options)
+
+
+def _check_header(layout: Layout, options: Options) -> None:
+    *titles, header = layout.above
+    width = filled(header.fields)
+    # The first row of a file with no header may be a user called "user" who rated "book".
+    has_rating = width > 2 and NUMBER.fullmatch(header.fields[2]) and options["rating"] is not False
+    if has_rating and "rating" not in _find_roles(options, header.fields):
         raise ValueError(
             f"is line {header.line}, {header.fields}, a header? If not, add one; if so, name its "
             "rating column in words, or pass rating=False"
         )
+    if not layout.sample:
+        raise ValueError("the file has a header but no rows")
+    for row in titles:
+        if filled(row.fields) == width and all(row.fields[:width]):
+            raise ValueError(f"line {row.line} looks like data, but is above the header")
 
 
-def _chosen(names: Sequence[str], options: Options) -> dict[str, int]:
-    """Return the columns that the options ask for."""
-    columns: dict[str, int] = {}
-    for role, option in options.items():
-        if option is None or option is False:
-            continue
-        found = _candidates(names, role, option) if isinstance(option, str) else []
-        if not found and str(option).isdecimal() and 1 <= int(option) <= len(names):
-            found = [int(option) - 1]
-        if len(found) != 1:
-            raise ValueError(f"{role}={option!r} must name one of the columns {list(names)}")
-        if found[0] in columns.values():
-            raise ValueError(f"{role}={option!r} names a column that another option has taken")
-        columns[role] = found[0]
-    return columns
+def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
+    """Without a header the columns are user, item, rating, time, if the values bear that out."""
+    width = len(rows[0].fields)
+    if width < 2:
+        raise ValueError(f"line {rows[0].line} has one field, but a user and an item are needed")
+    columns = _by_option([str(index + 1) for index in range(width)], options)
+    used = max(filled(row.fields) for row in rows)
+    if used <= len(_RATING_ROLES):
+        for index, role in enumerate(_RATING_ROLES[:width]):
+            if options[role] is None and index not in columns.values():
+                columns[role] = index
+    may_miss_rating = "rating" not in columns and options["rating"] is None and used > len(columns)
+    if may_miss_rating or not columns.keys() >= {"user", "item"}:
+        raise ValueError(
+            f"there are {used} fields and no header: give the positions with user=, item= "
+            "and rating= (or rating=False if there are none), or use read_baskets"
+        )
+    values = [list(filter(None, each)) for each in zip(*(row.fields for row in rows), strict=True)]
+    guessed = {role: values[index] for role, index in columns.items() if options[role] is None}
+    if any(map(_TIME.match, guessed.get("rating", []))):
+        raise ValueError("column 3 looks like times, not ratings: pass time=3 or rating=3")
+    if guessed.get("time") and not any(map(_TIME.match, guessed["time"])):
+        raise ValueError("column 4 does not look like times: pass time=4, rating=4 or time=False")
+    return {role: columns[role] for role in _RATING_ROLES if role in columns}
 
 
 def _by_name(names: Sequence[str], options: Options) -> dict[str, int]:
-    columns = _chosen(names, options)
-    for role in _NAMES:
+    columns = _by_option(names, options)
+    for role in _RATING_ROLES:
         free = ["" if index in columns.values() else name for index, name in enumerate(names)]
         found = _candidates(free, role) if options[role] is None else []
         if len(found) > 1:
@@ -200,47 +166,47 @@ def _by_name(names: Sequence[str], options: Options) -> dict[str, int]:
                 raise ValueError(
                     f"is {name!r} the rating column? Pass rating={name!r}, or rating=False if not"
                 )
-    return {role: columns[role] for role in _NAMES if role in columns}
+    return {role: columns[role] for role in _RATING_ROLES if role in columns}
+
+
+def _by_option(names: Sequence[str], options: Options) -> dict[str, int]:
+    """Return the index of each column that an option names."""
+    columns: dict[str, int] = {}
+    for role, option in options.items():
+        if option is None or option is False:
+            continue
+        found = _candidates(names, role, option) if isinstance(option, str) else []
+        if not found and str(option).isdecimal() and 1 <= int(option) <= len(names):
+            found = [int(option) - 1]
+        if len(found) != 1:
+            raise ValueError(f"{role}={option!r} must name one of the columns {list(names)}")
+        if found[0] in columns.values():
+            raise ValueError(f"{role}={option!r} names a column that another option has taken")
+        columns[role] = found[0]
+    return columns
+
+
+def _candidates(names: Sequence[str], role: str, option: Column = None) -> list[int]:
+    """Return the indices of the names that suit a role best, or that match its option."""
+    if option in names:
+        return [index for index, name in enumerate(names) if name == option]
+    return _matching(names, *([_key(option)] if isinstance(option, str) else _NAMES[role]))
+
+
+def _matching(names: Sequence[str], *patterns: str) -> list[int]:
+    """Return the indices of the names that match the first pattern that any name matches."""
+    keys = list(map(_key, names))
+    for pattern in patterns:
+        if found := [index for index, key in enumerate(keys) if re.fullmatch(pattern, key)]:
+            return found
+    return []
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def _resembles_rating(name: str) -> bool:
-    """Catch `rting` and `avg_score`, which would otherwise make a file a purchase log."""
+    """Catch `rting` and `avg_score`, which would otherwise make a file an event log."""
     words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)} - {"store", "start"}
     return any(get_close_matches(word, ["rating", "score", "stars"], cutoff=0.8) for word in words)
-
-
-def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
-    """Without a header the columns are user, item, rating, time, if the values bear that out."""
-    first, width = rows[0], len(rows[0].fields)
-    for row in rows:
-        if len(row.fields) != width:
-            raise ValueError(
-                f"line {row.line} has {len(row.fields)} field(s) but line {first.line} has "
-                f"{width}: without a header, ragged rows and titles are not read "
-                "(read_baskets reads a basket a line)"
-            )
-    if width < 2:
-        raise ValueError(f"line {first.line} has one field, but a user and an item are needed")
-    columns = _chosen([str(index + 1) for index in range(width)], options)
-    used = max(filled(row.fields) for row in rows)
-    if used <= 4:
-        for index, role in enumerate(list(_NAMES)[:width]):
-            if options[role] is None and index not in columns.values():
-                columns[role] = index
-    unsure = "rating" not in columns and options["rating"] is None and used > len(columns)
-    if unsure or not columns.keys() >= {"user", "item"}:
-        raise ValueError(
-            f"there are {used} fields and no header: give the positions with user=, item= "
-            "and rating= (or rating=False if there are none), or use read_baskets"
-        )
-    for role in ("rating", "time"):
-        if role in columns and options[role] is None:
-            values = [value for row in rows if (value := row.fields[columns[role]])]
-            times = any(map(_TIME.match, values))
-            if role == "rating" and times:
-                raise ValueError("column 3 looks like times, not ratings: pass time=3 or rating=3")
-            if role == "time" and values and not times:
-                raise ValueError(
-                    "column 4 does not look like times: pass time=4, rating=4 or time=False"
-                )
-    return {role: columns[role] for role in _NAMES if role in columns}

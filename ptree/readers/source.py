@@ -1,4 +1,4 @@
-"""From a file to its text, a block of lines at a time."""
+"""Find files in folders and archives, and decode them into text, a block of lines at a time."""
 
 import gzip
 import io
@@ -20,27 +20,31 @@ from ptree.storage.atomic_write import PathLike
 Source = PathLike | zipfile.Path
 
 STDIN = "-"
-MOST_LINE = 1 << 20  # characters
-_BLOCK = 1 << 22
-_DEEPEST = 3  # folders inside a folder or an archive
-_PARTITION = re.compile(r"(/[^/=]+=[^/]*)+$")  # such as year=2024, of one table
+_LONGEST_LINE = 1 << 20  # characters
+_BLOCK = 1 << 22  # characters
+_DEEPEST = 3  # how many levels of folders are searched, not counting partitions
+_PARTITION = re.compile(r"(/[^/=]+=[^/]*)+$")  # folders such as year=2024/month=9
 
 
 class Text(NamedTuple):
-    """Each block ends with a newline. `blocks` starts with `head`, and can be read once."""
+    """A file's text, in blocks that each end with a newline.
+
+    `head` is the first block. `blocks` yields all of them, that one included, and can be read once.
+    """
 
     head: str
     blocks: Iterator[str]
 
     def whole(self) -> str:
+        """Join all the blocks."""
         return "".join(self.blocks)
 
 
 @contextmanager
 def reading(source: Source, encoding: str = "utf-8") -> Iterator[Text]:
-    """A file, one in a zip archive, one whose name ends in .gz, or "-" for standard input.
+    """Open a file as text. It may be gzipped, in a zip archive, or "-" for standard input.
 
-    A ValueError in the block gets the file's name.
+    A ValueError raised in the `with` block gets the file's name.
     """
     with error_context(source), closing(_blocks(source, encoding)) as blocks:
         head = next(blocks, "\n").removeprefix("\ufeff")
@@ -49,6 +53,7 @@ def reading(source: Source, encoding: str = "utf-8") -> Iterator[Text]:
 
 @contextmanager
 def error_context(source: Source) -> Iterator[None]:
+    """Put the file's name before the message of a ValueError raised in the `with` block."""
     try:
         yield
     except ValueError as error:
@@ -65,6 +70,7 @@ def is_parquet(source: Source) -> bool:
 
 @contextmanager
 def open_bytes(source: Source) -> Iterator[Any]:
+    """Open a file for reading bytes, and uncompress it if its name ends in .gz."""
     file: Any
     if source == STDIN:
         file = nullcontext(sys.stdin.buffer)
@@ -79,9 +85,9 @@ def open_bytes(source: Source) -> Iterator[Any]:
 
 @contextmanager
 def files_in(path: PathLike, patterns: Sequence[str]) -> Iterator[list[Source]]:
-    """`path` itself; or in a folder or a zip archive, the files that one pattern matches.
+    """Yield the files to read: `path` itself, or those in a folder or a zip that match a pattern.
 
-    An archive of one file needs no pattern.
+    The matches must be one file, or the parts of one table. An archive of one file needs no match.
     """
     is_archive = os.fspath(path).lower().endswith(".zip")
     if not is_archive and not os.path.isdir(path):
@@ -98,9 +104,8 @@ def files_in(path: PathLike, patterns: Sequence[str]) -> Iterator[list[Source]]:
             name = re.sub(r"\.pq$", ".parquet", file.name.lower().removesuffix(".gz"))
             for pattern in (pattern for pattern in patterns if fnmatch(name, pattern)):
                 folder = _PARTITION.sub("", str(file.parent).rstrip("/"))
-                groups.setdefault((folder, pattern if "*" in pattern else file.name), []).append(
-                    file
-                )
+                table = folder, pattern if "*" in pattern else file.name
+                groups.setdefault(table, []).append(file)
         if len(groups) > 1:
             firsts = " and ".join(str(group[0]) for group in groups.values())
             raise ValueError(f"{path} has both {firsts}: name the one to read")
@@ -120,10 +125,12 @@ def _walk(folder: Any, depth: int) -> Iterator[Any]:
 
 
 def _in_counting_order(path: Any) -> str:
+    """Return a sort key that puts month=9 before month=10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
 
 def partitions_of(source: Source) -> dict[str, str]:
+    """Return the columns and values that a file's folders give, such as {"year": "2024"}."""
     found = _PARTITION.search(f"/{os.path.dirname(str(source))}")
     return dict(part.split("=", 1) for part in found[0].split("/")[1:]) if found else {}
 
@@ -136,7 +143,7 @@ def _blocks(source: Source, encoding: str) -> Generator[str, None, None]:
         except LookupError:
             raise ValueError(f"there is no text encoding {encoding!r}") from None
         try:
-            while block := file.read(_BLOCK) + file.readline(MOST_LINE + 1):
+            while block := file.read(_BLOCK) + file.readline(_LONGEST_LINE + 1):
                 block = block if block.endswith("\n") else block + "\n"
                 _check_lines(block, lines)
                 yield block
@@ -147,12 +154,15 @@ def _blocks(source: Source, encoding: str) -> Generator[str, None, None]:
                 "name its encoding, as in encoding='latin-1'"
             ) from None
         finally:
-            file.detach()  # or it would close standard input
+            file.detach()  # otherwise the wrapper would close standard input
 
 
 def _check_lines(block: str, lines_before: int) -> None:
-    for at in range(0, len(block), MOST_LINE):
+    """Refuse a line that is too long. Any such line crosses one of the offsets that are tried."""
+    for at in range(0, len(block), _LONGEST_LINE):
         start = block.rfind("\n", 0, at) + 1
-        if block.find("\n", at) - start > MOST_LINE:
+        if block.find("\n", at) - start > _LONGEST_LINE:
             line = lines_before + block.count("\n", 0, start) + 1
-            raise ValueError(f"line {line} is longer than the limit of {MOST_LINE:,} characters")
+            raise ValueError(
+                f"line {line} is longer than the limit of {_LONGEST_LINE:,} characters"
+            )

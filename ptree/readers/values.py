@@ -1,56 +1,80 @@
-"""Numbers as people write them."""
+"""Turn fields into ids and numbers, as people write them, and refuse a bad value by its line."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from ptree.readers.delimited import refuse
+from ptree.readers.lazy import pl
 
-if TYPE_CHECKING:
-    import polars as pl
-
+LINE = "__line__"  # the column of line numbers, named so as not to clash with a file's own
 NUMBER = re.compile(r"[-+\u2212]?\d*[.,]?\d+([eE][-+]?\d+)?")
+NO_VALUE = r"(?i)^(n/?a|nan|null|none|#n/a|#[a-z/0]+[!?]|[?.\u2013\u2014]|--?)$"
+TOTAL = re.compile("(?i)(grand )?totals?:?")
+
+
+def refuse(rows: pl.DataFrame, name: str, is_bad: pl.Series, problem: str) -> None:
+    """Raise ValueError for the first bad row. `{!r}` in `problem` stands for the row's value."""
+    if is_bad.any():
+        row = rows.filter(is_bad).row(0, named=True)
+        raise ValueError(f"line {row[LINE]}: {problem.replace('{!r}', repr(row[name]), 1)}")
+
+
+def typed_ids(rows: pl.DataFrame, name: str, kind: type | None) -> pl.Series:
+    """Return a column as `kind`, int or str. By default, it is int if that changes no id's text."""
+    ids = rows[name]
+    if kind is str:
+        return ids.cast(pl.String)
+    starts_with_word = ids.head(1).drop_nulls().cast(pl.Int64, strict=False).has_nulls()
+    if ids.dtype.is_integer() or (kind is None and starts_with_word):
+        return ids
+    number = pl.col("id").cast(pl.Int64, strict=False)
+    changed = number.cast(pl.String).ne_missing(pl.col("id"))
+    query = ids.to_frame("id").lazy().select(number, changed=changed)
+    numbers, is_changed = query.collect(engine="streaming")
+    if kind is int:
+        refuse(rows, name, is_changed, f"the {name} ids must be plain integers, but {{!r}} is not")
+    return ids if is_changed.any() else numbers.alias(name)
 
 
 def parse_numbers(text: pl.Series) -> pl.Series:
-    """A decimal mark is a point or a comma. What is no number becomes null."""
-    import polars as pl
-
+    """Parse numbers whose decimal mark is a point or a comma. Anything else becomes null."""
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers
     return _bare(text).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
+def refuse_thousands(rows: pl.DataFrame, names: Sequence[str]) -> None:
+    """Refuse `1,200` in these columns, unless other values show that commas mark decimals.
+
+    Where the columns have commas at all, `1.200` is as doubtful, and gets the same test.
+    """
+    if not any(rows[name].str.contains(",", literal=True).any() for name in names):
+        return
+    bare = [_bare(rows[name]) for name in names]
+    for word, mark, other_word, other in ("comma", ",", "point", "."), ("point", ".", "comma", ","):
+        if _marks_decimals(bare, mark) and not _marks_decimals(bare, other):
+            continue
+        grouped = rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
+        problem = f"the {word} in {{!r}} could mark decimals or thousands"
+        advice = f"write it without, or with a {other_word}"
+        for name, text in zip(names, bare, strict=True):
+            refuse(rows, name, text.str.contains(grouped), f"{problem}: {advice}")
+
+
 def _bare(text: pl.Series) -> pl.Series:
-    """Without a sign of currency or percent, or marks that can only be those of thousands."""
+    """Remove signs of currency and percent, and the marks that can only separate thousands."""
     text = text.str.replace_all(r"\s?[\p{Sc}%]\s?|[\u00a0\u202f]", "").str.replace("\u2212", "-")
     for group, decimal in (",", "."), (".", ","), (" ", ".,"), ("'", ".,"):
         is_grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}([{group}]\d{{3}})+[{decimal}]\d+$")
         if is_grouped.any():
-            text = text.str.replace_all(group, "", literal=True).zip_with(
-                is_grouped.fill_null(False), text
-            )
+            ungrouped = text.str.replace_all(group, "", literal=True)
+            text = ungrouped.zip_with(is_grouped.fill_null(False), text)
     return text
 
 
-def refuse_thousands(rows: pl.DataFrame, keys: Sequence[str]) -> None:
-    """In these columns, 1,200 must plainly be a decimal; and beside commas, so must 1.200."""
-    if not any(rows[key].str.contains(",", literal=True).any() for key in keys):
-        return
-    bare = [_bare(rows[key]) for key in keys]
-    for name, mark, other in ("comma", ",", "."), ("point", ".", ","):
-        grouped = rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
-        if _marks_decimals(bare, mark) and not _marks_decimals(bare, other):
-            continue
-        for key, text in zip(keys, bare, strict=True):
-            problem = f"the {name} in {{!r}} could mark decimals or thousands: write it "
-            advice = "without, or with a point" if mark == "," else "without, or with a comma"
-            refuse(rows, key, text.str.contains(grouped), problem + advice)
-
-
 def _marks_decimals(columns: Sequence[pl.Series], mark: str) -> bool:
+    """Tell whether some value has the mark where it cannot be separating thousands."""
     plainly = rf"(^|[^\d])(0|\d{{4,}})?[{mark}]|[{mark}](\d{{1,2}}|\d{{4,}})($|[eE])"
     return any(text.str.contains(plainly).any() for text in columns)

@@ -1,4 +1,4 @@
-"""The times of ratings: epochs as given, or dates in UTC."""
+"""Check and convert the times of ratings. Epochs stay as they are given, and dates become UTC."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from ptree.readers.dates import DATE, parse_dates
 if TYPE_CHECKING:
     import polars as pl
 
-RULE = "times must be all epochs, or all dates of one form whose day and month are clear"
+TIME_RULE = "times must be all epochs, or all dates of one form whose day and month are clear"
+_MICROSECONDS_PER_DAY = 86_400_000_000
 
 
 def parse_times(text: pl.Series) -> pl.Series:
-    """Epochs or dates, whichever the first is. What cannot be read becomes null."""
+    """Parse a column as epochs or dates, whichever its first value is. A bad one becomes null."""
     import polars as pl
 
     if text.dtype in (pl.Date, pl.Datetime):
@@ -26,7 +27,7 @@ def parse_times(text: pl.Series) -> pl.Series:
     if DATE.match(text[0]):
         return parse_dates(text)
     times = text.cast(pl.Int64, strict=False)
-    if times.has_nulls():
+    if times.has_nulls():  # a spreadsheet may have added .0 or .00
         times = text.str.replace(r"[.,]0{1,2}$", "").cast(pl.Int64, strict=False)
     if times.has_nulls() and text.str.contains(r"^\d{9,}(\.\d+)?$").all():
         return text.cast(pl.Float64)
@@ -34,6 +35,7 @@ def parse_times(text: pl.Series) -> pl.Series:
 
 
 def as_times(times: Any) -> Array:
+    """Return any sequence of times as an array of numbers or of datetime64, with none missing."""
     if hasattr(getattr(times, "dtype", None), "tz"):  # pandas would give objects for zoned times
         times = times.to_numpy("datetime64[us]")
     array = as_vector(times, "times")
@@ -57,16 +59,17 @@ def _from_objects(objects: list[Any]) -> Array:
     times = parse_times(pl.Series(list(map(str, objects))))
     if times.has_nulls():
         row = times.is_null().arg_true()[0]
-        raise ValueError(f"cannot read the time {objects[row]!r} in row {row}: {RULE}")
+        raise ValueError(f"cannot read the time {objects[row]!r} in row {row}: {TIME_RULE}")
     return times.to_numpy()
 
 
 def as_days(times: Any) -> Array | None:
-    """Polars' dates as they are, which is in half the bytes of `as_times`."""
+    """Return a Polars column of dates as int32 days, in half the bytes of `as_times`; else None."""
     is_dates = str(getattr(times, "dtype", "")) == "Date" and not times.has_nulls()
     return times.to_physical().to_numpy() if is_dates else None
 
 
 def from_days(days: Array) -> Array:
-    times: Array = np.multiply(days, 86_400_000_000, dtype=np.int64).view("datetime64[us]")
+    """Convert the result of `as_days` to datetime64."""
+    times: Array = np.multiply(days, _MICROSECONDS_PER_DAY, dtype=np.int64).view("datetime64[us]")
     return times

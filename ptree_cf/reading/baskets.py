@@ -1,8 +1,7 @@
-"""Read a purchase log that has a basket a line."""
+"""Read an event log that has one customer's items on each line."""
 
-from __future__ import annotations
-
-from ptree.readers.baskets import parse_baskets, split_baskets
+from ptree.readers.baskets import BASKETS, parse_baskets
+from ptree.readers.sniff import sniff
 from ptree.readers.source import reading
 from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.ratings import Ratings
@@ -15,11 +14,29 @@ def read_baskets(
     like: Ratings | None = None,
     encoding: str = "utf-8",
 ) -> Ratings:
-    """Each line is one customer's items. Customers are numbered from 1, and blank lines skipped.
+    r"""Read a text file in which each line lists one customer's items.
 
-    By default the separator is whichever of tab, semicolon, comma, bar, `::` and spaces most lines
-    have between their items.
+    Args:
+        path: The file, which may be gzipped, or "-" for standard input.
+        separator: What is between the items. By default, it is whichever of tab, semicolon, comma,
+            bar, `::` and spaces most lines have.
+        like: Ratings whose type of item id, integer or string, the result must have.
+        encoding: The encoding of the text.
+
+    Returns:
+        An event log. Its users are numbered from 1, in the order of the lines that are not blank.
+
+    Raises:
+        ValueError: If the separator is unclear, or a line is a header or a title.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("baskets.txt").write_text("tea milk\njam\n")
+        >>> sorted(cf.read_baskets("baskets.txt").to_frame().select("user", "item").rows())
+        [(1, 'milk'), (1, 'tea'), (2, 'jam')]
     """
-    with reading(path, encoding) as text:
-        _, baskets = split_baskets(text.whole(), separator)
-        return Ratings(*parse_baskets(baskets, None if like is None else like.id_types[1]))
+    with reading(path, encoding) as source:
+        text = source.whole()
+        layout = sniff(text, BASKETS._replace(separator=separator))
+        users, items = parse_baskets(text, layout, None if like is None else like.id_types[1])
+        return Ratings(users, items)

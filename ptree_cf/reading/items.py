@@ -3,117 +3,99 @@
 from __future__ import annotations
 
 import re
-from itertools import islice
-from typing import TYPE_CHECKING
 
-from ptree.readers.column_roles import find_column
-from ptree.readers.delimited import MARKS, Row, refuse, split_rows, typed_ids
-from ptree.readers.numbers import parse_numbers
-from ptree.readers.source import files_in, reading
+from ptree.readers.column_roles import find_column, find_item_id
+from ptree.readers.columns import open_columns
+from ptree.readers.delimited import filled
+from ptree.readers.lazy import pl
+from ptree.readers.sniff import Evidence, Layout, Shape
+from ptree.readers.source import files_in
+from ptree.readers.values import parse_numbers
 from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.ratings import Ratings
 
-if TYPE_CHECKING:
-    import polars as pl
-
-_SAMPLE_ROWS = 200
 _FILE_NAMES = "movies.csv", "movies.dat", "u.item", "movie_titles.txt", "movie_titles.csv"
-_LATIN_1 = r"(u\.item|movie_titles\.\w+|ml-1m/movies\.dat)(\.gz)?$"  # as they are published
+_PUBLISHED_IN_LATIN_1 = r"(u\.item|movie_titles\.\w+|ml-1m/movies\.dat)(\.gz)?$"
 
 
 def read_items(
     path: PathLike, *, like: Ratings | None = None, encoding: str | None = None
 ) -> pl.DataFrame:
-    """The columns item and title, and the file's others. `SVD(item_features=...)` takes the result.
+    r"""Read the titles and other descriptions of items.
 
-    `path` may be the folder or the archive of MovieLens or the Netflix Prize. Without a header,
-    the id is first, then perhaps a year, then the title. With `like`, the ids take its type.
+    A header must have an item column with a usual name, or `id`. In a file with no header, the id
+    is first, then perhaps a year, and then the title.
+
+    Args:
+        path: Delimited text or Parquet; or the folder or zip of MovieLens or the Netflix Prize.
+        like: Ratings whose type of item id, integer or string, the result must have.
+        encoding: The encoding of the text. The default is UTF-8, or Latin-1 for the files of
+            MovieLens and Netflix that are published in it.
+
+    Returns:
+        A frame of `item`, `title` and the file's other columns, which `SVD(item_features=...)`
+            takes.
+
+    Raises:
+        ValueError: If there is no item column, or a row lacks its id or has the wrong width.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("movies.csv").write_text("movieId,name,genres\n7,Heat,Action|Crime\n")
+        >>> cf.read_items("movies.csv").to_dicts()
+        [{'item': 7, 'title': 'Heat', 'genres': 'Action|Crime'}]
     """
-    with files_in(path, _FILE_NAMES) as (source, *_):
-        is_latin = re.search(_LATIN_1, str(source).lower())
-        with reading(source, encoding or ("latin-1" if is_latin else "utf-8")) as text:
-            return _parse(text.whole(), None if like is None else like.id_types[1])
-
-
-def _parse(text: str, id_type: type | None) -> pl.DataFrame:
-    import polars as pl
-
-    names, rows = _table(text, _separator(text))
-    cells = [(row.line, *(field or None for field in row.fields[: len(names)])) for row in rows]
-    table = pl.DataFrame(cells, {"line": pl.Int64, **dict.fromkeys(names, pl.String)}, orient="row")
-    refuse(table, "item", table["item"].is_null(), "the id is missing")
-    others = (table[name] for name in names if name != "item")
-    typed = (each if each.name == "title" else _typed(each) for each in others)
-    return pl.DataFrame([typed_ids(table, "item", id_type), *typed])
-
-
-def _separator(text: str) -> str:
-    """The one that leaves the most rows with an id that has no other in it."""
-
-    def fit(separator: str) -> int:
-        rows = [row.fields for row in islice(split_rows(text, separator), _SAMPLE_ROWS)]
-        return sum(len(fields) > 1 and not any(m in fields[0] for m in MARKS) for fields in rows)
-
-    return max(MARKS, key=fit)
-
-
-def _table(text: str, separator: str) -> tuple[list[str], list[Row]]:
-    """The columns' names, and the rows below any header."""
-    rows = list(split_rows(text, separator))
-    top = next((at for at, row in enumerate(rows) if sum(map(bool, row.fields)) > 1), None)
-    if top is None:
-        raise ValueError("expected an id and a title on each line")
-    names = _header(rows[top])
-    if names is not None:
-        rows = rows[top + 1 :]
-    elif rows[-1].fields[0].isdecimal() and not rows[top].fields[0].isdecimal():
-        raise ValueError(f"no item column among {rows[top].fields}: name it 'item'")
-    else:
-        rows = [r for at, r in enumerate(rows) if at >= top or re.fullmatch(r"\d*", r.fields[0])]
-        names = _by_position(rows)
-        if names[-1] == "title":  # whose commas may have no quotes, as in Netflix's file
-            rows = [_with_rest_of_line(row, len(names), text, separator) for row in rows]
-    while names[-1].startswith("column ") and not any(
-        any(r.fields[len(names) - 1 :]) for r in rows
-    ):
-        names.pop()  # what a separator at the end of each row leaves
-    for row in rows:
-        if len(row.fields) < len(names) or any(row.fields[len(names) :]):
-            raise ValueError(f"line {row.line} has {len(row.fields)} field(s), not {len(names)}")
-    return names, rows
-
-
-def _header(row: Row) -> list[str] | None:
-    names = [name or f"column {at}" for at, name in enumerate(row.fields, start=1)]
-    item = find_column(names, "item")
-    title = find_column([name for name in names if name != item], "title")
-    # A first title may well be "Book", but then it is not the first field.
-    is_sure = item == names[0] or title is not None or str(item).lower().endswith(("id", "item"))
-    if item is None or not is_sure or any(name.isdecimal() for name in names):
-        return None
-    if len(set(names)) < len(names):
-        raise ValueError(f"line {row.line} has two columns of one name")
-    roles = {"item": "item_", "line": "line_", item: "item", title: "title"}
-    return [roles.get(name, name) for name in names]
-
-
-def _by_position(rows: list[Row]) -> list[str]:
-    """The id is first. The title is next, or after the year if that is."""
-    names = ["item", *(f"column {at + 1}" for at in range(1, min(len(r.fields) for r in rows)))]
-    has_years = len(names) > 2 and all(re.fullmatch(r"\d{4}|NULL|", r.fields[1]) for r in rows)
-    return [*names[: 1 + has_years], "title", *names[2 + has_years :]]
-
-
-def _with_rest_of_line(row: Row, width: int, text: str, separator: str) -> Row:
-    if not any(row.fields[width:]):
-        return row
-    line = text[row.start : text.index("\n", row.start)]
-    return row._replace(
-        fields=[*row.fields[: width - 1], line.split(separator, width - 1)[-1].strip()]
+    shape = Shape(
+        _choose,
+        needed=frozenset({"item"}),
+        find_roles=_find_roles,
+        doubt=Evidence.NAMES,
+        is_ragged=True,
+        starts_with_id=True,
     )
+    with files_in(path, _FILE_NAMES) as (source, *_):
+        is_latin = re.search(_PUBLISHED_IN_LATIN_1, str(source).lower())
+        with open_columns(source, shape, encoding or ("latin-1" if is_latin else "utf-8")) as found:
+            found.refuse_missing("item", "id")
+            others = [found.rows[name] for name in found.headings if name != "item"]
+            while others and others[-1].name not in [*found.names(), "title"]:
+                others.pop()
+            ids = found.ids("item", None if like is None else like.id_types[1])
+            return pl.DataFrame([ids, *(map(_typed, others) if found.is_text else others)])
+
+
+def _find_roles(fields: list[str]) -> set[str]:
+    """Find the item role in a header. A first title may be "Book", but is not the first field."""
+    item, title = _item_and_title(fields)
+    is_sure = item and (item == fields[0] or title or item.lower().endswith(("id", "item")))
+    return {"item"} if is_sure and not any(map(str.isdecimal, fields)) else set()
+
+
+def _item_and_title(names: list[str]) -> tuple[str | None, str | None]:
+    item = find_item_id(names)
+    return item, find_column([name for name in names if name != item], "title")
+
+
+def _choose(layout: Layout) -> dict[str, int]:
+    names, rows = list(layout.columns()), [row.fields for row in layout.sample]
+    if layout.header:
+        item, title = _item_and_title(names)
+    elif layout.width < 2 or all(filled(row) < 2 for row in rows):
+        raise ValueError("expected an id and a title on each line")
+    elif rows[0][0] and not rows[0][0].isdecimal() and rows[-1][0].isdecimal():
+        names, item, title = rows[0], None, None  # a word above numeric ids is an unknown name
+    else:
+        has_years = layout.width > 2 and all(re.fullmatch(r"\d{4}|NULL|", row[1]) for row in rows)
+        item, title = names[0], names[2 if has_years else 1]
+    if item is None:
+        raise ValueError(f"no item column among {names}: name it 'item'")
+    renamed = {"item": "item_", "line": "line_", item: "item", title: "title"}
+    return {renamed.get(name, name): index for index, name in enumerate(names)}
 
 
 def _typed(column: pl.Series) -> pl.Series:
-    """Numbers, if all of them are. A comma before three digits could be either kind."""
+    """Return a column as numbers if it all is. `1,200` is ambiguous, so its column stays text."""
+    if column.name == "title":
+        return column
     numbers = parse_numbers(column.set(column.str.contains(r",\d{3}$").fill_null(False), None))
     return numbers if numbers.null_count() == column.null_count() else column

@@ -1,37 +1,38 @@
-"""The Netflix Prize's files: blocks that start with a line `MOVIE:`, and have a line a user."""
+"""Read the Netflix Prize's files: each movie has a heading such as `12:`, then a line a user."""
 
 from __future__ import annotations
 
 import re
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ptree._util.arrays import Array
 from ptree.parallel.threads import run
 from ptree.readers._fast_parse import count_lines, parse_plain
+from ptree.readers.lazy import pl
 from ptree.readers.source import Text
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _START = re.compile(r"\s*\d+:[ \t]*\n")
 _FIRST_ROW = re.compile(r"^[ \t]*\d[^:\n]*$", re.MULTILINE)
 _PADDING = re.compile(r"(?<![\d-])[ \t]++|[ \t]++(?![\d-])")
-# By a line's commas: the probe file, the qualifying file, and the training files.
+# The fields' kinds and roles in a line with 0, 1 or 2 commas: the probe file, the qualifying file,
+# and the training files.
 _LAYOUTS = [(b"i", ("user",)), (b"id", ("user", "time")), (b"ifd", ("user", "rating", "time"))]
 _FORMS = {"user": "user", "rating": "rating", "time": "YYYY-MM-DD"}
+_SPARE_DIVISOR = 32  # an array that is full grows to 1/32 more than it needs
 
 
 def is_netflix(text: Text) -> bool:
+    """Tell whether the text starts with a movie's heading."""
     return bool(_START.match(text.head))
 
 
-class Rows:
+class NetflixRows:
     """The rows of one file or more: user, item and, where the files have them, rating and time.
 
-    Each field is one block of memory that grows in place, in the narrowest type that holds it.
+    The whole data set has 100 million rows. So each field is one array that grows in place, and has
+    the narrowest type that holds its values.
     """
 
     def __init__(self) -> None:
@@ -39,9 +40,10 @@ class Rows:
         self._count = 0
 
     def read(self, text: Text) -> None:
+        """Append the rows of one file."""
         first = _FIRST_ROW.search(text.head)
         if first is None and len(text.head.split()) == text.head.count(":"):
-            return  # movies with no lines
+            return  # the file has only headings
         kinds, roles = _LAYOUTS[min(first[0].count(",") if first else 2, 2)]
         movie, lines = -1, 0
         for block, fields in run(partial(_parse, kinds, roles), text.blocks):
@@ -51,9 +53,8 @@ class Rows:
                 raise ValueError(
                     f"line {lines + fields + 1}, {content!r}, is neither MOVIE: nor {form}"
                 )
-            items = fields["item"] = fields["item"].astype(
-                np.result_type(fields["item"], _narrow(movie))
-            )
+            item_type = np.result_type(fields["item"], _narrow(movie))
+            items = fields["item"] = fields["item"].astype(item_type)
             items[items < 0] = movie  # the lines before the block's first heading
             if (colon := block.rfind(":")) >= 0:
                 movie = int(block[block.rfind("\n", 0, colon) + 1 : colon])
@@ -61,8 +62,7 @@ class Rows:
             self._extend(fields)
 
     def as_frame(self) -> pl.DataFrame:
-        import polars as pl
-
+        """Return all the rows that have been read."""
         if not self._count:
             raise ValueError("there are movies, but no lines under them")
         columns = (pl.Series(role, held[: self._count]) for role, held in self._fields.items())
@@ -76,12 +76,12 @@ class Rows:
             held = self._fields.get(role, np.empty(0, values.dtype))
             held = self._fields[role] = held.astype(np.result_type(held, values), copy=False)
             if len(held) < self._count:
-                held.resize(self._count + self._count // 32, refcheck=False)
+                held.resize(self._count + self._count // _SPARE_DIVISOR, refcheck=False)
             held[start : self._count] = values
 
 
 def _parse(kinds: bytes, roles: tuple[str, ...], block: str) -> tuple[str, dict[str, Array] | int]:
-    """The block, and its fields or its first bad line."""
+    """Return the block, and either its fields or the index of its first bad line."""
     found = parse_plain(block, b",", kinds, True)
     if isinstance(found, int):
         found = parse_plain(_PADDING.sub("", block), b",", kinds, True)
@@ -92,9 +92,7 @@ def _parse(kinds: bytes, roles: tuple[str, ...], block: str) -> tuple[str, dict[
 
 
 def answers(text: str, predictions: Array) -> str:
-    """The answer file for a qualifying or probe file: its movie lines, and a prediction a line."""
-    import polars as pl
-
+    """Return the answers to a qualifying or probe file: its headings, and a prediction a line."""
     lines = pl.Series([text]).str.split("\n")[0].str.strip_chars()
     lines = lines.filter(lines != "")
     rounded = pl.DataFrame({"": predictions}).write_csv(include_header=False, float_precision=4)

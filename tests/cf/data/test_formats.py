@@ -24,6 +24,8 @@ PROBE = ROWS[::7]
 CSV = "userId,movieId,rating,timestamp\n" + "".join(f"{u},{i},{r},964982703\n" for u, i, r in ROWS)
 BARE = CSV.partition("\n")[2]
 
+pytestmark = pytest.mark.native
+
 
 def blocks(rows, line="{0},{2},2005-09-06"):
     return {

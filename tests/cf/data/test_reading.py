@@ -6,15 +6,17 @@ from datetime import datetime
 import polars as pl
 import pytest
 
+from ptree.readers import columns
 from ptree.readers.column_roles import match_columns
 from ptree.readers.delimited import parse
-from ptree_cf.reading import ratings
 from ptree_cf.reading.ratings import read_ratings, read_table
 
 ROWS = [(1, 10, 4.5), (2, 20, 0.0), (1, 30, -3.0)]
 CLEAN = "user,item,rating\n1,10,4.5\n2,20,0\n1,30,-3\n"
 BARE = CLEAN.partition("\n")[2]
 EPOCH = 964982703
+
+pytestmark = pytest.mark.native
 
 
 def parse_in_small_blocks(text, dialect, wanted):
@@ -28,7 +30,7 @@ def parse_in_small_blocks(text, dialect, wanted):
 @pytest.fixture(params=["one block", "blocks of two lines"])
 def read(request, tmp_path, monkeypatch):
     if request.param == "blocks of two lines":
-        monkeypatch.setattr(ratings, "parse", parse_in_small_blocks)
+        monkeypatch.setattr(columns, "parse", parse_in_small_blocks)
 
     def read(text, **options):
         path = tmp_path / "ratings [1]*.csv"
@@ -100,6 +102,10 @@ def test_separators_inside_ids(read):
     assert read('a,"Good, The",4\nb,"x::""y""",5\n')["item"].to_list() == ["Good, The", 'x::"y"']
     assert read("a\tGood, The\t4\nb\tBad, The\t5\n")["item"].to_list() == ["Good, The", "Bad, The"]
     assert read("user 1,item 2\nuser 3,item 4\n").row(0) == ("user 1", "item 2")
+
+
+def test_na_above_numbers_is_an_id_and_not_a_header(read):
+    assert read("NA,x\n1,y\n").rows() == [("NA", "x"), ("1", "y")]
 
 
 def test_one_late_id_makes_the_column_text(read):
@@ -179,7 +185,7 @@ def test_choice_of_columns(read, text, options, expected):
         ("user,item,rting\n1,2,3\n", {}, "Pass rating='rting'"),
         ("user,item,Rating (1-5)\n1,2,3\n", {}, "Pass rating='Rating (1-5)'"),
         ("who,what,stars\n1,2,3\n", {}, "name it with user="),
-        ("NA,x\n1,y\n", {"user": 1, "item": 2}, "is line 1, ['NA', 'x'], a header?"),
+        ("who,x\n1,y\n", {"user": 1, "item": 2}, "is line 1, ['who', 'x'], a header?"),
         ("a,b\n1,2\n", {}, "name it with user="),
         ("user,movie,book\n1,2,3\n", {}, "'movie' or 'book': choose with item="),
         ("1 2 3\n4 5\n6 7 8 9\n", {}, "line 2 has 2 field(s) but line 1 has 3"),
