@@ -17,7 +17,7 @@ import numpy as np
 from ptree._util.arrays import CACHE_LINE, Array, aligned_zeros
 from ptree._util.validation import check_whole
 from ptree.mining._eclat import BasketIndex, EclatSearch, TooManyItemsets, count_baskets
-from ptree.mining.transactions import Attributes, Form, Intervals, Purchases, read_items
+from ptree.mining.transactions import Attributes, Form, Intervals, Purchases, encode_transactions
 from ptree.parallel.threads import run_all, thread_count
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def mine_itemsets(
     if max_size is not None:
         size_limit = min(check_whole(max_size, "max_size", 1), max_results)
 
-    items = read_items(baskets, form, intervals, min_count_for)
+    items = encode_transactions(baskets, form, intervals, min_count_for)
     threshold = min(min_count_for(items.size), items.size + 1)
     if isinstance(items, Purchases):
         counts = count_baskets(items.codes, items.starts, len(items.names))

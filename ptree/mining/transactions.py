@@ -61,7 +61,7 @@ class Attributes(NamedTuple):
     size: int
 
 
-def read_items(
+def encode_transactions(
     source: Any, form: Form, intervals: Intervals, min_count: Callable[[int], int]
 ) -> Purchases | Attributes:
     """Encode baskets, a table or a file. `frequent_itemsets` describes `form` and `intervals`.

@@ -172,7 +172,7 @@ def _commonest_separator(text: str, shape: Shape) -> str:
         return " "
     lines = [line.strip(" \t;,|") for line in re.sub(r'"[^"\n]*"', "x", text).split("\n")]
     if shape.starts_with_id:  # an id holds no mark, though the text after it may
-        lines = [mark[0] for line in lines if (mark := _MARK.search(line))]
+        lines = [first[0] for line in lines if (first := _MARK.search(line))]
     uses = {mark: sum(mark in line for line in lines) for mark in _MARKS}
     mark = max(uses, key=uses.__getitem__)
     if not uses[mark]:
