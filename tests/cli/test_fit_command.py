@@ -37,7 +37,10 @@ def test_item_features_reach_svd(run):
         ("fit ratings.csv -o ratings.csv", "would replace ratings.csv"),
         ("fit ratings.csv -o nowhere/model", "no folder nowhere"),
         ("fit ratings.csv -o model --model ease --memory 10", "use ItemKNN"),
-        ("fit ratings.csv -o model --model svd --no-rating", "--model item-knn, ease or popular"),
+        (
+            "fit ratings.csv -o model --model svd --no-rating",
+            "--model item-knn, user-knn, ease or popular",
+        ),
         ("fit ratings.csv -o pipe", "a pipe or a device"),
         ("fit knn -o model", "holds a model, not ratings"),
     ],

@@ -12,4 +12,4 @@ def assert_one_line_error(result, message):
     assert status > 0
     assert out == ""
     assert err.count("\n") == 1
-    assert message in err
+    assert message in err, err
