@@ -49,4 +49,3 @@ class FeatureTerms:
             centers += moves
             moves *= self._distrust  # an item with few ratings follows its features
             values += moves
-Weights: TypeAlias = FeatureMatrix
