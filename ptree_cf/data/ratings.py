@@ -154,7 +154,7 @@ class Ratings:
             The ratings.
 
         Examples:
-            >>> frame = pl.DataFrame({"userId": [1, 2], "film": ["a", "a"], "rating": [4, 2.5]})
+            >>> frame = pl.DataFrame({"userId": [1, 2], "film": ["a", "a"], "rating": [4.0, 2.5]})
             >>> cf.Ratings.from_frame(frame, item="film")
             Ratings(2 ratings, 2 users, 1 items)
         """
