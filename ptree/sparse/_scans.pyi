@@ -17,6 +17,7 @@ def balance_columns(
     column_unit: float,
     column_weights: Array,
     row_totals: Array,
+    buffer: Array,
 ) -> None: ...
 def index_by_row(
     forest: Forest,

@@ -4,7 +4,7 @@ from libc.math cimport fabs, rint
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from ptree.native._dispatch cimport NODE_ROWS, NODE_WORDS, SLACK, Leaves, kernels, prefetch
+from ptree.native._dispatch cimport NODE_ROWS, NODE_WORDS, Leaves, kernels, prefetch
 from ptree.tree._containers cimport ARRAY, Container, Tree, container_at, expand
 from ptree.tree._forest cimport Forest, Scan, Values, scan_by_key
 
@@ -97,22 +97,21 @@ def sum_by_row(
 def balance_columns(
     Forest forest, const int32_t[::1] columns, const int64_t[::1] row_weights, double row_unit,
     const double[::1] targets, const double[::1] divisors, double column_unit,
-    double[::1] column_weights, uint64_t[::1] row_totals
+    double[::1] column_weights, uint64_t[::1] row_totals, uint16_t[::1] buffer
 ):
     """Both sums of a `Balancer` for some columns, whose trees are decoded only once.
 
-    Array containers are read where they lie, and the others are decoded into a buffer.
+    Array containers are read where they lie, and the others are decoded into `buffer`, which needs
+    room for all the columns' entries and SLACK more.
     `targets`, `divisors` and `column_weights` are indexed like `columns`. Each column's weight is
     added to its rows of `row_totals` in multiples of `column_unit`. Those totals are unsigned
     because they may wrap if that unit is too small, in which case the caller discards them.
     """
-    cdef int64_t i, j, n_entries = 0, n_visits = 0, n_columns = columns.shape[0]
+    cdef int64_t i, j, n_visits = 0, n_columns = columns.shape[0]
     for i in range(n_columns):
-        n_entries += forest.count_at(columns[i])
         n_visits += forest.node_starts[columns[i] + 1] - forest.node_starts[columns[i]]
     cdef uint8_t[::1] visit_memory = np.empty((n_visits + 1) * sizeof(Visit), np.uint8)
     cdef uint8_t[::1] tree_memory = np.empty(n_columns * sizeof(Tree), np.uint8)
-    cdef uint16_t[::1] buffer = np.empty(n_entries + SLACK, np.uint16)
     cdef int64_t[::1] sums = np.zeros(n_columns, np.int64), fixed = np.empty(n_columns, np.int64)
     cdef Visit* visits = <Visit*>&visit_memory[0]
     cdef uint16_t* unused = &buffer[0]

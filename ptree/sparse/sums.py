@@ -12,7 +12,7 @@ from ptree._util.arrays import Array
 from ptree.parallel.chunking import balanced_chunks, chunks
 from ptree.parallel.threads import run_all, thread_count
 from ptree.sparse import _scans
-from ptree.tree._forest import Forest
+from ptree.tree._forest import LIST_SLACK, Forest
 
 TASK_ENTRIES = 1 << 20  # enough to repay handing a task to a thread
 MAX_TASKS = 16  # for passes in which each task has a large fixed cost
@@ -109,6 +109,7 @@ class Balancer:
         sizes = counts + _ENTRIES_PER_NODE * np.minimum(counts, forest.keys)
         blocks = balanced_chunks(sizes, min(max(wanted, _MIN_BLOCK_ENTRIES), _MAX_BLOCK_ENTRIES))
         self._tasks = [blocks[first::n_tasks] for first in range(min(n_tasks, len(blocks)))]
+        self._buffer_size = LIST_SLACK + max((counts[each].sum() for each in blocks), default=0)
         self.is_worthwhile = n_entries >= _MIN_ENTRIES_PER_TOTAL * n_tasks * max(forest.size, 1)
 
     def run(self, row_weights: Array, like: Array) -> tuple[Array, Array | None]:
@@ -120,10 +121,12 @@ class Balancer:
         fixed, row_unit = fixed_point(row_weights, self._forest.size)
         assert fixed is not None
         weights, unit = np.empty(len(self._columns)), _unit_for(like)
+        # The tasks do not allocate these, because malloc keeps what a thread frees for that thread.
+        totals = np.zeros((len(self._tasks), self._forest.size), np.uint64)
+        buffers = np.empty((len(self._tasks), self._buffer_size), np.uint16)
 
-        def add(blocks: list[slice]) -> Array:
-            totals = np.zeros(self._forest.size, np.uint64)
-            for block in blocks:
+        def add(task: int) -> None:
+            for block in self._tasks[task]:
                 _scans.balance_columns(
                     self._forest,
                     self._columns[block],
@@ -133,13 +136,13 @@ class Balancer:
                     self._divisors[block],
                     unit,
                     weights[block],
-                    totals,
+                    totals[task],
+                    buffers[task],
                 )
-            return totals
 
-        totals, *others = run_all(add, self._tasks, self._threads)
+        run_all(add, range(len(self._tasks)), self._threads)
         if not np.isfinite(weights).all() or _unit_for(weights) != unit:
             return weights, None
-        for other in others:
-            totals += other
-        return weights, totals.view(np.int64) * unit
+        for other in totals[1:]:
+            totals[0] += other
+        return weights, totals[0].view(np.int64) * unit
