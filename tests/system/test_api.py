@@ -17,7 +17,13 @@ PUBLIC_MODULES = [
     "ptree_cf.reading",
     "ptree_cf.testing",
 ]
-REFERENCE = Path(__file__).parents[2] / "docs" / "api"
+PAGES = (Path(__file__).parents[2] / "docs" / "api").glob("*.md")
+# Each name in the reference, with its options for mkdocstrings.
+REFERENCE = {
+    name: options
+    for page in PAGES
+    for name, options in re.findall(r"(?m)^::: (\S+)\n((?: .*\n)*)", page.read_text("utf-8"))
+}
 
 
 def exported():
@@ -32,21 +38,30 @@ def is_our_method(cls, name):
     return inspect.isroutine(method) and str(getattr(method, "__module__", "")).startswith("ptree")
 
 
-def public_members(cls):
-    """The methods and properties that a class has from this project, inherited ones included."""
+def shown_members(name, cls):
+    """The methods and properties of a class that the reference shows, inherited ones included."""
+    hidden = re.findall(r'"!(.*?)"', REFERENCE.get(name, "")) or ["^_"]
     for owner in cls.__mro__:
-        if owner.__module__.startswith("ptree"):
-            for name, member in vars(owner).items():
-                is_property = isinstance(member, property | cached_property)
-                if not name.startswith("_") and (is_property or is_our_method(owner, name)):
-                    yield f"{owner.__name__}.{name}", getattr(owner, name)
+        if not owner.__module__.startswith("ptree"):
+            continue
+        for attribute, member in vars(owner).items():
+            if any(re.search(pattern, attribute) for pattern in hidden):
+                continue
+            if isinstance(member, property | cached_property) or is_our_method(owner, attribute):
+                yield f"{owner.__name__}.{attribute}", getattr(owner, attribute)
+
+
+def documentable():
+    for name, public in EXPORTED.items():
+        # A constant has no docstring of its own at run time.
+        if callable(public) or inspect.ismodule(public):
+            yield name, public
+        if inspect.isclass(public):
+            yield from shown_members(name, public)
 
 
 EXPORTED = dict(exported())
-CLASSES = filter(inspect.isclass, EXPORTED.values())
-# A constant has no docstring of its own at run time.
-PUBLIC = {name: each for name, each in EXPORTED.items() if callable(each) or inspect.ismodule(each)}
-PUBLIC |= {name: member for cls in CLASSES for name, member in public_members(cls)}
+PUBLIC = dict(documentable())
 
 
 def argument_names(call):
@@ -77,6 +92,4 @@ def test_a_public_name_is_documented(name):
 
 
 def test_the_reference_shows_every_public_name():
-    pages = "".join(page.read_text("utf-8") for page in REFERENCE.glob("*.md"))
-    names = {name for name in EXPORTED if name not in PUBLIC_MODULES}
-    assert names - set(re.findall(r"(?m)^::: (\S+)", pages)) == set()
+    assert EXPORTED.keys() - PUBLIC_MODULES - REFERENCE.keys() == set()
