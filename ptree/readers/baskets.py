@@ -83,12 +83,12 @@ def _split(text: str, separator: str) -> list[Basket]:
         by = None if separator == " " else separator
         rows = [(at, line.split(by)) for at, line in enumerate(text.split("\n"), start=1)]
     baskets = [(line, list(filter(None, map(str.strip, fields)))) for line, fields in rows]
-    return [(line, items) for line, items in baskets if items]
+    return [basket for basket in baskets if basket[1]]
 
 
 def _refuse_titles(baskets: list[Basket]) -> None:
     """Refuse a comment, or words above baskets of numbers, which would be mined as items."""
-    with_words = [(line, items) for line, items in baskets if not "".join(items).isdecimal()]
+    with_words = [basket for basket in baskets if not "".join(basket[1]).isdecimal()]
     are_numbers = 2 * len(with_words) < len(baskets)
     for line, items in with_words if are_numbers else with_words[:1]:
         is_title = are_numbers and line == baskets[0][0]

@@ -16,8 +16,8 @@ from ptree.readers.sniff import Evidence, Layout, Shape
 from ptree.readers.values import NUMBER
 
 # A column's name, its position from 1, False for no column, or None to find it by its usual names.
-Column: TypeAlias = str | int | None
-Options: TypeAlias = Mapping[str, Column]
+ColumnChoice: TypeAlias = str | int | None
+Options: TypeAlias = Mapping[str, ColumnChoice]
 
 _RATING_ROLES = "user", "item", "rating", "time"
 _TIME = re.compile(rf"\d{{8,}}(\.\d*)?$|{DATE.pattern}")  # an epoch or a date
@@ -45,10 +45,10 @@ _NAMES = {
 def match_columns(
     names: Sequence[str],
     *,
-    user: Column = None,
-    item: Column = None,
-    rating: Column = None,
-    time: Column = None,
+    user: ColumnChoice = None,
+    item: ColumnChoice = None,
+    rating: ColumnChoice = None,
+    time: ColumnChoice = None,
 ) -> dict[str, str]:
     """Map user, item and, where there are such columns, rating and time to one of `names`.
 
@@ -186,7 +186,7 @@ def _by_option(names: Sequence[str], options: Options) -> dict[str, int]:
     return columns
 
 
-def _candidates(names: Sequence[str], role: str, option: Column = None) -> list[int]:
+def _candidates(names: Sequence[str], role: str, option: ColumnChoice = None) -> list[int]:
     """Return the indices of the names that suit a role best, or that match its option."""
     if option in names:
         return [index for index, name in enumerate(names) if name == option]

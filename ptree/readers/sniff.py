@@ -1,4 +1,9 @@
-"""Find the separator and the header of delimited text, from its first rows."""
+"""Find the separator and the header of delimited text, from its first rows.
+
+Every kind of file goes through `sniff`. What differs between the kinds is held in a `Shape`: a row
+of words is the header of a table, for example, but is data in an event log unless its words are the
+usual names of columns.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -60,9 +65,11 @@ class Shape(NamedTuple):
         needed: The roles, such as "user", that a header must name. If there are none, the file
             may have a single column.
         find_roles: Gives the roles that a row's fields name.
-        header_within: How many rows to search for a header that names the needed roles.
+        header_within: How many rows to search for a header that names the needed roles. The rows
+            down to the first of full width are always searched.
         doubt: A first row with more evidence than this is a header, and one with less is data.
-            With just this much, the file is refused with `advice`.
+            With just this much, the file is refused with `advice`. `Evidence.NAMES` means that
+            only the needed names make a header.
         advice: How the user can settle whether there is a header.
         is_ragged: Whether rows may differ in width.
         starts_with_id: Whether each ragged row is an id and then free text, which has spaces.
@@ -117,7 +124,7 @@ def _sample(text: str, separator: str) -> list[Row]:
 
 
 def _usual_width(rows: list[Row]) -> int:
-    return mode(len(row.fields) for row in reversed(rows))  # a tie goes against a title
+    return mode(len(row.fields) for row in reversed(rows))  # in a tie, a title loses
 
 
 def _is_title(row: Row) -> bool:
@@ -140,7 +147,8 @@ def _refuse_ragged(rows: list[Row]) -> None:
 def _find_separator(text: str, shape: Shape) -> str:
     if shape.is_ragged:
         return _commonest_separator(text, shape)
-    return max(_SEPARATORS, key=lambda each: _score(_sample(text, each), each, shape))
+    tried = [each for each in _SEPARATORS if each in (_MARKS[0], " ") or each in text]
+    return max(tried, key=lambda each: _score(_sample(text, each), each, shape))
 
 
 def _score(rows: list[Row], separator: str, shape: Shape) -> tuple[bool, ...]:
@@ -195,10 +203,12 @@ def _find_header(rows: list[Row], shape: Shape) -> int:
     has_columns = _usual_width(rows) > 1
     top = next((at for at, row in enumerate(rows) if has_columns and filled(row.fields) > 1), 0)
     # A title such as "User item ratings" has the names too, so the full rows are tried first.
-    for at in [*full, *range(len(rows))]:
-        if at <= max(top, full[0], shape.header_within - 1) and shape.is_named(rows[at]):
+    searched = rows[: max(top + 1, full[0] + 1, shape.header_within)]
+    for at in sorted(range(len(searched)), key=lambda at: at not in full):
+        if shape.is_named(rows[at]):
             return at + 1
-    if shape.doubt < Evidence.SEVERAL_SIGNS == _weigh(rows[full[0] :], shape):
+    needs_names = shape.doubt == Evidence.NAMES
+    if not needs_names and _weigh(rows[full[0] :], shape) == Evidence.SEVERAL_SIGNS:
         return full[0] + 1
     # With less evidence than that, only rows of one field are safely taken for titles.
     evidence = Evidence.NAMES if shape.header else _weigh(rows[top:], shape)

@@ -57,9 +57,10 @@ def read_items(
         is_latin = re.search(_PUBLISHED_IN_LATIN_1, str(source).lower())
         with open_columns(source, shape, encoding or ("latin-1" if is_latin else "utf-8")) as found:
             found.refuse_missing("item", "id")
-            others = [found.rows[name] for name in found.headings if name != "item"]
-            while others and others[-1].name not in [*found.names(), "title"]:
-                others.pop()
+            names = list(found.headings)
+            while names[-1] not in [*found.names(), "title"]:  # drop only the empty ones at the end
+                names.pop()
+            others = [found.rows[name] for name in names if name != "item"]
             ids = found.ids("item", None if like is None else like.id_types[1])
             return pl.DataFrame([ids, *(map(_typed, others) if found.is_text else others)])
 

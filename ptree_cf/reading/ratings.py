@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from ptree.parallel.progress import Progress
-from ptree.readers.column_roles import Column, Options, rating_shape
+from ptree.readers.column_roles import ColumnChoice, Options, rating_shape
 from ptree.readers.columns import Columns, open_columns, parse_columns
 from ptree.readers.lazy import pl
 from ptree.readers.source import Source, error_context, files_in, is_parquet, name_of, reading
@@ -26,10 +26,10 @@ _SAMPLED_IDS = 10_000
 def read_ratings(
     path: PathLike,
     *,
-    user: Column = None,
-    item: Column = None,
-    rating: Column = None,
-    time: Column = None,
+    user: ColumnChoice = None,
+    item: ColumnChoice = None,
+    rating: ColumnChoice = None,
+    time: ColumnChoice = None,
     duplicates: Duplicates | None = None,
     like: Ratings | None = None,
     encoding: str = "utf-8",
@@ -73,10 +73,10 @@ def read_ratings(
 def read_table(
     path: PathLike,
     *,
-    user: Column = None,
-    item: Column = None,
-    rating: Column = None,
-    time: Column = None,
+    user: ColumnChoice = None,
+    item: ColumnChoice = None,
+    rating: ColumnChoice = None,
+    time: ColumnChoice = None,
     id_types: tuple[type, type] | None = None,
     encoding: str = "utf-8",
 ) -> pl.DataFrame:
@@ -97,7 +97,7 @@ def read_table(
     Examples:
         >>> from pathlib import Path
         >>> _ = Path("log.txt").write_text("2 7\n1 7\n2 7\n")
-        >>> read_table("log.txt", id_types=(int, str)).rows()
+        >>> cf.reading.read_table("log.txt", id_types=(int, str)).rows()
         [(2, '7'), (1, '7'), (2, '7')]
     """
     if id_types is not None and [kind in (int, str) for kind in id_types] != [True, True]:

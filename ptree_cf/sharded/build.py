@@ -18,7 +18,7 @@ import numpy as np
 from ptree._util.arrays import Array, indptr_of
 from ptree._util.validation import check_whole
 from ptree.parallel import dask
-from ptree.readers.column_roles import Column
+from ptree.readers.column_roles import ColumnChoice
 from ptree.readers.parquet import count_rows
 from ptree.readers.source import error_context, files_in, is_parquet
 from ptree.storage.atomic_write import PathLike, new_folder, replacing
@@ -56,10 +56,10 @@ def shard_ratings(
     *,
     client: Any = None,
     shards: int | None = None,
-    user: Column = None,
-    item: Column = None,
-    rating: Column = None,
-    time: Column = None,
+    user: ColumnChoice = None,
+    item: ColumnChoice = None,
+    rating: ColumnChoice = None,
+    time: ColumnChoice = None,
     duplicates: Duplicates | None = None,
 ) -> ShardedRatings:
     """Split Parquet files of ratings into shards by user, without loading them all at once.
