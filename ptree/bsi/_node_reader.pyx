@@ -84,7 +84,7 @@ cdef class NodeReader:
     cdef void expect(self, int64_t tree, uint64_t live) noexcept nogil:
         """Prefetch the leaves of a tree that the mask `live` marks."""
         if self.read_at[tree] != self.key:
-            kernels().fetch(self.at(tree), live)
+            kernels().prefetch_leaves(self.at(tree), live)
 
 
 cdef inline bint seek(Tree* tree, int64_t key) noexcept nogil:

@@ -59,10 +59,10 @@ def unpack(mask, slices, slice keys, Code[::1] out):
             for bit in range(<int64_t>(8 * sizeof(Code))):
                 leaves[bit] = reader.at(1 + bit)[0] if bit < bits else Leaves(0, 0, NULL)
             if not ~chosen.full:
-                kernels().turn(leaves, 8 * sizeof(Code), chosen.full, &out[written])
+                kernels().decode_slices(leaves, 8 * sizeof(Code), chosen.full, &out[written])
                 written += NODE_ROWS
                 continue
-            kernels().turn(leaves, 8 * sizeof(Code), chosen.full | chosen.mixed, &node[0])
+            kernels().decode_slices(leaves, 8 * sizeof(Code), chosen.full | chosen.mixed, &node[0])
             count = kernels().list_rows(chosen, 0, &rows[0])
             for i in range(count):
                 out[written + i] = node[rows[i]]

@@ -177,7 +177,7 @@ class Categories:
 Coding = Numbers | Floats | Categories
 
 
-def code_numbers(values: Array) -> tuple[Numbers | Floats, Array]:
+def encode_numbers(values: Array) -> tuple[Numbers | Floats, Array]:
     """Choose a coding for an array of numbers, none of them missing, and return it with the codes.
 
     Numbers go on a grid if they can. Floats are coded by their bits if they lie on no grid, or if

@@ -58,12 +58,12 @@ class Grid:
         return max(self.highest, -self.origin)
 
     @cached_property
-    def ends(self) -> tuple[float, float]:
+    def value_range(self) -> tuple[float, float]:
         """The lowest and the highest value."""
         return self.origin / 10**self.decimals, self.highest / 10**self.decimals
 
     @cached_property
-    def line(self) -> tuple[float, float]:
+    def intercept_and_slope(self) -> tuple[float, float]:
         """The intercept and the slope of the line that maps a code to its value."""
         return self.origin / 10**self.decimals, self.step / 10**self.decimals
 
@@ -127,7 +127,7 @@ def encode(
     return Grid(origin, max(step, 1), decimals, top), codes
 
 
-def coarsest(values: Array) -> Grid:
+def coarsest_grid(values: Array) -> Grid:
     """Return the coarsest grid that holds `values` exactly."""
     return encode(values, "values", from_zero=False)[0]
 

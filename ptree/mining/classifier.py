@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ptree._util.arrays import Array
 from ptree._util.optional import require_extra
 from ptree._util.validation import check_whole
-from ptree.encoding.encodings import Numbers, code_numbers
+from ptree.encoding.encodings import Numbers, encode_numbers
 from ptree.encoding.fixed_point import as_printed
 from ptree.mining._knn_index import METRICS, KNNIndex
 from ptree.parallel.chunking import chunks
@@ -240,6 +240,6 @@ def _count_decimals(rows: Array) -> int:
     """The fewest decimal places that write every value exactly, or 0 if too many are needed."""
     if rows.dtype.kind != "f":
         return 0
-    coding, _ = code_numbers(rows.ravel())
+    coding, _ = encode_numbers(rows.ravel())
     decimals = coding.grid.decimals if isinstance(coding, Numbers) else 0
     return decimals if decimals <= _MAX_DECIMALS else 0

@@ -83,17 +83,17 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         void combine(int, const Leaves*, const Leaves*, uint64_t*) nogil
         int64_t count_leaves(const Leaves*, int64_t) nogil
         int64_t count_bits(const uint8_t*, int64_t, int64_t) nogil
-        int keep_listed(const uint16_t*, int, const uint16_t*, int, uint16_t*) nogil
-        int keep_set(const uint16_t*, int, const Leaves*, uint16_t*) nogil
+        int intersect_arrays(const uint16_t*, int, const uint16_t*, int, uint16_t*) nogil
+        int intersect_array_bitset(const uint16_t*, int, const Leaves*, uint16_t*) nogil
 
         void split(const Block*, const Leaves*, Block*, Block*) nogil
         void narrow(Ties*, const Leaves*, unsigned, unsigned) nogil
         void keep_above(Block*, const Leaves*, const Leaves*, int, uint64_t) nogil
-        void fetch(const Leaves*, uint64_t) nogil
+        void prefetch_leaves(const Leaves*, uint64_t) nogil
         void unite(Block*, const Block*) nogil
         int64_t count_within(const Block*, const Leaves*) nogil
         void pack_slice(const uint32_t*, int, uint64_t*) nogil
-        void turn(const Leaves*, int, uint64_t, void*) nogil
+        void decode_slices(const Leaves*, int, uint64_t, void*) nogil
         int64_t count_packed(const uint64_t*, const int32_t*, int64_t, const uint64_t*) nogil
         int64_t keep_packed(
             const uint64_t*, const int32_t*, int64_t, const uint64_t*, uint64_t*, int32_t*

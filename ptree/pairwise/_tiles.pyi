@@ -1,7 +1,7 @@
 from ptree._util.arrays import Array
 from ptree.reducer import Reducer
 from ptree.sparse.row_index import RowIndex
-from ptree.tree._forest import Forest, Values
+from ptree.tree._forest import Forest, ValueTransform
 
 BIT_COLUMNS: int
 BIT_CODES: int
@@ -14,7 +14,7 @@ class Tile:
     def __init__(
         self,
         forest: Forest,
-        values: Values,
+        values: ValueTransform,
         by_popularity: Array,
         first: int,
         width: int,
@@ -34,7 +34,7 @@ class BitSlicedTile(DenseTile):
     def __init__(
         self,
         forest: Forest,
-        values: Values,
+        values: ValueTransform,
         by_popularity: Array,
         first: int,
         width: int,
@@ -48,7 +48,7 @@ class SparseTile(Tile):
     def __init__(
         self,
         forest: Forest,
-        values: Values,
+        values: ValueTransform,
         by_popularity: Array,
         first: int,
         width: int,
@@ -61,7 +61,7 @@ class WideSparseTile(Tile):
     def __init__(
         self,
         forest: Forest,
-        values: Values,
+        values: ValueTransform,
         by_popularity: Array,
         first: int,
         width: int,

@@ -11,7 +11,7 @@ cimport cython
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from ptree.tree._forest cimport BATCH_ROOM, Forest, Scan, Values, scan_by_key
+from ptree.tree._forest cimport BATCH_CAPACITY, Forest, Scan, ValueTransform, scan_by_key
 from ptree.native._dispatch cimport (
     ABSENT_VALUE, ADDER_LEVELS, ADDER_ROWS, BIT_TILE_CODES, BIT_TILE_COLUMNS, INT16_TILE_COLUMNS,
     LABEL_STEP, NODE_ROWS, SLACK, WORD_BYTES, AdderStep, Batch, BitSums, BitLayout, Int16Sums,
@@ -54,7 +54,7 @@ cdef class Tile:
     """The columns with popularity indices from `first` up to `first + width`."""
 
     cdef Forest forest
-    cdef Values values
+    cdef ValueTransform values
     cdef const int32_t[::1] by_popularity
     cdef int64_t first, width
     cdef int n_sums
@@ -168,14 +168,14 @@ cdef class BitSlicedTile(DenseTile):
 
     cdef BitLayout layout
 
-    def __init__(self, forest, Values values, by_popularity, first, width, n_sums, top):
+    def __init__(self, forest, ValueTransform values, by_popularity, first, width, n_sums, top):
         super().__init__(forest, values, by_popularity, first, width, n_sums)
         codes = 1 if n_sums == ONLY_COUNT else top + 1
         self.layout.codes, self.layout.blank = codes, forest.size
         self.layout.scale, self.layout.shift = values.scale, values.shifts[0]
         self.row_bytes = self.layout.row_bytes = codes.bit_length() * WORD_BYTES
         self.sums_bytes = sizeof(BitSums) + codes * codes * ADDER_LEVELS * WORD_BYTES
-        self.scratch_bytes = (BATCH_ROOM // ADDER_ROWS + BIT_TILE_CODES) * sizeof(AdderStep)
+        self.scratch_bytes = (BATCH_CAPACITY // ADDER_ROWS + BIT_TILE_CODES) * sizeof(AdderStep)
         self.min_window_rows = 40 * codes
         # An entry is counted in every term whose bits are all set in its code + 1, so the weights
         # follow by inclusion and exclusion. Powers 0, 1 and 2 of the code give n, y and yy.

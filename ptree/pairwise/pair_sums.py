@@ -18,7 +18,7 @@ from ptree.sparse._lookup import sum_pair
 from ptree.sparse.column_set import ColumnSet
 from ptree.sparse.sums import key_tasks
 from ptree.table.sums import Sums
-from ptree.tree._forest import Values
+from ptree.tree._forest import ValueTransform
 
 _MAX_VALUE = 2**46
 _TABLE_BYTES_PER_PAIR = SUMS * 2 * 16  # each sum takes up to 16 bytes, and is copied once
@@ -71,7 +71,7 @@ class PairSums:
         # Row offsets are moved to start at zero, so that they are as small as the values.
         from_zero = by_row - by_row.min() if np.ptp(by_row) else None
         shifts = np.zeros(len(columns), np.int64) + (highest - (by_column - by_column.min()))
-        self._values = Values(step, shifts, from_zero, bound)
+        self._values = ValueTransform(step, shifts, from_zero, bound)
         self._is_plain = from_zero is None and not np.ptp(shifts)
         # Both of these are keyed by the number of sums.
         self._planners: dict[int, Planner] = {}

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptree._util.arrays import Array, indptr_of
-from ptree.encoding.fixed_point import Grid, coarsest
+from ptree.encoding.fixed_point import Grid, coarsest_grid
 from ptree.pairwise.pair_sums import PairSums
 from ptree.parallel import dask
 from ptree.reducer import Reducer, SumTable
@@ -46,7 +46,7 @@ class ShardedColumns(PopularityOrder):
             self.counts[shard.column_indices] += shard.counts
         self._row_offsets = indptr_of(np.array([len(shard.row_counts) for shard in shards]))
         self.size = int(self._row_offsets[-1])
-        self.grid = coarsest(np.concatenate([shard.grid.landmarks for shard in shards]))
+        self.grid = coarsest_grid(np.concatenate([shard.grid.landmarks for shard in shards]))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"client": None}  # a Dask task must start no tasks of its own

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 from ptree._util.memory import free_bytes
 from ptree._util.optional import require_extra
 from ptree.parallel.progress import Progress, without_progress
-from ptree.parallel.threads import awaited
+from ptree.parallel.threads import wait_for
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -105,7 +105,7 @@ def _run_remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> 
     try:
         pending.extend(islice(futures, max_pending))
         while pending:
-            result = awaited(pending[0])
+            result = wait_for(pending[0])
             pending.popleft()
             pending.extend(islice(futures, 1))
             yield result

@@ -61,7 +61,7 @@ def run(
         futures = deque(pool.submit(work, task) for task in first_tasks)
         while futures:
             futures.extend(pool.submit(work, task) for task in islice(later_tasks, 1))
-            yield awaited(futures.popleft())
+            yield wait_for(futures.popleft())
 
     idle = _idle_pools.setdefault(thread_count(threads), [])
     try:
@@ -106,12 +106,12 @@ def interruptible(size: int, work: Callable[..., Result], *arguments: Any) -> Re
 
     threading.Thread(target=copy_context().run, args=[run_in_background], daemon=True).start()
     try:
-        return awaited(outcome)
+        return wait_for(outcome)
     finally:
         abandoned.set()
 
 
-def awaited(future: "Future[Result]") -> Result:
+def wait_for(future: "Future[Result]") -> Result:
     """Wait for a future's result, in a way that Ctrl-C can interrupt.
 
     Once Polars has installed its handler for Ctrl-C, the signal does not end a wait that has no

@@ -12,7 +12,7 @@ from ptree.parallel.dask import distribute
 from ptree.raster.geotiff import (
     WINDOW_PIXELS,
     Bands,
-    creating,
+    create_geotiff,
     flatten_paths,
     nodata_for,
     rasterio_session,
@@ -86,7 +86,9 @@ def classify(
         else:  # Open files cannot be sent to a worker.
             task, source = _open_and_classify_window, bands.paths
         results = distribute(client, task, (classifier, source), windows, "classifying")
-        with creating(out_path, bands.shape, bands.crs, bands.transform, dtype, nodata) as out:
+        with create_geotiff(
+            out_path, bands.shape, bands.crs, bands.transform, dtype, nodata
+        ) as out:
             if not are_integers:
                 out.update_tags(**{f"CLASS_{code}": str(name) for code, name in enumerate(classes)})
             if dtype == "uint8":

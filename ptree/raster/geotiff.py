@@ -162,7 +162,7 @@ def describe_grid(file: Any) -> str:
     return text
 
 
-def placement(crs: Any, transform: Any) -> tuple[Any, Any]:
+def as_rasterio_georeference(crs: Any, transform: Any) -> tuple[Any, Any]:
     """Convert a CRS and an affine transform to rasterio's own types. Either may be None."""
     with rasterio_session() as rasterio:
         return (
@@ -183,7 +183,7 @@ def nodata_for(classes: Array) -> tuple[str, int]:
 
 
 @contextmanager
-def creating(
+def create_geotiff(
     path: PathLike, shape: tuple[int, int], crs: Any, transform: Any, dtype: str, nodata: int
 ) -> Iterator[Any]:
     """Open a one-band GeoTIFF for writing. It appears under `path` only once it is complete."""

@@ -17,7 +17,7 @@ from ptree._util.arrays import Array, indptr_of
 from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_size, check_whole
 from ptree.raster import _peano
-from ptree.raster.geotiff import Bands, creating, nodata_for, placement
+from ptree.raster.geotiff import Bands, as_rasterio_georeference, create_geotiff, nodata_for
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
@@ -62,7 +62,7 @@ class Raster(Table):
             raise ValueError(f"{len(self):,} pixels do not make {height:,} by {width:,}")
         self.shape, self.crs, self.transform = (height, width), crs, transform
         if crs is not None or transform is not None:
-            self.crs, self.transform = placement(crs, transform)
+            self.crs, self.transform = as_rasterio_georeference(crs, transform)
 
     @classmethod
     def from_array(
@@ -210,7 +210,7 @@ class Raster(Table):
         image = self.to_image(tree).view(np.uint8)
         kind, nodata = nodata_for(np.array([0, 1]))
         image[~self.to_image(self.valid if valid is None else valid)] = nodata
-        with creating(path, self.shape, self.crs, self.transform, kind, nodata) as out:
+        with create_geotiff(path, self.shape, self.crs, self.transform, kind, nodata) as out:
             out.write(image, 1)
 
     def save(self, path: PathLike) -> None:

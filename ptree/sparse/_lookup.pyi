@@ -1,8 +1,8 @@
 from ptree._util.arrays import Array
-from ptree.tree._forest import Forest, Values
+from ptree.tree._forest import Forest, ValueTransform
 
 def find_positions(forest: Forest, rows: Array, columns: Array, out: Array) -> None: ...
 def read_codes(forest: Forest, positions: Array, out: Array) -> None: ...
 def sum_pair(
-    forest: Forest, values: Values, i: int, j: int, rows: Array
+    forest: Forest, values: ValueTransform, i: int, j: int, rows: Array
 ) -> tuple[int, int, int, int, int]: ...

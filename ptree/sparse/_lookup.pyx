@@ -7,9 +7,11 @@ of ones that come before the entry's row in the column's presence tree.
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint64_t
 
 from ptree.native._dispatch cimport LEAF_ROWS, NODE_ROWS, Leaves, kernels, popcount
-from ptree.reducer cimport int128
 from ptree.tree._containers cimport ARRAY, BITSET, RUN, Container, Tree, container_at, leaves_of
-from ptree.tree._forest cimport Forest, Values
+from ptree.tree._forest cimport Forest, ValueTransform
+
+cdef extern from *:
+    ctypedef long long int128 "__int128"
 
 cdef enum:
     ABSENT = -1
@@ -126,7 +128,7 @@ def read_codes(Forest forest, const int64_t[::1] positions, int64_t[::1] out):
             out[i] = 0 if positions[i] == ABSENT else code_at(forest, positions[i])
 
 
-def sum_pair(Forest forest, Values values, int64_t i, int64_t j, const int64_t[::1] rows):
+def sum_pair(Forest forest, ValueTransform values, int64_t i, int64_t j, const int64_t[::1] rows):
     """The sums x, y, xx, yy and xy of columns i and j over ascending `rows`, which both have."""
     cdef Finder in_i = finder_of(forest, i), in_j = finder_of(forest, j)
     cdef int128 sum_x = 0, sum_y = 0, sum_xx = 0, sum_yy = 0, sum_xy = 0

@@ -1,5 +1,5 @@
 from ptree._util.arrays import Array
-from ptree.tree._forest import Forest, Values
+from ptree.tree._forest import Forest, ValueTransform
 
 def decode(forest: Forest, columns: Array, rows: Array, codes: Array) -> None: ...
 def sum_codes_by_column(forest: Forest, out: Array) -> None: ...
@@ -23,7 +23,7 @@ def index_by_row(
     forest: Forest,
     columns: Array,
     keys: slice,
-    values: Values,
+    values: ValueTransform,
     labels: Array,
     label_bits: int,
     ends: Array,

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from ptree.native._dispatch cimport NODE_ROWS, NODE_WORDS, Leaves, kernels, prefetch
 from ptree.tree._containers cimport ARRAY, Container, Tree, container_at, expand
-from ptree.tree._forest cimport Forest, Scan, Values, scan_by_key
+from ptree.tree._forest cimport Forest, Scan, ValueTransform, scan_by_key
 
 import numpy as np
 
@@ -175,7 +175,7 @@ cdef inline int decode_to_array(Container* container, uint16_t* positions) noexc
 
 
 def index_by_row(
-    Forest forest, const int32_t[::1] columns, slice keys, Values values,
+    Forest forest, const int32_t[::1] columns, slice keys, ValueTransform values,
     const int32_t[::1] labels, int label_bits, int64_t[::1] ends, Entry[::1] entries
 ):
     """Write each entry under `keys` at `entries[ends[row]]`, and advance that row's end."""

@@ -7,7 +7,7 @@ from ptree.encoding.fixed_point import Grid
 from ptree.parallel.chunking import balanced_chunks, chunks
 from ptree.parallel.threads import run_all
 from ptree.sparse.sums import TASK_ENTRIES
-from ptree.tree._forest import LIST_SLACK, SLICE_SLACK, Forest, write_trees
+from ptree.tree._forest import ARRAY_SLACK, SLICE_SLACK, Forest, write_trees
 
 _MAX_UNITS = 2**40  # so that a value less its offsets fits in 64 bits beside a 16-bit label
 
@@ -22,13 +22,13 @@ def build_forest(
 
     written = run_all(write, balanced_chunks(np.diff(indptr), TASK_ENTRIES), threads)
     node_counts, payload_sizes, nodes, payloads = zip(*written, strict=True)
-    payload = aligned_empty(sum(map(len, payloads)) + LIST_SLACK, np.uint16)
+    payload = aligned_empty(sum(map(len, payloads)) + ARRAY_SLACK, np.uint16)
     arrays = {
         "entry_starts": indptr,
         "node_starts": indptr_of(np.concatenate(node_counts)),
         "payload_starts": indptr_of(np.concatenate(payload_sizes)),
         "nodes": np.concatenate(nodes),
-        "payload": np.concatenate([*payloads, np.zeros(LIST_SLACK, np.uint16)], out=payload),
+        "payload": np.concatenate([*payloads, np.zeros(ARRAY_SLACK, np.uint16)], out=payload),
         "slices": _pack_slices(codes, bits, threads),
     }
     return Forest(size, bits, arrays)

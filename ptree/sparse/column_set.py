@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from ptree._util.arrays import Array, as_vector, indptr_of
 from ptree._util.validation import check_size
 from ptree.encoding.coerce import as_numbers
-from ptree.encoding.fixed_point import Grid, coarsest, encode
+from ptree.encoding.fixed_point import Grid, coarsest_grid, encode
 from ptree.parallel.chunking import CHUNK, balanced_chunks, chunks
 from ptree.parallel.threads import run_all
 from ptree.sparse import _lookup, _scans, building, sums
@@ -24,7 +24,7 @@ from ptree.sparse.row_index import RowIndex
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
-from ptree.tree._forest import Forest, Values
+from ptree.tree._forest import Forest, ValueTransform
 from ptree.tree._ptree import PTree, count_all
 
 _WORTH_SORTING = 2048  # fewer lookups than this are quicker in the order in which they come
@@ -328,7 +328,12 @@ class ColumnSet(PopularityOrder):
         return self._row_index
 
     def index_by_row(
-        self, columns: Array, values: Values, labels: Array, narrow: bool, threads: int | None
+        self,
+        columns: Array,
+        values: ValueTransform,
+        labels: Array,
+        narrow: bool,
+        threads: int | None,
     ) -> RowIndex:
         """A new index of some columns. `RowIndex.build` describes the arguments."""
         is_all = len(columns) == len(self)
@@ -337,7 +342,7 @@ class ColumnSet(PopularityOrder):
 
     def _index_codes(self, order: Array, threads: int | None) -> RowIndex:
         """Each row's codes, labelled with their columns' indices in `order`."""
-        codes = Values(1, np.zeros(len(self), np.int64), None, self.grid.top)
+        codes = ValueTransform(1, np.zeros(len(self), np.int64), None, self.grid.top)
         bits = (len(self) - 1).bit_length() + self.grid.bits
         if bits > 63:
             raise ValueError("too many columns for values this fine: round the values")
@@ -390,7 +395,7 @@ class ColumnSet(PopularityOrder):
             run_all(lambda own: np.copyto(rows[own], renumbered.take(rows[own])), chunks(len(rows)))
         # The values that are left may lie on a coarser or a shorter grid.
         grid_of_codes, codes = encode(codes, "codes", from_zero=False)
-        grid = coarsest(self.grid.values(grid_of_codes.landmarks))
+        grid = coarsest_grid(self.grid.values(grid_of_codes.landmarks))
         used_rows, used_columns = np.flatnonzero(is_used), np.flatnonzero(counts)
         subset = _from_codes(indptr_of(counts[used_columns]), rows, codes, len(used_rows), grid)
         return subset, used_rows, used_columns

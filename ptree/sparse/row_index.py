@@ -9,7 +9,7 @@ from ptree.parallel.chunking import chunks
 from ptree.parallel.threads import run_all
 from ptree.sparse import _scans
 from ptree.sparse.sums import MAX_TASKS, TASK_ENTRIES, key_tasks
-from ptree.tree._forest import LIST_SLACK, Forest, Values
+from ptree.tree._forest import ARRAY_SLACK, Forest, ValueTransform
 
 
 class RowIndex(NamedTuple):
@@ -29,7 +29,7 @@ class RowIndex(NamedTuple):
         forest: Forest,
         columns: Array,
         row_counts: Array,
-        values: Values,
+        values: ValueTransform,
         labels: Array,
         narrow: bool,
         threads: int | None,
@@ -42,7 +42,7 @@ class RowIndex(NamedTuple):
         label_bits = int(labels[-1]).bit_length()
         indptr = indptr_of(row_counts)
         ends, n_entries = indptr.copy(), int(indptr[-1])
-        packed = np.empty(n_entries + LIST_SLACK, np.int32 if narrow else np.int64)
+        packed = np.empty(n_entries + ARRAY_SLACK, np.int32 if narrow else np.int64)
         packed[n_entries:] = 0
 
         def fill(keys: slice) -> None:

@@ -12,7 +12,7 @@ from ptree._util.arrays import Array
 from ptree.parallel.chunking import balanced_chunks, chunks
 from ptree.parallel.threads import run_all, thread_count
 from ptree.sparse import _scans
-from ptree.tree._forest import LIST_SLACK, Forest
+from ptree.tree._forest import ARRAY_SLACK, Forest
 
 TASK_ENTRIES = 1 << 20  # enough to repay handing a task to a thread
 MAX_TASKS = 16  # for passes in which each task has a large fixed cost
@@ -109,7 +109,7 @@ class Balancer:
         sizes = counts + _ENTRIES_PER_NODE * np.minimum(counts, forest.keys)
         blocks = balanced_chunks(sizes, min(max(wanted, _MIN_BLOCK_ENTRIES), _MAX_BLOCK_ENTRIES))
         self._tasks = [blocks[first::n_tasks] for first in range(min(n_tasks, len(blocks)))]
-        self._buffer_size = LIST_SLACK + max((counts[each].sum() for each in blocks), default=0)
+        self._buffer_size = ARRAY_SLACK + max((counts[each].sum() for each in blocks), default=0)
         self.is_worthwhile = n_entries >= _MIN_ENTRIES_PER_TOTAL * n_tasks * max(forest.size, 1)
 
     def run(self, row_weights: Array, like: Array) -> tuple[Array, Array | None]:

@@ -192,7 +192,7 @@ class GroupBy:
             # Floats would lose the low digits of large numbers, so subtract each group's minimum
             # while the values are still whole codes.
             minima = aggregate(self._slices, rows, _value_trees(values), extremes=True)["min"]
-            _, step = values.grid.line
+            _, step = values.grid.intercept_and_slope
             deviations = (operations.to_codes(values.slices, known) - minima[group_of_row]) * step
         with np.errstate(all="ignore"):
             means = np.bincount(group_of_row, deviations, len(groups)) / counts

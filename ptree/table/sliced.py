@@ -14,7 +14,7 @@ from ptree.bsi import operations
 from ptree.encoding import encodings
 from ptree.encoding.categorical import MISSING, code_labels
 from ptree.encoding.coerce import as_numbers
-from ptree.encoding.encodings import Categories, Coding, Numbers, code_numbers
+from ptree.encoding.encodings import Categories, Coding, Numbers, encode_numbers
 from ptree.encoding.fixed_point import Grid, encode
 from ptree.parallel.threads import interruptible
 from ptree.tree._packing import pack_trees
@@ -56,7 +56,7 @@ class SlicedColumn:
         if labeled:
             self.coding, codes = categories, known.astype(np.uint32)
         else:
-            self.coding, codes = code_numbers(known)
+            self.coding, codes = encode_numbers(known)
         if is_present is not None:
             known = codes
             codes = np.zeros(size, known.dtype)

@@ -21,10 +21,10 @@ cdef inline int keep_present(
     cdef Leaves leaves
     cdef int i, edge = 0, kept = 0
     if container.kind == ARRAY:
-        return kernels().keep_listed(positions, count, container.data, container.count, out)
+        return kernels().intersect_arrays(positions, count, container.data, container.count, out)
     if container.kind == BITSET:
         leaves = leaves_of(container)
-        return kernels().keep_set(positions, count, &leaves, out)
+        return kernels().intersect_array_bitset(positions, count, &leaves, out)
     for i in range(count):
         while edge < container.data[0] and container.data[1 + edge] <= positions[i]:
             edge += 1

@@ -5,7 +5,7 @@ from ptree.tree._containers cimport Tree
 
 cdef enum:
     BATCH_ROWS = 1 << 14  # a scan reads whole nodes until it has this many rows
-    BATCH_ROOM = (1 << 14) + (1 << 15) + 64  # the most in a batch: BATCH_ROWS + NODE_ROWS + SLACK
+    BATCH_CAPACITY = (1 << 14) + (1 << 15) + 64  # BATCH_ROWS + NODE_ROWS + SLACK
 
 
 cdef class Forest:
@@ -21,7 +21,7 @@ cdef class Forest:
     cdef int64_t count_at(self, int64_t column) noexcept nogil
 
 
-cdef class Values:
+cdef class ValueTransform:
     cdef readonly int64_t scale, bound
     cdef const int64_t[::1] shifts, row_offsets
     cdef const int16_t[::1] narrow_offsets  # the row offsets in 16 bits, for the kernel `center`
@@ -52,9 +52,9 @@ cdef class Scan:
     ) noexcept nogil
     cdef bint next(self) noexcept nogil
     cdef void read_codes(self) noexcept nogil
-    cdef void read_values(self, Values values) noexcept nogil
+    cdef void read_values(self, ValueTransform values) noexcept nogil
     cdef void read_wide_codes(self) noexcept nogil
-    cdef void read_wide_values(self, Values values) noexcept nogil
+    cdef void read_wide_values(self, ValueTransform values) noexcept nogil
 
 
 cdef Scan scan_by_key(Forest forest, const int32_t[::1] columns, slice keys)

@@ -1,7 +1,7 @@
 from ptree._util.arrays import Array
 from ptree.tree._ptree import PTree
 
-LIST_SLACK: int
+ARRAY_SLACK: int
 SLICE_SLACK: int
 
 def write_trees(indptr: Array, rows: Array) -> tuple[Array, Array, Array, Array]: ...
@@ -15,7 +15,7 @@ class Forest:
     def tree(self, column: int) -> PTree: ...
     def check(self) -> None: ...
 
-class Values:
+class ValueTransform:
     scale: int
     bound: int
     def __init__(

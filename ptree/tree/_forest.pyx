@@ -22,7 +22,7 @@ cdef enum:
     LOOK_AHEAD = 8  # how many columns ahead `start` prefetches
     LINE_WORDS = 32  # the payload words in a cache line
 
-LIST_SLACK = SLACK  # elements that a kernel may read or write past the end of an array
+ARRAY_SLACK = SLACK  # elements that a kernel may read or write past the end of an array
 SLICE_SLACK = 16  # bytes that unpacking may read past a slice's last entry
 
 
@@ -97,7 +97,7 @@ cdef class Forest:
 
 
 @cython.final
-cdef class Values:
+cdef class ValueTransform:
     """How a scan turns codes into values: `scale * code + shifts[column] - row_offsets[row]`.
 
     No value may exceed `bound` in magnitude. If `bound` is below 2^14, the row offsets must fit in
@@ -124,12 +124,12 @@ cdef class Scan:
     def __cinit__(self, Forest forest, int64_t max_columns):
         self.forest = forest
         cdef int64_t row_bytes = sizeof(int64_t) + sizeof(uint32_t) + sizeof(int32_t)
-        self.wide = <int64_t*>malloc(row_bytes * BATCH_ROOM + max_columns * sizeof(Cursor))
+        self.wide = <int64_t*>malloc(row_bytes * BATCH_CAPACITY + max_columns * sizeof(Cursor))
         if self.wide == NULL:
             raise MemoryError()
-        self.batch.rows = <uint32_t*>(self.wide + BATCH_ROOM)
-        self.batch.values = <int32_t*>(self.batch.rows + BATCH_ROOM)
-        self.cursors = <Cursor*>(self.batch.values + BATCH_ROOM)
+        self.batch.rows = <uint32_t*>(self.wide + BATCH_CAPACITY)
+        self.batch.values = <int32_t*>(self.batch.rows + BATCH_CAPACITY)
+        self.cursors = <Cursor*>(self.batch.values + BATCH_CAPACITY)
 
     def __dealloc__(self):
         free(self.wide)
@@ -178,7 +178,7 @@ cdef class Scan:
     cdef void read_codes(self) noexcept nogil:
         unpack(self, 0, self.forest.bits)
 
-    cdef void read_values(self, Values values) noexcept nogil:
+    cdef void read_values(self, ValueTransform values) noexcept nogil:
         self.read_codes()
         kernels().center(
             &self.batch,
@@ -200,7 +200,7 @@ cdef class Scan:
             for i in range(count):
                 wide[i] |= <int64_t>(<uint64_t>piece[i] << low)
 
-    cdef void read_wide_values(self, Values values) noexcept nogil:
+    cdef void read_wide_values(self, ValueTransform values) noexcept nogil:
         cdef int64_t i, count = self.batch.count
         cdef int64_t scale = values.scale, shift = values.shifts[self.columns[self.index]]
         cdef int64_t* wide = self.wide

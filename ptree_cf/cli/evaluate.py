@@ -10,7 +10,7 @@ from ptree.parallel import dask
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.model_flags import MODELS, build, model_flags, suited
 from ptree_cf.cli.scoring import compare_models, describe_ratings
-from ptree_cf.evaluation.metrics import USUAL_N
+from ptree_cf.evaluation.metrics import DEFAULT_N
 from ptree_cf.evaluation.splits import Folds, Split
 
 _DEFAULT_MODELS = "item-knn", "baseline"
@@ -58,8 +58,8 @@ def evaluate_command(
             chosen = list(names) or [
                 name for name in _DEFAULT_MODELS if name in suited(all_ratings)
             ]
-        if all_ratings.is_purchase_log or not all(MODELS[name].predicts_ratings for name in chosen):
-            n = n or USUAL_N
+        if all_ratings.is_event_log or not all(MODELS[name].predicts_ratings for name in chosen):
+            n = n or DEFAULT_N
         if n:
             chosen = [*chosen, "popular"]  # the baseline for top-N lists
         models = build(chosen, flags, all_ratings)

@@ -8,7 +8,7 @@ from typing import Any
 from ptree.parallel.dask import distribute
 from ptree.terminal import working
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.evaluation.metrics import USUAL_N, score_lists, score_predictions
+from ptree_cf.evaluation.metrics import DEFAULT_N, score_lists, score_predictions
 from ptree_cf.evaluation.splits import Split
 from ptree_cf.models.base import Model
 
@@ -58,14 +58,14 @@ def _score(model: Model, train: Ratings, test: Ratings, n: int | None) -> dict[s
     if scores:
         times["predict_seconds"] = predicted - fitted
     if n or not scores:
-        scores |= score_lists(model, test, n or USUAL_N)
+        scores |= score_lists(model, test, n or DEFAULT_N)
         times["list_seconds"] = perf_counter() - predicted
     return scores | times
 
 
 def describe_ratings(ratings: Ratings) -> str:
     lowest, highest = ratings.scale
-    kind = "purchases" if ratings.is_purchase_log else f"ratings from {lowest:g} to {highest:g}"
+    kind = "purchases" if ratings.is_event_log else f"ratings from {lowest:g} to {highest:g}"
     return (
         f"{len(ratings):,} {kind}, by {len(ratings.users):,} users of {len(ratings.items):,} items"
     )

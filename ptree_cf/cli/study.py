@@ -43,7 +43,7 @@ def study_command(ratings: str, out: Path, sample: int, **flags: Any) -> None:
     with terminal.working("Reading"):
         all_ratings = inputs.read_input(ratings, flags)
         (train, test), split_summary = inputs.hold_out(all_ratings, flags)
-    if train.is_purchase_log or test.is_purchase_log:
+    if train.is_event_log or test.is_event_log:
         raise ValueError(
             "the study needs ratings, not an event log: name their column with rating="
         )

@@ -98,7 +98,7 @@ class RatingChanges:
         if added is not None:
             parts.append(entries(added))
         users, items, values, *times = map(np.concatenate, zip(*parts, strict=True))
-        ratings = None if base.is_purchase_log else values
+        ratings = None if base.is_event_log else values
         return Ratings.from_indices(user_ids, item_ids, users, items, ratings, *times)
 
 
@@ -132,10 +132,10 @@ def _check_changes(base: Ratings, users: IdIndex, add: Ratings | None, remove_us
 
 def _check_compatible(base: Ratings, added: Ratings) -> None:
     check_ratings(added)
-    if added.is_purchase_log != base.is_purchase_log:
+    if added.is_event_log != base.is_event_log:
         kinds = ("ratings", "an event log")
         raise ValueError(
-            f"cannot add {kinds[added.is_purchase_log]} to a model of {kinds[base.is_purchase_log]}"
+            f"cannot add {kinds[added.is_event_log]} to a model of {kinds[base.is_event_log]}"
         )
     # Looking one id up raises a TypeError if the two sets have different types of id.
     base.user_ids.find(added.users[:1])

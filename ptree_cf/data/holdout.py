@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from ptree._util.arrays import Array
 from ptree.parallel.threads import interruptible
 from ptree_cf._validation import check_seed
-from ptree_cf.data.deduplicate import sort_coo
 from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.sorting import sort_coo
 
 
 def random_holdout(ratings: Ratings, share: float, seed: int) -> Array:

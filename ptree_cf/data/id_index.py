@@ -73,10 +73,10 @@ class IdIndex:
     def series(self, indices: Array, name: str = "") -> pl.Series:
         """The ids at `indices`, as a column for a Polars frame."""
         if self.type is int or len(indices) <= _FEW_STRINGS:
-            return as_series(self.values[indices], name)
+            return ids_as_series(self.values[indices], name)
         return self._series.gather(indices).alias(name)
 
-    def given(self, raw: Array) -> IdIndex:
+    def wrap(self, raw: Array) -> IdIndex:
         """Wrap a caller's unsorted ids for `series`. An empty input takes this index's id type."""
         return IdIndex(raw, self.role) if len(raw) else self
 
@@ -88,7 +88,7 @@ class IdIndex:
         if raw is None:
             return self._null.new_from_index(0, count)
         if index == UNKNOWN:
-            return as_series(raw.repeat(count), self.role)
+            return ids_as_series(raw.repeat(count), self.role)
         return self._series.new_from_index(index, count)
 
     def distinct(self, ids: Any) -> tuple[Array, Array]:
@@ -150,11 +150,11 @@ class IdIndex:
 
     @cached_property
     def _null(self) -> pl.Series:
-        return as_series(self.values[:0], self.role).extend_constant(None, 1)
+        return ids_as_series(self.values[:0], self.role).extend_constant(None, 1)
 
     @cached_property
     def _series(self) -> pl.Series:
-        return as_series(self.values, self.role)
+        return ids_as_series(self.values, self.role)
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
@@ -220,7 +220,7 @@ def as_ids(ids: Any, role: str) -> Array:
     return _from_objects(array.tolist(), role)
 
 
-def as_series(raw: Array, name: str = "") -> pl.Series:
+def ids_as_series(raw: Array, name: str = "") -> pl.Series:
     import polars as pl
 
     if _type_of(raw) is str:

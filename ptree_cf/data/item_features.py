@@ -113,7 +113,7 @@ class ItemFeatures:
         weights = checked_array(arrays["weights"], np.float32, features.shape)
         return cls(ids, indptr, features, weights)
 
-    def by_rank(self, ratings: Ratings) -> tuple[csr_array, Array]:
+    def matrix_by_popularity(self, ratings: Ratings) -> tuple[csr_array, Array]:
         """Return the matrix with its rows in a model's order, and the row of each of `ids`.
 
         The rated items come first, by popularity index, and then the items that nobody has rated.

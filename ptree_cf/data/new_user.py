@@ -57,7 +57,9 @@ def single_user_rows(columns: ColumnSet, items: Array, ratings: Array) -> UserRo
         raise ValueError("the ratings in history are too fine for their range: round them")
     packed = (codes.astype(np.int64) << label_bits | pop_indices)[pop_indices.argsort()]
     # The spare entry gives the kernels an address to take, even if the row is empty.
-    return UserRows(np.array([0, len(items)]), np.append(packed, 0), label_bits, *grid.line)
+    return UserRows(
+        np.array([0, len(items)]), np.append(packed, 0), label_bits, *grid.intercept_and_slope
+    )
 
 
 def _read_history(history: Any, known: Ratings) -> tuple[Array, Array]:
@@ -72,7 +74,7 @@ def _read_history(history: Any, known: Ratings) -> tuple[Array, Array]:
     if len(items) and isinstance(items[0], tuple | list):
         raise TypeError("history must map items to ratings: pass dict(history)")
     ids = as_ids(items, "item")
-    if known.is_purchase_log or not isinstance(history, Mapping):
+    if known.is_event_log or not isinstance(history, Mapping):
         return ids, np.full(len(ids), highest)
     values, spread = as_ratings(list(history.values())), highest - lowest
     if spread and (far := (values < lowest - spread) | (values > highest + spread)).any():

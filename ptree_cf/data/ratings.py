@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, Protocol, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,8 +23,9 @@ from ptree.readers.column_roles import match_columns
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice
-from ptree_cf.data.deduplicate import Duplicates, resolve_duplicates, sort_coo
+from ptree_cf.data.deduplicate import Duplicates, resolve_duplicates
 from ptree_cf.data.id_index import IdIndex
+from ptree_cf.data.sorting import sort_coo
 from ptree_cf.data.timestamps import as_days, as_times, from_days
 
 if TYPE_CHECKING:
@@ -32,17 +33,6 @@ if TYPE_CHECKING:
 
 DECIMALS = 6  # ratings are rounded to this many
 _BUILDING_BYTES = 24  # of working memory for each rating, beside the input
-
-
-class Catalog(Protocol):
-    """The ids and the rating scale: all that `predict` needs to know of a model's ratings."""
-
-    user_ids: IdIndex
-    item_ids: IdIndex
-    is_purchase_log: bool
-
-    @property
-    def scale(self) -> tuple[float, float]: ...
 
 
 class Ratings:
@@ -79,7 +69,7 @@ class Ratings:
     item_ids: IdIndex
     columns: ColumnSet
     times: Array | None
-    is_purchase_log: bool
+    is_event_log: bool
 
     def __init__(
         self,
@@ -100,7 +90,7 @@ class Ratings:
     ) -> None:
         self.user_ids, rows = IdIndex.encode(users, "user")
         self.item_ids, columns = IdIndex.encode(items, "item")
-        self.is_purchase_log = values is None
+        self.is_event_log = values is None
         ratings = np.ones(len(rows), np.uint8) if values is None else as_ratings(values)
         days = as_days(times)
         # This list is empty without times, so that they need no case of their own below.
@@ -230,7 +220,7 @@ class Ratings:
         return int(self.columns.indptr[-1])
 
     def __repr__(self) -> str:
-        kind = "purchases" if self.is_purchase_log else "ratings"
+        kind = "purchases" if self.is_event_log else "ratings"
         return (
             f"Ratings({len(self):,} {kind}, {len(self.users):,} users, {len(self.items):,} items)"
         )
@@ -253,7 +243,7 @@ class Ratings:
     @property
     def scale(self) -> tuple[float, float]:
         """The lowest and the highest rating."""
-        return self.columns.grid.ends
+        return self.columns.grid.value_range
 
     @property
     def has_dates(self) -> bool | None:
@@ -362,7 +352,7 @@ class Ratings:
             "user": self.user_ids.series(users),
             "item": self.item_ids.series(items),
         }
-        if not self.is_purchase_log:
+        if not self.is_event_log:
             table["rating"] = values.astype(np.float64, copy=False)
         if self.times is not None:
             table["time"] = self.times
@@ -387,7 +377,7 @@ class Ratings:
         arrays |= self.user_ids.to_stored() | self.item_ids.to_stored()
         if self.times is not None:
             arrays["times"] = self.times
-        return {**metadata, "purchase_log": self.is_purchase_log}, arrays
+        return {**metadata, "purchase_log": self.is_event_log}, arrays
 
     @classmethod
     def from_stored(cls, metadata: dict[str, Any], arrays: dict[str, Array]) -> Self:
@@ -397,7 +387,7 @@ class Ratings:
         self.item_ids = IdIndex.from_stored(arrays, "item")
         self.times = as_times(arrays.pop("times")) if "times" in arrays else None
         self.columns = columns = ColumnSet.from_stored(metadata, arrays)
-        self.is_purchase_log = bool(metadata["purchase_log"])
+        self.is_event_log = bool(metadata["purchase_log"])
         if (len(self.users), len(self.items)) != (columns.size, len(columns)):
             raise ValueError("the ids do not match the trees")
         if not len(columns) or not columns.counts.all() or not columns.row_counts().all():

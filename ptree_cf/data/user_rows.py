@@ -6,7 +6,7 @@ import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array, indptr_of
-from ptree_cf.data.deduplicate import sort_coo
+from ptree_cf.data.sorting import sort_coo
 
 
 class UserRows(NamedTuple):
@@ -26,7 +26,7 @@ class UserRows(NamedTuple):
     @classmethod
     def of(cls, columns: ColumnSet, threads: int | None) -> Self:
         """Return the rows of `columns`, which builds its row index on first use."""
-        return cls(*columns.by_row(threads), *columns.grid.line)
+        return cls(*columns.by_row(threads), *columns.grid.intercept_and_slope)
 
     def at(self, positions: Array | slice) -> tuple[Array, Array]:
         """Return the items and the ratings of the entries at some positions in `packed`."""
@@ -46,9 +46,9 @@ class UserRows(NamedTuple):
         return owners, *self.at(offsets[owners] + np.arange(len(owners)))
 
 
-def some_histories(columns: ColumnSet, users: Array, items: Array, ratings: Array) -> UserRows:
+def rows_of_entries(columns: ColumnSet, users: Array, items: Array, ratings: Array) -> UserRows:
     """Return rows that hold only these entries of `columns`. Here `items` are ordinary indices."""
-    (lowest, step), label_bits = columns.grid.line, (len(columns) - 1).bit_length()
+    (lowest, step), label_bits = columns.grid.intercept_and_slope, (len(columns) - 1).bit_length()
     users, pop_indices, ratings = sort_coo(users, columns.popularity_index[items], ratings)
     packed = np.rint((ratings - lowest) / step).astype(np.int64) << label_bits | pop_indices
     indptr = indptr_of(np.bincount(users, minlength=columns.size))

@@ -15,7 +15,7 @@ from ptree_cf.models.base import Model, require_model
 if TYPE_CHECKING:
     pass
 
-USUAL_N = 10
+DEFAULT_N = 10
 
 
 def evaluate(model: Model, test: Ratings, n: int | None = None) -> dict[str, float]:
@@ -40,12 +40,12 @@ def evaluate(model: Model, test: Ratings, n: int | None = None) -> dict[str, flo
     check_ratings(test)
     if scores := score_predictions(model, test):
         return scores if n is None else scores | score_lists(model, test, n)
-    return score_lists(model, test, USUAL_N if n is None else n)
+    return score_lists(model, test, DEFAULT_N if n is None else n)
 
 
 def score_predictions(model: Model, test: Ratings) -> dict[str, float]:
     """Return the errors of the predicted ratings, or nothing if there are none to predict."""
-    if not model.predicts_ratings or model.ratings.is_purchase_log or test.is_purchase_log:
+    if not model.predicts_ratings or model.ratings.is_event_log or test.is_event_log:
         return {}
     users, items, values = test.to_coo()
     table = model.predict(test.users[users], test.items[items], details=True)

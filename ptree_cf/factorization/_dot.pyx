@@ -16,7 +16,7 @@ cdef enum:
     LOOKAHEAD = 4  # how many pairs ahead the rows are prefetched
 
 
-def products(
+def row_dot_products(
     const float[:, ::1] a, const int32_t[::1] a_rows,
     const float[:, ::1] b, const int32_t[::1] b_rows,
 ):

@@ -46,7 +46,7 @@ class Factors(NamedTuple):
     curve: Array
 
     @classmethod
-    def checked(cls, stored: dict[str, Any], users: int, items: int) -> Factors:
+    def from_stored(cls, stored: dict[str, Any], users: int, items: int) -> Factors:
         """Rebuild a model of this many users and items from stored fields that may be damaged."""
         width = _padded_width(max(1, np.shape(stored["items"])[1]))
         return cls(
@@ -60,7 +60,7 @@ class Factors(NamedTuple):
             noise=float(stored["noise"]),
         )
 
-    def moved(self, users: Array, items: Array) -> Factors:
+    def take_rows(self, users: Array, items: Array) -> Factors:
         """Return a copy with these rows of the users and of the items. UNKNOWN gives zeros."""
         user_factors, user_biases = _take_rows(self.users, self.user_biases, users)
         item_factors, item_biases = _take_rows(self.items, self.item_biases, items)

@@ -15,7 +15,7 @@ from ptree._util.memory import check_free_memory
 from ptree.parallel.chunking import chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run_all
-from ptree_cf.data.user_rows import UserRows, some_histories
+from ptree_cf.data.user_rows import UserRows, rows_of_entries
 from ptree_cf.factorization._sgd import RatingBlocks
 from ptree_cf.factorization.factors import Factors, blank_factors, row_regularization
 from ptree_cf.factorization.parameters import Parameters
@@ -51,7 +51,7 @@ _PATIENCE_STEPS_PER_ROW = 200
 _MAX_PATIENCE = 40  # epochs
 
 
-class Settings(NamedTuple):
+class SGDSettings(NamedTuple):
     """The training options, as `SVD` describes them. Training chooses those that are None."""
 
     factors: int = 100
@@ -67,7 +67,7 @@ class DivergedError(ValueError):
 
 def factorize(
     columns: ColumnSet,
-    settings: Settings,
+    settings: SGDSettings,
     threads: int | None,
     features: FeatureMatrix | None = None,
 ) -> Factors:
@@ -120,7 +120,7 @@ class SGDTrainer:
     def __init__(
         self,
         columns: ColumnSet,
-        settings: Settings,
+        settings: SGDSettings,
         threads: int | None,
         features: FeatureMatrix | None = None,
         subset: tuple[Array, Array, Array] | None = None,
@@ -141,7 +141,7 @@ class SGDTrainer:
         if subset is not None:
             # A few ratings may all be as far from their predictions as the scale allows.
             self._max_error *= max(1, user_rows.step * columns.grid.top) ** 2
-            user_rows = some_histories(columns, *subset)._replace(
+            user_rows = rows_of_entries(columns, *subset)._replace(
                 lowest=user_rows.lowest, step=user_rows.step
             )
 

@@ -3,7 +3,7 @@
 from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree_cf.factorization.factors import Factors
-from ptree_cf.factorization.sgd import Settings, SGDTrainer
+from ptree_cf.factorization.sgd import SGDSettings, SGDTrainer
 
 _MIN_EPOCHS = 5
 
@@ -27,7 +27,7 @@ class WarmStart:
     def __init__(
         self,
         columns: ColumnSet,
-        settings: Settings,
+        settings: SGDSettings,
         threads: int | None,
         start: Factors,
         changed: tuple[Array, Array, Array],
@@ -36,7 +36,7 @@ class WarmStart:
         self._trainer = SGDTrainer(columns, settings, threads, subset=changed)
         self._model = start.rescaled(self._trainer.mean, self._trainer.spread)
 
-    def resume(self) -> Factors:
+    def train(self) -> Factors:
         """Train, and return the updated model."""
         self._trainer.train(self._model)
         self._trainer.copy_to(self._model)

@@ -360,7 +360,7 @@ class Model(ABC):
             ratings: The data.
         """
         check_ratings(ratings)
-        if ratings.is_purchase_log and self.needs_ratings:
+        if ratings.is_event_log and self.needs_ratings:
             *others, last = (kind.__name__ for kind in MODELS.values() if not kind.needs_ratings)
             raise ValueError(
                 f"{type(self).__name__} needs ratings, and this is an event log: "
@@ -369,7 +369,7 @@ class Model(ABC):
 
     @property
     def _has_predictions(self) -> bool:
-        return self.predicts_ratings and not self.fitted.summary.is_purchase_log
+        return self.predicts_ratings and not self.fitted.summary.is_event_log
 
     def _check_predicts(self, fitted: Fitted) -> RatingsSummary:
         if not self.predicts_ratings:
@@ -377,7 +377,7 @@ class Model(ABC):
                 f"{type(self).__name__} ranks items and predicts no ratings: "
                 "call recommend, or use ItemKNN"
             )
-        if (summary := fitted.summary).is_purchase_log:
+        if (summary := fitted.summary).is_event_log:
             raise ValueError("an event log has no ratings to predict: use recommend")
         return summary
 

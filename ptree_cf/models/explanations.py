@@ -113,4 +113,4 @@ class Explanation:
                 pl.Series("contribution", np.append([*self.parts.values()], terms.contributions)),
             ]
         )
-        return table.drop("rating") if ratings.is_purchase_log else table
+        return table.drop("rating") if ratings.is_event_log else table

@@ -17,7 +17,7 @@ from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.factorization._dot import products
+from ptree_cf.factorization._dot import row_dot_products
 from ptree_cf.factorization.factors import Factors, blank_factors
 from ptree_cf.models.base import Model
 from ptree_cf.models.explanations import Explanation
@@ -135,7 +135,7 @@ class FactorModel(Model):
         return self._serve(ItemRows(ratings, self.item_features), state)
 
     def _serve(self, rows: ItemRows, state: State) -> Fitted:
-        factors = Factors.checked(state, len(rows.ratings.users), rows.count)
+        factors = Factors.from_stored(state, len(rows.ratings.users), rows.count)
         items = _ItemSide(rows, factors, self.threads)
         return FittedFactors(rows.ratings, factors, items, self, threads=self.threads)
 
@@ -203,7 +203,7 @@ class ItemRows:
         self.ratings, self._item_features = ratings, item_features
         self.features, self.count = None, len(ratings.items)
         if item_features is not None:
-            self.features, self._row_of_described = item_features.by_rank(ratings)
+            self.features, self._row_of_described = item_features.matrix_by_popularity(ratings)
             self.count = self.features.shape[0]
 
     def find(self, indices: Array, ids: Array | None) -> Array:
@@ -233,7 +233,7 @@ class _ItemSide:
     @cached_property
     def norms(self) -> Array:
         items, rated = self.factors.items, np.arange(len(self.rows.ratings.items), dtype=np.int32)
-        norms: Array = np.sqrt(products(items, rated, items, rated))
+        norms: Array = np.sqrt(row_dot_products(items, rated, items, rated))
         return norms
 
     @cached_property
@@ -261,7 +261,7 @@ class FittedFactors(Fitted):
 
         def add_products(chunk: slice) -> None:
             at = known[chunk]
-            dot_products = products(factors.users, users[at], factors.items, rows[at])
+            dot_products = row_dot_products(factors.users, users[at], factors.items, rows[at])
             values[at] += factors.spread * dot_products
 
         run_all(add_products, chunks(len(known), _TASK_PAIRS), self.threads)

@@ -26,7 +26,7 @@ class RatingsSummary(Protocol):
 
     user_ids: IdIndex
     item_ids: IdIndex
-    is_purchase_log: bool
+    is_event_log: bool
 
     @property
     def scale(self) -> tuple[float, float]: ...

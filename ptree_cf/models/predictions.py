@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree_cf.data.id_index import UNKNOWN, as_ids, as_series, is_one_id
+from ptree_cf.data.id_index import UNKNOWN, as_ids, ids_as_series, is_one_id
 
 if TYPE_CHECKING:
     import polars as pl
@@ -83,8 +83,8 @@ def details_table(user_ids: Array, queries: Queries, estimates: Estimates) -> pl
 
     assert queries.item_ids is not None
     table: dict[str, Any] = {
-        "user": as_series(user_ids),
-        "item": as_series(queries.item_ids),
+        "user": ids_as_series(user_ids),
+        "item": ids_as_series(queries.item_ids),
         "prediction": estimates.values,
     }
     # A reason is 0 for none, and otherwise counts from 1 in FALLBACKS.

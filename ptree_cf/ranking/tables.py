@@ -39,7 +39,7 @@ def recommendations_table(
         is_listed = np.arange(n) < counts[:, 1:]
         rows, slots = np.nonzero(is_listed)
         is_filling = slots >= counts[:, 0][rows]
-        user = ratings.user_ids.given(user_ids).series(rows, "user")
+        user = ratings.user_ids.wrap(user_ids).series(rows, "user")
         rank = pl.Series("rank", slots + 1)
         fallback = _constant_columns(1)[1].gather(is_filling.astype(np.uint32))
         items, scores = items[is_listed], scores[is_listed]

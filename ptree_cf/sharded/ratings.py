@@ -27,7 +27,11 @@ from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.knn.models import ItemKNN
 from ptree_cf.models.knn.options import resolve_similarity
-from ptree_cf.models.slope_one.deviations import LISTED_BYTES, deviation_table, sums_from_lowest
+from ptree_cf.models.slope_one.deviations import (
+    BYTES_PER_LISTED_PAIR,
+    deviation_table,
+    sums_from_lowest,
+)
 from ptree_cf.similarity.measures import Similarity
 from ptree_cf.similarity.neighbors import NeighborLists, SimilarityMatrix
 
@@ -67,9 +71,9 @@ class ShardedRatings:
         self.client = client
         self.paths = _shard_paths(Path(folder).resolve())
         summaries = list(dask.distribute(client, _summarize_shard, None, self.paths))
-        if len({(each.id_types, each.is_purchase_log) for each in summaries}) > 1:
+        if len({(each.id_types, each.is_event_log) for each in summaries}) > 1:
             raise ValueError(f"the shards in {folder} are not of one set of ratings")
-        self.is_purchase_log = summaries[0].is_purchase_log
+        self.is_event_log = summaries[0].is_event_log
         self.item_ids = reduce(IdIndex.union, (each.item_ids for each in summaries))
         shards = [
             Shard(
@@ -88,7 +92,7 @@ class ShardedRatings:
 
     def __repr__(self) -> str:
         return (
-            f"ShardedRatings({len(self):,} {'purchases' if self.is_purchase_log else 'ratings'}, "
+            f"ShardedRatings({len(self):,} {'purchases' if self.is_event_log else 'ratings'}, "
             f"{self.columns.size:,} users, {len(self.items):,} items, {len(self.paths):,} shards)"
         )
 
@@ -123,7 +127,7 @@ class ShardedRatings:
             raise TypeError(f"expected an ItemKNN, not {model!r}")
         options = model.options()
         name, correction = resolve_similarity(
-            options["similarity"], options["correction"], self.is_purchase_log
+            options["similarity"], options["correction"], self.is_event_log
         )
         if name == "svd":
             raise ValueError(
@@ -134,7 +138,7 @@ class ShardedRatings:
         # This computes the averages and biases. The estimator keeps them, so that the tasks, which
         # are sent the same arguments, do not each compute them again.
         similarity = Similarity(*arguments)
-        sum_bytes = similarity.sums.row_bytes(similarity.measure.n_sums)
+        sum_bytes = similarity.sums.row_bytes(similarity.formula.n_sums)
         blocks = self._item_blocks(sum_bytes + _BYTES_PER_NEIGHBOR * min(n, len(columns)))
         results = dask.distribute(self.client, _nearest, (arguments, n), blocks, "similarities")
         tables = (
@@ -162,11 +166,11 @@ class ShardedRatings:
             >>> pl.read_parquet("deviations").filter(item="a").rows()
             [('a', 'b', 2.0, 1)]
         """
-        if self.is_purchase_log:
+        if self.is_event_log:
             raise ValueError("an event log has no ratings, and so no deviations")
         columns: Any = self.columns
         sums = sums_from_lowest(columns)
-        blocks = self._item_blocks(sums.row_bytes(SUMS) + LISTED_BYTES * len(columns))
+        blocks = self._item_blocks(sums.row_bytes(SUMS) + BYTES_PER_LISTED_PAIR * len(columns))
         with new_folder(out) as folder:
             shared = columns, self.item_ids, folder
             tasks = list(enumerate(blocks))
@@ -219,7 +223,7 @@ class _ShardSummary(NamedTuple):
 
     item_ids: IdIndex
     id_types: Any
-    is_purchase_log: bool
+    is_event_log: bool
     grid: Grid
     item_counts: Array
     user_counts: Array
@@ -230,7 +234,7 @@ def _summarize_shard(_: None, path: Path) -> _ShardSummary:
     return _ShardSummary(
         item_ids=ratings.item_ids,
         id_types=ratings.id_types,
-        is_purchase_log=ratings.is_purchase_log,
+        is_event_log=ratings.is_event_log,
         grid=ratings.columns.grid,
         item_counts=ratings.columns.counts,
         user_counts=ratings.columns.row_counts().astype(np.int32),

@@ -13,7 +13,7 @@ from ptree_cf.similarity._top_k cimport Neighbor, TopKNeighbors, priority
 
 import numpy as np
 
-from ptree_cf.factorization._dot import products
+from ptree_cf.factorization._dot import row_dot_products
 
 cdef dict MEASURES = {
     "cosine": COSINE, "pearson": PEARSON, "cooccurrence": COOCCURRENCE, "svd": FACTORS
@@ -64,7 +64,8 @@ cdef class SimilarityFormula:
         )
         if factors is not None:
             rows = np.arange(len(factors), dtype=np.int32)
-            self.factors, self.squared_norms = factors, products(factors, rows, factors, rows)
+            self.factors = factors
+            self.squared_norms = row_dot_products(factors, rows, factors, rows)
             self.formula.factors = &self.factors[0, 0]
             self.formula.squared_norms = &self.squared_norms[0]
             self.formula.width = factors.shape[1]

@@ -32,7 +32,7 @@ SIMILARITIES = (
 CORRECTIONS = (None, "log", "agreement", "shrink")
 
 # A custom similarity. It takes arrays of the six sums, and returns a number for each pair.
-Function = Callable[[Array, Array, Array, Array, Array, Array], ArrayLike]
+SimilarityFunction = Callable[[Array, Array, Array, Array, Array, Array], ArrayLike]
 
 # Adding a constant to every rating changes none of these. Every other measure is a cosine.
 _SHIFT_INVARIANT = ("pearson", "svd", "cooccurrence")
@@ -52,7 +52,7 @@ class Similarity:
 
     Attributes:
         sums: The engine's pair sums of the centred ratings.
-        measure: The formula that turns those sums into similarities.
+        formula: The formula that turns those sums into similarities.
         is_symmetric: Whether the order of two items is known not to matter.
     """
 
@@ -60,7 +60,7 @@ class Similarity:
         self,
         columns: ColumnSet,
         estimator: BiasEstimator,
-        name: str | Function,
+        name: str | SimilarityFunction,
         correction: str | None,
         factors: Factors | None = None,
     ) -> None:
@@ -75,9 +75,11 @@ class Similarity:
         self._counts = columns.counts[columns.by_popularity]
         self._offsets = by_item[columns.by_popularity]
         item_factors = None if factors is None else factors.items[: len(columns)]
-        self.measure = self._formula(self._counts, self._offsets, item_factors)
+        self.formula = self._make_formula(self._counts, self._offsets, item_factors)
 
-    def _formula(self, counts: Array, offsets: Array, factors: Array | None) -> SimilarityFormula:
+    def _make_formula(
+        self, counts: Array, offsets: Array, factors: Array | None
+    ) -> SimilarityFormula:
         name, grid = self._name, self.columns.grid
         measure: str | Callable[[Array], Array]
         if callable(name):
@@ -100,14 +102,14 @@ class Similarity:
         """Compute the similarity of two items, without a pass over the others."""
         pop_indices = self.columns.popularity_index
         sums = np.array(self.sums.of(i, j), float)
-        return float(self.measure.of(sums[:, None], pop_indices[i], pop_indices[[j]])[0])
+        return float(self.formula.of(sums[:, None], pop_indices[i], pop_indices[[j]])[0])
 
     def row_from_factors(self, item: int) -> Array | None:
         """Return an item's similarity to every other item, or None if that needs pair sums."""
         if self._name != "svd" or self._correction is not None:
             return None
         pop_indices = self.columns.popularity_index
-        row: Array = self.measure.of(1, pop_indices[item], pop_indices)  # the sums are not used
+        row: Array = self.formula.of(1, pop_indices[item], pop_indices)  # the sums are not used
         row[item] = 0
         return row
 
@@ -139,7 +141,7 @@ class Similarity:
         if (factors := self._factors) is not None:
             row, _ = factors.fold_in(factors.users[users], factors.user_biases[users], ratings)
             item_factors = np.vstack([factors.items, row])
-        formula = self._formula(
+        formula = self._make_formula(
             np.append(self._counts, len(users)), np.append(self._offsets, offset), item_factors
         )
         return formula.of(sums, count, np.arange(count, dtype=np.int32)), sums[0].astype(np.int32)
@@ -157,7 +159,9 @@ class _Centering(NamedTuple):
     by_item: Array
 
 
-def _centering(name: str | Function, columns: ColumnSet, estimator: BiasEstimator) -> _Centering:
+def _centering(
+    name: str | SimilarityFunction, columns: ColumnSet, estimator: BiasEstimator
+) -> _Centering:
     zeros: Array = np.zeros(len(columns), np.int64)
     if name in _SHIFT_INVARIANT:
         # Subtracting the lowest rating keeps the sums small, so less precision is lost to them.
@@ -196,7 +200,7 @@ def _check_agreement_is_accurate(columns: ColumnSet) -> None:
         )
 
 
-def _call_custom(function: Function, units: float, sums: Array) -> Array:
+def _call_custom(function: SimilarityFunction, units: float, sums: Array) -> Array:
     """Call a custom similarity on the pairs that have co-raters, with sums on the rating scale."""
     shared = sums[0] > 0
     similarities = np.zeros(len(shared))

@@ -20,7 +20,7 @@ from ptree_cf.similarity.pair_cache import PairCache, PairRows
 if TYPE_CHECKING:
     import polars as pl
 
-KEPT_NEAREST = 100  # the neighbours that are kept for each item, and used for recommendations
+N_CACHED_NEIGHBORS = 100  # the neighbours that are kept for each item, and used for recommendations
 
 
 class NeighborLists(NamedTuple):
@@ -149,9 +149,9 @@ class SimilarityMatrix(PairCache):
         # The table has zeros on its diagonal, so that no item is its own neighbour.
         if not self.has_row(self.columns.popularity_index[i]) or i == j:
             return self.similarity.of(i, j)
-        return float(self.to_others(i, np.array([j]))[0])
+        return float(self.similarities_to(i, np.array([j]))[0])
 
-    def to_others(self, item: int, others: Array) -> Array:
+    def similarities_to(self, item: int, others: Array) -> Array:
         """Return the similarity of `item` to each of `others`."""
         row, column = self.columns.popularity_index[[item]], self.columns.popularity_index[others]
         _, (words, offsets, is_triangle) = next(self.batches(row))
@@ -170,10 +170,10 @@ class SimilarityMatrix(PairCache):
         lists = self.nearest(items, check_whole(n, "n", 1))
         return lists.table(ids, self._all_items if items is None else items)
 
-    def kept_nearest(self) -> NeighborLists:
-        """Return every item's `KEPT_NEAREST` nearest neighbours, finding them on first use."""
+    def cached_neighbors(self) -> NeighborLists:
+        """Return every item's cached nearest neighbours, finding them on first use."""
         if self._nearest is None:
-            self._nearest = self._find_all_nearest(KEPT_NEAREST)
+            self._nearest = self._find_all_nearest(N_CACHED_NEIGHBORS)
         return self._nearest
 
     def nearest(self, items: Array | None, n: int) -> NeighborLists:
@@ -183,8 +183,8 @@ class SimilarityMatrix(PairCache):
         """
         count = len(self.columns)
         n = min(n, count)
-        if self._nearest is not None and n <= KEPT_NEAREST:
-            if items is None and n == KEPT_NEAREST:
+        if self._nearest is not None and n <= N_CACHED_NEIGHBORS:
+            if items is None and n == N_CACHED_NEIGHBORS:
                 return self._nearest
             return self._nearest.select(self._all_items if items is None else items, n)
         if items is None:
@@ -202,7 +202,7 @@ class SimilarityMatrix(PairCache):
         self._reduce(self.reducer(pop_indices, rows, None), pop_indices, stage)
 
     def fill_all(self, rows: PairRows) -> None:
-        self._nearest = self._find_all_nearest(KEPT_NEAREST, rows, self._companion)
+        self._nearest = self._find_all_nearest(N_CACHED_NEIGHBORS, rows, self._companion)
 
     def reducer(
         self, pop_indices: Array | None, rows: PairRows | None, top_k: TopKNeighbors | None
@@ -213,12 +213,12 @@ class SimilarityMatrix(PairCache):
         """
         is_triangle = pop_indices is None
         reducer = SimilarityReducer(
-            self.similarity.measure, self.columns.by_popularity, rows, top_k, is_triangle
+            self.similarity.formula, self.columns.by_popularity, rows, top_k, is_triangle
         )
         reducer.emptiest_first = is_triangle and self.similarity.favors_rare_items(self.threads)
         return reducer
 
-    def keep_nearest(self, lists: NeighborLists) -> None:
+    def cache_neighbors(self, lists: NeighborLists) -> None:
         """Keep the nearest neighbours that another matrix found for this one, its companion."""
         self._nearest = lists
 
@@ -234,7 +234,7 @@ class SimilarityMatrix(PairCache):
             companion_top_k = TopKNeighbors(self.pop_indices, len(self.columns), n)
             both = Both(reducer, companion.reducer(pop_indices, None, companion_top_k))
             self._reduce(both, pop_indices, self.stage)
-            companion.keep_nearest(self._lists_by_item(companion_top_k))
+            companion.cache_neighbors(self._lists_by_item(companion_top_k))
         return self._lists_by_item(top_k)
 
     def _lists_by_item(self, top_k: TopKNeighbors) -> NeighborLists:

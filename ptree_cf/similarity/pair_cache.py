@@ -16,7 +16,7 @@ from ptree._util.validation import checked_array
 from ptree.parallel.chunking import balanced_chunks, chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run
-from ptree_cf.data.deduplicate import sort_coo
+from ptree_cf.data.sorting import sort_coo
 
 _WORD = np.dtype(np.int32)
 _WORKING_BYTES = 64 << 20  # for the rows that are computed, used and dropped

@@ -122,7 +122,7 @@ INLINE SixteenPositions load_sixteen(const uint16_t *list, int left) {
 }
 
 /* Intersects two sorted arrays of positions, sixteen against sixteen. Returns the number kept. */
-static int keep_listed(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
+static int intersect_arrays(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
                        uint16_t *out) {
     int kept = 0;
     SixteenPositions x = load_sixteen(a, a_count), y = load_sixteen(b, b_count);
@@ -141,7 +141,7 @@ static int keep_listed(const uint16_t *a, int a_count, const uint16_t *b, int b_
 }
 
 /* Writes the positions of `a` whose bit is set in `b`. Returns the number kept. */
-static int keep_set(const uint16_t *a, int a_count, const Leaves *b, uint16_t *out) {
+static int intersect_array_bitset(const uint16_t *a, int a_count, const Leaves *b, uint16_t *out) {
     int kept = 0;
     for (int i = 0; i < a_count; i++) {
         unsigned position = a[i];

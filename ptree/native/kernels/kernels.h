@@ -149,18 +149,18 @@ typedef struct {
     void (*combine)(int operation, const Leaves *a, const Leaves *b, uint64_t *words);
     int64_t (*count_leaves)(const Leaves *operands, int64_t count);
     int64_t (*count_bits)(const uint8_t *bits, int64_t first, int64_t stop);
-    int (*keep_listed)(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
+    int (*intersect_arrays)(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
                        uint16_t *out);
-    int (*keep_set)(const uint16_t *a, int a_count, const Leaves *b, uint16_t *out);
+    int (*intersect_array_bitset)(const uint16_t *a, int a_count, const Leaves *b, uint16_t *out);
 
     void (*split)(const Block *rows, const Leaves *by, Block *zeros, Block *ones);
     void (*narrow)(Ties *ties, const Leaves *slices, unsigned low, unsigned high);
     void (*keep_above)(Block *rows, const Leaves *xs, const Leaves *ys, int bits, uint64_t ties);
-    void (*fetch)(const Leaves *of, uint64_t live);
+    void (*prefetch_leaves)(const Leaves *of, uint64_t live);
     void (*unite)(Block *into, const Block *more);
     int64_t (*count_within)(const Block *rows, const Leaves *of);
     void (*pack_slice)(const uint32_t *codes, int bit, uint64_t *words);
-    void (*turn)(const Leaves *slices, int width, uint64_t live, void *codes);
+    void (*decode_slices)(const Leaves *slices, int width, uint64_t live, void *codes);
     int64_t (*count_packed)(const uint64_t *leaves, const int32_t *indices, int64_t count,
                             const uint64_t *vector);
     int64_t (*keep_packed)(const uint64_t *leaves, const int32_t *indices, int64_t count,

@@ -117,7 +117,7 @@ static void keep_above(Block *rows, const Leaves *xs, const Leaves *ys, int bits
 }
 
 /* Prefetches the mixed leaves among those in the mask `live`. */
-static void fetch(const Leaves *of, uint64_t live) {
+static void prefetch_leaves(const Leaves *of, uint64_t live) {
     for (live &= of->mixed; live; live &= live - 1) {
         __builtin_prefetch(leaf_words(of, __builtin_ctzll(live)));
         __asm__ volatile(""); /* or GCC deletes the loop */
@@ -202,7 +202,7 @@ INLINE void transpose_leaf(const Leaves *slices, int width, int leaf, char *code
 
 /* Decodes the `live` leaves of a node from `width` slices, into codes of `width` bits. The width is
  * 8, 16, 32 or 64. */
-static void turn(const Leaves *slices, int width, uint64_t live, void *codes) {
+static void decode_slices(const Leaves *slices, int width, uint64_t live, void *codes) {
     for (; live; live &= live - 1) {
         const int leaf = __builtin_ctzll(live);
         char *out = (char *)codes + leaf * LEAF_ROWS / 8 * width;

@@ -16,7 +16,7 @@ from ptree_cf.models.knn.predictor import NeighborPredictor, VoteOptions
 from ptree_cf.models.knn.top_n import ListScoring
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.ranking.top_n import TopN, TopNRequest
-from ptree_cf.similarity.neighbors import KEPT_NEAREST, NeighborLists
+from ptree_cf.similarity.neighbors import N_CACHED_NEIGHBORS, NeighborLists
 
 
 @dataclass(eq=False)
@@ -55,14 +55,14 @@ class FittedItemKNN(FittedKNN):
             return self.predictor.explain(query, self.vote_options)
         pop_indices, ratings = self.predictor.user_rows.of_user(query.users[0])
         rated = self.ratings.columns.by_popularity[pop_indices]
-        nearest = self.lists.matrix.nearest(query.items, KEPT_NEAREST)
+        nearest = self.lists.matrix.nearest(query.items, N_CACHED_NEIGHBORS)
         return Explanation({}, self.lists.terms(nearest, rated, ratings))
 
     def fold_in(self, new_user: NewUser) -> Fitted:
         return replace(self, predictor=self.predictor.for_new_user(new_user))
 
     def state(self) -> State:
-        self.lists.matrix.kept_nearest()  # Otherwise every process that loads it would find them.
+        self.lists.matrix.cached_neighbors()  # This saves finding them after each load.
         return super().state()
 
 
@@ -85,7 +85,7 @@ class FittedUserKNN(FittedKNN):
             scorer = UserKNNScorer(nearest, training_rows, self.lists.like_threshold)
             return request.select(scorer, block)
 
-        return request.select_in_blocks(select, users, KEPT_NEAREST)
+        return request.select_in_blocks(select, users, N_CACHED_NEIGHBORS)
 
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         if not in_list:
@@ -101,6 +101,6 @@ class FittedUserKNN(FittedKNN):
     def _nearest_users(self, users: Array) -> NeighborLists:
         matrix, new_user = self.lists.matrix, self.new_user
         if new_user is None:
-            return matrix.nearest(users, KEPT_NEAREST)
+            return matrix.nearest(users, N_CACHED_NEIGHBORS)
         folded = FoldInNeighbors(matrix.similarity, new_user.items, new_user.ratings, self.threads)
-        return folded.nearest(users, KEPT_NEAREST)
+        return folded.nearest(users, N_CACHED_NEIGHBORS)

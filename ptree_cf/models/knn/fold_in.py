@@ -36,7 +36,7 @@ class FoldInNeighbors:
         rows = PairRows(similarities.view(np.int32), np.zeros(1, np.int64))
         return work(rows, np.zeros_like(users), users)
 
-    def to_others(self, item: int, others: Array) -> Array:
+    def similarities_to(self, item: int, others: Array) -> Array:
         """Return the new item's similarity to each of `others`."""
         similarities, _ = self._similarities_and_supports
         return similarities.take(self._popularity_index[others])

@@ -16,7 +16,7 @@ from ptree_cf.models.knn.fitted import FittedItemKNN, FittedKNN, FittedUserKNN
 from ptree_cf.models.knn.options import EFFECTS, check_similarity, resolve_similarity
 from ptree_cf.models.knn.predictor import NeighborPredictor, PredictorOptions
 from ptree_cf.models.knn.top_n import ListScoring
-from ptree_cf.similarity.measures import Function, Similarity
+from ptree_cf.similarity.measures import Similarity, SimilarityFunction
 from ptree_cf.similarity.neighbors import SimilarityMatrix
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class _KNN(Model):
     def __init__(
         self,
         k: int = 40,
-        similarity: str | Function = "auto",
+        similarity: str | SimilarityFunction = "auto",
         correction: str | None = "auto",
         effects: str | None = "baseline",
         damping: float = 0.2,
@@ -71,7 +71,7 @@ class _KNN(Model):
 
     def _predictor_options(self, ratings: Ratings) -> PredictorOptions:
         similarity, correction = resolve_similarity(
-            self.similarity_option, self.correction, ratings.is_purchase_log
+            self.similarity_option, self.correction, ratings.is_event_log
         )
         return PredictorOptions(similarity, correction, budget(self.memory), self.threads)
 

@@ -18,13 +18,13 @@ from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.new_user import NewUser, user_rows_of
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.factors import Factors
-from ptree_cf.factorization.sgd import Settings, factorize
+from ptree_cf.factorization.sgd import SGDSettings, factorize
 from ptree_cf.models.explanations import Explanation, NeighborTerms
 from ptree_cf.models.fitted import State
 from ptree_cf.models.knn._predict import vote
 from ptree_cf.models.knn.fold_in import FoldInNeighbors
 from ptree_cf.models.predictions import Estimates, Queries
-from ptree_cf.similarity.measures import Function, Similarity
+from ptree_cf.similarity.measures import Similarity, SimilarityFunction
 from ptree_cf.similarity.neighbors import SimilarityMatrix
 from ptree_cf.similarity.pair_cache import PairRows
 
@@ -36,7 +36,7 @@ _COUNT, _FIRST_VOTER = 2, 3
 class PredictorOptions(NamedTuple):
     """The options that decide what is learned. `memory` is in bytes."""
 
-    similarity: str | Function
+    similarity: str | SimilarityFunction
     correction: str | None
     memory: int
     threads: int | None
@@ -75,7 +75,7 @@ class NeighborPredictor:
         """Compute the similarities. The same pass finds the nearest items of `companion`."""
         name, correction, memory, threads = options
         estimator = BiasEstimator(columns, threads)
-        factors = factorize(columns, Settings(), threads) if name == "svd" else None
+        factors = factorize(columns, SGDSettings(), threads) if name == "svd" else None
         similarity = Similarity(columns, estimator, name, correction, factors)
         matrix = SimilarityMatrix(similarity, memory, threads, None, companion)
         return cls(columns, estimator, matrix, factors, threads)
@@ -85,7 +85,7 @@ class NeighborPredictor:
         name, correction, memory, threads = options
         estimator, factors = BiasEstimator(columns, threads, state), None
         if name == "svd":
-            factors = Factors.checked(state["factors"], columns.size, len(columns))
+            factors = Factors.from_stored(state["factors"], columns.size, len(columns))
         similarity = Similarity(columns, estimator, name, correction, factors)
         matrix = SimilarityMatrix(similarity, memory, threads, state)
         return cls(columns, estimator, matrix, factors, threads)
@@ -138,7 +138,7 @@ class NeighborPredictor:
         rows, biases = self.user_rows, self.biases(options.effects)
         pop_indices, ratings = rows.at(rows.indptr[user] + votes[0, _FIRST_VOTER:].astype(int))
         voters = self.columns.by_popularity[pop_indices]
-        similarities = self._similarities.to_others(item, voters).astype(float)
+        similarities = self._similarities.similarities_to(item, voters).astype(float)
         excess = ratings - biases.mean - biases.by_user[user]
         excess -= self.estimator.effects(options.effects).by_item[voters]
         shares = similarities / (options.damping + similarities.sum())

@@ -31,7 +31,7 @@ class ListScoring:
 
     @cached_property
     def item_scorer(self) -> ItemKNNScorer:
-        columns, nearest = self.item_columns, self.matrix.kept_nearest()
+        columns, nearest = self.item_columns, self.matrix.cached_neighbors()
         return ItemKNNScorer(
             nearest, columns.by_popularity, columns.popularity_index, self.like_threshold
         )

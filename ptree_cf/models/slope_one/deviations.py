@@ -27,7 +27,7 @@ from ptree_cf.similarity.pair_cache import PairCache, PairRows
 if TYPE_CHECKING:
     import polars as pl
 
-LISTED_BYTES = 100  # the memory that `deviation_table` needs for each pair
+BYTES_PER_LISTED_PAIR = 100  # the memory that `deviation_table` needs for each pair
 
 
 class Deviations(PairCache):
@@ -85,7 +85,7 @@ class Deviations(PairCache):
         new = np.flatnonzero(~is_stored)
         new = new[items[new].argsort()]
         sums[new] = work(self.kept, items[new], users[new])
-        return self._as_votes(sums, *self.columns.grid.line)
+        return self._as_votes(sums, *self.columns.grid.intercept_and_slope)
 
     def terms(self, user_rows: UserRows, user: int, item: int) -> tuple[Array, ...]:
         """Break one prediction into its terms: the user's items that share a rater with `item`.
@@ -106,7 +106,7 @@ class Deviations(PairCache):
     def _as_votes(self, sums: Array, lowest: float, step: float) -> Array:
         """Convert from codes to ratings. `lowest` and `step` are for the users' own codes."""
         weights, codes, deviations, counts = sums.T
-        _, table_step = self.columns.grid.line
+        _, table_step = self.columns.grid.intercept_and_slope
         totals = lowest * weights + step * codes + table_step * deviations
         return np.array([totals, weights, counts])
 
@@ -121,7 +121,9 @@ def deviation_table(
     import polars as pl
 
     count = len(columns)
-    check_free_memory(LISTED_BYTES * count * len(items), f"the deviations of {len(items):,} items")
+    check_free_memory(
+        BYTES_PER_LISTED_PAIR * count * len(items), f"the deviations of {len(items):,} items"
+    )
     pop_indices = columns.popularity_index[items]
     offsets = np.zeros(count, np.int64)
     offsets[pop_indices] = WIDE_WORDS * count * np.arange(len(items))
@@ -134,7 +136,7 @@ def deviation_table(
     entries = entries.take(columns.popularity_index, axis=1)
     rows, others = np.nonzero(entries.real)
     supports, differences = entries[rows, others].view(np.float64).reshape(-1, 2).T
-    _, step = columns.grid.line
+    _, step = columns.grid.intercept_and_slope
     return pl.DataFrame(
         {
             "item": ids.series(items[rows]),

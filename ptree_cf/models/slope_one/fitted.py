@@ -86,7 +86,7 @@ class _Summary:
     user_ids: IdIndex
     item_ids: IdIndex
     scale: tuple[float, float]
-    is_purchase_log: bool = False
+    is_event_log: bool = False
 
 
 class UpdatedSlopeOne(Fitted):

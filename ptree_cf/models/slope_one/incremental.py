@@ -87,7 +87,7 @@ class IncrementalUpdate:
     def _added_entries(self, added: Ratings) -> tuple[Array, Array, Array]:
         """Return the added users, items and codes, except where a stored rating is more recent."""
         base = self.changes.base
-        lowest, step = base.columns.grid.line
+        lowest, step = base.columns.grid.intercept_and_slope
         users, items, values = added.to_coo()
         users, items = self._added_users[users], self._added_items[items]
         codes = (values - lowest) / step
@@ -124,7 +124,7 @@ class IncrementalUpdate:
         self.after = np.insert(after, at, codes[inserted])
 
     @property
-    def pairs(self) -> int:
+    def n_changed_pairs(self) -> int:
         """Roughly how many pairs of one user's ratings have changed: the cost of the update."""
         return int(np.diff(self.indptr) @ np.diff(self.changed_indptr))
 
@@ -157,7 +157,7 @@ class IncrementalUpdate:
                 is_at_end = packed >= end << label_bits if end else packed < 1 << label_bits
                 if np.count_nonzero(is_at_end) == n_lost:
                     return None
-        lowest, step = base.columns.grid.line
+        lowest, step = base.columns.grid.intercept_and_slope
         values = [*base.scale, *(lowest + step * after).round(DECIMALS)]
         return np.nanmin(values).item(), np.nanmax(values).item()
 

@@ -112,7 +112,7 @@ class SlopeOne(Model):
         if self.scheme != "weighted" or changes.size > max_pairs // _PAIRS_PER_RATING:
             return None
         update = IncrementalUpdate(changes, self.threads)
-        if update.pairs > max_pairs or (scale := update.scale()) is None:
+        if update.n_changed_pairs > max_pairs or (scale := update.scale()) is None:
             return None
         # Holding the `train` of this fitted model would keep all its earlier updates alive.
         return UpdatedSlopeOne(table, update, scale, self.with_options().train, self.threads)

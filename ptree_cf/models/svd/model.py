@@ -14,7 +14,7 @@ from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.factorization.factors import Factors
-from ptree_cf.factorization.sgd import Settings, factorize
+from ptree_cf.factorization.sgd import SGDSettings, factorize
 from ptree_cf.factorization.warm_start import WarmStart
 from ptree_cf.models.factor_model import FactorModel, FittedFactors
 from ptree_cf.models.fitted import Fitted
@@ -97,7 +97,7 @@ class SVD(FactorModel):
         factors = self._carry_over(fitted, changes)
         if count:
             start = WarmStart(ratings.columns, self._settings, self.threads, factors, changed)
-            factors = start.resume()
+            factors = start.train()
         return self.restore(ratings, factors._asdict())
 
     def _carry_over(self, fitted: FittedFactors, changes: RatingChanges) -> Factors:
@@ -112,10 +112,10 @@ class SVD(FactorModel):
             described = self.item_features.ids.values
             item_ids = np.append(item_ids, described[after.item_ids.find(described) == UNKNOWN])
         rows = fitted.items.rows.find(before.item_ids.find(item_ids), item_ids)
-        return fitted.factors.moved(users, rows)
+        return fitted.factors.take_rows(users, rows)
 
     @property
-    def _settings(self) -> Settings:
-        return Settings(
+    def _settings(self) -> SGDSettings:
+        return SGDSettings(
             self.factors, self.epochs, self.learning_rate, self.regularization, self.seed
         )

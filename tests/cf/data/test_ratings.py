@@ -13,8 +13,8 @@ from scipy import sparse
 import ptree_cf as cf
 from ptree.sparse import _scans
 from ptree_cf.data.biases import BiasEstimator
-from ptree_cf.data.deduplicate import sort_coo
 from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.sorting import sort_coo
 
 IDS = [st.integers(-3, 6), st.integers(-(2**63), 2**63 - 1), st.text(max_size=2)]
 VALUES = [st.integers(-2, 5), st.integers(-(10**9), 10**9).map(lambda n: n / 10**6)]
