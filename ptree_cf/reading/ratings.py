@@ -141,7 +141,8 @@ def _convert(source: Source, found: Columns, types: IdTypes) -> pl.DataFrame:
         refuse(found.rows, "user", is_header, "the header is repeated")
     for role in "user", "item":
         found.refuse_missing(role, f"{role} id")
-    rows = found.rows.select(LINE, *found.names())
+    # `select` would copy every column, to join its chunks.
+    rows = pl.DataFrame([found.rows[name] for name in (LINE, *found.names())])
     if not found.is_text:
         rows = rows.with_columns(
             pl.col(pl.Categorical, pl.Enum).cast(pl.String),
