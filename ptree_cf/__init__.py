@@ -15,7 +15,6 @@ from ptree_cf.models.base import Model
 from ptree_cf.models.baseline import Baseline
 from ptree_cf.models.blend import Blend
 from ptree_cf.models.ease.model import EASE
-from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.factor_model import FactorModel
 from ptree_cf.models.fitted import Fitted
 from ptree_cf.models.item_weights import ItemWeightModel
@@ -26,6 +25,7 @@ from ptree_cf.models.registry import register_model
 from ptree_cf.models.slope_one.model import SlopeOne
 from ptree_cf.models.svd.local import LocalSVD
 from ptree_cf.models.svd.model import SVD
+from ptree_cf.ranking.explanations import Explanation
 from ptree_cf.reading.baskets import read_baskets
 from ptree_cf.reading.items import read_items
 from ptree_cf.reading.ratings import read_ratings

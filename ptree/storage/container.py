@@ -19,7 +19,7 @@ from ptree.parallel.chunking import chunks
 from ptree.storage.atomic_write import PathLike, replacing
 
 MAGIC = b"\x89PTREE\r\n"
-VERSION = 1
+VERSION = 2
 _PREAMBLE = struct.Struct("<8sII")  # magic, version, header length
 _CHECKSUM = struct.Struct("<I")
 _PIECE_BYTES = 1 << 24  # files are handled in pieces, so that Ctrl-C is seen between them

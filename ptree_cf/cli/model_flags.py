@@ -55,6 +55,8 @@ _DESCRIBED = {
     "closed": click.option(
         "--closed/--open", default=True, help="Whether ties with the k-th neighbour vote."
     ),
+    "list_k": _flag("list_k", int, "The neighbours that score a list."),
+    "cooccurrence_damping": _flag("cooccurrence_damping", float, "Discounts rare pairs."),
     "scheme": _flag("scheme", SCHEMES),
     "epochs": _flag("epochs", int),
     "learning_rate": _flag("learning_rate", float),
@@ -86,7 +88,9 @@ model_flags = together(*_FLAGS.values(), seed_and_limits)
 
 def suited(known: cf.Ratings) -> list[str]:
     """Return the names of the models that can learn from these ratings."""
-    return [name for name in _DEFAULTS if not (known.is_event_log and MODELS[name].needs_ratings)]
+    return [
+        name for name in _DEFAULTS if not (known.is_purchase_log and MODELS[name].needs_ratings)
+    ]
 
 
 def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, cf.Model]:

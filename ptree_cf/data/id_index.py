@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, Self
@@ -140,6 +140,15 @@ class IdIndex:
             raise ValueError(f"unknown {self.role} {raw.item(indices.argmin())!r}")
         return indices
 
+    def known_indices(self, ids: Any) -> Array:
+        """The indices of the known ids in a batch. It is an error if all of them are unknown."""
+        if is_one_id(ids):
+            return self.indices(ids)
+        raw = as_ids(ids, self.role)
+        indices = self.find(raw)
+        known: Array = indices[indices != UNKNOWN]
+        return known if len(known) else self.indices(raw)
+
     def index(self, one_id: Any) -> int:
         return int(self.indices([one_id])[0])
 
@@ -150,7 +159,9 @@ class IdIndex:
 
     @cached_property
     def _null(self) -> pl.Series:
-        return ids_as_series(self.values[:0], self.role).extend_constant(None, 1)
+        import polars as pl
+
+        return pl.Series(self.role, [None], pl.String if self.type is str else pl.Int64)
 
     @cached_property
     def _series(self) -> pl.Series:
@@ -206,6 +217,8 @@ def as_ids(ids: Any, role: str) -> Array:
     """One id, or a list, array or series of them, as an array of integers or of Python strings."""
     if is_one_id(ids):
         ids = ids.reshape(1) if isinstance(ids, np.ndarray) else [ids]
+    if isinstance(ids, Mapping):
+        raise TypeError(f"{role} ids must be a list, not a mapping, whose values would be ignored")
     if isinstance(ids, set | frozenset):
         raise TypeError(f"{role} ids must be in an order, which a set does not have")
     if not hasattr(ids, "__array__"):  # NumPy would turn [1, "a"] into text, and [1, True] into 1s

@@ -74,7 +74,15 @@ def _read_history(history: Any, known: Ratings) -> tuple[Array, Array]:
     if len(items) and isinstance(items[0], tuple | list):
         raise TypeError("history must map items to ratings: pass dict(history)")
     ids = as_ids(items, "item")
-    if known.is_event_log or not isinstance(history, Mapping):
+    if not isinstance(history, Mapping):
+        return ids, np.full(len(ids), highest)
+    if known.is_purchase_log:
+        weights = as_ratings(list(history.values()))
+        if (weights != weights[:1]).any() or (weights <= 0).any():
+            raise ValueError(
+                "this model learned from an event log, so it cannot weigh the items of a history "
+                "by their values: give a list of the items that the user has"
+            )
         return ids, np.full(len(ids), highest)
     values, spread = as_ratings(list(history.values())), highest - lowest
     if spread and (far := (values < lowest - spread) | (values > highest + spread)).any():

@@ -31,6 +31,10 @@ def evaluate(model: Model, test: Ratings, n: int | None = None) -> dict[str, flo
         The `rmse`, the `mae` and the share of `fallbacks` over every test rating; and for lists,
         their `ndcg`, `precision`, `recall` and `coverage`.
 
+    Raises:
+        ValueError: If some test ratings are also training ratings, or if the model knows none of
+            the test's users and items.
+
     Examples:
         >>> model = cf.SlopeOne().fit(cf.Ratings([1, 1, 2], ["a", "b", "a"], [2, 4, 1]))
         >>> cf.evaluate(model, cf.Ratings([2], ["b"], [4]))
@@ -38,9 +42,33 @@ def evaluate(model: Model, test: Ratings, n: int | None = None) -> dict[str, flo
     """
     require_model(model)
     check_ratings(test)
+    check_held_out(model.ratings, test)
     if scores := score_predictions(model, test):
         return scores if n is None else scores | score_lists(model, test, n)
     return score_lists(model, test, DEFAULT_N if n is None else n)
+
+
+def check_held_out(train: Ratings, test: Ratings) -> None:
+    """Refuse a test whose scores would mean nothing.
+
+    In an event log a pair may recur, as people buy things again, and `score_lists` leaves it out.
+    """
+    users, items = train.user_ids.find(test.users), train.item_ids.find(test.items)
+    if (users == UNKNOWN).all() and (items == UNKNOWN).all():
+        raise ValueError("none of the test's users or items is in the training ratings")
+    if not test.is_purchase_log and (count := np.count_nonzero(_is_in(train, test))):
+        raise ValueError(
+            f"{count:,} of the {len(test):,} test pairs are also in the training ratings, so the "
+            "model has seen their answers: take them out of one side, or use split"
+        )
+
+
+def _is_in(train: Ratings, test: Ratings) -> Array:
+    """Return whether each test pair, in the order of `to_coo`, is also a training pair."""
+    users, items, _ = test.to_coo()
+    users, items = train.user_ids.find(test.users)[users], train.item_ids.find(test.items)[items]
+    is_in: Array = train.positions(users, items) != UNKNOWN
+    return is_in
 
 
 def score_predictions(model: Model, test: Ratings) -> dict[str, float]:
@@ -59,17 +87,24 @@ def errors(predicted: Array, actual: Array) -> dict[str, float]:
 
 
 def score_lists(model: Model, test: Ratings, n: int) -> dict[str, float]:
-    """Score top-n lists. Every test rating is relevant, and means are over the known users."""
+    """Score top-n lists, as means over the known users who have a new item in the test.
+
+    A list never has an item that its user had in training, so no such item counts as one to find.
+    """
     n, known = check_whole(n, "n", 1), model.ratings
     is_known = known.user_ids.find(test.users) != UNKNOWN
     if not is_known.any():
         raise ValueError("the model knows none of the test users, so it has no lists to score")
+    new_counts = np.bincount(test.to_coo()[0][~_is_in(known, test)], minlength=len(test.users))
+    is_known &= new_counts > 0
+    if not is_known.any():
+        raise ValueError("the known users' test pairs are all in training, so none is left to find")
     lists = model.recommend(test.users[is_known], n)
     users = test.user_ids.find(lists["user"].to_numpy())
     listed_items = lists["item"].to_numpy()
     items = test.item_ids.find(listed_items)
     is_hit = ~np.isnan(test.values_at(users, items))
-    relevant = test.columns.row_counts()[is_known]
+    relevant = new_counts[is_known]
     discounts = 1 / np.log2(1 + lists["rank"].to_numpy())
     hits = np.bincount(users, is_hit, len(test.users))[is_known]
     gains = np.bincount(users, is_hit * discounts, len(test.users))[is_known]

@@ -96,6 +96,8 @@ def fit_together(
     models: Sequence[Model], group: list[int], ratings: Ratings
 ) -> Iterator[tuple[int, Model]]:
     """Train once, and yield the position and a fitted copy of each model in a group."""
+    for at in group:
+        models[at].check_trainable(ratings)
     fitted = models[group[0]].with_options().fit(ratings).fitted
     for at in group:
         serving = {name: getattr(models[at], name) for name in models[at].serving_options}

@@ -18,7 +18,6 @@ from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN, as_ids, is_one_id
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings, check_ratings
-from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.fitted import Fitted, RatingsSummary, State
 from ptree_cf.models.persistence import save_model
 from ptree_cf.models.predictions import Queries, details_table, paired_ids
@@ -205,8 +204,8 @@ class Model(ABC):
             allow: Only these items may be listed. It applies before a list is cut to `n`.
             deny: These items may not be listed. It applies before the cut too.
             include_seen: Whether a user's own items may be listed.
-            rank_by: "auto" is the model's own order. "rating" orders every item by its unclipped
-                predicted rating.
+            rank_by: "auto" favours the items that the user is likely both to choose and to like.
+                "rating" orders every item by its unclipped predicted rating alone.
             client: A Dask client, whose workers then share the users.
 
         Returns:
@@ -283,9 +282,7 @@ class Model(ABC):
         item_ids = as_ids([item], "item")
         query = Queries(users, ratings.item_ids.find(item_ids), item_ids)
         if of == "recommendation":
-            if maker.would_score(query):
-                return maker.fitted.explain(query, in_list=True).table(ratings)
-            return Explanation({"popular": 0}).table(ratings)
+            return maker.explain(query).table(ratings)
         self._check_predicts(self.fitted)
         explanation = maker.fitted.explain_any(query)
         return (explanation.clipped(*ratings.scale) if clip else explanation).table(ratings)
@@ -320,7 +317,7 @@ class Model(ABC):
             >>> cf.load("model.ptree")
             Popular()
         """
-        save_model(self, self.fitted, path)
+        save_model(self, self.ratings, self.to_stored(), path)
 
     def options(self) -> dict[str, Any]:
         """Return the arguments of the constructor, by name.
@@ -353,6 +350,22 @@ class Model(ABC):
         model._fitted = fitted  # noqa: SLF001 (another instance of this class)
         return model
 
+    def to_stored(self) -> State:
+        """Return all that a file or a pickle holds beside the options and the ratings."""
+        return {"learned": self.fitted.state(), "lists": self._lists().state()}
+
+    def load_stored(self, ratings: Ratings, stored: State) -> Self:
+        """Become the fitted model that `to_stored` described, and return this model.
+
+        Args:
+            ratings: The training ratings.
+            stored: What `to_stored` returned.
+        """
+        self._fitted = fitted = self.with_options().restore(ratings, stored["learned"])
+        lists = stored.get("lists")
+        self._list_maker = ListMaker.of(fitted, self._has_predictions, self.threads, lists)
+        return self
+
     def check_trainable(self, ratings: Any) -> None:
         """Raise the error that `fit` would, if this model cannot learn from some data.
 
@@ -383,7 +396,7 @@ class Model(ABC):
 
     def _lists(self) -> ListMaker:
         if self._list_maker is None:
-            self._list_maker = ListMaker(self.fitted, self._has_predictions, self.threads)
+            self._list_maker = ListMaker.of(self.fitted, self._has_predictions, self.threads)
         return self._list_maker
 
     def _select(self, options: ListOptions, users: Array) -> TopN:
@@ -402,13 +415,13 @@ class Model(ABC):
         # The state leaves out indexes and native scorers, which are quicker to make than to copy.
         if self._fitted is None:
             return self.options(), None, None
-        return self.options(), self.ratings, self._fitted.state()
+        return self.options(), self.ratings, self.to_stored()
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
-        options, ratings, state = pickled
+        options, ratings, stored = pickled
         type(self).__init__(self, **options)
         if ratings is not None:
-            self._fitted = self.with_options().restore(ratings, state)
+            self.load_stored(ratings, stored)
 
     def __repr__(self) -> str:
         parameters = inspect.signature(type(self)).parameters

@@ -10,10 +10,10 @@ from ptree_cf.data.biases import Biases, BiasEstimator
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.base import Model
-from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.ranking._scorers import BiasScorer
+from ptree_cf.ranking.explanations import Explanation
 from ptree_cf.ranking.top_n import TopN, TopNRequest
 
 
@@ -55,7 +55,7 @@ class FittedBaseline(Fitted):
         return float(mean + by_user.item(user) + by_item.item(item))
 
     def top_n(self, request: TopNRequest, users: Array) -> TopN:
-        return request.select(self._scorer, users, request.min_raters)
+        return request.select(self._scorer, users)
 
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         return Explanation(self.biases.parts(*query.first))

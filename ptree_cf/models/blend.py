@@ -15,12 +15,11 @@ from ptree_cf.data.holdout import random_holdout
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.base import Model, require_model
-from ptree_cf.models.explanations import Explanation, Member
 from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.knn.models import ItemKNN, UserKNN
 from ptree_cf.models.predictions import Estimates, Queries
-from ptree_cf.models.reranker import Reranker, candidate_generator
 from ptree_cf.models.svd.model import SVD
+from ptree_cf.ranking.explanations import Explanation, Member
 
 _HELD_OUT_SHARE = 0.1
 _MAX_HELD_OUT = 20_000
@@ -69,8 +68,7 @@ class Blend(Model):
         models = self._member_models()
         weights = self._learn_weights(models, ratings)
         members = [model.train(ratings) for model in models]
-        generator = candidate_generator(self.threads).train(ratings)
-        return FittedBlend(ratings, generator, models, members, weights)
+        return FittedBlend(ratings, models, members, weights, threads=self.threads)
 
     def restore(self, ratings: Ratings, state: State) -> Fitted:
         models = self._member_models()
@@ -78,17 +76,17 @@ class Blend(Model):
         members = [
             model.restore(ratings, own) for model, own in zip(models, state["members"], strict=True)
         ]
-        generator = candidate_generator(self.threads).restore(ratings, state["finder"])
-        return FittedBlend(ratings, generator, models, members, weights)
+        return FittedBlend(ratings, models, members, weights, threads=self.threads)
 
     def retrain(self, fitted: FittedBlend, changes: RatingChanges) -> Fitted:
-        # Update each model in its own way, and keep the weights.
+        # The weights depend on any removed ratings, and suit only the scale they were learned on.
+        if len(changes.removed) or changes.ratings.scale != changes.base.scale:
+            return self.train(changes.ratings)
         members = [
             model.retrain(member, changes)
             for model, member in zip(fitted.models, fitted.members, strict=True)
         ]
-        generator = candidate_generator(self.threads).train(changes.ratings)
-        return replace(fitted, ratings=changes.ratings, generator=generator, members=members)
+        return replace(fitted, ratings=changes.ratings, members=members)
 
     def _member_models(self) -> list[Model]:
         """Return copies of the models, with this blend's memory and threads where they set none."""
@@ -114,7 +112,7 @@ class Blend(Model):
 
 
 @dataclass(eq=False)
-class FittedBlend(Reranker):
+class FittedBlend(Fitted):
     """`models` are unfitted, and `members` has what each of them learned."""
 
     models: list[Model]
@@ -139,11 +137,11 @@ class FittedBlend(Reranker):
 
     def fold_in(self, new_user: NewUser) -> Fitted:
         members = [member.fold_in(new_user) for member in self.members]
-        return replace(self, generator=self.generator.fold_in(new_user), members=members)
+        return replace(self, members=members)
 
     def state(self) -> State:
         members = [member.state() for member in self.members]
-        return {"weights": self.weights, "members": members, "finder": self.generator.state()}
+        return {"weights": self.weights, "members": members}
 
 
 def _checked_copies(models: Iterable[Model]) -> tuple[Model, ...]:

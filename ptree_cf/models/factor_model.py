@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptree._util.arrays import Array
+from ptree._util.validation import check_whole
 from ptree.parallel.chunking import chunks
 from ptree.parallel.threads import run_all
 from ptree_cf.data.biases import Biases, BiasEstimator
@@ -20,10 +21,10 @@ from ptree_cf.data.ratings import Ratings
 from ptree_cf.factorization._dot import row_dot_products
 from ptree_cf.factorization.factors import Factors, blank_factors
 from ptree_cf.models.base import Model
-from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.ranking._scorers import DotProductScorer
+from ptree_cf.ranking.explanations import Explanation
 from ptree_cf.ranking.top_n import TopN, TopNRequest
 from ptree_cf.similarity.measures import Similarity
 from ptree_cf.similarity.neighbors import SimilarityMatrix
@@ -137,7 +138,8 @@ class FactorModel(Model):
     def _serve(self, rows: ItemRows, state: State) -> Fitted:
         factors = Factors.from_stored(state, len(rows.ratings.users), rows.count)
         items = _ItemSide(rows, factors, self.threads)
-        return FittedFactors(rows.ratings, factors, items, self, threads=self.threads)
+        n_updated = check_whole(state.get("updated", 0), "updated", 0)
+        return FittedFactors(rows.ratings, factors, items, self, n_updated, threads=self.threads)
 
     @property
     def user_factors(self) -> Array:
@@ -251,6 +253,7 @@ class FittedFactors(Fitted):
     factors: Factors
     items: _ItemSide
     model: FactorModel
+    n_updated: int  # The ratings that updates have added or changed since the last full fit.
 
     handles_unknown_ids = True
 
@@ -271,7 +274,7 @@ class FittedFactors(Fitted):
         return self._scorer.of(user, self.ratings.columns.popularity_index.item(item))
 
     def top_n(self, request: TopNRequest, users: Array) -> TopN:
-        return request.select(self._scorer, users, request.min_raters)
+        return request.select(self._scorer, users)
 
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         (row,) = self.items.rows.find(query.items, query.item_ids)
@@ -287,7 +290,7 @@ class FittedFactors(Fitted):
         return replace(self, factors=factors)
 
     def state(self) -> State:
-        return self.factors._asdict()
+        return self.factors._asdict() | {"updated": self.n_updated}
 
     @cached_property
     def _biases(self) -> Biases:

@@ -14,8 +14,8 @@ from ptree_cf.data.biases import Biases, BiasEstimator
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.ranking.explanations import Explanation
 from ptree_cf.ranking.top_n import TopN, TopNRequest
 
 State = dict[str, Any]  # Arrays and JSON values, in dictionaries and lists to any depth.
@@ -47,12 +47,15 @@ class Fitted(ABC):
         handles_unknown_ids: Whether `estimate` and `explain` are also asked about pairs in which
             an index is -1, for an id that was not in training. If not, such a pair gets the mean
             rating, plus the item's bias if the item is known.
+        has_list_scores: Whether a model that predicts ratings also has scores of its own for lists,
+            in `top_n`. If not, its predictions weigh the lists of an item-based k-NN.
     """
 
     ratings: Ratings
     threads: int | None = field(default=None, kw_only=True)
 
     handles_unknown_ids: ClassVar[bool] = False
+    has_list_scores: ClassVar[bool] = False
 
     # The hooks. A subclass defines the first, and may replace any of the others.
 
@@ -82,6 +85,9 @@ class Fitted(ABC):
 
     def top_n(self, request: TopNRequest, users: Array) -> TopN:
         """Select each user's best items. By default, every candidate is scored by `estimate`.
+
+        A model that predicts ratings is asked only for `rank_by="rating"`, unless it sets
+        `has_list_scores`. It must then heed `request.by_rating`.
 
         Args:
             request: The length of the lists and their filters, which its methods apply.

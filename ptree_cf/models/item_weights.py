@@ -15,10 +15,10 @@ from ptree_cf.data.new_user import NewUser, user_rows_of
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.models.base import Model
-from ptree_cf.models.explanations import Explanation, NeighborTerms
 from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Queries
 from ptree_cf.ranking._scorers import ItemWeightScorer
+from ptree_cf.ranking.explanations import Explanation, NeighborTerms
 from ptree_cf.ranking.top_n import TopN, TopNRequest
 from ptree_cf.similarity.neighbors import NeighborLists
 
@@ -95,7 +95,7 @@ class ItemWeightModel(Model):
             [('jam', 2)]
         """
         ids, n = self.ratings.item_ids, check_whole(n, "n", 1)
-        indices = np.arange(len(ids)) if items is None else ids.indices(items)
+        indices = np.arange(len(ids)) if items is None else ids.known_indices(items)
         fitted: FittedItemWeights = self.fitted
         return fitted.nearest(indices, n).table(ids, indices)
 

@@ -9,7 +9,7 @@ from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.models.fitted import Fitted
+from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.registry import find_class
 
 _MODEL_PREFIX = "model."  # It keeps the names of a model's arrays apart from its ratings'.
@@ -59,22 +59,17 @@ def load(path: PathLike) -> Any:
         ) from None
 
 
-def save_model(model: _HasOptions, fitted: Fitted, path: PathLike) -> None:
-    ratings_metadata, arrays = fitted.ratings.to_stored()
-    metadata = {
-        "ratings": ratings_metadata,
-        "model": _to_json(model, arrays),
-        "learned": _to_json(fitted.state(), arrays),
-    }
+def save_model(model: _HasOptions, ratings: Ratings, stored: State, path: PathLike) -> None:
+    ratings_metadata, arrays = ratings.to_stored()
+    metadata = {"ratings": ratings_metadata} | _to_json({"model": model, **stored}, arrays)
     container.write(path, "model", metadata, arrays)
 
 
 def _load_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Any:
     own = {name: arrays.pop(name) for name in list(arrays) if name.startswith(_MODEL_PREFIX)}
     ratings = Ratings.from_stored(metadata["ratings"], arrays)
-    model = _from_json(metadata["model"], own)
-    model.check_trainable(ratings)
-    return model.with_fitted(model.restore(ratings, _from_json(metadata["learned"], own)))
+    stored = _from_json(metadata, own)
+    return stored["model"].load_stored(ratings, stored)
 
 
 def _to_json(value: Any, arrays: dict[str, Array]) -> Any:

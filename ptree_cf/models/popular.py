@@ -9,10 +9,10 @@ from ptree._util.arrays import Array
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.base import Model
-from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Queries
 from ptree_cf.ranking._scorers import BiasScorer
+from ptree_cf.ranking.explanations import Explanation
 from ptree_cf.ranking.top_n import TopN, TopNRequest
 
 

@@ -15,9 +15,13 @@ from ptree.parallel.chunking import chunks
 from ptree.parallel.dask import capacity, distribute
 from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.new_user import NewUser, user_rows_of
-from ptree_cf.models.fitted import Fitted
+from ptree_cf.data.user_rows import UserRows
+from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Queries
-from ptree_cf.ranking.top_n import MIN_RATERS, TopN, TopNRequest
+from ptree_cf.ranking.explanations import Explanation
+from ptree_cf.ranking.neighbors import ListScoring, cooccurrences
+from ptree_cf.ranking.top_n import TopN, TopNRequest
+from ptree_cf.ranking.weighted import WeightedLists
 
 _MAX_TASK_USERS = 50_000
 _TASKS_PER_SLOT = 4  # Several tasks for each worker thread even out their loads.
@@ -34,24 +38,52 @@ class ListOptions(NamedTuple):
 
 @dataclass
 class ListMaker:
-    """A fitted model, with the users' own items that its lists leave out."""
+    """A fitted model, with the users' own items that its lists leave out.
+
+    `neighbors` is there if the model's scores are predicted ratings, which only weigh its lists.
+    """
 
     fitted: Fitted
-    scores_are_ratings: bool
+    neighbors: ListScoring | None
     threads: int | None
     new_user: NewUser | None = None
+
+    @classmethod
+    def of(
+        cls, fitted: Fitted, has_predictions: bool, threads: int | None, state: State | None = None
+    ) -> ListMaker:
+        if fitted.has_list_scores or not has_predictions:
+            return cls(fitted, None, threads)
+        columns = fitted.ratings.columns
+        neighbors = ListScoring(cooccurrences(columns, threads, state), columns, threads)
+        return cls(fitted, neighbors, threads)
+
+    def state(self) -> State | None:
+        """Return the nearest neighbours, so that no process that loads them has to find them."""
+        if self.neighbors is None:
+            return None
+        self.neighbors.matrix.kept_nearest()
+        return self.neighbors.matrix.state()
 
     def for_new_user(self, new_user: NewUser) -> ListMaker:
         """Return a maker in which index 0 is the new user."""
         return replace(self, fitted=self.fitted.fold_in(new_user), new_user=new_user)
 
     def select(self, options: ListOptions, users: Array) -> TopN:
-        min_raters = 0 if options.by_rating else self._min_raters
-        columns = self.fitted.ratings.columns
-        request = TopNRequest(columns, self._user_rows, *options, min_raters, self.threads)
-        return self.fitted.top_n(request, users)
+        request = TopNRequest(self.fitted.ratings.columns, self._reader, *options, self.threads)
+        if options.by_rating or self._weighted is None:
+            return self.fitted.top_n(request, users)
+        return self._weighted.select(request, users)
 
-    def would_score(self, query: Queries) -> bool:
+    def explain(self, query: Queries) -> Explanation:
+        """Explain the score that one item has in one user's list."""
+        if not self._would_score(query):
+            return Explanation({"popular": 0})
+        if self._weighted is None:
+            return self.fitted.explain(query, in_list=True)
+        return self._weighted.explain(self._user_rows, *query.first)
+
+    def _would_score(self, query: Queries) -> bool:
         """Whether the user's list could have this item on its merits, and not only as filling."""
         if not len(query.known):
             return False
@@ -60,17 +92,18 @@ class ListMaker:
         return bool(self.select(options, query.users).counts[0, 0])
 
     @cached_property
-    def _min_raters(self) -> float:
-        """A few high ratings can give an obscure item the highest prediction, so it needs more."""
-        if not self.scores_are_ratings:
-            return MIN_RATERS
-        columns = self.fitted.ratings.columns
-        return max(MIN_RATERS, math.sqrt(columns.counts[columns.by_popularity[0]]))
+    def _weighted(self) -> WeightedLists | None:
+        if self.neighbors is None:
+            return None
+        return WeightedLists(self.neighbors, self.fitted.score_pairs, self.fitted.ratings.scale)
+
+    @property
+    def _user_rows(self) -> UserRows:
+        return user_rows_of(self.fitted.ratings.columns, self.new_user, self.threads)
 
     @cached_property
-    def _user_rows(self) -> UserRowReader:
-        columns = self.fitted.ratings.columns
-        return UserRowReader(user_rows_of(columns, self.new_user, self.threads))
+    def _reader(self) -> UserRowReader:
+        return UserRowReader(self._user_rows)
 
 
 Select = Callable[[ListOptions, Array], TopN]

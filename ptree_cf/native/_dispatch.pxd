@@ -14,6 +14,7 @@ cdef extern from "ptree_cf/native/kernels/kernels.h" nogil:
         const double* offsets
         const double* logs
         double rating_range
+        double damping
         const float* factors
         const double* squared_norms
         int64_t width

@@ -82,35 +82,42 @@ class Explanation:
         """
         import polars as pl
 
-        if not self.members:
-            return self._own_table(ratings)
-        tables = [
-            each.table(ratings).with_columns(pl.col("contribution") * weight, model=pl.lit(name))
-            for name, weight, each in self.members
-        ]
-        return pl.concat([*tables, self._own_table(ratings)], how="diagonal_relaxed")
-
-    def _own_table(self, ratings: Ratings) -> pl.DataFrame:
-        """List the named parts, and then the neighbours, largest absolute contribution first."""
-        import polars as pl
-
-        terms = self.neighbors or NeighborTerms(*np.zeros((5, 0), np.int32))
-        order = np.lexsort((terms.indices, -np.abs(terms.contributions)))
-        terms = NeighborTerms(*(array[order] for array in terms))
-        ids = ratings.user_ids if self.are_users else ratings.item_ids
-        blanks = [None] * len(self.parts)
-
-        def column(name: str, values: Array, kind: Any) -> pl.Series:
-            return pl.Series(name, [*blanks, *values.astype(kind).tolist()], kind)
-
-        table = pl.DataFrame(
-            [
-                pl.Series("part", [*self.parts, *["neighbor"] * len(order)], pl.String),
-                column("neighbor", ids.values[terms.indices], ids.type),
-                column("rating", terms.ratings.round(DECIMALS), float),
-                column(self.measure, terms.similarities, float),
-                column("support", terms.supports, int),
-                pl.Series("contribution", np.append([*self.parts.values()], terms.contributions)),
-            ]
+        # The rows are put together in Python, because Polars' queries hang in a forked process.
+        rows, types = self._rows(ratings)
+        if ratings.is_purchase_log:
+            del types["rating"]
+        columns = (
+            pl.Series(name, [None if name not in row else kind(row[name]) for row in rows], kind)
+            for name, kind in types.items()
         )
-        return table.drop("rating") if ratings.is_event_log else table
+        return pl.DataFrame(list(columns))
+
+    def _rows(self, ratings: Ratings) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        """Return the members' rows, the named parts and the neighbours; and each column's type."""
+        ids = ratings.user_ids if self.are_users else ratings.item_ids
+        own_types = {"part": str, "neighbor": ids.type, "rating": float, self.measure: float}
+        own_types |= {"support": int, "contribution": float}
+        rows: list[dict[str, Any]] = []
+        types: dict[str, Any] = {}
+        for name, weight, explanation in self.members:
+            member_rows, member_types = Explanation._rows(explanation, ratings)
+            for row in member_rows:
+                rows.append(row | {"contribution": weight * row["contribution"], "model": name})
+            _merge_types(types, member_types | {"model": str})
+        _merge_types(types, own_types)
+
+        rows += [{"part": name, "contribution": value} for name, value in self.parts.items()]
+        if (terms := self.neighbors) is not None:
+            largest_first = np.lexsort((terms.indices, -np.abs(terms.contributions)))
+            terms = terms._replace(
+                indices=ids.values[terms.indices], ratings=terms.ratings.round(DECIMALS)
+            )
+            for values in zip(*(array[largest_first].tolist() for array in terms), strict=True):
+                rows.append(dict(zip(own_types, ("neighbor", *values), strict=True)))
+        return rows, types
+
+
+def _merge_types(types: dict[str, Any], more: dict[str, Any]) -> None:
+    """Add columns to `types`. One that holds both integer and text ids becomes text."""
+    for name, kind in more.items():
+        types[name] = kind if types.get(name, kind) is kind else str

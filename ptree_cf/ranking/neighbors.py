@@ -1,16 +1,33 @@
-"""Top-N scoring for the k-NN models."""
+"""Top-N scoring by nearest neighbours: an item scores its similarity to what the user likes."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
-from ptree_cf.models.explanations import NeighborTerms
-from ptree_cf.models.knn._top_n import ItemKNNScorer
+from ptree_cf.data.biases import BiasEstimator
+from ptree_cf.data.user_rows import UserRows
+from ptree_cf.ranking._neighbor_scorers import ItemKNNScorer
+from ptree_cf.ranking.explanations import Explanation, NeighborTerms
 from ptree_cf.ranking.likes import like_threshold
-from ptree_cf.similarity.neighbors import NeighborLists, SimilarityMatrix
+from ptree_cf.similarity.measures import COOCCURRENCE_DAMPING, Similarity
+from ptree_cf.similarity.neighbors import KEPT_NEAREST, NeighborLists, SimilarityMatrix
+
+
+def cooccurrences(
+    columns: ColumnSet,
+    threads: int | None,
+    state: dict[str, Any] | None = None,
+    n_kept: int = KEPT_NEAREST,
+    damping: float = COOCCURRENCE_DAMPING,
+) -> SimilarityMatrix:
+    """Return the similarity that makes the best lists. Only each item's nearest are ever kept."""
+    estimator = BiasEstimator(columns, threads)
+    similarity = Similarity(columns, estimator, "cooccurrence", None, damping=damping)
+    return SimilarityMatrix(similarity, 0, threads, state, n_kept=n_kept)
 
 
 @dataclass(eq=False)
@@ -35,6 +52,13 @@ class ListScoring:
         return ItemKNNScorer(
             nearest, columns.by_popularity, columns.popularity_index, self.like_threshold
         )
+
+    def explain_item(self, user_rows: UserRows, user: int, item: int) -> Explanation:
+        """Explain one score of `item_scorer`."""
+        pop_indices, ratings = user_rows.of_user(user)
+        rated = self.item_columns.by_popularity[pop_indices]
+        nearest = self.matrix.nearest(np.array([item], np.int32), self.matrix.n_kept)
+        return Explanation({}, self.terms(nearest, rated, ratings))
 
     def terms(self, nearest: NeighborLists, rated: Array, ratings: Array) -> NeighborTerms:
         """Return the neighbours in one list that are among `rated`, and whose rating is a like."""

@@ -21,7 +21,7 @@ from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.ranking._scorers import PrecomputedScorer
 from ptree_cf.ranking._top_n import Scorer, select_top_n
 
-MIN_RATERS = 2  # What one person alone has rated says nothing about anyone else.
+_MIN_RATERS = 2  # What one person alone has rated says nothing about anyone else.
 
 _MAX_INLINE_USERS = 16  # Starting threads would take longer than making this many lists.
 _MAX_TASK_USERS = 512
@@ -40,6 +40,11 @@ class TopN(NamedTuple):
     scores: Array
     counts: Array
 
+    def put(self, rows: Array, lists: TopN) -> None:
+        """Overwrite these rows with `lists`."""
+        for whole, part in zip(self, lists, strict=True):
+            whole[rows] = part
+
 
 @dataclass
 class TopNRequest:
@@ -52,7 +57,6 @@ class TopNRequest:
         denied: 1 for each item that may not be listed, or None if all may.
         include_seen: Whether a user's own items may be listed.
         by_rating: Whether the caller asks for the order of the predicted ratings.
-        min_raters: The raters that an item needs, if lists are ordered by `Fitted.estimate`.
         threads: The most threads to use.
     """
 
@@ -62,11 +66,11 @@ class TopNRequest:
     denied: Array | None
     include_seen: bool
     by_rating: bool
-    min_raters: float
     threads: int | None
 
-    def select(self, scorer: Scorer, users: Array, min_raters: float = MIN_RATERS) -> TopN:
+    def select(self, scorer: Scorer, users: Array, min_raters: int | None = None) -> TopN:
         """Select by a native scorer, among the items that have at least `min_raters` raters."""
+        min_raters = self._min_raters if min_raters is None else min_raters
         count, limit = len(users), self.columns.count_with(min_raters)
         top = TopN(
             np.empty((count, self.n), np.int32),
@@ -92,19 +96,20 @@ class TopNRequest:
         self, select: Callable[[Array], TopN], users: Array, scores_per_user: int
     ) -> TopN:
         """Call `select` on a block of known users at a time, so that its memory stays bounded."""
+        if len(users) == 1 and users[0] != UNKNOWN:
+            return select(users)
         top = self.select(Scorer(), np.full_like(users, UNKNOWN))  # Unknown users keep these lists.
         known = np.flatnonzero(users != UNKNOWN)
         progress = Progress("recommending", len(known))
         for block in chunks(len(known), 1 + _BLOCK_SCORES // max(scores_per_user, 1)):
             with without_progress():
-                for whole, part in zip(top, select(users[known[block]]), strict=True):
-                    whole[known[block]] = part
+                top.put(known[block], select(users[known[block]]))
             progress.advance(block.stop - block.start)
         return top
 
     def select_by_scores(self, score: Callable[[Array, Array], Array], users: Array) -> TopN:
         """Score every candidate by `score(users, items)`, which takes indices into the ids."""
-        candidates = np.arange(self.columns.count_with(self.min_raters), dtype=np.int32)
+        candidates = np.arange(self.columns.count_with(self._min_raters), dtype=np.int32)
         if self.denied is not None:
             candidates = candidates[self.denied[candidates] == 0]
         indices = self.columns.by_popularity[candidates]
@@ -112,6 +117,10 @@ class TopNRequest:
         def select(block: Array) -> TopN:
             scores = score(block.repeat(len(indices)), np.tile(indices, len(block)))
             scorer = PrecomputedScorer(scores.reshape(len(block), -1), candidates[None])
-            return self.select(scorer, block, self.min_raters)
+            return self.select(scorer, block)
 
         return self.select_in_blocks(select, users, len(indices))
+
+    @property
+    def _min_raters(self) -> int:
+        return 0 if self.by_rating else _MIN_RATERS

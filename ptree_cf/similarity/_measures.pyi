@@ -15,6 +15,7 @@ class SimilarityFormula:
         counts: Array,
         offsets: Array,
         rating_range: float,
+        damping: float,
         factors: Array | None = None,
     ) -> None: ...
     def of(self, sums: Array | float, pop_index: int, partners: Array) -> Array: ...

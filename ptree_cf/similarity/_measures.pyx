@@ -33,6 +33,7 @@ cdef class SimilarityFormula:
         counts: Each item's number of raters, in order of popularity.
         offsets: What centring subtracted from each item's ratings, in the same order.
         rating_range: The highest rating minus the lowest, in the unit of the sums.
+        damping: What the measure "cooccurrence" adds to its denominator.
         factors: Each item's latent factors, in the same order, for the measure "svd".
 
     Attributes:
@@ -47,7 +48,7 @@ cdef class SimilarityFormula:
     cdef const float[:, ::1] factors
     cdef readonly int n_sums, min_count
 
-    def __init__(self, measure, correction, counts, offsets, rating_range, factors=None):
+    def __init__(self, measure, correction, counts, offsets, rating_range, damping, factors=None):
         self.function = measure if callable(measure) else None
         self.counts, self.offsets = counts.astype(np.float64), offsets.astype(np.float64)
         self.logs = np.log(np.arange(counts.max() + 1 if correction == "log" else 1).clip(1))
@@ -58,6 +59,7 @@ cdef class SimilarityFormula:
             offsets=&self.offsets[0],
             logs=&self.logs[0],
             rating_range=rating_range,
+            damping=damping,
             factors=NULL,
             squared_norms=NULL,
             width=0,

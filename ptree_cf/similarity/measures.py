@@ -30,6 +30,7 @@ SIMILARITIES = (
     "cooccurrence",
 )
 CORRECTIONS = (None, "log", "agreement", "shrink")
+COOCCURRENCE_DAMPING = 20.0  # It keeps two rare items from looking alike by chance.
 
 # A custom similarity. It takes arrays of the six sums, and returns a number for each pair.
 SimilarityFunction = Callable[[Array, Array, Array, Array, Array, Array], ArrayLike]
@@ -49,6 +50,7 @@ class Similarity:
         name: One of `SIMILARITIES`, or a custom function.
         correction: One of `CORRECTIONS`.
         factors: The trained model that the measure "svd" needs.
+        damping: What the measure "cooccurrence" adds to its denominator.
 
     Attributes:
         sums: The engine's pair sums of the centred ratings.
@@ -63,9 +65,10 @@ class Similarity:
         name: str | SimilarityFunction,
         correction: str | None,
         factors: Factors | None = None,
+        damping: float = COOCCURRENCE_DAMPING,
     ) -> None:
         self.columns, self._estimator, self._factors = columns, estimator, factors
-        self._name, self._correction = name, correction
+        self._name, self._correction, self._damping = name, correction, damping
         self.is_symmetric = not callable(name)
         self._centering = _centering(name, columns, estimator)
         scale, by_user, by_item = self._centering
@@ -87,7 +90,9 @@ class Similarity:
         else:
             measure = name if name in _SHIFT_INVARIANT else "cosine"
         rating_range = self._centering.scale * grid.step * grid.top
-        return SimilarityFormula(measure, self._correction, counts, offsets, rating_range, factors)
+        return SimilarityFormula(
+            measure, self._correction, counts, offsets, rating_range, self._damping, factors
+        )
 
     def favors_rare_items(self, threads: int | None) -> bool:
         """Whether the nearest neighbours tend to be rare items.

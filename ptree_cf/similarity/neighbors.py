@@ -20,7 +20,7 @@ from ptree_cf.similarity.pair_cache import PairCache, PairRows
 if TYPE_CHECKING:
     import polars as pl
 
-N_CACHED_NEIGHBORS = 100  # the neighbours that are kept for each item, and used for recommendations
+KEPT_NEAREST = 100  # by default, the neighbours that are kept for each item and score its lists
 
 
 class NeighborLists(NamedTuple):
@@ -118,6 +118,7 @@ class SimilarityMatrix(PairCache):
         state: What `state` returned for a saved model, or None for a new one.
         companion: A second matrix of the same ratings, whose measure needs only co-supports. The
             same pass finds its nearest neighbours too, which saves it a pass of its own.
+        n_kept: How many nearest neighbours to keep for each item.
     """
 
     stage = "similarities"
@@ -129,8 +130,10 @@ class SimilarityMatrix(PairCache):
         threads: int | None,
         state: dict[str, Any] | None = None,
         companion: SimilarityMatrix | None = None,
+        n_kept: int = KEPT_NEAREST,
     ) -> None:
         self.similarity, self._companion = similarity, companion
+        self.n_kept = min(n_kept, len(similarity.columns))
         self._nearest: NeighborLists | None = None
         columns = similarity.columns
         if state is not None and "nearest" in state:
@@ -166,14 +169,14 @@ class SimilarityMatrix(PairCache):
 
     def table(self, ids: IdIndex, asked: Any, n: int) -> pl.DataFrame:
         """Return a table of the `n` nearest neighbours of one id, of several, or of all (None)."""
-        items = None if asked is None else ids.indices(asked)
+        items = None if asked is None else ids.known_indices(asked)
         lists = self.nearest(items, check_whole(n, "n", 1))
         return lists.table(ids, self._all_items if items is None else items)
 
-    def cached_neighbors(self) -> NeighborLists:
-        """Return every item's cached nearest neighbours, finding them on first use."""
+    def kept_nearest(self) -> NeighborLists:
+        """Return every item's `n_kept` nearest neighbours, finding them on first use."""
         if self._nearest is None:
-            self._nearest = self._find_all_nearest(N_CACHED_NEIGHBORS)
+            self._nearest = self._find_all_nearest(self.n_kept)
         return self._nearest
 
     def nearest(self, items: Array | None, n: int) -> NeighborLists:
@@ -183,8 +186,8 @@ class SimilarityMatrix(PairCache):
         """
         count = len(self.columns)
         n = min(n, count)
-        if self._nearest is not None and n <= N_CACHED_NEIGHBORS:
-            if items is None and n == N_CACHED_NEIGHBORS:
+        if self._nearest is not None and n <= self.n_kept:
+            if items is None and n == self.n_kept:
                 return self._nearest
             return self._nearest.select(self._all_items if items is None else items, n)
         if items is None:
@@ -202,7 +205,7 @@ class SimilarityMatrix(PairCache):
         self._reduce(self.reducer(pop_indices, rows, None), pop_indices, stage)
 
     def fill_all(self, rows: PairRows) -> None:
-        self._nearest = self._find_all_nearest(N_CACHED_NEIGHBORS, rows, self._companion)
+        self._nearest = self._find_all_nearest(self.n_kept, rows, self._companion)
 
     def reducer(
         self, pop_indices: Array | None, rows: PairRows | None, top_k: TopKNeighbors | None

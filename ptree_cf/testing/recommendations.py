@@ -1,6 +1,7 @@
 """Checks on top-N lists, their filters and their explanations."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -83,10 +84,11 @@ def check_a_history_gets_much_the_list_of_its_owner(model: Model) -> None:
     if not _folds_in(fitted):
         return
     before, score_errors, scores = answers(fitted), [], []
+    rank_by: Literal["auto", "rating"] = "rating" if model.predicts_ratings else "auto"
     for user in some_users():
-        new = fitted.recommend(history=history_of(user), n=_ALL)
+        new = fitted.recommend(history=history_of(user), n=_ALL, rank_by=rank_by)
         expect(not history_of(user).keys() & set(new["item"]), "a history's items must be left out")
-        known = fitted.recommend(user, 10).join(new, "item")
+        known = fitted.recommend(user, 10, rank_by=rank_by).join(new, "item")
         score_errors.append((known["score"] - known["score_right"]).to_numpy())
         scores.append(known.select("item", "score"))
     # What is personal in a score is how far it lies from the item's mean over the users.

@@ -118,8 +118,8 @@ def test_tuning_reuses_similarities_across_k():
 
 
 def test_scores_worked_by_hand():
-    model = cf.Baseline().fit(cf.Ratings([1, 2], [1, 2], [3, 3]))
-    scores = cf.evaluate(model, cf.Ratings([1, 2, 1, 9], [2, 1, 1, 1], [3, 4, 1, 5]))
+    model = cf.Baseline().fit(cf.Ratings([1, 2, 3], [1, 2, 3], [3, 3, 3]))
+    scores = cf.evaluate(model, cf.Ratings([1, 2, 1, 9], [2, 1, 3, 1], [3, 4, 1, 5]))
     assert scores == {"rmse": 1.5, "mae": 1.25, "fallbacks": 0.25}
 
 
@@ -193,3 +193,28 @@ def test_cross_validation_equals_its_folds():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("make", [cf.Baseline, cf.Popular])
+def test_a_test_that_overlaps_training_is_refused(make):
+    model = make().fit(cf.Ratings([1, 1, 2], [1, 2, 1], [3, 4, 5]))
+    with pytest.raises(ValueError, match="2 of the 3 test pairs are also in the training ratings"):
+        cf.evaluate(model, cf.Ratings([1, 2, 2], [2, 1, 2], [4, 1, 2]))
+    with pytest.raises(ValueError, match="none of the test's users or items"):
+        cf.evaluate(model, cf.Ratings([8], [9], [4]))
+
+
+def test_a_repeated_purchase_is_not_one_to_find():
+    model = cf.Popular().fit(cf.Ratings([1, 2, 2, 3], list("aaba")))
+    scores = cf.evaluate(model, cf.Ratings([1, 1, 3], list("aba")), n=1)
+    assert (scores["recall"], scores["precision"], scores["ndcg"]) == (1, 1, 1)
+    with pytest.raises(ValueError, match="none is left to find"):
+        cf.evaluate(model, cf.Ratings([1], ["a"]))
+
+
+def test_tuning_on_an_event_log_takes_only_options_that_matter():
+    log = cf.Ratings(*cf.datasets.netflix_like(300, 120)[:2])
+    table = cf.tune(cf.ItemKNN(), log, {"list_k": [3, 100], "cooccurrence_damping": [0, 20]}, 2)
+    assert table["ndcg"].n_unique() == 4
+    with pytest.raises(ValueError, match=r"k changes only predicted ratings.*list_k"):
+        cf.tune(cf.ItemKNN(), log, {"k": [40, 10]}, 2)

@@ -39,3 +39,16 @@ def with_new_user(dense):
     dense.r = np.vstack([dense.r, np.nan_to_num(row)])
     dense.rated = np.vstack([dense.rated, row > 0])
     return dense
+
+
+def nearest_only(dense, k=100):
+    """The similarities, with zeros for all but each item's `k` nearest neighbours."""
+    s = dense.s.astype(float)
+    np.fill_diagonal(s, 0)
+    np.put_along_axis(s, np.argsort(-s, axis=1, kind="stable")[:, k:], 0, axis=1)
+    return s.clip(0)
+
+
+def liked(dense):
+    middle = (dense.lowest + dense.highest) / 2
+    return dense.rated & (dense.r >= min(middle, np.median(dense.r[dense.rated])))

@@ -76,6 +76,15 @@ def test_ndcg(data, name, popular, knn, ease):
     assert found == pytest.approx([popular, knn, ease], abs=0.001)
 
 
+@pytest.mark.parametrize("make", [cf.Baseline, cf.SlopeOne, cf.SVD, cf.Blend])
+@pytest.mark.parametrize(
+    ("name", "popular"), [("ml-100k/u.data", 0.221), ("movietweetings-100k/ratings.dat", 0.110)]
+)
+def test_the_lists_of_rating_models_clearly_beat_popular(data, name, popular, make):
+    train, test = split_in_file_order(data(name))
+    assert cf.evaluate(make().fit(train), test, n=10)["ndcg"] > 1.15 * popular
+
+
 def test_real_baskets_from_file_to_list(data):
     train, test = cf.split(cf.read_baskets(data("baskets/retail.dat")))
     assert len(train) + len(test) == 908_576

@@ -8,15 +8,15 @@ from ptree._util.arrays import Array
 from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.user_rows import UserRows
-from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.fitted import Fitted, State
-from ptree_cf.models.knn._top_n import UserKNNScorer
 from ptree_cf.models.knn.fold_in import FoldInNeighbors
 from ptree_cf.models.knn.predictor import NeighborPredictor, VoteOptions
-from ptree_cf.models.knn.top_n import ListScoring
 from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.ranking._neighbor_scorers import UserKNNScorer
+from ptree_cf.ranking.explanations import Explanation
+from ptree_cf.ranking.neighbors import ListScoring
 from ptree_cf.ranking.top_n import TopN, TopNRequest
-from ptree_cf.similarity.neighbors import N_CACHED_NEIGHBORS, NeighborLists
+from ptree_cf.similarity.neighbors import NeighborLists
 
 
 @dataclass(eq=False)
@@ -31,6 +31,7 @@ class FittedKNN(Fitted):
     closed: bool
 
     handles_unknown_ids = True
+    has_list_scores = True
 
     @property
     def vote_options(self) -> VoteOptions:
@@ -53,10 +54,7 @@ class FittedItemKNN(FittedKNN):
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         if not in_list:
             return self.predictor.explain(query, self.vote_options)
-        pop_indices, ratings = self.predictor.user_rows.of_user(query.users[0])
-        rated = self.ratings.columns.by_popularity[pop_indices]
-        nearest = self.lists.matrix.nearest(query.items, N_CACHED_NEIGHBORS)
-        return Explanation({}, self.lists.terms(nearest, rated, ratings))
+        return self.lists.explain_item(self.predictor.user_rows, *query.first)
 
     def fold_in(self, new_user: NewUser) -> Fitted:
         return replace(self, predictor=self.predictor.for_new_user(new_user))
@@ -85,7 +83,7 @@ class FittedUserKNN(FittedKNN):
             scorer = UserKNNScorer(nearest, training_rows, self.lists.like_threshold)
             return request.select(scorer, block)
 
-        return request.select_in_blocks(select, users, N_CACHED_NEIGHBORS)
+        return request.select_in_blocks(select, users, self.lists.matrix.n_kept)
 
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         if not in_list:
@@ -101,6 +99,6 @@ class FittedUserKNN(FittedKNN):
     def _nearest_users(self, users: Array) -> NeighborLists:
         matrix, new_user = self.lists.matrix, self.new_user
         if new_user is None:
-            return matrix.nearest(users, N_CACHED_NEIGHBORS)
+            return matrix.nearest(users, matrix.n_kept)
         folded = FoldInNeighbors(matrix.similarity, new_user.items, new_user.ratings, self.threads)
-        return folded.nearest(users, N_CACHED_NEIGHBORS)
+        return folded.nearest(users, matrix.n_kept)

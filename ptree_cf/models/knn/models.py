@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ptree import ColumnSet
 from ptree._util.validation import check_whole
 from ptree_cf._validation import budget, check_choice, check_flag, check_memory, check_number
-from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.base import Model
 from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.knn.fitted import FittedItemKNN, FittedKNN, FittedUserKNN
 from ptree_cf.models.knn.options import EFFECTS, check_similarity, resolve_similarity
 from ptree_cf.models.knn.predictor import NeighborPredictor, PredictorOptions
-from ptree_cf.models.knn.top_n import ListScoring
-from ptree_cf.similarity.measures import Similarity, SimilarityFunction
-from ptree_cf.similarity.neighbors import SimilarityMatrix
+from ptree_cf.ranking.neighbors import ListScoring, cooccurrences
+from ptree_cf.similarity.measures import COOCCURRENCE_DAMPING, Function
+from ptree_cf.similarity.neighbors import KEPT_NEAREST, SimilarityMatrix
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,6 +36,8 @@ class _KNN(Model):
         damping: float = 0.2,
         closed: bool = True,
         *,
+        list_k: int = KEPT_NEAREST,
+        cooccurrence_damping: float = COOCCURRENCE_DAMPING,
         memory: float | None = None,
         threads: int | None = None,
     ) -> None:
@@ -48,10 +49,25 @@ class _KNN(Model):
         self.effects = check_choice(effects, "effects", EFFECTS)
         self.damping = check_number(damping, "damping")
         self.closed = check_flag(closed, "closed")
+        self.list_k = check_whole(list_k, "list_k", 1)
+        self.cooccurrence_damping = check_number(cooccurrence_damping, "cooccurrence_damping")
         self.memory = check_memory(memory)
+        is_counted = similarity in ("auto", "cooccurrence")
+        if cooccurrence_damping != COOCCURRENCE_DAMPING and not is_counted:
+            raise ValueError(f"cooccurrence_damping has no effect with similarity={similarity!r}")
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"similarity": self.similarity_option}
+
+    def check_trainable(self, ratings: Any) -> None:
+        super().check_trainable(ratings)
+        defaults = ItemKNN().options()
+        for name in self.serving_options:
+            if ratings.is_purchase_log and getattr(self, name) != defaults[name]:
+                raise ValueError(
+                    f"{name} changes only predicted ratings, so it needs ratings, and this is an "
+                    "event log: the options of its lists are list_k and cooccurrence_damping"
+                )
 
     def train(self, ratings: Ratings) -> Fitted:
         options, columns = self._predictor_options(ratings), self._neighbor_columns(ratings)
@@ -73,7 +89,14 @@ class _KNN(Model):
         similarity, correction = resolve_similarity(
             self.similarity_option, self.correction, ratings.is_event_log
         )
-        return PredictorOptions(similarity, correction, budget(self.memory), self.threads)
+        return PredictorOptions(
+            similarity,
+            correction,
+            budget(self.memory),
+            self.threads,
+            self.list_k,
+            self.cooccurrence_damping,
+        )
 
     def _matrix_for_lists(
         self, columns: ColumnSet, options: PredictorOptions, state: State | None
@@ -82,8 +105,7 @@ class _KNN(Model):
         is_shared = (options.similarity, options.correction) == ("cooccurrence", None)
         if self.similarity_option != "auto" or is_shared:
             return None
-        similarity = Similarity(columns, BiasEstimator(columns, self.threads), "cooccurrence", None)
-        return SimilarityMatrix(similarity, 0, self.threads, state)
+        return cooccurrences(columns, self.threads, state, self.list_k, self.cooccurrence_damping)
 
     def _assemble(
         self, ratings: Ratings, predictor: NeighborPredictor, for_lists: SimilarityMatrix | None
@@ -116,6 +138,8 @@ class ItemKNN(_KNN):
             μ + b_u + b_i ("baseline").
         damping: It pulls a weak vote towards the expected rating.
         closed: Whether all that tie with the k-th neighbour vote too. If not, lower ids win.
+        list_k: How many of each item's nearest neighbours score it in a list.
+        cooccurrence_damping: What the similarity "cooccurrence" adds to its denominator.
         memory: The bytes of similarities to keep. The rest are recomputed when they are needed.
         threads: The most threads to use. By default, all the CPUs that the process may use.
 
@@ -146,7 +170,7 @@ class ItemKNN(_KNN):
         """List the nearest items. Ties go to the lower id.
 
         Args:
-            items: One item id or several. By default, every item.
+            items: One item id, or several, among which unknown ones are left out. By default, all.
             n: The most neighbours to list for each. Only similarities above 0 count.
 
         Returns:
@@ -175,6 +199,8 @@ class UserKNN(_KNN):
         effects: As in `ItemKNN`, except that "item" takes each user's mean.
         damping: It pulls a weak vote towards the expected rating.
         closed: Whether all that tie with the k-th neighbour vote too. If not, lower ids win.
+        list_k: How many of each user's nearest neighbours score their list.
+        cooccurrence_damping: What the similarity "cooccurrence" adds to its denominator.
         memory: The bytes of similarities to keep. The rest are recomputed when they are needed.
         threads: The most threads to use. By default, all the CPUs that the process may use.
 
@@ -200,7 +226,7 @@ class UserKNN(_KNN):
         """List the nearest users. Ties go to the lower id.
 
         Args:
-            users: One user id or several. By default, every user.
+            users: One user id, or several, among which unknown ones are left out. By default, all.
             n: The most neighbours to list for each. Only similarities above 0 count.
 
         Returns:

@@ -16,11 +16,11 @@ from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.new_user import NewUser, single_user_rows
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.data.user_rows import UserRows
-from ptree_cf.models.explanations import Explanation, NeighborTerms
 from ptree_cf.models.fitted import Fitted, RatingsSummary, State
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.models.slope_one.deviations import Deviations
 from ptree_cf.models.slope_one.incremental import IncrementalUpdate, UpdatedColumns
+from ptree_cf.ranking.explanations import Explanation, NeighborTerms
 
 
 @dataclass(eq=False)

@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ptree._util.arrays import Array, indptr_of
+from ptree.sparse.sums import fixed_point
 from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.ratings import DECIMALS, Ratings
 from ptree_cf.data.user_rows import UserRows
 
 _CODE_TOLERANCE = 1e-9  # a code this close to a whole number differs from it only by rounding
+_SAMPLE = 10_000  # stored ratings, which nearly always show the step of the scale
 _LAST_KEY = 2**62  # sorts after the key of every entry, so that a search always lands on one
 
 
@@ -128,6 +130,20 @@ class IncrementalUpdate:
         """Roughly how many pairs of one user's ratings have changed: the cost of the update."""
         return int(np.diff(self.indptr) @ np.diff(self.changed_indptr))
 
+    @property
+    def keeps_most(self) -> bool:
+        """Whether half of the stored users and items remain, which exact sums of biases need."""
+        base = self.changes.base
+        return 2 * len(self.changes.removed) < len(base.users) and (
+            2 * len(self._kept_items) > len(base.items)
+        )
+
+    @cached_property
+    def _kept_items(self) -> Array:
+        counts = self.changes.base.columns.counts
+        gains = np.bincount(self.entry_changes.items, self.entry_changes.counts, self.n_items)
+        return np.flatnonzero(counts + gains[: len(counts)])
+
     @cached_property
     def entry_changes(self) -> EntryChanges:
         """What each changed rating adds to the counts and sums of its user and its item."""
@@ -144,7 +160,7 @@ class IncrementalUpdate:
 
         Returns None if a fresh fit would code the ratings differently, so that the update cannot
         stand in for one. That is so if a new rating is below the lowest or between two steps of
-        the scale, or if no stored rating is left at one of its ends.
+        the scale, if no stored rating is left at one of its ends, or if its steps may have grown.
         """
         base = self.changes.base
         before, after = self.before[self.changed], self.after[self.changed]
@@ -157,9 +173,21 @@ class IncrementalUpdate:
                 is_at_end = packed >= end << label_bits if end else packed < 1 << label_bits
                 if np.count_nonzero(is_at_end) == n_lost:
                     return None
-        lowest, step = base.columns.grid.intercept_and_slope
+        if not self._keeps_step(before):
+            return None
+        lowest, step = base.columns.grid.line
         values = [*base.scale, *(lowest + step * after).round(DECIMALS)]
         return np.nanmin(values).item(), np.nanmax(values).item()
+
+    def _keeps_step(self, lost_codes: Array) -> bool:
+        """Whether a sample of the stored codes that remain has no common factor above 1."""
+        lost_codes = lost_codes[~np.isnan(lost_codes)]
+        stored = self.stored_codes
+        sample = stored.packed[: min(stored.indptr[-1], _SAMPLE + len(lost_codes))]
+        codes, counts = np.unique(sample >> stored.label_bits, return_counts=True)
+        lost_codes.sort()
+        n_lost = lost_codes.searchsorted(codes, "right") - lost_codes.searchsorted(codes)
+        return not len(lost_codes) or bool(np.gcd.reduce(codes[counts > n_lost]) == 1)
 
     def user_ids(self) -> tuple[IdIndex, Array]:
         """Return the users after the changes, and the index of each in the update's numbering."""
@@ -171,10 +199,8 @@ class IncrementalUpdate:
     def item_ids(self) -> tuple[IdIndex, Array]:
         """Return the items that still have a rater, and the index of each in that numbering."""
         base, added = self.changes.base, self.changes.added
-        gains = np.bincount(self.entry_changes.items, self.entry_changes.counts, self.n_items)
-        kept = np.flatnonzero(base.columns.counts + gains[: len(base.items)])
         added_ids = None if added is None else added.item_ids
-        return _merged_ids(base.item_ids, kept, added_ids, self._added_items)
+        return _merged_ids(base.item_ids, self._kept_items, added_ids, self._added_items)
 
 
 class UpdatedColumns:
@@ -188,7 +214,7 @@ class UpdatedColumns:
         self._stored = stored = update.changes.base.columns
         self.grid, self.size, self._n_items = stored.grid, update.n_users, update.n_items
         self._users, self._items, gains, codes = update.entry_changes
-        self._count_changes = gains
+        self._count_changes = gains = gains.astype(np.int64)
         self._value_changes = float(stored.grid.origin) * gains + float(stored.grid.step) * codes
         self.counts = _add_at(stored.counts, self._items, gains, self._n_items)
         self._row_counts = _add_at(stored.row_counts(threads), self._users, gains, self.size)
@@ -200,30 +226,38 @@ class UpdatedColumns:
         return self._row_counts
 
     def column_sums(self, row_weights: Array | None = None, threads: int | None = None) -> Array:
-        weights, changes = self._split(row_weights, self._stored.size, self._users)
-        sums = self._stored.column_sums(weights, threads)
-        return _add_at(sums, self._items, changes, self._n_items)
+        if row_weights is None:
+            sums = self._stored.column_sums(None, threads)
+            return _add_at(sums, self._items, self._value_changes, self._n_items)
+        weights, unit = _fixed_point(row_weights, self._row_counts)
+        sums = self._stored.column_sums(weights[: self._stored.size], threads)
+        changes = self._count_changes * weights[self._users]
+        return _add_at(sums, self._items, changes, self._n_items) * unit
 
     def row_sums(self, column_weights: Array | None = None, threads: int | None = None) -> Array:
-        weights, changes = self._split(column_weights, len(self._stored), self._items)
-        return _add_at(self._stored.row_sums(weights, threads), self._users, changes, self.size)
+        if column_weights is None:
+            sums = self._stored.row_sums(None, threads)
+            return _add_at(sums, self._users, self._value_changes, self.size)
+        weights, unit = _fixed_point(column_weights, self.counts)
+        sums = self._stored.row_sums(weights[: len(self._stored)], threads)
+        changes = self._count_changes * weights[self._items]
+        return _add_at(sums, self._users, changes, self.size) * unit
 
-    def _split(
-        self, weights: Array | None, n_stored: int, indices: Array
-    ) -> tuple[Array | None, Array]:
-        """Return the weights for the stored columns, and what each changed rating adds to a sum.
 
-        As in `ColumnSet`, a sum is of the weights if there are any, and otherwise of the values.
-        """
-        if weights is None:
-            return None, self._value_changes
-        return weights[:n_stored], self._count_changes * weights[indices]
+def _fixed_point(weights: Array, counts: Array) -> tuple[Array, float]:
+    """Round weights as a fresh fit would, which has none of the users or items with no ratings."""
+    is_left = counts > 0
+    integers = np.zeros(len(weights), np.int64)
+    rounded, unit = fixed_point(weights[is_left], int(is_left.sum()))
+    assert rounded is not None
+    integers[is_left] = rounded
+    return integers, unit
 
 
 def _add_at(stored: Array, indices: Array, changes: Array, size: int) -> Array:
     """Return `stored`, padded with zeros to `size`, plus `changes` at `indices`."""
-    totals = np.bincount(indices, changes, size).astype(float, copy=False)
-    totals[: len(stored)] += stored
+    totals = np.pad(stored, (0, size - len(stored)))
+    np.add.at(totals, indices, changes)
     return totals
 
 

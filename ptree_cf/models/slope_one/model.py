@@ -69,7 +69,7 @@ class SlopeOne(Model):
         if self.scheme == "bipolar":
             raise ValueError("the bi-polar scheme has two tables: use scheme='weighted'")
         ids = self.ratings.item_ids
-        indices = np.arange(len(ids)) if items is None else np.unique(ids.indices(items))
+        indices = np.arange(len(ids)) if items is None else np.unique(ids.known_indices(items))
         return deviation_table(self.ratings.columns, ids, indices, self.threads)
 
     def train(self, ratings: Ratings) -> Fitted:
@@ -113,6 +113,8 @@ class SlopeOne(Model):
             return None
         update = IncrementalUpdate(changes, self.threads)
         if update.n_changed_pairs > max_pairs or (scale := update.scale()) is None:
+            return None
+        if not update.keeps_most:
             return None
         # Holding the `train` of this fitted model would keep all its earlier updates alive.
         return UpdatedSlopeOne(table, update, scale, self.with_options().train, self.threads)

@@ -20,13 +20,12 @@ from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.factors import blank_factors
 from ptree_cf.factorization.sgd import standardized
 from ptree_cf.models.base import Model
-from ptree_cf.models.explanations import Explanation
 from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.knn.predictor import NeighborPredictor, PredictorOptions
 from ptree_cf.models.predictions import Estimates, Queries
-from ptree_cf.models.reranker import Reranker, candidate_generator
 from ptree_cf.models.svd._local import predict_residuals
 from ptree_cf.models.svd.model import MAX_FACTORS
+from ptree_cf.ranking.explanations import Explanation
 
 MAX_SUPPORT = 4096
 
@@ -108,7 +107,6 @@ class LocalSVD(Model):
             ratings,
             NeighborPredictor.train(ratings.columns, options),
             NeighborPredictor.train(ratings.columns.transposed(self.threads), options),
-            candidate_generator(self.threads).train(ratings),
         )
 
     def restore(self, ratings: Ratings, state: State) -> Fitted:
@@ -117,7 +115,6 @@ class LocalSVD(Model):
             ratings,
             NeighborPredictor.restore(ratings.columns, options, state["by_item"]),
             NeighborPredictor.restore(by_user, options, state["by_user"]),
-            candidate_generator(self.threads).restore(ratings, state["finder"]),
         )
 
     def _predictor_options(self) -> PredictorOptions:
@@ -128,15 +125,14 @@ class LocalSVD(Model):
         ratings: Ratings,
         by_item: NeighborPredictor,
         by_user: NeighborPredictor,
-        generator: Fitted,
     ) -> Fitted:
         rows, mean, spread = standardized(by_item.user_rows, self.threads)
         options = {name: getattr(self, name) for name in (*self.serving_options, "threads")}
-        return FittedLocalSVD(ratings, generator, by_item, by_user, rows, mean, spread, **options)
+        return FittedLocalSVD(ratings, by_item, by_user, rows, mean, spread, **options)
 
 
 @dataclass(eq=False)
-class FittedLocalSVD(Reranker):
+class FittedLocalSVD(Fitted):
     """`standardized_rows` has the training ratings, less their `mean` and over their `spread`."""
 
     by_item: NeighborPredictor
@@ -181,7 +177,6 @@ class FittedLocalSVD(Reranker):
     def fold_in(self, new_user: NewUser) -> Fitted:
         return replace(
             self,
-            generator=self.generator.fold_in(new_user),
             by_item=self.by_item.for_new_user(new_user),
             by_user=self.by_user.for_new_item(new_user),
         )
@@ -190,7 +185,6 @@ class FittedLocalSVD(Reranker):
         return {
             "by_item": self.by_item.state(),
             "by_user": self.by_user.state(),
-            "finder": self.generator.state(),
         }
 
     def _residuals(self, users: Array, items: Array, progress: Progress) -> Array:

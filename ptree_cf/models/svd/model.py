@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.factors import Factors
-from ptree_cf.factorization.sgd import SGDSettings, factorize
+from ptree_cf.factorization.sgd import DivergedError, Settings, factorize, standardized
 from ptree_cf.factorization.warm_start import WarmStart
 from ptree_cf.models.factor_model import FactorModel, FittedFactors
 from ptree_cf.models.fitted import Fitted
@@ -23,6 +25,11 @@ if TYPE_CHECKING:
     import polars as pl
 
 MAX_FACTORS = 4096
+
+# An update fits afresh once this share of the ratings has come by updates since the last fit, or
+# if it moves their standard deviation by this share.
+_MAX_UPDATED_SHARE = 1 / 3
+_SPREAD_TOLERANCE = 0.02
 
 
 class SVD(FactorModel):
@@ -75,9 +82,15 @@ class SVD(FactorModel):
         """A row for each epoch: epoch, train_rmse, and held_out_rmse if ratings were held out."""
         import polars as pl
 
-        curve = self.fitted.factors.curve
-        table = pl.DataFrame(curve, ["train_rmse", "held_out_rmse"], orient="row")
-        return table.fill_nan(None).insert_column(0, pl.int_range(1, pl.len() + 1).alias("epoch"))
+        train, held_out = self.fitted.factors.curve.T.tolist()
+        held_out = [None if math.isnan(error) else error for error in held_out]
+        return pl.DataFrame(
+            [
+                pl.Series("epoch", np.arange(1, len(train) + 1)),
+                pl.Series("train_rmse", train, pl.Float64),
+                pl.Series("held_out_rmse", held_out, pl.Float64),
+            ]
+        )
 
     def learn_factors(self, ratings: Ratings, features: Any) -> Factors:
         return factorize(ratings.columns, self._settings, self.threads, features)
@@ -89,24 +102,34 @@ class SVD(FactorModel):
         return vectors[0], biases[0]
 
     def retrain(self, fitted: FittedFactors, changes: RatingChanges) -> Fitted:
-        # Go on with gradient descent, over the added and changed ratings alone.
-        ratings, changed = changes.ratings, changes.changed_entries()
-        count = len(changed[0])
-        if 2 * count > len(ratings):  # Too little of the old model is left to build on.
+        # Every factor depends on a removed user's ratings, and could give them away.
+        ratings = changes.ratings
+        if len(changes.removed) or not self._has_same_scale(fitted.factors, changes):
+            return self.train(ratings)
+        changed = changes.changed_entries()
+        n_updated = fitted.n_updated + len(changed[0])
+        if n_updated > _MAX_UPDATED_SHARE * len(ratings):
             return self.train(ratings)
         factors = self._carry_over(fitted, changes)
-        if count:
+        if len(changed[0]):
             start = WarmStart(ratings.columns, self._settings, self.threads, factors, changed)
-            factors = start.train()
-        return self.restore(ratings, factors._asdict())
+            try:
+                factors = start.resume()
+            except DivergedError:
+                return self.train(ratings)
+        return self.restore(ratings, factors._asdict() | {"updated": n_updated})
+
+    def _has_same_scale(self, factors: Factors, changes: RatingChanges) -> bool:
+        """Whether the old factors suit the new ratings, which a single outlier can change."""
+        rows = UserRows.of(changes.ratings.columns, self.threads)
+        _, _, spread = standardized(rows, self.threads)
+        is_close = math.isclose(spread, factors.spread, rel_tol=_SPREAD_TOLERANCE)
+        return is_close and changes.ratings.scale == changes.base.scale
 
     def _carry_over(self, fitted: FittedFactors, changes: RatingChanges) -> Factors:
         """Return the old factors in the rows that their users and items have after the changes."""
         before, after = changes.base, changes.ratings
         users = before.user_ids.find(after.users)
-        users[np.isin(users, changes.removed)] = (
-            UNKNOWN  # A removed user who returns starts afresh.
-        )
         item_ids = after.items[after.columns.by_popularity]
         if self.item_features is not None:
             described = self.item_features.ids.values

@@ -22,6 +22,7 @@ typedef struct {
     const double *offsets;       /* what centring subtracted from each item's ratings */
     const double *logs;          /* ln n for each co-support n, for the correction LOG */
     double rating_range;         /* the highest rating minus the lowest, in the sums' unit */
+    double damping;              /* for COOCCURRENCE: added to the denominator */
     const float *factors;        /* a row for each item, for the measure FACTORS */
     const double *squared_norms; /* of each row of `factors` */
     int64_t width;               /* of a row of `factors` */

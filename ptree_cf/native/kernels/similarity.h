@@ -6,10 +6,7 @@
 #include <float.h>
 #include <math.h>
 
-enum {
-    COOCCURRENCE_DAMPING = 20, /* keeps two rare items from looking alike by chance */
-    SHRINKAGE = 100,           /* SHRINK multiplies by (n - 1) / (n - 1 + SHRINKAGE) */
-};
+enum { SHRINKAGE = 100 }; /* SHRINK multiplies by (n - 1) / (n - 1 + SHRINKAGE) */
 
 /* n times the sum of squared deviations from the mean. Sums above 2^53 are rounded, so a result
  * within that rounding error is taken to be zero: constant ratings must not seem to vary. */
@@ -43,7 +40,7 @@ static void similarities(const Formula *formula, const PairBlock *block, float *
         for (int j = 0; j < count; j++) denominator[j] = counts[partners[j]];
         for (int j = 0; j < count; j++) {
             numerator[j] = n[j];
-            denominator[j] = sqrt(own * denominator[j]) + COOCCURRENCE_DAMPING;
+            denominator[j] = sqrt(own * denominator[j]) + formula->damping;
         }
     } else if (formula->measure == FACTORS) {
         const int64_t width = formula->width;

@@ -73,8 +73,8 @@ class ChangesItsOption(Means):
         self.prior = prior + 1
 
 
-def means_with(fitted_class):
-    return type("Broken", (Means,), {"fitted_class": fitted_class})
+def means_with(fitted_class, **attributes):
+    return type("Broken", (Means,), {"fitted_class": fitted_class, **attributes})
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,10 @@ def means_with(fitted_class):
         (means_with(FoldsInPlace), "check_a_history_gets_much_the_list_of_its_owner"),
         (means_with(DependsOnTheBatch), "check_a_pair_is_predicted_alike_in_any_batch"),
         (means_with(ExplainsTooLittle), "check_contributions_add_up_to_a_prediction"),
-        (means_with(ExplainsTooLittle), "check_contributions_add_up_to_a_recommendation"),
+        (
+            means_with(ExplainsTooLittle, predicts_ratings=False),
+            "check_contributions_add_up_to_a_recommendation",
+        ),
         (Unseeded, "check_fitting_again_forgets_the_first_fit"),
         (IgnoresUpdates, "check_an_update_makes_a_new_model"),
         (ChangesItsOption, "check_options_make_an_equal_copy"),

@@ -64,8 +64,22 @@ def test_loading_maps_the_file_and_learns_nothing(tmp_path):
 @pytest.mark.kernels
 def test_version_1_opens(name):
     expected = json.loads((STORED / "answers-v1.json").read_text())[name]
-    for found, row in zip(answers(cf.load(STORED / f"{name}-v1.ptree")), expected, strict=True):
-        assert found == pytest.approx(row, abs=1e-5)
+    model = cf.load(STORED / f"{name}-v1.ptree")
+    found = answers(model)
+    assert len(found) == len(expected)
+    if not model.predicts_ratings or model.fitted.has_list_scores:
+        assert found == [pytest.approx(row, abs=1e-5) for row in expected]
+        return
+    # Version 1 ordered these models' lists by prediction, so its scores are looked up by item.
+    everything = {"n": 10**6, "rank_by": "rating"}
+    lists = [
+        model.recommend(model.ratings.users[:6], **everything),
+        model.recommend(history=model.ratings.items[:2], **everything),
+    ]
+    scores = {(user, item): score for table in lists for user, _, item, score, _ in table.rows()}
+    for user, _, item, score, _ in expected[:-7]:
+        assert scores[user, item] == pytest.approx(score, abs=1e-5)
+    assert found[-7:] == [pytest.approx(row, abs=1e-5) for row in expected[-7:]]
 
 
 def support(n, *_):

@@ -47,11 +47,11 @@ def test_unknown_ids_never_reach_estimate():
 def test_lists_and_scores_equal_numpy():
     model = Means().fit(RATINGS)
     users, items, _ = RATINGS.to_coo()
-    counts = np.bincount(items)
     scores = model.fitted.user_offsets[0] + model.fitted.item_means
-    scores[items[users == 0]] = scores[counts < np.sqrt(counts.max())] = -np.inf
+    scores[items[users == 0]] = -np.inf
     best = RATINGS.items[np.argsort(-scores)]
-    assert model.recommend(USER, 3, deny=best[:1])["item"].to_list() == best[1:4].tolist()
+    listed = model.recommend(USER, 3, deny=best[:1], rank_by="rating")
+    assert listed["item"].to_list() == best[1:4].tolist()
 
 
 def test_evaluation_and_tuning():

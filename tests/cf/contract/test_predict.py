@@ -83,15 +83,25 @@ def test_a_model_works_after_a_fork(make, spell, tmp_path):
     lines = (f"{spell.format(u + 1)},{spell.format(i + 1)},{r}\n" for u, i, r in rows)
     (tmp_path / "ratings").write_text("".join(lines))
     ratings = cf.read_ratings(tmp_path / "ratings")
-    model = make().fit(ratings)
+    train, test = cf.split(ratings)
+    model, user, items = make().fit(train), train.users.item(0), train.items[:9].tolist()
 
-    def answers():
-        lists = model.recommend(ratings.users[:30]).rows()
-        return lists, cf.evaluate(model, ratings), cf.cross_validate(model, ratings, 2).rows()
+    def answers(model):
+        tables = [
+            model.recommend(ratings.users[:30]),
+            model.recommend(history=items),
+            model.explain(user, items[0]),
+            model.explain(item=items[0], history=items[1:], of="recommendation"),
+            model.update(test).predict(user, items, details=True),
+            cf.cross_validate(model, ratings, 2),
+        ]
+        tables += [model.learning_curve] if isinstance(model, cf.SVD) else []
+        return [table.rows() for table in tables], cf.evaluate(model, test)
 
-    expected = answers()
+    # A second model answers in the parent, so that the child finds no cache filled.
+    expected = answers(make().fit(cf.split(cf.read_ratings(tmp_path / "ratings"))[0]))
     child = multiprocessing.get_context("fork").Process(
-        target=lambda: sys.exit(answers() != expected)
+        target=lambda: sys.exit(answers(model) != expected)
     )
     child.start()
     child.join(60)

@@ -9,6 +9,7 @@ import pytest
 from support.generated import MODELS, RATING_MODELS, generate
 
 import ptree_cf as cf
+from ptree_cf.models import registry
 
 ROWS, _ = generate("half stars", users=120, items=80)
 RATINGS = cf.Ratings(*ROWS)
@@ -187,9 +188,51 @@ def test_a_model_that_needs_ratings_names_one_that_does_not(make):
         ({"history": {0: np.nan}}, ValueError, "NaN"),
         ({"history": {0: "good"}}, TypeError, "must be numbers"),
         ({"history": {0: 45}}, ValueError, "far off the scale"),
+        ({"allow": {3: [7, 14]}}, TypeError, "not a mapping"),
+        ({"deny": {3: [7, 14]}}, TypeError, "not a mapping"),
+        ({"users": {3: [7, 14]}}, TypeError, "not a mapping"),
         ({"history": 7}, TypeError, "history must map"),
     ],
 )
 def test_bad_calls(options, error, message):
     with pytest.raises(error, match=message):
         cf.Baseline().fit(RATINGS).recommend(**options)
+
+
+@pytest.mark.parametrize("history", [{0: 0.01, 7: 50}, {0: 0}])
+def test_a_model_of_an_event_log_refuses_to_weigh_a_history(history):
+    model = cf.ItemKNN().fit(cf.Ratings(*ROWS[:2]))
+    assert model.recommend(history={0: 1, 7: 1}).equals(model.recommend(history=[0, 7]))
+    with pytest.raises(ValueError, match="cannot weigh the items of a history"):
+        model.recommend(history=history)
+
+
+@pytest.mark.parametrize("make", RATING_MODELS.values(), ids=RATING_MODELS)
+def test_the_lowest_rating_is_never_a_like(make):
+    """Most ratings are 0. The items 2 and 3 go with 1, and the more popular 8 and 9 do not."""
+    fans = [(user, item, 1) for user in range(4) for item in (1, 2, 3)]
+    others = [(user, item, 0) for user in range(4, 20) for item in (8, 9)]
+    model = make().fit(cf.Ratings(*zip(*fans, *others, strict=True)))
+    disliked = model.recommend(history={8: 0}, n=1)
+    assert disliked.select("item", "fallback").rows() == [(9, "popular")]
+
+
+@pytest.mark.parametrize("name", [name for name in registry.MODELS if name != "popular"])
+def test_every_default_list_is_clearly_better_than_popular(name):
+    """Users choose mostly from one of four genres, and their stars say nothing about which."""
+    random = np.random.default_rng(0)
+    is_own_genre = np.arange(400)[:, None] % 4 == np.arange(120) % 4
+    chances = np.where(is_own_genre, 0.7, 0.1) * np.geomspace(1, 0.1, 120)
+    users, items = np.nonzero(random.random(chances.shape) < chances)
+    train, test = cf.split(cf.Ratings(users, items, random.integers(2, 6, len(users))))
+    found = cf.evaluate(MODELS[name]().fit(train), test, 10)["ndcg"]
+    assert found > 1.3 * cf.evaluate(cf.Popular().fit(train), test)["ndcg"]
+
+
+@pytest.mark.parametrize("make", [cf.ItemKNN, cf.SVD, cf.EASE])
+def test_a_batch_of_similar_items_answers_for_the_known_ids(make):
+    model = make().fit(RATINGS)
+    assert model.similar_items([7, -1, 0]).equals(model.similar_items([7, 0]))
+    for unknown in -1, [-1, -2]:
+        with pytest.raises(ValueError, match="unknown item -1"):
+            model.similar_items(unknown)

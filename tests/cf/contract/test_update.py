@@ -16,7 +16,6 @@ pytestmark = pytest.mark.native
 ROWS, _ = generate(users=90, items=40)
 RATINGS = cf.Ratings(*ROWS)
 USERS, ITEMS = RATINGS.users.tolist(), RATINGS.items.tolist()
-EXACT = {name: make for name, make in MODELS.items() if name not in ("svd", "blend")}
 
 
 def as_entries(ratings):
@@ -36,14 +35,14 @@ def answers(model, users, items):
     if not model.predicts_ratings:
         return [lists]
     pairs = np.repeat(users, len(items)), np.tile(items, len(users))
-    return [model.predict(*pairs, details=True), lists.select("user", "rank", "score")]
+    return [model.predict(*pairs, details=True), lists]
 
 
 def assert_same(found, expected, users=(*USERS, 1, 2, 4), items=(*ITEMS, 1, 2)):
     for a, b in zip(
         *(answers(m, list(users), list(items)) for m in (found, expected)), strict=True
     ):
-        assert_frame_equal(a, b, rel_tol=0, abs_tol=1e-9)
+        assert_frame_equal(a, b, check_exact=True)
     assert found.ratings.to_frame().equals(expected.ratings.to_frame())
 
 
@@ -51,7 +50,7 @@ CHANGED = next(iter(as_entries(RATINGS)))
 ADDED = {CHANGED: 0.5, (1, ITEMS[2]): 4, (1, 1): 2.25, (USERS[3], 1): 7, (USERS[9], ITEMS[5]): 1}
 
 
-@pytest.mark.parametrize("make", EXACT.values(), ids=EXACT)
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 def test_an_update_equals_a_fresh_fit_and_leaves_the_old_model(make):
     model, removed = make().fit(RATINGS), [USERS[7], USERS[9]]
     updated = model.update(add=as_ratings(ADDED), remove_users=removed)
@@ -60,7 +59,7 @@ def test_an_update_equals_a_fresh_fit_and_leaves_the_old_model(make):
 
 
 @pytest.mark.parametrize("memory", [None, 0])
-@pytest.mark.parametrize("scale", ["stars", "-10 to 10"])
+@pytest.mark.parametrize("scale", ["stars", "-10 to 10", "0 to 100"])
 @pytest.mark.parametrize("seed", range(6))
 def test_chains_of_slope_one_updates(seed, scale, memory):
     rng, ratings = np.random.default_rng(seed), cf.Ratings(*generate(scale, 90, 40)[0])
@@ -93,11 +92,10 @@ def test_slope_one_keeps_the_changes_and_not_a_second_table():
 def test_slope_one_in_a_blend_takes_its_incremental_update():
     model, entries = cf.Blend([cf.SlopeOne()]).fit(RATINGS), as_entries(RATINGS)
     pairs = np.repeat([*USERS, 1], len(ITEMS) + 1), np.tile([*ITEMS, 1], len(USERS) + 1)
-    steps = [({(1, ITEMS[2]): 4, (1, 1): 2}, [USERS[7]]), ({(1, ITEMS[3]): 5}, [USERS[9]])]
-    for added, removed in steps:
-        stages, entries = set(), changed(entries, added, removed)
+    for added in {(1, ITEMS[2]): 4, (1, 1): 2}, {(1, ITEMS[3]): 5}:
+        stages, entries = set(), entries | added
         with ptree.watch_progress(lambda stage, _, seen=stages: seen.add(stage)):
-            model = model.update(as_ratings(added), removed)
+            model = model.update(as_ratings(added))
             predictions = model.predict(*pairs)
             assert "deviations" not in stages
             fresh = cf.SlopeOne().fit(as_ratings(entries))
@@ -141,10 +139,9 @@ def test_svd_continues_training(make):
 
 def test_a_small_svd_update_moves_only_what_it_touches():
     model = cf.SVD(item_features={item: item % 2 for item in [*ITEMS, 1, 2]}).fit(RATINGS)
-    updated = model.update(cf.Ratings([USERS[0], 1], [ITEMS[0], 1], [1, 5]), [USERS[1]])
+    updated = model.update(cf.Ratings([USERS[0], 1], [ITEMS[0], 1], [1, 5]))
     asked = np.repeat(USERS[2:], len(ITEMS)), np.tile([*ITEMS[1:], 2], len(USERS) - 2)
     np.testing.assert_allclose(updated.predict(*asked), model.predict(*asked), atol=1e-4)
-    assert updated.predict(USERS[1], ITEMS[0], details=True)["fallback"][0] == "unknown user"
     assert updated.predict(1, 1) > model.predict(1, 1) + 0.3
 
 
@@ -193,3 +190,43 @@ def test_a_removed_user_is_gone_from_the_saved_file(make, tmp_path):
 def test_bad_updates(make, changes, error, message):
     with pytest.raises(error, match=message):
         make().fit(RATINGS).update(**changes)
+
+
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+def test_nothing_depends_on_a_removed_users_ratings(make, tmp_path):
+    for rating in 1, 5:
+        entries = as_entries(RATINGS) | {(1, item): rating for item in ITEMS[:3]}
+        make().fit(as_ratings(entries)).update(remove_users=1).save(tmp_path / str(rating))
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "5").read_bytes()
+
+
+def test_slope_one_equals_a_fresh_fit_when_the_scale_gets_coarser():
+    entries = {pair: value / 10 for pair, value in as_entries(RATINGS).items()}
+    model = cf.SlopeOne().fit(as_ratings(entries | {(1, ITEMS[0]): 0.25}))
+    assert_same(model.update(remove_users=1), cf.SlopeOne().fit(as_ratings(entries)))
+
+
+@pytest.mark.slow_under_sanitizers
+@pytest.mark.parametrize("make", [cf.SVD, cf.Blend])
+@pytest.mark.parametrize("typos", [1, 2])
+def test_correcting_a_typo_is_as_good_as_a_fresh_fit(make, typos):
+    """With two typos, the scale stays as it was after the first is corrected."""
+    train, test = cf.split(cf.Ratings(*cf.datasets.netflix_like(300, 80)))
+    entries = as_entries(train)
+    pairs = list(entries)[:: len(entries) // 2][:typos]
+    model = make().fit(as_ratings(entries | dict.fromkeys(pairs, 55)))
+    updated = model.update(as_ratings({pairs[0]: entries[pairs[0]]}))
+    after, fresh = (cf.evaluate(m, test)["rmse"] for m in (updated, make().fit(updated.ratings)))
+    assert after < fresh + 0.01
+
+
+@pytest.mark.slow_under_sanitizers
+def test_a_model_that_grows_by_updates_keeps_up_with_a_fresh_fit():
+    train, test = cf.split(cf.Ratings(*cf.datasets.netflix_like(800, 300)))
+    rows = train.to_frame().sample(fraction=1, shuffle=True, seed=0)
+    model, start = cf.SVD().fit(cf.Ratings.from_frame(rows[:500])), 500
+    while start < len(rows):
+        model = model.update(cf.Ratings.from_frame(rows[start : start + start // 5]))
+        start += start // 5
+    after, fresh = (cf.evaluate(m, test)["rmse"] for m in (model, cf.SVD().fit(train)))
+    assert after < fresh + 0.02

@@ -8,6 +8,8 @@ from support.generated import generate
 from support.list_oracles import (
     NEW_USER,
     assert_recommends_best,
+    liked,
+    nearest_only,
     new_user_predictions,
     with_new_user,
 )
@@ -16,19 +18,6 @@ import ptree_cf as cf
 
 pytestmark = pytest.mark.native
 slow = pytest.mark.slow_under_sanitizers
-
-
-def nearest_only(dense):
-    """The similarities, with zeros for all but each item's 100 nearest neighbours."""
-    s = dense.s.astype(float)
-    np.fill_diagonal(s, 0)
-    np.put_along_axis(s, np.argsort(-s, axis=1, kind="stable")[:, 100:], 0, axis=1)
-    return s.clip(0)
-
-
-def liked(dense):
-    middle = (dense.lowest + dense.highest) / 2
-    return dense.rated & (dense.r >= min(middle, np.median(dense.r[dense.rated])))
 
 
 @pytest.mark.parametrize("memory", [None, 0])
@@ -98,3 +87,25 @@ def test_user_knn_gives_a_new_user_the_neighbors_of_a_known_twin(similarity, cor
         assert new["neighbor"].to_list() == old["neighbor"].to_list()
         for column in "similarity", "support", "contribution":
             np.testing.assert_allclose(new[column], old[column], atol=0.01)
+
+
+@pytest.mark.parametrize("memory", [None, 0])
+@pytest.mark.parametrize(("list_k", "damping"), [(5, 0), (150, 3.5)])
+def test_the_options_of_lists(list_k, damping, memory):
+    rows = generate(users=200, items=180)[0]
+    dense = DenseKNN(*rows)
+    counts = dense.rated.sum(axis=0)
+    dense.s = (dense.n / (np.sqrt(np.outer(counts, counts)) + damping)).astype(np.float32)
+    scores = dense.rated @ nearest_only(dense, list_k).T
+    model = cf.ItemKNN(list_k=list_k, cooccurrence_damping=damping, memory=memory)
+    model.fit(cf.Ratings(*rows[:2]))
+    assert_recommends_best(model, dense, np.where(scores > 0, scores, np.nan))
+
+
+@pytest.mark.parametrize("option", [{"k": 5}, {"damping": 1}, {"effects": None}, {"closed": False}])
+@pytest.mark.parametrize("make", [cf.ItemKNN, cf.UserKNN])
+def test_an_option_that_cannot_matter_is_refused(make, option):
+    with pytest.raises(ValueError, match="changes only predicted ratings"):
+        make(**option).fit(cf.Ratings([1, 2], [1, 1]))
+    with pytest.raises(ValueError, match="no effect with similarity='cosine'"):
+        make(similarity="cosine", cooccurrence_damping=5)

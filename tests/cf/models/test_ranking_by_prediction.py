@@ -1,31 +1,22 @@
-"""The recommendations of the models that rank items by their predicted ratings."""
+"""The default recommendations of the models whose scores are predicted ratings."""
 
 import numpy as np
 import pytest
 from support.dense import DenseKNN
 from support.generated import generate
-from support.list_oracles import assert_recommends_best
+from support.list_oracles import assert_recommends_best, liked, nearest_only
 
 import ptree_cf as cf
 
 pytestmark = pytest.mark.native
 
 
-@pytest.mark.parametrize("make", [cf.Baseline, cf.SlopeOne, cf.SVD])
-def test_rating_models_leave_out_items_with_few_raters(make):
-    rows, _ = generate(users=200, items=100)
-    dense, model = DenseKNN(*rows), make().fit(cf.Ratings(*rows))
-    scores = [model.predict(user, dense.items, clip=False) for user in dense.users]
-    counts = dense.rated.sum(axis=0)
-    assert (counts < counts.max() ** 0.5).any()
-    assert_recommends_best(model, dense, np.array(scores), counts.max() ** 0.5)
-
-
-@pytest.mark.parametrize("make", [cf.LocalSVD, cf.Blend])
-def test_slow_models_rerank_200_candidates(make):
-    ratings = cf.Ratings(*cf.datasets.long_tail(200, 600, 9000))
-    model, knn = make().fit(ratings), cf.ItemKNN().fit(ratings)
-    for user in ratings.users[:5]:
-        candidates = knn.recommend(user, 200)["item"].to_numpy()
-        best = np.argsort(-model.predict(user, candidates, clip=False))[:10]
-        assert model.recommend(user)["item"].to_list() == candidates[best].tolist()
+@pytest.mark.parametrize("n", [1, 10])
+@pytest.mark.parametrize("make", [cf.Baseline, cf.SlopeOne, cf.SVD, cf.LocalSVD, cf.Blend])
+def test_predictions_weigh_the_scores_of_cooccurrence(make, n):
+    """With n = 1, the first few candidates often do not have the best, and more must be tried."""
+    rows, _ = generate(users=80, items=130)
+    dense, model = DenseKNN(*rows, "cooccurrence", None), make().fit(cf.Ratings(*rows))
+    predictions = np.array([model.predict(user, dense.items) for user in dense.users])
+    scores = (liked(dense) @ nearest_only(dense).T) * (0.5 + 0.5 * (predictions - 1) / 4)
+    assert_recommends_best(model, dense, np.where(scores > 0, scores, np.nan), n=n, tolerance=1e-6)

@@ -129,7 +129,7 @@ def test_the_learning_curve():
     held_out = curve["held_out_rmse"].drop_nulls()
     assert held_out[0] > 0.9
     assert 0.5 < held_out[-1] < 0.6
-    fitted = cf.evaluate(model, model.ratings)["rmse"]
+    fitted = training_rmse(model)
     assert curve["train_rmse"][-1] == pytest.approx(fitted, rel=0.02)
     plain = cf.SVD(epochs=12, regularization=0.05).fit(model.ratings).learning_curve
     assert (len(plain), plain["held_out_rmse"].null_count()) == (12, 12)
@@ -242,3 +242,8 @@ def test_the_neighbors_of_one_item_match_the_table_of_all():
     model = cf.SVD(8).fit(cf.Ratings(*cf.datasets.netflix_like(300, 80)))
     for n in 1, 5, 500:
         assert model.similar_items(7, n).equals(model.similar_items(n=n).filter(item=7))
+
+
+def training_rmse(model):
+    users, items, values = model.ratings.to_frame()[:, :3]
+    return np.sqrt(np.square(model.predict(users, items) - values.to_numpy()).mean())

@@ -1,0 +1,66 @@
+"""The default lists of a model that predicts ratings.
+
+A predicted rating says how much a user would like an item, but not whether they would ever choose
+it, and lists in that order are far worse than a list of the most popular items. So an item's score
+comes from its co-occurrence with what the user likes, and the predicted rating weighs that score.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ptree._util.arrays import Array
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.data.user_rows import UserRows
+from ptree_cf.ranking._scorers import PrecomputedScorer
+from ptree_cf.ranking.explanations import Explanation
+from ptree_cf.ranking.neighbors import ListScoring
+from ptree_cf.ranking.top_n import TopN, TopNRequest
+
+_LOWEST_WEIGHT = 0.5  # For a prediction at the bottom of the scale. One at the top has weight 1.
+_SCORES_PER_CANDIDATE = 8  # Predicting a pair takes about the memory of this many scores.
+_GROWTH = 4  # Each round predicts this many times as many candidates.
+
+
+@dataclass
+class WeightedLists:
+    """`predict(users, items)` gives unclipped ratings, which belong on `scale`."""
+
+    neighbors: ListScoring
+    predict: Callable[[Array, Array], Array]
+    scale: tuple[float, float]
+
+    def select(self, request: TopNRequest, users: Array, depth: int | None = None) -> TopN:
+        """Find the exact best items, while predicting only the first `depth` by co-occurrence.
+
+        No weight is above 1, so a list is final once its last score beats the unweighted score of
+        the last candidate. The other users go round again, with more candidates.
+        """
+        n_items = len(request.columns)
+        wider = replace(request, n=min(depth or _GROWTH * request.n, n_items))
+
+        def select_block(block: Array) -> TopN:
+            candidates, scores, counts = wider.select(self.neighbors.item_scorer, block)
+            is_scored = np.arange(wider.n) < counts[:, :1]
+            bounds = np.where(is_scored[:, -1], scores[:, -1], -np.inf)
+            items = request.columns.by_popularity[candidates[is_scored]]
+            scores[is_scored] *= self._weights(block.repeat(counts[:, 0]), items)
+            candidates[~is_scored] = UNKNOWN
+            top = request.select(PrecomputedScorer(scores, candidates), block)
+            unsettled = np.flatnonzero((top.scores[:, -1] <= bounds) & is_scored[:, -1])
+            if len(unsettled) and wider.n < n_items:
+                top.put(unsettled, self.select(request, block[unsettled], _GROWTH * wider.n))
+            return top
+
+        return request.select_in_blocks(select_block, users, _SCORES_PER_CANDIDATE * wider.n)
+
+    def explain(self, user_rows: UserRows, user: int, item: int) -> Explanation:
+        """List the neighbours at their full similarity, and what the weight takes off their sum."""
+        explanation = self.neighbors.explain_item(user_rows, user, item)
+        (weight,) = self._weights(*np.array([[user], [item]], np.int32))
+        return replace(explanation, parts={"predicted rating": (weight - 1) * explanation.total})
+
+    def _weights(self, users: Array, items: Array) -> Array:
+        weights: Array = np.interp(self.predict(users, items), self.scale, (_LOWEST_WEIGHT, 1))
+        return weights
