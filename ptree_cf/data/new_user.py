@@ -76,7 +76,7 @@ def _read_history(history: Any, known: Ratings) -> tuple[Array, Array]:
     ids = as_ids(items, "item")
     if not isinstance(history, Mapping):
         return ids, np.full(len(ids), highest)
-    if known.is_purchase_log:
+    if known.is_event_log:
         weights = as_ratings(list(history.values()))
         if (weights != weights[:1]).any() or (weights <= 0).any():
             raise ValueError(

@@ -56,7 +56,7 @@ def check_held_out(train: Ratings, test: Ratings) -> None:
     users, items = train.user_ids.find(test.users), train.item_ids.find(test.items)
     if (users == UNKNOWN).all() and (items == UNKNOWN).all():
         raise ValueError("none of the test's users or items is in the training ratings")
-    if not test.is_purchase_log and (count := np.count_nonzero(_is_in(train, test))):
+    if not test.is_event_log and (count := np.count_nonzero(_is_in(train, test))):
         raise ValueError(
             f"{count:,} of the {len(test):,} test pairs are also in the training ratings, so the "
             "model has seen their answers: take them out of one side, or use split"

@@ -62,7 +62,7 @@ class ListMaker:
         """Return the nearest neighbours, so that no process that loads them has to find them."""
         if self.neighbors is None:
             return None
-        self.neighbors.matrix.kept_nearest()
+        self.neighbors.matrix.cached_neighbors()
         return self.neighbors.matrix.state()
 
     def for_new_user(self, new_user: NewUser) -> ListMaker:

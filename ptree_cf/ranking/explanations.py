@@ -84,7 +84,7 @@ class Explanation:
 
         # The rows are put together in Python, because Polars' queries hang in a forked process.
         rows, types = self._rows(ratings)
-        if ratings.is_purchase_log:
+        if ratings.is_event_log:
             del types["rating"]
         columns = (
             pl.Series(name, [None if name not in row else kind(row[name]) for row in rows], kind)

@@ -14,20 +14,20 @@ from ptree_cf.ranking._neighbor_scorers import ItemKNNScorer
 from ptree_cf.ranking.explanations import Explanation, NeighborTerms
 from ptree_cf.ranking.likes import like_threshold
 from ptree_cf.similarity.measures import COOCCURRENCE_DAMPING, Similarity
-from ptree_cf.similarity.neighbors import KEPT_NEAREST, NeighborLists, SimilarityMatrix
+from ptree_cf.similarity.neighbors import N_CACHED_NEIGHBORS, NeighborLists, SimilarityMatrix
 
 
 def cooccurrences(
     columns: ColumnSet,
     threads: int | None,
     state: dict[str, Any] | None = None,
-    n_kept: int = KEPT_NEAREST,
+    n_cached: int = N_CACHED_NEIGHBORS,
     damping: float = COOCCURRENCE_DAMPING,
 ) -> SimilarityMatrix:
     """Return the similarity that makes the best lists. Only each item's nearest are ever kept."""
     estimator = BiasEstimator(columns, threads)
     similarity = Similarity(columns, estimator, "cooccurrence", None, damping=damping)
-    return SimilarityMatrix(similarity, 0, threads, state, n_kept=n_kept)
+    return SimilarityMatrix(similarity, 0, threads, state, n_cached=n_cached)
 
 
 @dataclass(eq=False)
@@ -57,7 +57,7 @@ class ListScoring:
         """Explain one score of `item_scorer`."""
         pop_indices, ratings = user_rows.of_user(user)
         rated = self.item_columns.by_popularity[pop_indices]
-        nearest = self.matrix.nearest(np.array([item], np.int32), self.matrix.n_kept)
+        nearest = self.matrix.nearest(np.array([item], np.int32), self.matrix.n_cached)
         return Explanation({}, self.terms(nearest, rated, ratings))
 
     def terms(self, nearest: NeighborLists, rated: Array, ratings: Array) -> NeighborTerms:

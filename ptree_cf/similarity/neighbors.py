@@ -20,7 +20,9 @@ from ptree_cf.similarity.pair_cache import PairCache, PairRows
 if TYPE_CHECKING:
     import polars as pl
 
-KEPT_NEAREST = 100  # by default, the neighbours that are kept for each item and score its lists
+N_CACHED_NEIGHBORS = (
+    100  # by default, the neighbours that are kept for each item and score its lists
+)
 
 
 class NeighborLists(NamedTuple):
@@ -130,10 +132,10 @@ class SimilarityMatrix(PairCache):
         threads: int | None,
         state: dict[str, Any] | None = None,
         companion: SimilarityMatrix | None = None,
-        n_kept: int = KEPT_NEAREST,
+        n_cached: int = N_CACHED_NEIGHBORS,
     ) -> None:
         self.similarity, self._companion = similarity, companion
-        self.n_kept = min(n_kept, len(similarity.columns))
+        self.n_cached = min(n_cached, len(similarity.columns))
         self._nearest: NeighborLists | None = None
         columns = similarity.columns
         if state is not None and "nearest" in state:
@@ -173,10 +175,10 @@ class SimilarityMatrix(PairCache):
         lists = self.nearest(items, check_whole(n, "n", 1))
         return lists.table(ids, self._all_items if items is None else items)
 
-    def kept_nearest(self) -> NeighborLists:
-        """Return every item's `n_kept` nearest neighbours, finding them on first use."""
+    def cached_neighbors(self) -> NeighborLists:
+        """Return every item's `n_cached` nearest neighbours, finding them on first use."""
         if self._nearest is None:
-            self._nearest = self._find_all_nearest(self.n_kept)
+            self._nearest = self._find_all_nearest(self.n_cached)
         return self._nearest
 
     def nearest(self, items: Array | None, n: int) -> NeighborLists:
@@ -186,8 +188,8 @@ class SimilarityMatrix(PairCache):
         """
         count = len(self.columns)
         n = min(n, count)
-        if self._nearest is not None and n <= self.n_kept:
-            if items is None and n == self.n_kept:
+        if self._nearest is not None and n <= self.n_cached:
+            if items is None and n == self.n_cached:
                 return self._nearest
             return self._nearest.select(self._all_items if items is None else items, n)
         if items is None:
@@ -205,7 +207,7 @@ class SimilarityMatrix(PairCache):
         self._reduce(self.reducer(pop_indices, rows, None), pop_indices, stage)
 
     def fill_all(self, rows: PairRows) -> None:
-        self._nearest = self._find_all_nearest(self.n_kept, rows, self._companion)
+        self._nearest = self._find_all_nearest(self.n_cached, rows, self._companion)
 
     def reducer(
         self, pop_indices: Array | None, rows: PairRows | None, top_k: TopKNeighbors | None

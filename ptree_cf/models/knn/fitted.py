@@ -83,7 +83,7 @@ class FittedUserKNN(FittedKNN):
             scorer = UserKNNScorer(nearest, training_rows, self.lists.like_threshold)
             return request.select(scorer, block)
 
-        return request.select_in_blocks(select, users, self.lists.matrix.n_kept)
+        return request.select_in_blocks(select, users, self.lists.matrix.n_cached)
 
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         if not in_list:
@@ -99,6 +99,6 @@ class FittedUserKNN(FittedKNN):
     def _nearest_users(self, users: Array) -> NeighborLists:
         matrix, new_user = self.lists.matrix, self.new_user
         if new_user is None:
-            return matrix.nearest(users, matrix.n_kept)
+            return matrix.nearest(users, matrix.n_cached)
         folded = FoldInNeighbors(matrix.similarity, new_user.items, new_user.ratings, self.threads)
-        return folded.nearest(users, matrix.n_kept)
+        return folded.nearest(users, matrix.n_cached)

@@ -15,8 +15,8 @@ from ptree_cf.models.knn.fitted import FittedItemKNN, FittedKNN, FittedUserKNN
 from ptree_cf.models.knn.options import EFFECTS, check_similarity, resolve_similarity
 from ptree_cf.models.knn.predictor import NeighborPredictor, PredictorOptions
 from ptree_cf.ranking.neighbors import ListScoring, cooccurrences
-from ptree_cf.similarity.measures import COOCCURRENCE_DAMPING, Function
-from ptree_cf.similarity.neighbors import KEPT_NEAREST, SimilarityMatrix
+from ptree_cf.similarity.measures import COOCCURRENCE_DAMPING, SimilarityFunction
+from ptree_cf.similarity.neighbors import N_CACHED_NEIGHBORS, SimilarityMatrix
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,7 +36,7 @@ class _KNN(Model):
         damping: float = 0.2,
         closed: bool = True,
         *,
-        list_k: int = KEPT_NEAREST,
+        list_k: int = N_CACHED_NEIGHBORS,
         cooccurrence_damping: float = COOCCURRENCE_DAMPING,
         memory: float | None = None,
         threads: int | None = None,
@@ -63,7 +63,7 @@ class _KNN(Model):
         super().check_trainable(ratings)
         defaults = ItemKNN().options()
         for name in self.serving_options:
-            if ratings.is_purchase_log and getattr(self, name) != defaults[name]:
+            if ratings.is_event_log and getattr(self, name) != defaults[name]:
                 raise ValueError(
                     f"{name} changes only predicted ratings, so it needs ratings, and this is an "
                     "event log: the options of its lists are list_k and cooccurrence_damping"

@@ -18,14 +18,14 @@ from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.new_user import NewUser, user_rows_of
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.factors import Factors
-from ptree_cf.factorization.sgd import Settings, factorize
+from ptree_cf.factorization.sgd import SGDSettings, factorize
 from ptree_cf.models.fitted import State
 from ptree_cf.models.knn._predict import vote
 from ptree_cf.models.knn.fold_in import FoldInNeighbors
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.ranking.explanations import Explanation, NeighborTerms
-from ptree_cf.similarity.measures import COOCCURRENCE_DAMPING, Function, Similarity
-from ptree_cf.similarity.neighbors import KEPT_NEAREST, SimilarityMatrix
+from ptree_cf.similarity.measures import COOCCURRENCE_DAMPING, Similarity, SimilarityFunction
+from ptree_cf.similarity.neighbors import N_CACHED_NEIGHBORS, SimilarityMatrix
 from ptree_cf.similarity.pair_cache import PairRows
 
 # `vote` returns a row for each query: Σ s (r - b_j), Σ s, the number of voters and, if they are
@@ -40,7 +40,7 @@ class PredictorOptions(NamedTuple):
     correction: str | None
     memory: int
     threads: int | None
-    list_k: int = KEPT_NEAREST
+    list_k: int = N_CACHED_NEIGHBORS
     cooccurrence_damping: float = COOCCURRENCE_DAMPING
 
 
@@ -77,7 +77,7 @@ class NeighborPredictor:
         """Compute the similarities. The same pass finds the nearest items of `companion`."""
         name, correction, memory, threads, list_k, damping = options
         estimator = BiasEstimator(columns, threads)
-        factors = factorize(columns, Settings(), threads) if name == "svd" else None
+        factors = factorize(columns, SGDSettings(), threads) if name == "svd" else None
         similarity = Similarity(columns, estimator, name, correction, factors, damping)
         matrix = SimilarityMatrix(similarity, memory, threads, None, companion, list_k)
         return cls(columns, estimator, matrix, factors, threads)
@@ -87,9 +87,9 @@ class NeighborPredictor:
         name, correction, memory, threads, list_k, damping = options
         estimator, factors = BiasEstimator(columns, threads, state), None
         if name == "svd":
-            factors = Factors.checked(state["factors"], columns.size, len(columns))
+            factors = Factors.from_stored(state["factors"], columns.size, len(columns))
         similarity = Similarity(columns, estimator, name, correction, factors, damping)
-        matrix = SimilarityMatrix(similarity, memory, threads, state, n_kept=list_k)
+        matrix = SimilarityMatrix(similarity, memory, threads, state, n_cached=list_k)
         return cls(columns, estimator, matrix, factors, threads)
 
     def state(self) -> State:

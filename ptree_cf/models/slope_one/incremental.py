@@ -175,7 +175,7 @@ class IncrementalUpdate:
                     return None
         if not self._keeps_step(before):
             return None
-        lowest, step = base.columns.grid.line
+        lowest, step = base.columns.grid.intercept_and_slope
         values = [*base.scale, *(lowest + step * after).round(DECIMALS)]
         return np.nanmin(values).item(), np.nanmax(values).item()
 

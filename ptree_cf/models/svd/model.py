@@ -16,7 +16,7 @@ from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.factors import Factors
-from ptree_cf.factorization.sgd import DivergedError, Settings, factorize, standardized
+from ptree_cf.factorization.sgd import DivergedError, SGDSettings, factorize, standardized
 from ptree_cf.factorization.warm_start import WarmStart
 from ptree_cf.models.factor_model import FactorModel, FittedFactors
 from ptree_cf.models.fitted import Fitted
@@ -114,7 +114,7 @@ class SVD(FactorModel):
         if len(changed[0]):
             start = WarmStart(ratings.columns, self._settings, self.threads, factors, changed)
             try:
-                factors = start.resume()
+                factors = start.train()
             except DivergedError:
                 return self.train(ratings)
         return self.restore(ratings, factors._asdict() | {"updated": n_updated})
