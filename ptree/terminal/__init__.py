@@ -1,6 +1,6 @@
 """The terminal code that the `ptree` and `ptree-cf` commands share.
 
-- `errors` runs a command, and prints each error or warning as one line.
+- `errors` runs a command, and prints each error, warning or note as one line.
 - `flags` has the arguments and options that both commands take.
 - `output` prints results as a table, CSV or JSON.
 - `progress` shows a progress bar.
@@ -8,7 +8,7 @@
 Rich and Polars are imported only when they are needed, so that `--help` is quick.
 """
 
-from ptree.terminal.errors import run_command
+from ptree.terminal.errors import note, run_command
 from ptree.terminal.flags import (
     FILE,
     FILE_OR_FOLDER,
@@ -30,6 +30,7 @@ __all__ = [
     "check_output",
     "encoding_flag",
     "format_flag",
+    "note",
     "out_flag",
     "print_rows",
     "run_command",

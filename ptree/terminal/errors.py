@@ -1,7 +1,6 @@
 """Running a command so that each error or warning is one line on standard error."""
 
 import re
-import sys
 import warnings
 
 import click
@@ -44,8 +43,13 @@ def run_command(commands: click.Group, program: str, arguments: list[str] | None
     return 0
 
 
+def note(text: str) -> None:
+    """Print `text` as one line on standard error, with any control codes in it spelled out."""
+    click.echo(escape_control_codes(text), err=True)
+
+
 def _report(kind: str, message: str) -> None:
-    print(f"{kind}: {escape_control_codes(' '.join(message.splitlines()))}", file=sys.stderr)
+    note(f"{kind}: {' '.join(message.splitlines())}")
 
 
 def _keywords_to_flags(message: str, flags: set[str]) -> str:
