@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ptree._util.arrays import Array
 from ptree_cf.data.biases import Biases, BiasEstimator
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
@@ -14,7 +13,6 @@ from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.ranking._scorers import BiasScorer
 from ptree_cf.ranking.explanations import Explanation
-from ptree_cf.ranking.top_n import TopN, TopNRequest
 
 
 class Baseline(Model):
@@ -54,9 +52,6 @@ class FittedBaseline(Fitted):
         mean, by_user, by_item = self.biases
         return float(mean + by_user.item(user) + by_item.item(item))
 
-    def top_n(self, request: TopNRequest, users: Array) -> TopN:
-        return request.select(self._scorer, users)
-
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         return Explanation(self.biases.parts(*query.first))
 
@@ -68,6 +63,6 @@ class FittedBaseline(Fitted):
         return self.estimator.state()
 
     @cached_property
-    def _scorer(self) -> BiasScorer:
+    def pair_scorer(self) -> BiasScorer:
         mean, by_user, by_item = self.biases
         return BiasScorer(by_item[self.ratings.columns.by_popularity], mean + by_user)

@@ -25,7 +25,6 @@ from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.ranking._scorers import DotProductScorer
 from ptree_cf.ranking.explanations import Explanation
-from ptree_cf.ranking.top_n import TopN, TopNRequest
 from ptree_cf.similarity.measures import Similarity
 from ptree_cf.similarity.neighbors import SimilarityMatrix
 
@@ -271,10 +270,7 @@ class FittedFactors(Fitted):
         return Estimates(values)
 
     def estimate_one(self, user: int, item: int) -> float:
-        return self._scorer.of(user, self.ratings.columns.popularity_index.item(item))
-
-    def top_n(self, request: TopNRequest, users: Array) -> TopN:
-        return request.select(self._scorer, users)
+        return self.pair_scorer.of(user, self.ratings.columns.popularity_index.item(item))
 
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         (row,) = self.items.rows.find(query.items, query.item_ids)
@@ -299,7 +295,7 @@ class FittedFactors(Fitted):
         return Biases(self.factors.mean, by_user, self.items.biases)
 
     @cached_property
-    def _scorer(self) -> DotProductScorer:
+    def pair_scorer(self) -> DotProductScorer:
         factors, (mean, by_user, by_row) = self.factors, self._biases
         return DotProductScorer(
             factors.users, factors.items, mean + by_user, by_row, self.items.norms, factors.spread

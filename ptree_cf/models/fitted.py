@@ -15,6 +15,7 @@ from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.predictions import Estimates, Queries
+from ptree_cf.ranking._scorers import PairScorer
 from ptree_cf.ranking.explanations import Explanation
 from ptree_cf.ranking.top_n import TopN, TopNRequest
 
@@ -96,6 +97,8 @@ class Fitted(ABC):
         Returns:
             What one of the `select` methods of `request` returns.
         """
+        if self.pair_scorer is not None:
+            return request.select(self.pair_scorer, users)
         return request.select_by_scores(self.score_pairs, users)
 
     def explain(self, query: Queries, in_list: bool) -> Explanation:
@@ -135,6 +138,11 @@ class Fitted(ABC):
         return {"fitted": self}
 
     # What the rest of the library calls. These are not hooks.
+
+    @cached_property
+    def pair_scorer(self) -> PairScorer | None:
+        """`estimate` in native code, which only the package's own models can supply."""
+        return None
 
     @cached_property
     def summary(self) -> RatingsSummary:

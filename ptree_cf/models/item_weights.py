@@ -19,6 +19,7 @@ from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.predictions import Queries
 from ptree_cf.ranking._scorers import ItemWeightScorer
 from ptree_cf.ranking.explanations import Explanation, NeighborTerms
+from ptree_cf.ranking.likes import Likes
 from ptree_cf.ranking.top_n import TopN, TopNRequest
 from ptree_cf.similarity.neighbors import NeighborLists
 
@@ -31,7 +32,7 @@ class ItemWeightModel(Model):
 
     A subclass defines `learn_weights`. This class then makes lists in native code, answers for a
     history, explains, finds similar items and saves. Only who has which item counts, so it also
-    learns from event logs, and predicts no ratings.
+    learns from event logs, and predicts no ratings. An item with a thumb down adds nothing.
 
     Args:
         threads: The most threads to use. By default, all the CPUs that the process may use.
@@ -67,7 +68,9 @@ class ItemWeightModel(Model):
 
     def restore(self, ratings: Ratings, state: State) -> Fitted:
         weights = checked_array(state["weights"], np.float32, (len(ratings.items),) * 2)
-        return FittedItemWeights(ratings, weights, threads=self.threads)
+        return FittedItemWeights(
+            ratings, weights, Likes(ratings.columns, self.threads), threads=self.threads
+        )
 
     def similarity(self, i: int | str, j: int | str) -> float:
         """Return what having one item adds to the score of another.
@@ -105,10 +108,13 @@ class FittedItemWeights(Fitted):
     """The `Fitted` of every item-weight model. `weights` is by popularity index."""
 
     weights: Array
+    likes: Likes
     new_user: NewUser | None = None
 
     def estimate(self, queries: Queries) -> Array:
-        pairs, owned, _ = self._user_rows.of_users(queries.users)
+        pairs, owned, ratings = self._user_rows.of_users(queries.users)
+        is_counted = ratings >= self.likes.interest_threshold
+        pairs, owned = pairs[is_counted], owned[is_counted]
         scored = self.ratings.columns.popularity_index[queries.items]
         return np.bincount(pairs, self.weights[owned, scored[pairs]], len(scored))
 
@@ -118,6 +124,8 @@ class FittedItemWeights(Fitted):
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         (user, item), columns = query.first, self.ratings.columns
         owned, ratings = self._user_rows.of_user(user)
+        is_counted = ratings >= self.likes.interest_threshold
+        owned, ratings = owned[is_counted], ratings[is_counted]
         weights = self.weights[owned, columns.popularity_index[item]].astype(float)
         others = columns.by_popularity[owned]
         supports = columns.shared_rows(item, others)
@@ -146,4 +154,4 @@ class FittedItemWeights(Fitted):
 
     @cached_property
     def _scorer(self) -> ItemWeightScorer:
-        return ItemWeightScorer(self.weights)
+        return ItemWeightScorer(self.weights, self.likes.interest_threshold)

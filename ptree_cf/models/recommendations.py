@@ -95,7 +95,10 @@ class ListMaker:
     def _weighted(self) -> WeightedLists | None:
         if self.neighbors is None:
             return None
-        return WeightedLists(self.neighbors, self.fitted.score_pairs, self.fitted.ratings.scale)
+        fitted = self.fitted
+        return WeightedLists(
+            self.neighbors, fitted.score_pairs, fitted.pair_scorer, fitted.ratings.scale
+        )
 
     @property
     def _user_rows(self) -> UserRows:

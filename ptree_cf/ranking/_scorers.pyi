@@ -4,10 +4,20 @@ from ptree_cf.ranking._top_n import Scorer
 class PrecomputedScorer(Scorer):
     def __init__(self, scores: Array, items: Array) -> None: ...
 
-class BiasScorer(Scorer):
+class PairScorer(Scorer):
+    def of(self, user: int, item: int) -> float: ...
+
+def rating_weights(ratings: Array, lowest: float, highest: float) -> Array: ...
+
+class WeightedScorer(Scorer):
+    def __init__(
+        self, candidates: Scorer, predictions: PairScorer, scale: tuple[float, float]
+    ) -> None: ...
+
+class BiasScorer(PairScorer):
     def __init__(self, by_item: Array, by_user: Array | None = None) -> None: ...
 
-class DotProductScorer(Scorer):
+class DotProductScorer(PairScorer):
     def __init__(
         self,
         user_factors: Array,
@@ -17,7 +27,6 @@ class DotProductScorer(Scorer):
         item_norms: Array,
         scale: float,
     ) -> None: ...
-    def of(self, user: int, item: int) -> float: ...
 
 class ItemWeightScorer(Scorer):
-    def __init__(self, weights: Array) -> None: ...
+    def __init__(self, weights: Array, min_rating: float) -> None: ...

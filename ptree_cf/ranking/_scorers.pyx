@@ -13,6 +13,7 @@ from ptree_cf.ranking._top_n cimport Scorer, TopNHeap
 import numpy as np
 
 cdef double NORM_MARGIN = 1.001  # keeps a bound on a dot product safe from float32 rounding
+cdef double LOWEST_WEIGHT = 0.5  # of a prediction at the bottom of the scale
 
 
 @cython.final
@@ -36,8 +37,55 @@ cdef class PrecomputedScorer(Scorer):
                 heap.offer(item, self.scores[q, i])
 
 
+cdef class PairScorer(Scorer):
+    """A scorer that can also score any single pair."""
+
+    cdef double pair(self, int64_t user, int64_t item) noexcept nogil:
+        return 0
+
+    def of(self, int64_t user, int64_t item):
+        """Return the score of one user and one item."""
+        return self.pair(user, item)
+
+
+cdef inline double rating_weight(double rating, double lowest, double highest) noexcept nogil:
+    if rating >= highest:
+        return 1
+    if rating <= lowest:
+        return LOWEST_WEIGHT
+    return LOWEST_WEIGHT + (1 - LOWEST_WEIGHT) * (rating - lowest) / (highest - lowest)
+
+
+def rating_weights(const double[:] ratings, double lowest, double highest):
+    """Return a weight for each rating, which rises to 1 from the bottom of the scale to its top."""
+    cdef double[::1] weights = np.empty(ratings.shape[0])
+    cdef int64_t i
+    for i in range(ratings.shape[0]):
+        weights[i] = rating_weight(ratings[i], lowest, highest)
+    return np.asarray(weights)
+
+
 @cython.final
-cdef class BiasScorer(Scorer):
+cdef class WeightedScorer(Scorer):
+    """Multiplies the positive scores of `candidates` by the `rating_weights` of `predictions`."""
+
+    cdef Scorer candidates
+    cdef PairScorer predictions
+    cdef double lowest, highest
+
+    def __init__(self, Scorer candidates not None, PairScorer predictions not None, scale):
+        self.candidates, self.predictions = candidates, predictions
+        self.lowest, self.highest = scale
+
+    cdef void score(self, TopNHeap heap) noexcept nogil:
+        self.candidates.score(heap)
+
+    cdef double weight(self, int64_t user, int64_t item) noexcept nogil:
+        return rating_weight(self.predictions.pair(user, item), self.lowest, self.highest)
+
+
+@cython.final
+cdef class BiasScorer(PairScorer):
     """Scores `by_item[item] + by_user[user]`, or without `by_user` the first term alone.
 
     Every user has the same best items, so it offers them in that order and stops early.
@@ -52,6 +100,9 @@ cdef class BiasScorer(Scorer):
         self.best_first = np.argsort(-by_item, kind="stable")
         self.has_users = by_user is not None
 
+    cdef double pair(self, int64_t user, int64_t item) noexcept nogil:
+        return (self.by_user[user] if self.has_users else 0) + self.by_item[item]
+
     cdef void score(self, TopNHeap heap) noexcept nogil:
         cdef double user_bias = self.by_user[heap.user] if self.has_users else 0
         cdef int64_t i, item
@@ -64,7 +115,7 @@ cdef class BiasScorer(Scorer):
 
 
 @cython.final
-cdef class DotProductScorer(Scorer):
+cdef class DotProductScorer(PairScorer):
     """Scores `by_user[user] + by_item[item] + scale * user_factors[user] · item_factors[item]`.
 
     `item_norms` has the length of each item's factors. A dot product is at most the product of
@@ -80,8 +131,7 @@ cdef class DotProductScorer(Scorer):
         self.by_user, self.by_item = by_user, by_item
         self.item_norms, self.scale = item_norms, scale
 
-    def of(self, int64_t user, int64_t item):
-        """Return the score of one user and one item."""
+    cdef double pair(self, int64_t user, int64_t item) noexcept nogil:
         return self.by_user[user] + self.by_item[item] + self.interaction(user, item)
 
     cdef inline double interaction(self, int64_t user, int64_t item) noexcept nogil:
@@ -105,19 +155,26 @@ cdef class DotProductScorer(Scorer):
 
 @cython.final
 cdef class ItemWeightScorer(Scorer):
-    """Scores an item by the sum of `weights[j, item]` over the user's items j."""
+    """Scores an item by the sum of `weights[j, item]` over the user's items j.
+
+    An item j counts only if the user rated it `min_rating` or more.
+    """
 
     cdef const float[:, ::1] weights
+    cdef double min_rating
 
-    def __init__(self, weights):
-        self.weights = weights
+    def __init__(self, weights, min_rating):
+        self.weights, self.min_rating = weights, min_rating
 
     cdef void score(self, TopNHeap heap) noexcept nogil:
         cdef double* scores = heap.scores
-        cdef int64_t i, item, limit = heap.item_limit
+        cdef int64_t i, item, n_rows = 0, limit = heap.item_limit
         for i in range(heap.n_rated):
-            heap.rows[i] = &self.weights[heap.rated_items[i], 0]
-        kernels().add_rows(heap.rows, heap.n_rated, limit, scores)
+            heap.rows[n_rows] = &self.weights[heap.rated_items[i], 0]
+            n_rows += heap.ratings[i] >= self.min_rating
+        if n_rows == 0:
+            return
+        kernels().add_rows(heap.rows, n_rows, limit, scores)
         for item in range(limit):
             if scores[item] >= heap.threshold:
                 heap.offer(item, scores[item])

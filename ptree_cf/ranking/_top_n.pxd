@@ -7,6 +7,9 @@ cdef struct Candidate:
     int64_t item
 
 
+cdef class Scorer
+
+
 # The best candidates so far for one user. Each thread has its own, and reuses it for every user.
 cdef class TopNHeap:
     # What a scorer reads.
@@ -17,6 +20,8 @@ cdef class TopNHeap:
     cdef double* ratings
     cdef int64_t item_limit  # only the items below this may be offered
     cdef double threshold  # a lower score cannot enter the heap
+
+    cdef Scorer scorer  # the one that `select_top_n` was given, which weighs every offer
 
     # Scratch space for a scorer. Each array has room for every item.
     cdef double* scores  # all zeros, and a scorer must leave it so
@@ -36,3 +41,4 @@ cdef class TopNHeap:
 
 cdef class Scorer:
     cdef void score(self, TopNHeap heap) noexcept nogil
+    cdef double weight(self, int64_t user, int64_t item) noexcept nogil

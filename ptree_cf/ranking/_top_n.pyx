@@ -29,6 +29,10 @@ cdef class Scorer:
     cdef void score(self, TopNHeap heap) noexcept nogil:
         """Offer the candidates of `heap.user` to `heap`, each at most once."""
 
+    cdef double weight(self, int64_t user, int64_t item) noexcept nogil:
+        """Return what to multiply an offered score by. Above 1, a scorer's bounds would fail."""
+        return 1
+
 
 cdef inline bint is_worse(Candidate a, Candidate b) noexcept nogil:
     return a.score < b.score or (a.score == b.score and a.item > b.item)
@@ -63,10 +67,10 @@ cdef class TopNHeap:
 
     cdef void offer(self, int64_t item, double score) noexcept nogil:
         """Keep `item` if it is not blocked and is among the best so far."""
-        cdef Candidate candidate = Candidate(score, item)
-        cdef int64_t at = self.size
         if self.blocked[item]:
             return
+        cdef Candidate candidate = Candidate(score * self.scorer.weight(self.user, item), item)
+        cdef int64_t at = self.size
         if at < self.capacity:
             while at > 0 and is_worse(candidate, self.candidates[(at - 1) // 2]):
                 self.candidates[at] = self.candidates[(at - 1) // 2]
@@ -127,6 +131,7 @@ def select_top_n(
     cdef TopNHeap heap = TopNHeap.__new__(TopNHeap, n_items, n, item_limit)
     cdef uint8_t* blocked = heap.blocked
     cdef double filler_score
+    heap.scorer = scorer
     if denied is not None:
         memcpy(blocked, &denied[0], n_items)
     with nogil:

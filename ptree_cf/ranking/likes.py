@@ -1,5 +1,9 @@
 """Which ratings count as liking an item."""
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from ptree import ColumnSet
@@ -11,7 +15,30 @@ from ptree_cf.data.user_rows import UserRows
 _TOLERANCE = 0.25 / 10**DECIMALS  # It covers the rounding error of `lowest + step * code`.
 
 
-def like_threshold(columns: ColumnSet, threads: int | None) -> float:
+@dataclass(eq=False)
+class Likes:
+    """Thresholds on a set of ratings, which are found on first use."""
+
+    columns: ColumnSet
+    threads: int | None
+
+    @cached_property
+    def threshold(self) -> float:
+        """The lowest rating that is a like."""
+        return _like_threshold(self.columns, self.threads)
+
+    @cached_property
+    def interest_threshold(self) -> float:
+        """The lowest rating that shows interest, for a model that asks only who has what.
+
+        Choosing to rate an item shows interest, except where the lowest value is the one way to
+        say no: a thumb down, or the commonest rating by far.
+        """
+        lowest, step = self.columns.grid.intercept_and_slope
+        return self.threshold if self.threshold < lowest + step else -math.inf
+
+
+def _like_threshold(columns: ColumnSet, threads: int | None) -> float:
     """Return the lowest rating that is a like: the scale's middle, or the median if it is lower.
 
     The lowest of several values is never a like, however common it is.

@@ -12,7 +12,7 @@ from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.ranking._neighbor_scorers import ItemKNNScorer
 from ptree_cf.ranking.explanations import Explanation, NeighborTerms
-from ptree_cf.ranking.likes import like_threshold
+from ptree_cf.ranking.likes import Likes
 from ptree_cf.similarity.measures import COOCCURRENCE_DAMPING, Similarity
 from ptree_cf.similarity.neighbors import N_CACHED_NEIGHBORS, NeighborLists, SimilarityMatrix
 
@@ -44,7 +44,7 @@ class ListScoring:
 
     @cached_property
     def like_threshold(self) -> float:
-        return like_threshold(self.item_columns, self.threads)
+        return Likes(self.item_columns, self.threads).threshold
 
     @cached_property
     def item_scorer(self) -> ItemKNNScorer:

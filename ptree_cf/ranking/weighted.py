@@ -13,32 +13,41 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.user_rows import UserRows
-from ptree_cf.ranking._scorers import PrecomputedScorer
+from ptree_cf.ranking._scorers import PairScorer, PrecomputedScorer, WeightedScorer, rating_weights
 from ptree_cf.ranking.explanations import Explanation
 from ptree_cf.ranking.neighbors import ListScoring
 from ptree_cf.ranking.top_n import TopN, TopNRequest
 
-_LOWEST_WEIGHT = 0.5  # For a prediction at the bottom of the scale. One at the top has weight 1.
 _SCORES_PER_CANDIDATE = 8  # Predicting a pair takes about the memory of this many scores.
 _GROWTH = 4  # Each round predicts this many times as many candidates.
 
 
 @dataclass
 class WeightedLists:
-    """`predict(users, items)` gives unclipped ratings, which belong on `scale`."""
+    """`predict(users, items)` gives unclipped ratings, which belong on `scale`.
+
+    `pair_scorer` gives the same ratings in native code, if the model has one.
+    """
 
     neighbors: ListScoring
     predict: Callable[[Array, Array], Array]
+    pair_scorer: PairScorer | None
     scale: tuple[float, float]
 
-    def select(self, request: TopNRequest, users: Array, depth: int | None = None) -> TopN:
+    def select(self, request: TopNRequest, users: Array) -> TopN:
+        if self.pair_scorer is None:
+            return self._rerank(request, users, _GROWTH * request.n)
+        scorer = WeightedScorer(self.neighbors.item_scorer, self.pair_scorer, self.scale)
+        return request.select(scorer, users)
+
+    def _rerank(self, request: TopNRequest, users: Array, depth: int) -> TopN:
         """Find the exact best items, while predicting only the first `depth` by co-occurrence.
 
         No weight is above 1, so a list is final once its last score beats the unweighted score of
         the last candidate. The other users go round again, with more candidates.
         """
         n_items = len(request.columns)
-        wider = replace(request, n=min(depth or _GROWTH * request.n, n_items))
+        wider = replace(request, n=min(depth, n_items))
 
         def select_block(block: Array) -> TopN:
             candidates, scores, counts = wider.select(self.neighbors.item_scorer, block)
@@ -50,7 +59,7 @@ class WeightedLists:
             top = request.select(PrecomputedScorer(scores, candidates), block)
             unsettled = np.flatnonzero((top.scores[:, -1] <= bounds) & is_scored[:, -1])
             if len(unsettled) and wider.n < n_items:
-                top.put(unsettled, self.select(request, block[unsettled], _GROWTH * wider.n))
+                top.put(unsettled, self._rerank(request, block[unsettled], _GROWTH * wider.n))
             return top
 
         return request.select_in_blocks(select_block, users, _SCORES_PER_CANDIDATE * wider.n)
@@ -62,5 +71,4 @@ class WeightedLists:
         return replace(explanation, parts={"predicted rating": (weight - 1) * explanation.total})
 
     def _weights(self, users: Array, items: Array) -> Array:
-        weights: Array = np.interp(self.predict(users, items), self.scale, (_LOWEST_WEIGHT, 1))
-        return weights
+        return rating_weights(np.asarray(self.predict(users, items), float), *self.scale)

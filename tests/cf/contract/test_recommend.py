@@ -207,7 +207,7 @@ def test_a_model_of_an_event_log_refuses_to_weigh_a_history(history):
         model.recommend(history=history)
 
 
-@pytest.mark.parametrize("make", RATING_MODELS.values(), ids=RATING_MODELS)
+@pytest.mark.parametrize("make", [*RATING_MODELS.values(), cf.EASE], ids=[*RATING_MODELS, "ease"])
 def test_the_lowest_rating_is_never_a_like(make):
     """Most ratings are 0. The items 2 and 3 go with 1, and the more popular 8 and 9 do not."""
     fans = [(user, item, 1) for user in range(4) for item in (1, 2, 3)]
