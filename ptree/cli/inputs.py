@@ -29,8 +29,16 @@ text_flags = terminal.together(
     click.option(
         "--text", metavar="NAME", multiple=True, help="Keep a column as text. Repeatable."
     ),
+    click.option(
+        "--null-values",
+        metavar="TEXT",
+        multiple=True,
+        callback=lambda _context, _option, marks: marks or None,
+        help="What marks a missing value. Repeatable.  [default: a word like NA among numbers]",
+    ),
+    terminal.date_order_flag,
 )
-TEXT_OPTIONS = "header", "separator", "encoding", "columns", "text"
+TEXT_OPTIONS = "header", "separator", "encoding", "columns", "text", "null_values", "date_order"
 
 
 def check_geotiff(path: Path) -> None:

@@ -6,11 +6,15 @@ import warnings
 from collections.abc import Sequence
 
 from ptree.readers.columns import open_columns
-from ptree.readers.dates import DATE, parse_dates
+from ptree.readers.dates import DATE_ORDERS, ORDER_ADVICE, check_date_order, is_date, parse_dates
 from ptree.readers.lazy import pl
 from ptree.readers.sniff import Shape
 from ptree.readers.source import Source
 from ptree.readers.values import LINE, NO_VALUE, parse_numbers, refuse, refuse_thousands, typed_ids
+
+_SAMPLE_SIZE = 1000  # this many values show what a column holds
+# What programs write for a missing value of any type. "None" and "-" are often values of text.
+_NULL_WORDS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", "<NA>", "?"]
 
 
 def read_frame(
@@ -21,17 +25,63 @@ def read_frame(
     encoding: str = "utf-8",
     columns: Sequence[str] = (),
     text: Sequence[str] = (),
+    null_values: Sequence[str] | None = None,
+    date_order: str | None = None,
 ) -> pl.DataFrame:
     """Read a table as a Polars frame. The options are those of `ptree.read_table`."""
+    check_date_order(date_order)
     with open_columns(source, Shape(separator=separator, header=header), encoding) as found:
         names, rows = found.names(), found.rows
         wanted = _select(names, columns) or names
-        if not found.is_text:
-            return rows[wanted]
         texts = _select(names, text)
-        typed = {name: rows[name] if name in texts else _typed(rows, name) for name in wanted}
+        if null_values:
+            marks = [null_values] if isinstance(null_values, str) else list(map(str, null_values))
+            rows = pl.DataFrame([_without(c, marks) if c.name in names else c for c in rows])
+        if not found.is_text:
+            return pl.DataFrame([_as_text(rows[n]) if n in texts else rows[n] for n in wanted])
+        typed = {
+            name: rows[name] if name in texts else _typed(rows, name, date_order) for name in wanted
+        }
         refuse_thousands(rows, [name for name in wanted if typed[name].dtype.is_float()])
+        if null_values is None:
+            for name in wanted:
+                if typed[name].dtype == pl.String and name not in texts:
+                    typed[name] = _without(typed[name], _null_marks(typed[name], rows, names))
         return pl.DataFrame(typed)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+        raise ValueError(f"{column.name!r} holds {column.dtype}, which cannot be read as text")
+    return column.cast(pl.String)
+
+
+def _without(column: pl.Series, marks: list[str]) -> pl.Series:
+    """Make these values missing. In a column that has a type already, -999 is also -999.0."""
+    if column.dtype.is_numeric():
+        numbers = pl.Series(marks, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+        is_mark = column.cast(pl.Float64).is_in(numbers.to_list())
+    elif marks and column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Date):
+        is_mark = column.cast(pl.String).is_in(marks)
+    else:
+        return column
+    kept = pl.when(is_mark).then(None).otherwise(column)
+    return pl.select(kept).to_series().alias(column.name)
+
+
+def _null_marks(text: pl.Series, rows: pl.DataFrame, names: list[str]) -> list[str]:
+    """Return the words in `text`, such as NA, that the file also puts among numbers or dates.
+
+    Elsewhere NA may be Namibia. Every column counts, so choosing some changes no value.
+    """
+    marks = text.filter(text.is_in(_NULL_WORDS)).unique().to_list()
+    found: set[str] = set()
+    for name in names:
+        if len(found) < len(marks) and (is_mark := rows[name].is_in(marks)).any():
+            others = rows[name].filter(~is_mark).head(_SAMPLE_SIZE)
+            if len(others) and (parse_numbers(others).is_not_null() | is_date(others)).all():
+                found.update(rows[name].filter(is_mark).unique())
+    return list(found)
 
 
 def _select(names: list[str], wanted: Sequence[str]) -> list[str]:
@@ -42,7 +92,7 @@ def _select(names: list[str], wanted: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(wanted))
 
 
-def _typed(rows: pl.DataFrame, name: str) -> pl.Series:
+def _typed(rows: pl.DataFrame, name: str, date_order: str | None) -> pl.Series:
     """Return a column of text as integers, floats, booleans or dates, if its values are such."""
     text = rows[name]
     if (whole := typed_ids(rows, name, None)).dtype != pl.String:
@@ -58,10 +108,16 @@ def _typed(rows: pl.DataFrame, name: str) -> pl.Series:
         return numbers
     if known.str.contains("(?i)^(true|false)$").all():
         return known.str.to_lowercase() == "true"
-    starts_with_date = DATE.match(known.drop_nulls()[0])
-    if starts_with_date and 2 * known.str.contains(f"^({DATE.pattern})").sum() > known.count():
-        dates = parse_dates(known)
-        _refuse_odd(rows, name, dates.is_null() & known.is_not_null(), "a clear date")
+    sample = known.drop_nulls().head(_SAMPLE_SIZE)
+    if 2 * is_date(sample).sum() > len(sample) and 2 * is_date(known).sum() > known.count():
+        dates = parse_dates(known, date_order)
+        if (is_odd := dates.is_null() & known.is_not_null()).any():
+            if date_order is None and any(
+                parse_dates(known, order).filter(is_odd).count() for order in DATE_ORDERS
+            ):
+                problem = f"{{!r}}, under {name!r}, is not a clear date: {ORDER_ADVICE}"
+                refuse(rows, name, is_odd & is_date(known), problem)
+            _refuse_odd(rows, name, is_odd, "a date like the others")
         return dates if known.str.contains(":").any() else dates.dt.date()
     return text
 
@@ -88,5 +144,7 @@ def _as_numbers(rows: pl.DataFrame, name: str, known: pl.Series, numbers: pl.Ser
 
 
 def _refuse_odd(rows: pl.DataFrame, name: str, is_odd: pl.Series, kind: str) -> None:
-    problem = f"{{!r}}, under {name!r}, is not {kind}: correct it, or name the column in text="
-    refuse(rows, name, is_odd, problem)
+    problem = f"{{!r}}, under {name!r}, is not {kind}: correct it, list it in null_values="
+    refuse(
+        rows, name, is_odd, f"{problem} if it marks a missing value, or name the column in text="
+    )

@@ -9,7 +9,7 @@ from ptree.readers.lazy import pl
 
 LINE = "__line__"  # the column of line numbers, named so as not to clash with a file's own
 NUMBER = re.compile(r"[-+\u2212]?\d*[.,]?\d+([eE][-+]?\d+)?")
-NO_VALUE = r"(?i)^(n/?a|nan|null|none|#n/a|#[a-z/0]+[!?]|[?.\u2013\u2014]|--?)$"
+NO_VALUE = r"(?i)^(n/?a|<na>|\\N|nan|null|none|#n/a|#[a-z/0]+[!?]|[?.\u2013\u2014]|--?)$"
 TOTAL = re.compile("(?i)(grand )?totals?:?")
 
 

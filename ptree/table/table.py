@@ -249,6 +249,8 @@ def read_table(
     encoding: str = "utf-8",
     columns: Sequence[str] = (),
     text: Sequence[str] = (),
+    null_values: Sequence[str] | None = None,
+    date_order: str | None = None,
 ) -> Table:
     """Read a table from a Parquet file or from delimited text, which may be compressed.
 
@@ -259,6 +261,10 @@ def read_table(
         encoding: The encoding of the text.
         columns: The names of the only columns to read. The default is all of them.
         text: The names of columns that stay text, even if they look like numbers or dates.
+        null_values: What the file writes for a missing value, in any column. By default, a word
+            such as `NA` is missing in text only if the file also has it among numbers or dates.
+            Those never keep such a word, so an empty list keeps it just in text.
+        date_order: "dmy", "mdy" or "ymd", for dates such as `9/7/24` that do not show their order.
 
     Returns:
         The table.
@@ -275,7 +281,14 @@ def read_table(
 
     return Table(
         read_frame(
-            path, header=header, separator=separator, encoding=encoding, columns=columns, text=text
+            path,
+            header=header,
+            separator=separator,
+            encoding=encoding,
+            columns=columns,
+            text=text,
+            null_values=null_values,
+            date_order=date_order,
         )
     )
 

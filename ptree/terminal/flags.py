@@ -14,6 +14,11 @@ FILE_OR_FOLDER = click.Path(exists=True, allow_dash=True)
 encoding_flag = click.option(
     "--encoding", default="utf-8", show_default=True, help="The encoding of text files."
 )
+date_order_flag = click.option(
+    "--date-order",
+    type=click.Choice(["dmy", "mdy", "ymd"]),
+    help="The order of day, month and year in dates such as 9/7/24.",
+)
 scheduler_flag = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler."
 )

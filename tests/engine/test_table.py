@@ -161,7 +161,7 @@ def test_conditions(condition, expected):
 @pytest.mark.parametrize(
     ("text", "rows"),
     [
-        ("Prices\n\nname;cost;\r\ntea;1,5;\r\nNA;NA;\r\n", [("tea", 1.5), ("NA", None)]),
+        ("Prices\n\nname;cost;\r\ntea;1,5;\r\nNA;NA;\r\n", [("tea", 1.5), (None, None)]),
         ("\ufeffzip\tn\n007\t+1\n12\t\n", [("007", 1), ("12", None)]),
         ("1 2.5\n3  4\n", [(1, 2.5), (3, 4.0)]),
         ('a,b\n"x, ""y""",TRUE\n"two\nlines",false\n', [('x, "y"', True), ("two\nlines", False)]),
