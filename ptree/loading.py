@@ -15,13 +15,16 @@ from ptree.table.table import Table
 from ptree.tree._ptree import PTree
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike, *, mmap: bool = False) -> Any:
     """Open a file that the `save` method of an engine object wrote.
 
-    The file is checked and then mapped into memory, so its trees are not copied.
+    The file is read and checked. By default, the result does not depend on it afterwards.
 
     Args:
         path: The file to open.
+        mmap: Whether to map the file into memory instead of copying it. Processes then share one
+            copy, which may be larger than memory, but no program may write into the file while
+            the result is in use.
 
     Returns:
         The `PTree`, `Column`, `ColumnSet`, `Table` or `Raster` that was saved.
@@ -42,7 +45,7 @@ def load(path: PathLike) -> Any:
         "table": Table.from_stored,
         "raster": _raster_from_stored,
     }
-    return container.load(path, builders)
+    return container.load(path, builders, mmap=mmap)
 
 
 def _raster_from_stored(metadata: dict[str, Any], arrays: dict[str, Array]) -> Table:

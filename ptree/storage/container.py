@@ -1,20 +1,23 @@
-"""The file that every stored object uses: JSON metadata and named arrays, mapped on load.
+"""The file that every stored object uses: JSON metadata and named arrays.
 
 A file is a preamble, a JSON header, the arrays, and a CRC-32 of all those. Each array starts a
-cache line, so it can be used where it is mapped. docs/file-format.md gives the details.
+cache line, so it can be used where it lies in memory. docs/file-format.md gives the details.
 """
 
 import json
-import mmap
 import os
 import struct
 import zlib
 from collections.abc import Callable, Mapping
+from io import BufferedReader
+from mmap import ACCESS_READ
+from mmap import mmap as memory_map
 from typing import Any
 
 import numpy as np
 
-from ptree._util.arrays import CACHE_LINE, Array
+from ptree._util.arrays import CACHE_LINE, Array, aligned_empty
+from ptree._util.memory import check_free_memory
 from ptree.parallel.chunking import chunks
 from ptree.storage.atomic_write import PathLike, replacing
 
@@ -22,7 +25,8 @@ MAGIC = b"\x89PTREE\r\n"
 VERSION = 2
 _PREAMBLE = struct.Struct("<8sII")  # magic, version, header length
 _CHECKSUM = struct.Struct("<I")
-_PIECE_BYTES = 1 << 24  # files are handled in pieces, so that Ctrl-C is seen between them
+# Files are handled in pieces. Ctrl-C is seen between them, and each is summed while it is in cache.
+_PIECE_BYTES = 1 << 19
 
 # A function that rebuilds an object from its metadata and arrays, such as a class's `from_stored`.
 Builder = Callable[[dict[str, Any], dict[str, Array]], Any]
@@ -59,8 +63,8 @@ def is_stored(path: PathLike) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def load(path: PathLike, builders: Mapping[str, Builder]) -> Any:
-    """Check and map a file, and rebuild its object with the builder for the file's kind.
+def load(path: PathLike, builders: Mapping[str, Builder], *, mmap: bool = False) -> Any:
+    """Read or map a file, check it, and rebuild its object with the builder for the file's kind.
 
     The builder gets the metadata and read-only arrays. Any error that it raises about them is
     reported as a ValueError that says the file is damaged.
@@ -69,18 +73,13 @@ def load(path: PathLike, builders: Mapping[str, Builder]) -> Any:
     if not is_stored(path):
         raise ValueError(f"{path} is not a ptree file")
     with open(path, "rb") as file:
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if len(mapped) < _PREAMBLE.size + _CHECKSUM.size:
-        raise ValueError(f"{path} is damaged: it is cut short")
-    _, version, header_length = _PREAMBLE.unpack_from(mapped)
-    if version > VERSION:
-        raise ValueError(f"{path} has format version {version}: upgrade ptree-cf to read it")
-    body = memoryview(mapped)[: -_CHECKSUM.size]
-    checksum = 0
-    for chunk in chunks(len(body), _PIECE_BYTES):
-        checksum = zlib.crc32(body[chunk], checksum)
-    if (checksum,) != _CHECKSUM.unpack_from(mapped, len(body)):
-        raise ValueError(f"{path} is damaged: it is cut short or altered, as its checksum shows")
+        size = os.fstat(file.fileno()).st_size
+        if size < _PREAMBLE.size + _CHECKSUM.size:
+            raise ValueError(f"{path} is damaged: it is cut short")
+        _, version, header_length = _PREAMBLE.unpack(file.read(_PREAMBLE.size))
+        if version > VERSION:
+            raise ValueError(f"{path} has format version {version}: upgrade ptree-cf to read it")
+        body = _checked_body(file, size - _CHECKSUM.size, mmap)
 
     try:
         end = _PREAMBLE.size + header_length
@@ -95,3 +94,24 @@ def load(path: PathLike, builders: Mapping[str, Builder]) -> Any:
     except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
     raise ValueError(f"{path} holds {header['kind']}, not {' or '.join(builders)}")
+
+
+def _checked_body(file: BufferedReader, size: int, mmap: bool) -> memoryview:
+    """Return the `size` bytes before the file's checksum, read-only and starting a cache line."""
+    if mmap:
+        body = memoryview(memory_map(file.fileno(), size, access=ACCESS_READ))
+    else:
+        check_free_memory(size, f"without mmap=True, loading {file.name}")
+        body = aligned_empty(size, np.uint8).data
+    file.seek(0)
+    checksum = 0
+    for chunk in chunks(size, _PIECE_BYTES):
+        if not mmap:
+            file.readinto(body[chunk])
+        checksum = zlib.crc32(body[chunk], checksum)
+    file.seek(size)
+    if file.read() != _CHECKSUM.pack(checksum):
+        raise ValueError(
+            f"{file.name} is damaged: it is cut short or altered, as its checksum shows"
+        )
+    return body.toreadonly()

@@ -30,13 +30,17 @@ class _UnknownClassError(Exception):
     """Not a ValueError, which the container would report as damage to the file."""
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike, *, mmap: bool = False) -> Any:
     """Open a file that `Ratings.save` or `Model.save` wrote.
 
-    The file is checked and then mapped into memory. Nothing is learned again.
+    The file is read and checked, and nothing is learned again. By default, the result does not
+    depend on the file afterwards.
 
     Args:
         path: The file.
+        mmap: Whether to map the file into memory instead of copying it. Processes then share one
+            copy, which may be larger than memory, but no program may write into the file while
+            the result is in use.
 
     Returns:
         The `Ratings`, or the fitted model.
@@ -50,8 +54,9 @@ def load(path: PathLike) -> Any:
         >>> cf.load("ratings.ptree")
         Ratings(2 ratings, 2 users, 1 items)
     """
+    builders: dict[str, container.Builder] = {"ratings": Ratings.from_stored, "model": _load_model}
     try:
-        return container.load(path, {"ratings": Ratings.from_stored, "model": _load_model})
+        return container.load(path, builders, mmap=mmap)
     except _UnknownClassError as error:
         raise ValueError(
             f"{path} holds a model of the unknown class {error}: if it is your own, call "

@@ -210,7 +210,8 @@ def _shard_paths(folder: Path) -> list[Path]:
 
 
 def _load(path: Path) -> Ratings:
-    ratings: Ratings = container.load(path, {"ratings": Ratings.from_stored})
+    """Map a shard. Every task opens every shard, so copies would outgrow a worker's memory."""
+    ratings: Ratings = container.load(path, {"ratings": Ratings.from_stored}, mmap=True)
     return ratings
 
 

@@ -21,7 +21,7 @@ def test_copies_give_the_same_answers(make, updated, tmp_path):
     if updated:
         model = model.update(cf.Ratings([0, 1], [0, 7], [1, 5]), [3])
     model.save(tmp_path / "model")
-    loaded = cf.load(tmp_path / "model")
+    loaded = cf.load(tmp_path / "model", mmap=True)
     loaded.save(tmp_path / "model")  # over the file that it maps
     pickled = pickle.loads(pickle.dumps(loaded))
     for other in (
@@ -51,7 +51,7 @@ def test_a_fresh_process_gives_the_same_answers(tmp_path):
     assert json.loads(subprocess.check_output(command)) == list(map(answers, models))
 
 
-def test_loading_maps_the_file_and_learns_nothing(tmp_path):
+def test_loading_learns_nothing(tmp_path):
     cf.Blend().fit(cf.Ratings(*cf.datasets.netflix_like(100, 100))).save(tmp_path / "model")
     stages = []
     with ptree.watch_progress(lambda stage, _: stages.append(stage)):
