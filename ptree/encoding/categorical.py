@@ -1,15 +1,22 @@
 """Dictionary encoding of text, dates and durations from NumPy, pandas, Polars or Python."""
 
 import datetime
+import itertools
 import sys
+from bisect import bisect
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ptree._util.arrays import Array, as_vector, is_missing
 from ptree.encoding.encodings import DATES, DURATIONS, Categories, as_time
+from ptree.parallel.chunking import chunks
+from ptree.parallel.threads import run
 
 MISSING = -1  # the code of a missing label
+_CHUNK = 1 << 16  # this many strings are hashed or sorted in well under a tenth of a second
+_SAMPLE_STEP = 256
 
 
 def code_labels(values: Any) -> tuple[Categories, Array] | None:
@@ -20,7 +27,7 @@ def code_labels(values: Any) -> tuple[Categories, Array] | None:
     # A value cannot come from a library that is not imported, so neither is imported here.
     pl, pd = sys.modules.get("polars"), sys.modules.get("pandas")
     if pl and isinstance(values, pl.Series):
-        return _from_polars(values)
+        return _from_polars(values.alias(""))  # Polars would take a name like ^a$ for a pattern
     if pd and isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
         declared = pd.Categorical(values)
         if declared.ordered and declared.categories.dtype.kind not in "biufMm":
@@ -35,7 +42,7 @@ def code_labels(values: Any) -> tuple[Categories, Array] | None:
     if array.dtype.kind in "Mm":
         return _code_sorted(array, np.isnat(array) if masked is None else masked | np.isnat(array))
     if array.dtype.kind in "UT" or (array.dtype == object and _has_labels(array)):
-        return _from_objects(array.tolist() if masked is None else values.tolist())
+        return _from_objects(array if masked is None else values)
     return None
 
 
@@ -77,21 +84,62 @@ def _from_polars(series: Any) -> tuple[Categories, Array] | None:
 
 
 def _from_objects(objects: Any) -> tuple[Categories, Array]:
+    """Code a list or an array of labels.
+
+    A call that loops over Python objects holds the GIL, and so delays Ctrl-C until it ends. Each
+    such call here is given only a chunk.
+    """
+    distinct: dict[Any, int] = {}
     try:
-        distinct = dict.fromkeys(objects, MISSING)
+        for part in _in_chunks(objects):
+            distinct.update(dict.fromkeys(part, MISSING))
     except TypeError as error:
         raise TypeError(f"values must be numbers, text or dates: {error}") from None
     known = [label for label in distinct if not is_missing(label)]
-    if all(isinstance(label, str) or _is_stored_as_text(label) for label in known):
-        labels = np.array(list(map(str, known)), object)
-    elif any(all(isinstance(label, kind) for label in known) for kind in (DATES, DURATIONS)):
-        labels = np.array(list(map(as_time, known)))
+    if all(type(label) is str for label in known):
+        labels = np.empty(len(known), object)
+        start = 0
+        for part in _sorted_in_parts(known):
+            labels[start : start + len(part)] = part
+            distinct.update(zip(part, itertools.count(start)))
+            start += len(part)
+        coding = Categories(labels)
     else:
-        names = " and ".join(sorted({type(label).__name__ for label in known}))
-        raise TypeError(f"values must be all numbers, all text or all dates, not {names}")
-    coding, codes = _code_sorted(labels, np.zeros(len(labels), bool))
-    distinct.update(zip(known, codes.tolist(), strict=True))
-    return coding, np.fromiter(map(distinct.__getitem__, objects), np.int64, len(objects))
+        coding, codes = _code_others(known)
+        for part, part_codes in zip(_in_chunks(known), _in_chunks(codes), strict=True):
+            distinct.update(zip(part, part_codes, strict=True))
+    parts = [np.fromiter(map(distinct.__getitem__, part), np.int64) for part in _in_chunks(objects)]
+    return coding, np.concatenate([np.zeros(0, np.int64), *parts])
+
+
+def _code_others(known: list[Any]) -> tuple[Categories, Array]:
+    """Code distinct labels that are not all plain strings."""
+    if all(isinstance(label, str) or _is_stored_as_text(label) for label in known):
+        return _from_objects([str.__str__(str(label)) for label in known])
+    if any(all(isinstance(label, kind) for label in known) for kind in (DATES, DURATIONS)):
+        return _code_sorted(np.array(list(map(as_time, known))), np.zeros(len(known), bool))
+    names = " and ".join(sorted({type(label).__name__ for label in known}))
+    raise TypeError(f"values must be all numbers, all text or all dates, not {names}")
+
+
+def _in_chunks(objects: Any) -> Iterator[Any]:
+    """Yield a list's or an array's values as short lists, and stop after Ctrl-C."""
+    parts = run(objects.__getitem__, chunks(len(objects), _CHUNK), threads=1)
+    return (part.tolist() if isinstance(part, np.ndarray) else part for part in parts)
+
+
+def _sorted_in_parts(labels: list[str]) -> Iterator[list[str]]:
+    """Yield distinct strings in ascending order, a short list at a time. This is a sample sort."""
+    runs = [sorted(part) for part in _in_chunks(labels)]
+    sample = sorted(label for each in runs for label in each[::_SAMPLE_STEP])
+    bounds = sample[:: _CHUNK // _SAMPLE_STEP][1:]
+    cuts = [[0, *(bisect(each, bound) for bound in bounds), len(each)] for each in runs]
+
+    def merged(index: int) -> list[str]:
+        pieces = (each[at[index] : at[index + 1]] for each, at in zip(runs, cuts, strict=True))
+        return sorted(itertools.chain.from_iterable(pieces))
+
+    return run(merged, range(len(bounds) + 1), threads=1)
 
 
 def _code_sorted(values: Array, missing: Array) -> tuple[Categories, Array]:

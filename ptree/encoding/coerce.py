@@ -1,5 +1,6 @@
-"""Converting numbers from any library to a NumPy array and a mask of the missing ones."""
+"""Converting values from any library: numbers become an array and a mask of the missing ones."""
 
+import sys
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -10,13 +11,42 @@ from ptree._util.arrays import Array, as_vector, is_missing
 from ptree.encoding.fixed_point import EXACT_IN_FLOAT
 
 
+def as_series(values: Any) -> Any:
+    """Convert an array of PyArrow or of pandas to a series, whose nulls and types are understood.
+
+    Anything else is returned as it is.
+    """
+    # A value cannot come from a library that is not imported, so neither is imported here.
+    pa, pd = sys.modules.get("pyarrow"), sys.modules.get("pandas")
+    if pd and isinstance(values, pd.api.extensions.ExtensionArray):
+        values = pd.Series(values, copy=False)
+    if pd and pa and isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
+        values = pa.array(values)
+    if not (pa and isinstance(values, pa.Array | pa.ChunkedArray)):
+        return values
+    import polars as pl
+
+    if pa.types.is_dictionary(values.type):
+        coded = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        series = as_series(coded.dictionary_decode())
+        if values.type.ordered and series.dtype == pl.String:
+            return series.cast(pl.Enum(coded.dictionary.drop_null().to_pylist()))
+        return series
+    if pa.types.is_decimal256(values.type) or isinstance(values.type, pa.BaseExtensionType):
+        return values.to_pylist()  # Polars has no such types
+    try:
+        return pl.Series(values)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise TypeError(f"values must be numbers, text or dates, not {values.type}") from None
+
+
 def as_numbers(values: Any, name: str, exact: bool = False) -> tuple[Array, Array | None]:
     """Return `values` as an array of booleans, integers or floats, and a mask of the missing ones.
 
     NaN, null and masked values are missing. The mask is None if there are none. With `exact`, a
     Decimal that would lose digits as a float raises ValueError. Messages call the values `name`.
     """
-    values, missing = _separate_nulls(values)
+    values, missing = _separate_nulls(as_series(values))
     array = as_vector(values, name)
     if array.dtype == object or (isinstance(values, list | tuple) and _may_have_lost_digits(array)):
         objects = list(values)
@@ -38,6 +68,8 @@ def _separate_nulls(values: Any) -> tuple[Any, Array | None]:
     Polars and pandas would convert integers with nulls to floats, so the nulls are filled in and
     returned as a mask. Types that NumPy lacks become Python objects.
     """
+    if _is_polars(values):
+        values = values.alias("")  # Polars would take a name like ^a$ for a pattern
     if _is_polars(values) and (values.dtype.is_decimal() or "128" in str(values.dtype)):
         values = values.to_list()
     elif str(getattr(values, "dtype", "")) == "category" and values.isna().any():

@@ -12,6 +12,8 @@ The two codings of numbers also have `exact(code)`, which decodes to a fraction.
 import datetime
 import math
 import numbers
+import re
+import sys
 from bisect import bisect, bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -29,6 +31,11 @@ from ptree.storage.strings import pack_texts, unpack_texts
 
 Position = Fraction | float
 DATES, DURATIONS = datetime.date | np.datetime64, datetime.timedelta | np.timedelta64
+# NumPy would take 20240907, or the 24 of 24-09-07, for a year.
+_NOT_ISO = re.compile(r"\s*(?!\d{4}(-|$))\d")
+_ISO_DATE = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])($|-[0-3]\d($|[ T]))")
+# Three numbers, or a month's name in any language and a year.
+_OTHER_DATE = re.compile(r"\d+([-/.])\d\d?\1\d|(\d\d?\W+)?[^\W\d]{3,9}\W+(\d\d?\W+)?(19|20)?\d\d\b")
 _SAMPLE_SIZE = 1000  # floats that lie on no grid nearly always show it in a sample this small
 _MAX_SCALAR_LOOKUPS = 20  # up to this many values are quicker to look up one by one than by NumPy
 _MAX_UNITS = 10**15  # with more digits than this, two decimals may convert to the same float
@@ -173,6 +180,41 @@ class Categories:
             return Fraction(int(found[0])) if len(found) else math.nan
         return Fraction(bisect_left(self.keys, key) + bisect(self.keys, key) - 1, 2)
 
+    def period(self, value: Any) -> tuple[int, int] | None:
+        """Return the first and the last code in the period of a partial date, or else None.
+
+        A year, a month or a day is a period, and so is text that stops at the hour or the minute.
+        If no label is in it, the last code is one below the first.
+        """
+        if self.name == "date" and isinstance(value, str | DATES):
+            start = as_time(value)
+            unit, _ = np.datetime_data(start.dtype)
+            if unit not in ("Y", "M", "D") and not (isinstance(value, str) and unit in ("h", "m")):
+                return None
+            end = start + np.timedelta64(1, unit)
+        elif self.name == "category" and self._is_date_among_dates(value):
+            start, end = value, value + chr(sys.maxunicode)
+        else:
+            return None
+        return math.ceil(self.position(start)), math.ceil(self.position(end)) - 1
+
+    def _is_date_among_dates(self, value: Any) -> bool:
+        """Tell whether `value` is a date that is not a label, and the labels are dates as text.
+
+        Only ISO dates sort rightly as text. `9/7/24` comes after `2025-01-01`, so it is refused.
+        """
+        if not (isinstance(value, str) and _ISO_DATE.match(value) and len(self.labels)):
+            return False
+        label = self.labels[len(self.labels) // 2]
+        if not self.is_sorted or self.position(value) % 1 == 0:
+            return False
+        if _OTHER_DATE.match(label) and not _ISO_DATE.match(label):
+            raise TypeError(
+                f"a column of text such as {label!r} cannot be compared with the date {value!r}: "
+                "convert it to dates first"
+            )
+        return bool(_ISO_DATE.match(label))
+
 
 Coding = Numbers | Floats | Categories
 
@@ -221,8 +263,13 @@ def codes_of(coding: Coding, values: Iterable[Any]) -> Array:
             units = inside.astype(np.uint64) - np.uint64(grid.origin % 2**64)
             codes, remainders = np.divmod(units, np.uint64(grid.step))
             return np.asarray(codes[remainders == 0])
-    positions, top = map(coding.position, listed), coding.top
-    found = {int(position) for position in positions if 0 <= position <= top and position % 1 == 0}
+    found: set[int] = set()
+    top = coding.top
+    for value in listed:
+        if isinstance(coding, Categories) and (period := coding.period(value)):
+            found.update(range(period[0], period[1] + 1))
+        elif 0 <= (position := coding.position(value)) <= top and position % 1 == 0:
+            found.add(int(position))
     return np.array(sorted(found), np.uint64)
 
 
@@ -287,6 +334,8 @@ def as_time(value: Any) -> Any:
     """Convert a date or a duration to NumPy's type. A time with a zone is converted to UTC."""
     if hasattr(value, "to_numpy"):  # NumPy's own conversion would drop pandas' nanoseconds
         return value.to_numpy()
+    if isinstance(value, str) and _NOT_ISO.match(value):
+        raise ValueError(f"{value!r} is no ISO date, such as '2024-09' or '2024-09-07 13:05'")
     if isinstance(value, datetime.datetime) and value.tzinfo:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     return (np.timedelta64 if isinstance(value, DURATIONS) else np.datetime64)(value)

@@ -112,7 +112,7 @@ def _is_pairs(table: Table, is_mapping: bool) -> bool:
         raise ValueError(
             "a mapping can be read in three ways: choose form='baskets', 'pairs' or 'columns'"
         )
-    if len(table.columns) == 2 and len(table[0].value_counts()) == len(table) > 1:
+    if len(table.columns) == 2 and len(table[0].value_counts().drop_nulls()) == len(table) > 1:
         raise ValueError(
             f"no value of {table.columns[0]!r} comes twice, so it hardly names baskets: "
             "choose form='columns' or 'pairs'"
@@ -187,7 +187,7 @@ def _items_of(
     if column.coding.name == "boolean":
         yield name, column.isin([True])
     elif isinstance(column.coding, Categories):
-        for value, count in column.value_counts(rows).rows():
+        for value, count in column.value_counts(rows).drop_nulls().rows():
             if count >= min_count:
                 yield f"{name}={value}", column == value
     elif column.count(rows):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +9,14 @@ import numpy as np
 
 from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
-from ptree.bsi import group_by, operations
+from ptree.bsi import operations
+from ptree.encoding.coerce import as_series
 from ptree.encoding.encodings import codes_of
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
-from ptree.table.compare import code_position, rows_above, rows_in_range
+from ptree.table.compare import code_range, rows_above, rows_in_range
 from ptree.table.decoding import series_of_codes, values_with_missing
+from ptree.table.group_by import GroupBy
 from ptree.table.quantiles import quantile_of
 from ptree.table.sliced import SlicedColumn, check_mask, deferred_present_rows, present_rows
 from ptree.table.sums import Sums, as_column_number, count_and_sum, dot_product, variance
@@ -30,11 +31,15 @@ class Column(SlicedColumn):
 
     Each value has a whole-number code, and the codes keep the order of the values. Comparing a
     column with a value or with another column gives a `PTree` of the rows that match. A missing
-    row matches nothing, not even `!=`, and aggregates skip it.
+    row matches nothing, not even `!=`, and aggregates skip it. But `~` is the complement of a tree,
+    so `~(x > 15)` has the missing rows too, which `x <= 15` has not.
+
+    A partial date stands for its whole period: `at == "2011-11"` is all of November, and
+    `at <= "2011-11-30"` includes all of that day.
 
     Args:
-        values: A list, a NumPy array, or a pandas or Polars series. NaN, null and masked values
-            are missing.
+        values: A list, or an array or a series of NumPy, pandas, Polars or PyArrow. NaN, null and
+            masked values are missing.
         present: Booleans or a tree. If it is given, the rows that it leaves out are missing too.
 
     Attributes:
@@ -109,26 +114,28 @@ class Column(SlicedColumn):
     def __ge__(self, other: Any) -> PTree:
         if isinstance(other, Column):
             return rows_above(self, other, or_equal=True)
-        return rows_in_range(self, low=math.ceil(code_position(self, other)))
+        return rows_in_range(self, low=code_range(self, other)[0])
 
     def __gt__(self, other: Any) -> PTree:
         if isinstance(other, Column):
             return rows_above(self, other, or_equal=False)
-        return rows_in_range(self, low=math.floor(code_position(self, other)) + 1)
+        return rows_in_range(self, low=code_range(self, other)[1] + 1)
 
     def __le__(self, other: Any) -> PTree:
         if isinstance(other, Column):
             return rows_above(other, self, or_equal=True)
-        return rows_in_range(self, high=math.floor(code_position(self, other)))
+        return rows_in_range(self, high=code_range(self, other)[1])
 
     def __lt__(self, other: Any) -> PTree:
         if isinstance(other, Column):
             return rows_above(other, self, or_equal=False)
-        return rows_in_range(self, high=math.ceil(code_position(self, other)) - 1)
+        return rows_in_range(self, high=code_range(self, other)[0] - 1)
 
     def __eq__(self, other: Any) -> PTree:  # type: ignore[override]
         if isinstance(other, Column):
             return (self >= other) ^ (self > other)
+        if self.coding.name == "date":  # a period is one range of codes, however many it has
+            return self.between(other, other)
         return self.isin([other])
 
     def __ne__(self, other: Any) -> PTree:  # type: ignore[override]
@@ -156,8 +163,7 @@ class Column(SlicedColumn):
         if isinstance(low, Column) or isinstance(high, Column):
             inside: PTree = (self >= low) & (self <= high)
             return inside
-        low_code = math.ceil(code_position(self, low))
-        return rows_in_range(self, low_code, math.floor(code_position(self, high)))
+        return rows_in_range(self, code_range(self, low)[0], code_range(self, high)[1])
 
     def isin(self, values: Iterable[Any]) -> PTree:
         """Select the rows that have one of several values.
@@ -174,7 +180,7 @@ class Column(SlicedColumn):
         """
         if isinstance(values, str):
             raise TypeError(f"isin takes a list of values, such as [{values!r}]")
-        return operations.among(self.slices, self.present, codes_of(self.coding, values))
+        return operations.among(self.slices, self.present, codes_of(self.coding, as_series(values)))
 
     def count(self, where: PTree | None = None) -> int:
         """Count the values that are not missing.
@@ -334,14 +340,13 @@ class Column(SlicedColumn):
 
         Returns:
             A Polars frame with the columns `value` and `count`, sorted ascending by value.
+                If rows are missing, they are counted last, under null.
 
         Examples:
-            >>> ptree.Column(["b", "a", "b"]).value_counts().rows()
-            [('a', 1), ('b', 2)]
+            >>> ptree.Column(["b", "a", None, "b"]).value_counts().rows()
+            [('a', 1), ('b', 2), (None, 1)]
         """
-        groups = group_by.aggregate(self.slices, present_rows(self, where))
-        values = series_of_codes(self, groups["code"]).to_frame("value")
-        return values.with_columns(count=groups["rows"].astype(np.int64))
+        return GroupBy({"value": self}, ["value"]).count(where=where)
 
     def dot(self, other: Column, where: PTree | None = None) -> int | float:
         """Compute the dot product with another column.

@@ -12,22 +12,27 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree.bsi import operations
 from ptree.bsi.operations import Slices
-from ptree.encoding.encodings import Categories, Coding, Numbers, Position
+from ptree.encoding.encodings import Categories, Coding, Numbers
 from ptree.encoding.fixed_point import EXACT_IN_FLOAT
 from ptree.table.decoding import all_values
 from ptree.table.sliced import SlicedColumn
 from ptree.tree._ptree import PTree
 
 
-def code_position(column: SlicedColumn, value: Any) -> Position:
-    """Return the code of `value`, or a number between two codes if it has none.
+def code_range(column: SlicedColumn, value: Any) -> tuple[int, int]:
+    """Return the lowest code that is not below `value`, and the highest that is not above it.
 
-    The result is finite: it is at most one step outside the codes that the slices can hold.
+    They are the same code if the column has the value, and further apart for a partial date. Each
+    is at most one step outside the codes that the slices can hold.
     """
-    position = column.coding.position(value)
+    coding = column.coding
+    if isinstance(coding, Categories) and (period := coding.period(value)):
+        return period
+    position = coding.position(value)
     if position != position:  # NaN; math.isnan would overflow on a huge fraction
         raise ValueError(f"{value!r} is not one of this column's ordered categories")
-    return min(max(position, -1), 1 << len(column.slices))
+    position = min(max(position, -1), 1 << len(column.slices))
+    return math.ceil(position), math.floor(position)
 
 
 def rows_in_range(column: SlicedColumn, low: int = 0, high: int | None = None) -> PTree:

@@ -7,7 +7,7 @@ syntax tree is translated into comparisons of columns.
 import ast
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import reduce
 from typing import Any
 
@@ -41,8 +41,24 @@ _HINT = "use comparisons, in (...), is None, and, or, not; quote text, and put o
 def rows_where(columns: Mapping[str, Column], condition: str) -> PTree:
     """Return the rows that meet a condition on these columns.
 
-    As in SQL, a row with a missing value meets neither a comparison nor its negation.
+    As in SQL, `not x > 15` is `x <= 15`, and so leaves out the rows in which x is missing.
     """
+    expression, names = _as_python(condition, columns)
+    try:
+        parsed = ast.parse(expression, mode="eval")
+        named_columns = [columns[resolve_name(columns, name)] for name in names]
+        return _Evaluator(named_columns).rows(parsed.body, negated=False)
+    except (SyntaxError, RecursionError):
+        raise ValueError(f"cannot read the condition {condition!r}: {_HINT}") from None
+
+
+def names_in(condition: str) -> list[str]:
+    """Return the names of the columns that a condition uses."""
+    return _as_python(condition, ())[1]
+
+
+def _as_python(condition: str, columns: Container[str]) -> tuple[str, list[str]]:
+    """Rewrite a condition as a Python expression, and list the names that it has in order."""
     names: list[str] = []
 
     def as_python(token: re.Match[str]) -> str:
@@ -55,12 +71,7 @@ def rows_where(columns: Mapping[str, Column], condition: str) -> PTree:
         names.append(word or token["quoted"])
         return f"_{len(names) - 1}"
 
-    try:
-        parsed = ast.parse(_TOKEN.sub(as_python, condition).strip(), mode="eval")
-        named_columns = [columns[resolve_name(columns, name)] for name in names]
-        return _Evaluator(named_columns).rows(parsed.body, negated=False)
-    except (SyntaxError, RecursionError):
-        raise ValueError(f"cannot read the condition {condition!r}: {_HINT}") from None
+    return _TOKEN.sub(as_python, condition).strip(), names
 
 
 class _Evaluator:

@@ -20,8 +20,8 @@ from ptree.table.decoding import float_values, series_of_codes
 from ptree.table.frames import polars_series
 from ptree.table.names import resolve_name
 from ptree.table.quantiles import check_quantile, interpolate
-from ptree.table.sliced import SlicedColumn, present_rows
-from ptree.tree._ptree import PTree
+from ptree.table.sliced import SlicedColumn, check_mask, present_rows
+from ptree.tree._ptree import PTree, built
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,7 +32,8 @@ _MAX_KEY_SLICES = 64  # a combined key is one 64-bit code
 class _Key(NamedTuple):
     """One key column and its slices within the combined key.
 
-    If the key was renumbered to take fewer slices, `original_codes` maps the new codes back.
+    If the column has missing rows, they are the last of `slices`, so that they sort last. If the
+    key was renumbered to take fewer slices, `original_codes` maps the new codes back.
     """
 
     column: SlicedColumn
@@ -45,8 +46,9 @@ class GroupBy:
 
     Each aggregate returns a Polars frame with a row for each group, sorted ascending by the keys.
     The keys come first. The last column holds the aggregate and is named after the aggregated
-    column, with `_value` added if that is also a key. A row with a missing key is in no group. A
-    group without values has a count and a sum of 0, and null for the other aggregates.
+    column, with `_value` added if that is also a key. As in SQL, the rows with a missing key form a
+    group, whose key is null and sorts last. A group without values has a count and a sum of 0, and
+    null for the other aggregates.
 
     Args:
         columns: The table's columns by name.
@@ -62,10 +64,9 @@ class GroupBy:
         if not keys:
             raise ValueError("group_by needs at least one column")
         self._columns = columns
-        if sum(len(columns[name].slices) for name in keys) > _MAX_KEY_SLICES:
+        self._keys = {name: _key(columns[name], columns[name].slices) for name in keys}
+        if sum(len(key.slices) for key in self._keys.values()) > _MAX_KEY_SLICES:
             self._keys = {name: _renumbered(columns[name]) for name in keys}
-        else:
-            self._keys = {name: _Key(columns[name], columns[name].slices) for name in keys}
         # The first key takes the highest bits, so the groups sort by it first.
         self._slices = [tree for key in reversed(self._keys.values()) for tree in key.slices]
         if len(self._slices) > _MAX_KEY_SLICES:
@@ -89,7 +90,7 @@ class GroupBy:
         if isinstance(column, PTree):  # called as count(where)
             column, where = None, column
         value_trees = [] if column is None else [self._column(column).present]
-        groups = aggregate(self._slices, self._keyed_rows(where), value_trees)
+        groups = aggregate(self._slices, self._rows(where), value_trees)
         counts = groups["count" if value_trees else "rows"]
         return self._frame(groups, "count", counts.astype(np.int64))
 
@@ -108,7 +109,7 @@ class GroupBy:
             >>> table.group_by("key").sum("x").rows()
             [('a', 4), ('b', 5)]
         """
-        groups, totals, scale = self._sums(self._column(column), self._keyed_rows(where))
+        groups, totals, scale = self._sums(self._column(column), self._rows(where))
         return self._frame(
             groups, column, _sums_for_frame(totals if scale == 1 else totals / scale)
         )
@@ -128,7 +129,7 @@ class GroupBy:
             >>> table.group_by("key").mean("x").rows()
             [('a', 2.0), ('b', 5.0)]
         """
-        groups, totals, scale = self._sums(self._column(column), self._keyed_rows(where))
+        groups, totals, scale = self._sums(self._column(column), self._rows(where))
         means = totals / (groups["count"].clip(1).astype(totals.dtype) * scale)
         return self._frame(groups, column, means.astype(np.float64), groups["count"] == 0)
 
@@ -182,7 +183,7 @@ class GroupBy:
             >>> table.group_by("key").var("x").rows()
             [('a', 1.0), ('b', 0.0)]
         """
-        values, rows = self._column(column), self._keyed_rows(where)
+        values, rows = self._column(column), self._rows(where)
         groups, group_of_row = self._assign_rows(values, rows)
         known = present_rows(values, rows)
         counts = groups["count"].astype(np.int64)
@@ -234,7 +235,7 @@ class GroupBy:
             >>> table.group_by("key").quantile("x", 0.25).rows()
             [('a', 1.5), ('b', 5.0)]
         """
-        values, rows = self._column(column), self._keyed_rows(where)
+        values, rows = self._column(column), self._rows(where)
         numerator, denominator = check_quantile(q).as_integer_ratio()
         groups = aggregate(self._slices, rows, [values.present])
         has_values = groups["count"] > 0
@@ -255,12 +256,9 @@ class GroupBy:
     def _column(self, column: str | int) -> SlicedColumn:
         return self._columns[resolve_name(self._columns, column)]
 
-    def _keyed_rows(self, where: PTree | None) -> PTree:
-        """Return the rows of `where` that have a value for every key."""
-        for key in self._keys.values():
-            where = present_rows(key.column, where)
-        assert where is not None
-        return where
+    def _rows(self, where: PTree | None) -> PTree:
+        size = len(next(iter(self._columns.values())))
+        return PTree.full(size) if where is None else built(check_mask(where, size))
 
     def _sums(self, values: SlicedColumn, rows: PTree) -> tuple[Array, Array, int]:
         """Return the groups, their totals, and the scale by which the totals must be divided.
@@ -279,7 +277,7 @@ class GroupBy:
     def _extreme(self, column: str | int, where: PTree | None, field: str) -> pl.DataFrame:
         values = self._column(column)
         groups = aggregate(
-            self._slices, self._keyed_rows(where), _value_trees(values), extremes=True
+            self._slices, self._rows(where), _value_trees(values), extremes=True
         )
         is_empty = groups["count"] == 0
         codes = groups[field] * ~is_empty  # an empty group's code may stand for no value
@@ -302,9 +300,7 @@ class GroupBy:
         for name, key in self._keys.items():
             shift -= len(key.slices)
             codes = (groups["code"] >> np.uint64(shift)) & np.uint64(2 ** len(key.slices) - 1)
-            if key.original_codes is not None:
-                codes = key.original_codes[codes]
-            frame[name] = series_of_codes(key.column, codes)
+            frame[name] = _key_values(key, codes)
         name = "count" if column == "count" else resolve_name(self._columns, column)
         series = pl.Series(results, strict=False)
         if is_null is not None and is_null.any():
@@ -316,12 +312,29 @@ def _value_trees(column: SlicedColumn) -> list[PTree]:
     return [column.present, *column.slices]
 
 
+def _key(column: SlicedColumn, slices: operations.Slices, codes: Array | None = None) -> _Key:
+    missing = [built(~column.present)] if column.present.count() < len(column) else []
+    return _Key(column, [*slices, *missing], codes)
+
+
+def _key_values(key: _Key, codes: Array) -> pl.Series:
+    """Return the values that a key's codes stand for, with null for the missing rows."""
+    is_missing = np.zeros(len(codes), bool)
+    if key.column.present.count() < len(key.column):
+        is_missing = codes >= np.uint64(2 ** (len(key.slices) - 1))
+        codes = codes * ~is_missing
+    if key.original_codes is not None:
+        codes = key.original_codes[codes]
+    values = series_of_codes(key.column, codes)
+    return values.scatter(np.flatnonzero(is_missing), None) if is_missing.any() else values
+
+
 def _renumbered(column: SlicedColumn) -> _Key:
     """Number a key's distinct codes from 0, which keeps their order and takes fewer slices."""
     codes = operations.to_codes(column.slices, PTree.full(len(column)))
     distinct, new_codes = np.unique(codes, return_inverse=True)
     slices = operations.from_codes(new_codes.astype(np.uint32), len(distinct).bit_length())
-    return _Key(column, slices, distinct)
+    return _key(column, slices, distinct)
 
 
 def _sums_for_frame(totals: Array) -> Array | pl.Series:

@@ -13,7 +13,7 @@ from ptree._util.validation import check_size
 from ptree.bsi import operations
 from ptree.encoding import encodings
 from ptree.encoding.categorical import MISSING, code_labels
-from ptree.encoding.coerce import as_numbers
+from ptree.encoding.coerce import as_numbers, as_series
 from ptree.encoding.encodings import Categories, Coding, Numbers, encode_numbers
 from ptree.encoding.fixed_point import Grid, encode
 from ptree.parallel.threads import interruptible
@@ -38,6 +38,7 @@ class SlicedColumn:
 
     def _build(self, values: ArrayLike, present: ArrayLike | PTree | None) -> None:
         missing: Array | None
+        values = as_series(values)
         if labeled := code_labels(values):
             categories, array = labeled
             missing = array == MISSING

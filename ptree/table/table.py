@@ -29,8 +29,9 @@ class Table:
     iterating gives the names.
 
     Args:
-        source: A mapping of names to values or to columns, a pandas or Polars frame, a 2-D or
-            structured NumPy array, or the path of a file that `read_table` can read.
+        source: A mapping of names to values or to columns, a pandas or Polars frame, an Arrow
+            table, a 2-D or structured NumPy array, or the path of a saved table or of a file that
+            `read_table` can read.
 
     Raises:
         TypeError: If a column mixes numbers, text and dates, or holds anything else.
@@ -44,7 +45,9 @@ class Table:
     """
 
     def __init__(self, source: Any) -> None:
-        if isinstance(source, str | os.PathLike):
+        if isinstance(source, str | os.PathLike) and container.is_stored(source):
+            source = container.load(source, {"table": Table.from_stored})
+        elif isinstance(source, str | os.PathLike):
             from ptree.readers.tables import read_frame  # on first use, to keep start-up quick
 
             source = read_frame(source)
@@ -109,7 +112,8 @@ class Table:
     def where(self, condition: str) -> PTree:
         """Select the rows that meet a condition written as text.
 
-        As in SQL, a row with a missing value meets neither a comparison nor its negation.
+        As in SQL, `not x > 15` is `x <= 15`, and so leaves out the rows in which x is missing.
+        `~table.where("x > 15")` is the complement of a tree, and has those rows too.
 
         Args:
             condition: Comparisons, `in (...)` and `is None`, joined by `and`, `or` and `not`.
@@ -163,7 +167,7 @@ class Table:
         return pl.DataFrame({name: self[name].to_series(where) for name in self})
 
     def group_by(self, *keys: str | int) -> GroupBy:
-        """Group the rows by the values of one or more columns.
+        """Group the rows by the values of one or more columns. Missing values form a group too.
 
         Args:
             *keys: The names or positions of the columns, or one list of them.
@@ -279,6 +283,8 @@ def read_table(
     """
     from ptree.readers.tables import read_frame  # on first use, to keep start-up quick
 
+    if isinstance(path, str | os.PathLike) and container.is_stored(path):
+        raise ValueError(f"{path} holds saved trees: open it with ptree.load")
     return Table(
         read_frame(
             path,
@@ -314,6 +320,8 @@ def _named_values(source: Any) -> list[tuple[Any, Any]]:
         return [(name, source[name]) for name in source]
     if hasattr(source, "get_columns"):
         return [(series.name, series) for series in source.get_columns()]
+    if hasattr(source, "column_names") and hasattr(source, "columns"):  # PyArrow
+        return list(zip(source.column_names, source.columns, strict=True))
     if isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "items")):
         return list(source.items())
     if isinstance(source, np.ndarray) and source.dtype.names:
@@ -321,6 +329,6 @@ def _named_values(source: Any) -> list[tuple[Any, Any]]:
     if isinstance(source, np.ndarray) and source.ndim == 2:
         return list(enumerate(source.T))
     raise TypeError(
-        "a Table takes a mapping of names to columns, a pandas or Polars frame, a 2-D or "
-        f"structured array, or a path; not {type(source).__name__}"
+        "a Table takes a mapping of names to columns, a pandas, Polars or Arrow frame, a 2-D "
+        f"or structured array, or a path; not {type(source).__name__}"
     )

@@ -144,6 +144,9 @@ cdef class PTree:
     `Column` with a value. Trees of the same size combine with `&`, `|`, `^` and `~`. `len(tree)`
     is the number of rows, and `==` says whether two trees have the same bits.
 
+    `~` is the complement: every row that the tree lacks. So `~(x > 15)` includes the rows in which
+    x is missing, and `x <= 15` does not.
+
     Examples:
         >>> wet = ptree.PTree.from_bools([True, True, False, False])
         >>> green = ptree.PTree.from_indices([1, 2], size=4)
