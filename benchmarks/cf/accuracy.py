@@ -25,7 +25,16 @@ MAX_RMSE = {
 }
 MIN_NDCG = {cf.ItemKNN: (0.39, 0.32, 0.13), cf.EASE: (0.44, 0.365, 0.135)}
 RATING_MODELS = cf.ItemKNN, cf.UserKNN, cf.SlopeOne, cf.SVD, cf.LocalSVD, cf.Blend, cf.Baseline
-TOP_N_MODELS = cf.ItemKNN, cf.UserKNN, cf.EASE, cf.Popular, cf.SVD, cf.Blend
+TOP_N_MODELS = (
+    cf.ItemKNN,
+    cf.UserKNN,
+    cf.EASE,
+    cf.Popular,
+    cf.SVD,
+    cf.Blend,
+    cf.SlopeOne,
+    cf.Baseline,
+)
 N = 10
 
 

@@ -42,7 +42,7 @@ def aggregate(keys: Slices, rows: PTree, values: Slices = (), extremes: bool = F
     return _merge_by_code(np.concatenate(run_all(work, operations.tasks(len(rows), passes))))
 
 
-def factorize(keys: Slices, rows: PTree) -> tuple[Array, Array]:
+def distinct_keys(keys: Slices, rows: PTree) -> tuple[Array, Array]:
     """Return sorted distinct codes that include those of `rows`, and each row's index in them."""
     codes = operations.to_codes(keys, rows)
     if 2 ** len(keys) <= 4 * len(codes):  # few enough to list every possible code, with no sort
@@ -77,7 +77,7 @@ def sorted_codes_at(
 
 
 def _aggregate_decoded(keys: Slices, rows: PTree, values: Slices, extremes: bool) -> Array:
-    distinct, indices = factorize(keys, rows)
+    distinct, indices = distinct_keys(keys, rows)
     groups = np.zeros(len(distinct), _aggregates.GROUP)
     groups["code"], groups["rows"] = distinct, np.bincount(indices, minlength=len(groups))
     if values:

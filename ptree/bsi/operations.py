@@ -147,7 +147,7 @@ def _evaluate(size: int, terms: Sequence[PTree | Ranges], counted: Slices | None
     return joined(size, found) if counted is None else np.sum(found, axis=0).astype(object)
 
 
-def count_and_sum(xs: Slices, rows: PTree) -> tuple[int, int]:
+def count_and_sum_codes(xs: Slices, rows: PTree) -> tuple[int, int]:
     """Return the number of `rows` and the sum of their codes. A deferred tree is not built."""
     terms = terms_of(rows)
     counts = (

@@ -14,7 +14,7 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
 from ptree.bsi import operations
-from ptree.bsi.group_by import aggregate, factorize, sorted_codes_at
+from ptree.bsi.group_by import aggregate, distinct_keys, sorted_codes_at
 from ptree.encoding.encodings import Floats
 from ptree.table.decoding import float_values, series_of_codes
 from ptree.table.frames import polars_series
@@ -286,7 +286,7 @@ class GroupBy:
     def _assign_rows(self, values: SlicedColumn, rows: PTree) -> tuple[Array, Array]:
         """Return the groups, and the index of its group for each row that has a value."""
         groups = aggregate(self._slices, rows, [values.present])
-        distinct, indices = factorize(self._slices, present_rows(values, rows))
+        distinct, indices = distinct_keys(self._slices, present_rows(values, rows))
         return groups, groups["code"].searchsorted(distinct)[indices]
 
     def _frame(

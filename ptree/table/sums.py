@@ -66,7 +66,9 @@ def count_and_sum(column: SlicedColumn, where: PTree | None) -> tuple[int, Fract
         rows = present_rows(column, where)
         return rows.count(), float(sum(operations.map_codes(sum_piece, column.slices, rows)))
     grid = column.grid
-    count, code_sum = operations.count_and_sum(column.slices, deferred_present_rows(column, where))
+    count, code_sum = operations.count_and_sum_codes(
+        column.slices, deferred_present_rows(column, where)
+    )
     return count, Fraction(grid.origin * count + grid.step * code_sum, 10**grid.decimals)
 
 

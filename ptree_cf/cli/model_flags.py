@@ -88,9 +88,7 @@ model_flags = together(*_FLAGS.values(), seed_and_limits)
 
 def suited(known: cf.Ratings) -> list[str]:
     """Return the names of the models that can learn from these ratings."""
-    return [
-        name for name in _DEFAULTS if not (known.is_event_log and MODELS[name].needs_ratings)
-    ]
+    return [name for name in _DEFAULTS if not (known.is_event_log and MODELS[name].needs_ratings)]
 
 
 def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, cf.Model]:

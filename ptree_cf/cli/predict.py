@@ -49,7 +49,9 @@ def predict_command(
     if not wants_table and _is_rereadable_text(pairs):
         with reading(pairs, encoding) as text:
             if netflix.is_netflix(text):
-                click.echo(netflix.answers(text.whole(), table["prediction"].to_numpy()), nl=False)
+                click.echo(
+                    netflix.format_answers(text.whole(), table["prediction"].to_numpy()), nl=False
+                )
                 return
     titles = read_titles(titles_path, encoding, model.ratings)
     output.print_results(with_titles(table, titles), output_format)

@@ -95,6 +95,8 @@ def score_lists(model: Model, test: Ratings, n: int) -> dict[str, float]:
     is_known = known.user_ids.find(test.users) != UNKNOWN
     if not is_known.any():
         raise ValueError("the model knows none of the test users, so it has no lists to score")
+    if (known.item_ids.find(test.items) == UNKNOWN).all():
+        raise ValueError("the model knows none of the test items, so no list could have one")
     new_counts = np.bincount(test.to_coo()[0][~_is_in(known, test)], minlength=len(test.users))
     is_known &= new_counts > 0
     if not is_known.any():

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptree.parallel.progress import Progress, without_progress
-from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.ratings import Ratings, check_ratings
 from ptree_cf.evaluation.metrics import evaluate
 from ptree_cf.evaluation.splits import By, Folds
 from ptree_cf.factorization.sgd import DivergedError
@@ -54,7 +54,11 @@ def tune(
     """
     import polars as pl
 
+    check_ratings(ratings)
     choices = _combinations(require_model(model), grid)
+    scores_lists = n is not None or not model.predicts_ratings or ratings.is_event_log
+    if not scores_lists and (unscored := [name for name in grid if name in model.list_options]):
+        raise ValueError(f"{unscored[0]} changes only lists: give n, so that lists are scored")
     models = [model.with_options(**choice) for choice in choices]
     splits, progress = Folds(ratings, folds, seed, by), Progress("tuning", folds * len(models))
     scores: list[list[dict[str, float]]] = [[] for _ in models]
@@ -79,7 +83,9 @@ def tune(
         for at, each in enumerate(scores)
     ]
     table = pl.DataFrame(options).hstack(pl.DataFrame(means, infer_schema_length=None))
-    order = -pl.col("ndcg") if "ndcg" in table else "rmse"
+    # Options that change only predictions tie on NDCG, and the RMSE then decides.
+    keys = {"ndcg": -pl.col("ndcg"), "rmse": pl.col("rmse")}
+    order = [key for name, key in keys.items() if name in table]
     return table.sort(order, nulls_last=True, maintain_order=True)
 
 
@@ -106,7 +112,11 @@ def fit_together(
 
 def _training_options(model: Model) -> dict[str, Any]:
     options = model.options()
-    return {name: options[name] for name in options if name not in model.serving_options}
+    return {
+        name: id(value) if hasattr(value, "shape") else value  # Arrays have no plain equality.
+        for name, value in options.items()
+        if name not in model.serving_options
+    }
 
 
 def _combinations(model: Model, grid: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:

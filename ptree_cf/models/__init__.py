@@ -6,15 +6,23 @@ a `Fitted` (fitted.py), which holds what was learned and scores by index. `Facto
 module or folder here, and one line below.
 """
 
+from ptree_cf.data.changes import RatingChanges
+from ptree_cf.data.new_user import NewUser
+from ptree_cf.factorization.factors import Factors
 from ptree_cf.models.baseline import Baseline
 from ptree_cf.models.blend import Blend
 from ptree_cf.models.ease.model import EASE
 from ptree_cf.models.knn.models import ItemKNN, UserKNN
 from ptree_cf.models.popular import Popular
+from ptree_cf.models.predictions import Estimates, Queries
 from ptree_cf.models.registry import register_model
 from ptree_cf.models.slope_one.model import SlopeOne
 from ptree_cf.models.svd.local import LocalSVD
 from ptree_cf.models.svd.model import SVD
+from ptree_cf.ranking.top_n import TopNRequest
+
+# The types that the hooks take and return.
+__all__ = ["Estimates", "Factors", "NewUser", "Queries", "RatingChanges", "TopNRequest"]
 
 register_model("item-knn", ItemKNN)
 register_model("user-knn", UserKNN)

@@ -46,6 +46,7 @@ class Model(ABC):
         needs_ratings: Whether the model refuses an event log, which has no rating values.
         serving_options: The options that training does not read. Each must also be a field of the
             model's `Fitted`, and `tune` then tries all their values on one fit.
+        list_options: The options that change only lists, which `tune` must then score.
 
     Examples:
         >>> class FittedMean(cf.Fitted):
@@ -61,6 +62,7 @@ class Model(ABC):
     predicts_ratings: ClassVar[bool] = True
     needs_ratings: ClassVar[bool] = True
     serving_options: ClassVar[tuple[str, ...]] = ()
+    list_options: ClassVar[tuple[str, ...]] = ()
 
     threads: int | None = None
     _fitted: Fitted | None = None
@@ -129,7 +131,7 @@ class Model(ABC):
         self.check_trainable(ratings)
         self._fitted = self._list_maker = None
         # Making a copy checks the options again, in case one was assigned to.
-        self._fitted = self.with_options().train(ratings)
+        self._fitted = _checked(self.with_options().train(ratings))
         return self
 
     @property
@@ -317,7 +319,10 @@ class Model(ABC):
             >>> cf.load("model.ptree")
             Popular()
         """
-        save_model(self, self.ratings, self.to_stored(), path)
+        stored = self.to_stored()
+        if type(self).restore is Model.restore and "fitted" not in stored["learned"]:
+            raise TypeError(f"{type(self).__name__} must define restore, or no file of it can load")
+        save_model(self, self.ratings, stored, path)
 
     def options(self) -> dict[str, Any]:
         """Return the arguments of the constructor, by name.
@@ -326,7 +331,13 @@ class Model(ABC):
             >>> cf.SlopeOne("basic").options()
             {'scheme': 'basic', 'memory': None, 'threads': None}
         """
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        try:
+            return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        except AttributeError as error:
+            raise TypeError(
+                f"{type(self).__name__} must name each argument of its constructor, and keep it in "
+                f"an attribute of that name: there is no self.{error.name}"
+            ) from None
 
     def with_options(self, **changes: Any) -> Self:
         """Return an unfitted copy.
@@ -347,7 +358,7 @@ class Model(ABC):
             fitted: What one of this model's hooks returned.
         """
         model = self.with_options()
-        model._fitted = fitted  # noqa: SLF001 (another instance of this class)
+        model._fitted = _checked(fitted)  # noqa: SLF001 (another instance of this class)
         return model
 
     def to_stored(self) -> State:
@@ -361,7 +372,7 @@ class Model(ABC):
             ratings: The training ratings.
             stored: What `to_stored` returned.
         """
-        self._fitted = fitted = self.with_options().restore(ratings, stored["learned"])
+        self._fitted = fitted = _checked(self.with_options().restore(ratings, stored["learned"]))
         lists = stored.get("lists")
         self._list_maker = ListMaker.of(fitted, self._has_predictions, self.threads, lists)
         return self
@@ -431,6 +442,12 @@ class Model(ABC):
             if hasattr(value, "shape") or value != parameters[name].default  # Arrays have no bool.
         )
         return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def _checked(fitted: Any) -> Fitted:
+    if not isinstance(fitted, Fitted):
+        raise TypeError(f"train, restore and retrain must return a Fitted, not {fitted!r}")
+    return fitted
 
 
 def require_model(model: Any) -> Model:

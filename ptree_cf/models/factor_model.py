@@ -88,8 +88,8 @@ class FactorModel(Model):
             "history: add the user with update(add=...) instead"
         )
 
-    @staticmethod
     def pack_factors(
+        self,
         ratings: Ratings,
         users: Array,
         items: Array,
@@ -111,10 +111,14 @@ class FactorModel(Model):
         Returns:
             What `learn_factors` should return.
         """
-        width = np.shape(users)[-1]
+        width = self.factors
         shapes = (len(ratings.users), width), (len(ratings.items), width)
         if (np.shape(users), np.shape(items)) != shapes:
             raise ValueError(f"the users' and the items' factors must have the shapes {shapes}")
+        if not all(
+            np.isfinite(each).all() for each in (users, items, mean, user_biases, item_biases)
+        ):
+            raise ValueError("the factors and the biases must not have NaN or an infinity")
         order = ratings.columns.by_popularity
         return Factors(
             mean=float(mean),
@@ -129,7 +133,10 @@ class FactorModel(Model):
 
     def train(self, ratings: Ratings) -> Fitted:
         rows = ItemRows(ratings, self.item_features)
-        return self._serve(rows, self.learn_factors(ratings, rows.features)._asdict())
+        factors = self.learn_factors(ratings, rows.features)
+        if not isinstance(factors, Factors):
+            raise TypeError("learn_factors must return what pack_factors makes of its arrays")
+        return self._serve(rows, factors._asdict())
 
     def restore(self, ratings: Ratings, state: State) -> Fitted:
         return self._serve(ItemRows(ratings, self.item_features), state)
@@ -281,7 +288,10 @@ class FittedFactors(Fitted):
     def fold_in(self, new_user: NewUser) -> Fitted:
         rows = self.ratings.columns.popularity_index[new_user.items]
         vector, bias = self.model.fold_in_user(self.factors, rows, new_user.ratings)
-        users = _padded(np.reshape(vector, (1, -1)), self.factors.users.shape[1])
+        width = self.factors.users.shape[1]
+        if np.size(vector) not in (self.model.factors, width):
+            raise ValueError(f"fold_in_user must return {self.model.factors} factors and a bias")
+        users = _padded(np.reshape(vector, (1, -1)), width)
         factors = self.factors._replace(users=users, user_biases=np.full(1, bias, np.float32))
         return replace(self, factors=factors)
 

@@ -199,9 +199,10 @@ class Fitted(ABC):
 
 
 def _as_estimates(result: Estimates | Array, count: int) -> Estimates:
-    if isinstance(result, Estimates):
-        return result
-    values = np.array(result, float)
+    estimates = result if isinstance(result, Estimates) else Estimates(result)
+    values = np.asarray(estimates.values, float)
     if values.shape != (count,):
         raise ValueError(f"estimate was given {count} pairs, and returned the shape {values.shape}")
-    return Estimates(values)
+    if not np.isfinite(values).all():
+        raise ValueError("estimate returned NaN or an infinity")
+    return Estimates(values, estimates.neighbors)

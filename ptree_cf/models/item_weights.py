@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -37,11 +37,14 @@ class ItemWeightModel(Model):
     Args:
         threads: The most threads to use. By default, all the CPUs that the process may use.
 
+    Attributes:
+        learns_by_popularity: Whether `learn_weights` orders the items as
+            `ratings.columns.by_popularity` does, which saves a copy of the matrix.
+
     Examples:
         >>> class BoughtTogether(cf.ItemWeightModel):
         ...     def learn_weights(self, ratings):
-        ...         order = ratings.columns.by_popularity
-        ...         return ptree.PairSums(ratings.columns).table(order).n[:, order]
+        ...         return ptree.PairSums(ratings.columns).table().n
         >>> log = cf.Ratings([1, 1, 2, 2, 3], ["tea", "jam", "tea", "jam", "tea"])
         >>> BoughtTogether().fit(log).recommend(3).select("item", "score").rows()
         [('jam', 2.0)]
@@ -49,6 +52,7 @@ class ItemWeightModel(Model):
 
     predicts_ratings = False
     needs_ratings = False
+    learns_by_popularity: ClassVar[bool] = False
 
     @abstractmethod
     def learn_weights(self, ratings: Ratings) -> Array:
@@ -58,13 +62,21 @@ class ItemWeightModel(Model):
             ratings: The training ratings.
 
         Returns:
-            W, as a square NumPy array. Its rows and columns run from the most popular item to
-            the least, as `ratings.columns.by_popularity` lists them.
+            W, as a square NumPy array or SciPy matrix. Its rows and its columns are in the order
+            of `ratings.items`. It is kept dense.
         """
 
     def train(self, ratings: Ratings) -> Fitted:
-        weights = np.ascontiguousarray(self.learn_weights(ratings), np.float32)
-        return self.restore(ratings, {"weights": weights})
+        learned = self.learn_weights(ratings)
+        weights = np.asarray(
+            learned.toarray() if hasattr(learned, "toarray") else learned, np.float32
+        )
+        if weights.shape != (len(ratings.items),) * 2 or not np.isfinite(weights.sum()):
+            raise ValueError("learn_weights must return a finite number for each pair of items")
+        if not self.learns_by_popularity:
+            order = ratings.columns.by_popularity
+            weights = weights[np.ix_(order, order)]
+        return self.restore(ratings, {"weights": np.ascontiguousarray(weights)})
 
     def restore(self, ratings: Ratings, state: State) -> Fitted:
         weights = checked_array(state["weights"], np.float32, (len(ratings.items),) * 2)
@@ -113,7 +125,7 @@ class FittedItemWeights(Fitted):
 
     def estimate(self, queries: Queries) -> Array:
         pairs, owned, ratings = self._user_rows.of_users(queries.users)
-        is_counted = ratings >= self.likes.interest_threshold
+        is_counted = ratings >= self._min_rating
         pairs, owned = pairs[is_counted], owned[is_counted]
         scored = self.ratings.columns.popularity_index[queries.items]
         return np.bincount(pairs, self.weights[owned, scored[pairs]], len(scored))
@@ -124,7 +136,7 @@ class FittedItemWeights(Fitted):
     def explain(self, query: Queries, in_list: bool) -> Explanation:
         (user, item), columns = query.first, self.ratings.columns
         owned, ratings = self._user_rows.of_user(user)
-        is_counted = ratings >= self.likes.interest_threshold
+        is_counted = ratings >= self._min_rating
         owned, ratings = owned[is_counted], ratings[is_counted]
         weights = self.weights[owned, columns.popularity_index[item]].astype(float)
         others = columns.by_popularity[owned]
@@ -149,9 +161,14 @@ class FittedItemWeights(Fitted):
         return NeighborLists(indptr_of(lengths), *map(np.concatenate, zip(*found, strict=True)))
 
     @property
+    def _min_rating(self) -> float:
+        likes = self.likes
+        return likes.interest_threshold if self.new_user is None else likes.history_threshold
+
+    @property
     def _user_rows(self) -> UserRows:
         return user_rows_of(self.ratings.columns, self.new_user, self.threads)
 
     @cached_property
     def _scorer(self) -> ItemWeightScorer:
-        return ItemWeightScorer(self.weights, self.likes.interest_threshold)
+        return ItemWeightScorer(self.weights, self._min_rating)

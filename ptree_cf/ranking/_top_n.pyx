@@ -107,7 +107,8 @@ cdef class TopNHeap:
 
 
 def select_top_n(
-    Scorer scorer, UserRowReader user_rows, const int32_t[::1] users, int64_t first, int64_t stop,
+    Scorer scorer not None, UserRowReader user_rows not None,
+    const int32_t[::1] users, int64_t first, int64_t stop,
     int64_t n_items, int64_t item_limit, const uint8_t[::1] denied, bint include_seen,
     int32_t[:, ::1] items, double[:, ::1] scores, int32_t[:, ::1] counts,
 ):

@@ -37,6 +37,12 @@ class Likes:
         lowest, step = self.columns.grid.intercept_and_slope
         return self.threshold if self.threshold < lowest + step else -math.inf
 
+    @property
+    def history_threshold(self) -> float:
+        """The same for a new user's history, in which the lowest value never shows interest."""
+        lowest, _ = self.columns.grid.value_range
+        return lowest + _TOLERANCE if self.columns.grid.top else -math.inf
+
 
 def _like_threshold(columns: ColumnSet, threads: int | None) -> float:
     """Return the lowest rating that is a like: the scale's middle, or the median if it is lower.

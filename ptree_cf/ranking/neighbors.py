@@ -43,14 +43,14 @@ class ListScoring:
     threads: int | None
 
     @cached_property
-    def like_threshold(self) -> float:
-        return Likes(self.item_columns, self.threads).threshold
+    def likes(self) -> Likes:
+        return Likes(self.item_columns, self.threads)
 
     @cached_property
     def item_scorer(self) -> ItemKNNScorer:
         columns, nearest = self.item_columns, self.matrix.cached_neighbors()
         return ItemKNNScorer(
-            nearest, columns.by_popularity, columns.popularity_index, self.like_threshold
+            nearest, columns.by_popularity, columns.popularity_index, self.likes.threshold
         )
 
     def explain_item(self, user_rows: UserRows, user: int, item: int) -> Explanation:
@@ -64,7 +64,7 @@ class ListScoring:
         """Return the neighbours in one list that are among `rated`, and whose rating is a like."""
         _, neighbors, similarities, supports = nearest
         _, in_list, in_rated = np.intersect1d(neighbors, rated, return_indices=True)
-        is_liked = ratings[in_rated] >= self.like_threshold
+        is_liked = ratings[in_rated] >= self.likes.threshold
         kept = in_list[is_liked]
         weights = similarities[kept].astype(float)
         liked_ratings = ratings[in_rated[is_liked]]

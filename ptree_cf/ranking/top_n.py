@@ -69,7 +69,13 @@ class TopNRequest:
     threads: int | None
 
     def select(self, scorer: Scorer, users: Array, min_raters: int | None = None) -> TopN:
-        """Select by a native scorer, among the items that have at least `min_raters` raters."""
+        """Select by one of the package's native scorers.
+
+        Args:
+            scorer: It offers each user's candidates.
+            users: The users' indices, with -1 for one who is unknown.
+            min_raters: The raters that an item needs to be scored, if not the usual number.
+        """
         min_raters = self._min_raters if min_raters is None else min_raters
         count, limit = len(users), self.columns.count_with(min_raters)
         top = TopN(
@@ -95,7 +101,13 @@ class TopNRequest:
     def select_in_blocks(
         self, select: Callable[[Array], TopN], users: Array, scores_per_user: int
     ) -> TopN:
-        """Call `select` on a block of known users at a time, so that its memory stays bounded."""
+        """Select for a block of known users at a time, so that memory stays bounded.
+
+        Args:
+            select: It returns the lists of a block of users.
+            users: The users' indices, with -1 for one who is unknown.
+            scores_per_user: How many scores `select` holds for each user.
+        """
         if len(users) == 1 and users[0] != UNKNOWN:
             return select(users)
         top = self.select(Scorer(), np.full_like(users, UNKNOWN))  # Unknown users keep these lists.
@@ -108,7 +120,12 @@ class TopNRequest:
         return top
 
     def select_by_scores(self, score: Callable[[Array, Array], Array], users: Array) -> TopN:
-        """Score every candidate by `score(users, items)`, which takes indices into the ids."""
+        """Score every candidate, and select the best.
+
+        Args:
+            score: It takes equal arrays of user and item indices, and returns each pair's score.
+            users: The users' indices, with -1 for one who is unknown.
+        """
         candidates = np.arange(self.columns.count_with(self._min_raters), dtype=np.int32)
         if self.denied is not None:
             candidates = candidates[self.denied[candidates] == 0]
@@ -116,7 +133,8 @@ class TopNRequest:
 
         def select(block: Array) -> TopN:
             scores = score(block.repeat(len(indices)), np.tile(indices, len(block)))
-            scorer = PrecomputedScorer(scores.reshape(len(block), -1), candidates[None])
+            by_user = np.ascontiguousarray(scores, float).reshape(len(block), len(indices))
+            scorer = PrecomputedScorer(by_user, candidates[None])
             return self.select(scorer, block)
 
         return self.select_in_blocks(select, users, len(indices))

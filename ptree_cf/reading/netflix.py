@@ -91,7 +91,7 @@ def _parse(kinds: bytes, roles: tuple[str, ...], block: str) -> tuple[str, dict[
     return block, {role: _compact(role, fields[role]) for role in ("user", "item", *roles[1:])}
 
 
-def answers(text: str, predictions: Array) -> str:
+def format_answers(text: str, predictions: Array) -> str:
     """Return the answers to a qualifying or probe file: its headings, and a prediction a line."""
     lines = pl.Series([text]).str.split("\n")[0].str.strip_chars()
     lines = lines.filter(lines != "")

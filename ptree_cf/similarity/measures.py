@@ -56,6 +56,7 @@ class Similarity:
         sums: The engine's pair sums of the centred ratings.
         formula: The formula that turns those sums into similarities.
         is_symmetric: Whether the order of two items is known not to matter.
+        ignores_values: Whether the measure asks only who rated what.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class Similarity:
         self.columns, self._estimator, self._factors = columns, estimator, factors
         self._name, self._correction, self._damping = name, correction, damping
         self.is_symmetric = not callable(name)
+        self.ignores_values = name == "cooccurrence"
         self._centering = _centering(name, columns, estimator)
         scale, by_user, by_item = self._centering
         self.sums = pair_sums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)

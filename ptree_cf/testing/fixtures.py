@@ -27,7 +27,20 @@ def example_rows(users: int = 120, items: int = 80) -> pl.DataFrame:
     factors = random.normal(0, 0.7, (users, 2))[user] * random.normal(0, 0.7, (items, 2))[item]
     rating = 3.3 + biases + factors.sum(axis=1) + random.normal(0, 0.4, len(user))
     half_stars = np.rint(2 * rating).clip(1, 10) / 2
-    return pl.DataFrame({"user": 3 * user + 5, "item": 7 * item + 2, "rating": half_stars})
+    times = random.permutation(len(user))
+    return pl.DataFrame(
+        {"user": 3 * user + 5, "item": 7 * item + 2, "rating": half_stars, "time": times}
+    )
+
+
+def genre_rows() -> pl.DataFrame:
+    """Generate users who choose mostly from one of four genres. Their stars say nothing."""
+    random = np.random.RandomState(0)
+    is_own_genre = np.arange(400)[:, None] % 4 == np.arange(120) % 4
+    chances = np.where(is_own_genre, 0.7, 0.1) * random.permutation(np.geomspace(1, 0.1, 120))
+    user, item = np.nonzero(random.rand(*chances.shape) < chances)
+    stars, times = random.randint(2, 6, len(user)), random.permutation(len(user))
+    return pl.DataFrame({"user": user, "item": item, "rating": stars, "time": times})
 
 
 def fit_copy(model: Model, rows: pl.DataFrame | None = None) -> Model:
@@ -47,7 +60,7 @@ def history_of(user: int) -> dict[int, float]:
     return dict(example_rows().filter(user=user).select("item", "rating").rows())
 
 
-def answers(model: Model) -> list[Any]:
+def sample_answers(model: Model) -> list[Any]:
     """Return some of a model's lists and predictions, for comparing it with another."""
     users = [*some_users(), UNKNOWN_ID]
     rows = model.recommend(users, 5).rows()

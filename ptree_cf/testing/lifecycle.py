@@ -12,11 +12,11 @@ from ptree_cf.evaluation.tuning import fit_together
 from ptree_cf.models.base import Model
 from ptree_cf.models.persistence import UnregisteredModelError, load
 from ptree_cf.testing.fixtures import (
-    answers,
     example_rows,
     expect,
     fit_copy,
     items_by_popularity,
+    sample_answers,
     some_users,
 )
 
@@ -31,10 +31,10 @@ def check_options_make_an_equal_copy(model: Model) -> None:
 def check_fitting_again_forgets_the_first_fit(model: Model) -> None:
     rows = example_rows()
     refitted = fit_copy(model, rows.tail(len(rows) // 2))
-    answers(refitted)  # This fills whatever the model caches.
+    sample_answers(refitted)  # This fills whatever the model caches.
     refitted.fit(Ratings.from_frame(rows))
     expect(
-        answers(refitted) == answers(fit_copy(model)),
+        sample_answers(refitted) == sample_answers(fit_copy(model)),
         "two fits to the same ratings must give the same answers: seed any random numbers",
     )
 
@@ -45,7 +45,7 @@ def check_row_order_and_threads_change_nothing(model: Model) -> None:
         for threads in (1, 3)
     )
     expect(
-        answers(fit_copy(one)) == answers(fit_copy(many, example_rows().reverse())),
+        sample_answers(fit_copy(one)) == sample_answers(fit_copy(many, example_rows().reverse())),
         "the answers must not depend on the order of the rows, or on the number of threads",
     )
 
@@ -53,7 +53,7 @@ def check_row_order_and_threads_change_nothing(model: Model) -> None:
 def check_tuning_can_share_a_fit(model: Model) -> None:
     ((_, shared),) = fit_together([model], [0], Ratings.from_frame(example_rows()))
     expect(
-        answers(shared) == answers(fit_copy(model)),
+        sample_answers(shared) == sample_answers(fit_copy(model)),
         "each of serving_options must be a field of the Fitted, with the option's value",
     )
 
@@ -61,8 +61,9 @@ def check_tuning_can_share_a_fit(model: Model) -> None:
 def check_event_logs(model: Model) -> None:
     if model.needs_ratings:
         return
-    rows = example_rows().select(pl.format("u{}", "user"), item=pl.format("i{}", "item"))
-    rows.columns = ["user", "item"]
+    rows = example_rows().select(
+        "time", user=pl.format("u{}", "user"), item=pl.format("i{}", "item")
+    )
     try:
         lists = fit_copy(model, rows).recommend(n=3)
     except ValueError as error:
@@ -77,10 +78,10 @@ def check_event_logs(model: Model) -> None:
 
 def check_an_update_makes_a_new_model(model: Model) -> None:
     before = fit_copy(model)
-    expected, gone, new_user = answers(before), some_users()[1], 1
-    added = Ratings([new_user] * 3, items_by_popularity()[:3], [5, 1, 4.5])
+    expected, gone, new_user = sample_answers(before), some_users()[1], 1
+    added = Ratings([new_user] * 3, items_by_popularity()[:3], [5, 1, 4.5], times=[7, 8, 9])
     after = before.update(added, remove_users=[gone])
-    expect(answers(before) == expected, "an update must leave the old model as it was")
+    expect(sample_answers(before) == expected, "an update must leave the old model as it was")
     rows = pl.concat([example_rows().filter(pl.col("user") != gone), added.to_frame()])
     expect(
         after.ratings.to_frame().equals(rows.sort("item", "user")),
@@ -91,9 +92,9 @@ def check_an_update_makes_a_new_model(model: Model) -> None:
 
 def check_copies_give_the_same_answers(model: Model) -> None:
     original = fit_copy(model)
-    expected = answers(original)
+    expected = sample_answers(original)
     for other in pickle.loads(pickle.dumps(original)), copy.deepcopy(original):
-        expect(answers(other) == expected, "a pickled or copied model must answer as it did")
+        expect(sample_answers(other) == expected, "a pickled or copied model must answer as it did")
 
 
 def check_a_saved_model_gives_the_same_answers(model: Model) -> None:
@@ -105,4 +106,7 @@ def check_a_saved_model_gives_the_same_answers(model: Model) -> None:
             return
         loaded = load(path)
         expect(repr(loaded) == repr(original), "a loaded model must have the saved options")
-        expect(answers(loaded) == answers(original), "restore must rebuild what state describes")
+        expect(
+            sample_answers(loaded) == sample_answers(original),
+            "restore must rebuild what state describes",
+        )

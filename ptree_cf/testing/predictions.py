@@ -1,6 +1,7 @@
 """Checks on predicted ratings. They pass over a model that predicts none."""
 
 import numpy as np
+import polars as pl
 
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.evaluation.metrics import errors, evaluate
@@ -16,14 +17,15 @@ from ptree_cf.testing.fixtures import (
     some_users,
 )
 
-# The items' means alone give about 0.8 on the generated ratings, and no constant gives under 0.99.
-_MAX_RMSE_RATIO = 0.95
+# On the generated ratings, the users' or the items' means alone pass this, and no constant does.
+_MAX_RMSE_RATIO = 0.98
 
 
 def check_predictions_beat_the_mean(model: Model) -> None:
     if not model.predicts_ratings:
         return
-    train, test = split(Ratings.from_frame(example_rows(300, 80)))
+    whole_stars = example_rows(300, 80).with_columns(pl.col("rating").ceil())
+    train, test = split(Ratings.from_frame(whole_stars))
     rmse = evaluate(model.with_options().fit(train), test)["rmse"]
     of_mean = errors(train.to_coo()[2].mean(keepdims=True), test.to_coo()[2])["rmse"]
     expect(

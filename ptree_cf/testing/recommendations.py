@@ -6,20 +6,26 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from ptree_cf.data.ratings import Ratings
+from ptree_cf.evaluation.metrics import evaluate
+from ptree_cf.evaluation.splits import split
 from ptree_cf.models.base import Model
+from ptree_cf.models.popular import Popular
 from ptree_cf.testing.fixtures import (
     UNKNOWN_ID,
-    answers,
     example_rows,
     expect,
     expect_close,
     fit_copy,
+    genre_rows,
     history_of,
     items_by_popularity,
+    sample_answers,
     some_users,
 )
 
 _ALL = 10**9  # A length that no list reaches.
+_MIN_NDCG_RATIO = 0.8  # Random lists get about half of the NDCG of popular ones.
 
 
 def check_lists_are_full_distinct_unseen_and_ordered(model: Model) -> None:
@@ -34,6 +40,18 @@ def check_lists_are_full_distinct_unseen_and_ordered(model: Model) -> None:
         length = min(20, items - len(history_of(rows["user"][0])))
         expect(rows["item"].n_unique() == len(rows) == length, "a list must have n distinct items")
         expect(rows["score"].is_sorted(descending=True), "a list must run from its highest score")
+
+
+def check_lists_find_held_out_items(model: Model) -> None:
+    if model.predicts_ratings:  # Its predictions are checked instead.
+        return
+    train, test = split(Ratings.from_frame(genre_rows()))
+    ndcg = evaluate(model.with_options().fit(train), test)["ndcg"]
+    popular = evaluate(Popular().fit(train), test)["ndcg"]
+    expect(
+        ndcg >= _MIN_NDCG_RATIO * popular,
+        f"the NDCG of {ndcg:.3f} must not be far below that of popular items, {popular:.3f}",
+    )
 
 
 def check_a_short_list_is_a_prefix_of_a_long_one(model: Model) -> None:
@@ -83,7 +101,7 @@ def check_a_history_gets_much_the_list_of_its_owner(model: Model) -> None:
     fitted = fit_copy(model)
     if not _folds_in(fitted):
         return
-    before, score_errors, scores = answers(fitted), [], []
+    before, score_errors, scores = sample_answers(fitted), [], []
     rank_by: Literal["auto", "rating"] = "rating" if model.predicts_ratings else "auto"
     for user in some_users():
         new = fitted.recommend(history=history_of(user), n=_ALL, rank_by=rank_by)
@@ -97,7 +115,7 @@ def check_a_history_gets_much_the_list_of_its_owner(model: Model) -> None:
         np.abs(np.concatenate(score_errors)).mean() <= 0.75 * np.abs(personal).mean() + 1e-9,
         "a user's own history must get about the scores that the user gets",
     )
-    expect(answers(fitted) == before, "fold_in must leave the model as it was")
+    expect(sample_answers(fitted) == before, "fold_in must leave the model as it was")
 
 
 def check_contributions_add_up_to_a_recommendation(model: Model) -> None:

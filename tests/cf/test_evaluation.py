@@ -218,3 +218,17 @@ def test_tuning_on_an_event_log_takes_only_options_that_matter():
     assert table["ndcg"].n_unique() == 4
     with pytest.raises(ValueError, match=r"k changes only predicted ratings.*list_k"):
         cf.tune(cf.ItemKNN(), log, {"k": [40, 10]}, 2)
+
+
+def test_tuning_ranks_and_refuses_by_what_an_option_changes():
+    table = cf.tune(cf.ItemKNN(), RATINGS, {"k": [1, 40]}, 2, n=10)
+    assert (table["k"].to_list(), table["ndcg"].n_unique()) == ([40, 1], 1)
+    with pytest.raises(ValueError, match="list_k changes only lists: give n"):
+        cf.tune(cf.ItemKNN(), RATINGS, {"list_k": [1, 100]}, 2)
+    log = cf.Ratings(*cf.datasets.netflix_like(300, 120)[:2])
+    assert cf.tune(cf.ItemKNN(), log, {"correction": [None, "shrink"]}, 2)["ndcg"].n_unique() == 2
+
+
+def test_lists_are_not_scored_against_unknown_items_alone():
+    with pytest.raises(ValueError, match="none of the test items"):
+        cf.evaluate(cf.Popular().fit(cf.Ratings([1], [1])), cf.Ratings([1], [2]))

@@ -66,5 +66,4 @@ class TruncatedSVD(cf.FactorModel):
 
 class BoughtTogether(cf.ItemWeightModel):
     def learn_weights(self, ratings):
-        order = ratings.columns.by_popularity
-        return ptree.PairSums(ratings.columns).table(order).n[:, order]
+        return ptree.PairSums(ratings.columns).table().n

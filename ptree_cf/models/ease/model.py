@@ -29,6 +29,8 @@ class EASE(ItemWeightModel):
         [('jam', 0.5)]
     """
 
+    learns_by_popularity = True
+
     def __init__(
         self,
         regularization: float = 300,

@@ -80,7 +80,7 @@ class FittedUserKNN(FittedKNN):
 
         def select(block: Array) -> TopN:
             nearest = self._nearest_users(block)
-            scorer = UserKNNScorer(nearest, training_rows, self.lists.like_threshold)
+            scorer = UserKNNScorer(nearest, training_rows, self.lists.likes.threshold)
             return request.select(scorer, block)
 
         return request.select_in_blocks(select, users, self.lists.matrix.n_cached)
@@ -100,5 +100,9 @@ class FittedUserKNN(FittedKNN):
         matrix, new_user = self.lists.matrix, self.new_user
         if new_user is None:
             return matrix.nearest(users, matrix.n_cached)
-        folded = FoldInNeighbors(matrix.similarity, new_user.items, new_user.ratings, self.threads)
+        items, ratings, _ = new_user
+        if matrix.similarity.ignores_values:  # Otherwise hating an item would count as liking it.
+            is_counted = ratings >= self.lists.likes.history_threshold
+            items, ratings = items[is_counted], ratings[is_counted]
+        folded = FoldInNeighbors(matrix.similarity, items, ratings, self.threads)
         return folded.nearest(users, matrix.n_cached)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 class _KNN(Model):
     needs_ratings = False
     serving_options = ("k", "effects", "damping", "closed")
+    list_options = ("list_k",)
     _fitted_class: ClassVar[type[FittedKNN]]
 
     def __init__(
@@ -102,8 +103,7 @@ class _KNN(Model):
         self, columns: ColumnSet, options: PredictorOptions, state: State | None
     ) -> SimilarityMatrix | None:
         """Return the co-occurrences behind the lists of "auto", unless predictions use them."""
-        is_shared = (options.similarity, options.correction) == ("cooccurrence", None)
-        if self.similarity_option != "auto" or is_shared:
+        if self.similarity_option != "auto" or options.similarity == "cooccurrence":
             return None
         return cooccurrences(columns, self.threads, state, self.list_k, self.cooccurrence_damping)
 

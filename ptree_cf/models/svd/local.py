@@ -210,11 +210,11 @@ class FittedLocalSVD(Fitted):
         )
         settings = _LEARNING_RATE, _WEIGHT_DECAY, _BIAS_PRIOR_COUNT, _EPOCHS, self.seed
 
-        def factorize(task: slice) -> Array:
+        def solve(task: slice) -> Array:
             return predict_residuals(users[task], pop_indices[task], *data, start, *settings)
 
         residuals = []
-        for part in run(factorize, chunks(len(users), _TASK_QUERIES), self.threads):
+        for part in run(solve, chunks(len(users), _TASK_QUERIES), self.threads):
             residuals.append(part)
             progress.advance(len(part))
         return np.concatenate(residuals)

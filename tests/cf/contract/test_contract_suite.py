@@ -73,6 +73,11 @@ class ChangesItsOption(Means):
         self.prior = prior + 1
 
 
+class RandomWeights(cf.ItemWeightModel):
+    def learn_weights(self, ratings):
+        return np.random.default_rng(0).random((len(ratings.items),) * 2)
+
+
 def means_with(fitted_class, **attributes):
     return type("Broken", (Means,), {"fitted_class": fitted_class, **attributes})
 
@@ -89,6 +94,7 @@ def means_with(fitted_class, **attributes):
             means_with(ExplainsTooLittle, predicts_ratings=False),
             "check_contributions_add_up_to_a_recommendation",
         ),
+        (RandomWeights, "check_lists_find_held_out_items"),
         (Unseeded, "check_fitting_again_forgets_the_first_fit"),
         (IgnoresUpdates, "check_an_update_makes_a_new_model"),
         (ChangesItsOption, "check_options_make_an_equal_copy"),

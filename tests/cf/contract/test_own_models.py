@@ -146,3 +146,43 @@ def test_a_dropped_model_is_freed_at_once(make):
         assert fitted() is None
     finally:
         gc.enable()
+
+
+def fitted_with(**hooks):
+    return {"fitted_class": type("Broken", (FittedMeans,), hooks)}
+
+
+def zeros(ratings, width):
+    return np.zeros((len(ratings.users), width)), np.zeros((len(ratings.items), width))
+
+
+@pytest.mark.parametrize(
+    ("base", "members", "message"),
+    [
+        (Means, {"train": lambda *_: None}, "must return a Fitted, not None"),
+        (Means, {"__init__": lambda self, size=1: None}, "there is no self.size"),
+        (Means, fitted_with(estimate=lambda _, q: q.users * np.nan), "returned NaN"),
+        (Means, fitted_with(top_n=lambda _, r, users: r.select(None, users)), "scorer"),
+        (TruncatedSVD, {"learn_factors": lambda _, r, f: zeros(r, 3)}, "what pack_factors makes"),
+        (
+            TruncatedSVD,
+            {"learn_factors": lambda m, r, f: m.pack_factors(r, *zeros(r, 8))},
+            "shapes",
+        ),
+        (TruncatedSVD, {"fold_in_user": lambda *_: ([1, 2], 0)}, "must return 3 factors"),
+        (BoughtTogether, {"learn_weights": lambda *_: np.ones((2, 2))}, "each pair of items"),
+    ],
+)
+def test_a_mistake_in_a_hook_is_named(base, members, message):
+    def use(model):
+        model.recommend(USER, rank_by="rating" if model.predicts_ratings else "auto")
+        model.recommend(history=[ITEM])
+
+    with pytest.raises((TypeError, ValueError), match=message):
+        use(type("Broken", (base,), members)().fit(RATINGS))
+
+
+def test_a_state_that_cannot_be_restored_is_not_saved(tmp_path):
+    broken = type("Broken", (Means,), fitted_with(state=lambda _: {}))
+    with pytest.raises(TypeError, match="must define restore"):
+        broken().fit(RATINGS).save(tmp_path / "model")

@@ -120,7 +120,7 @@ def test_progress_is_reported(make):
 
 
 def rmse_over_that_of_the_mean(model, scale):
-    users, items, half_stars = (column.to_numpy() for column in example_rows(300, 80))
+    users, items, half_stars = (column.to_numpy() for column in example_rows(300, 80)[:, :3])
     stars = np.ceil(half_stars)
     values = SCALES[scale](stars, np.random.default_rng(0).random(len(stars)))
     train, test = cf.split(cf.Ratings(users, items, values))

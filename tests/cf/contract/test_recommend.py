@@ -10,6 +10,7 @@ from support.generated import MODELS, RATING_MODELS, generate
 
 import ptree_cf as cf
 from ptree_cf.models import registry
+from ptree_cf.testing.fixtures import genre_rows
 
 ROWS, _ = generate("half stars", users=120, items=80)
 RATINGS = cf.Ratings(*ROWS)
@@ -87,6 +88,8 @@ def test_a_history_gets_much_the_list_of_its_owner(model, rank_by):
     shared = []
     for user in SOME:
         history = history_of(user)
+        if isinstance(model, cf.EASE) and RATINGS.scale[0] in history.values():
+            continue  # The lowest rating counts in training, but not in a history.
         new = model.recommend(history=history, n=5, rank_by=rank_by)
         assert new["user"].null_count() == len(new) == 5
         assert not history.keys() & set(new["item"])
@@ -219,12 +222,7 @@ def test_the_lowest_rating_is_never_a_like(make):
 
 @pytest.mark.parametrize("name", [name for name in registry.MODELS if name != "popular"])
 def test_every_default_list_is_clearly_better_than_popular(name):
-    """Users choose mostly from one of four genres, and their stars say nothing about which."""
-    random = np.random.default_rng(0)
-    is_own_genre = np.arange(400)[:, None] % 4 == np.arange(120) % 4
-    chances = np.where(is_own_genre, 0.7, 0.1) * np.geomspace(1, 0.1, 120)
-    users, items = np.nonzero(random.random(chances.shape) < chances)
-    train, test = cf.split(cf.Ratings(users, items, random.integers(2, 6, len(users))))
+    train, test = cf.split(cf.Ratings.from_frame(genre_rows()))
     found = cf.evaluate(MODELS[name]().fit(train), test, 10)["ndcg"]
     assert found > 1.3 * cf.evaluate(cf.Popular().fit(train), test)["ndcg"]
 
@@ -236,3 +234,12 @@ def test_a_batch_of_similar_items_answers_for_the_known_ids(make):
     for unknown in -1, [-1, -2]:
         with pytest.raises(ValueError, match="unknown item -1"):
             model.similar_items(unknown)
+
+
+@pytest.mark.parametrize("name", [name for name in registry.MODELS if name != "popular"])
+def test_a_history_of_lowest_ratings_gets_no_lookalikes(name):
+    model, (lowest, highest) = MODELS[name]().fit(RATINGS), RATINGS.scale
+    hated, loved = (
+        model.recommend(history=dict.fromkeys(POPULAR[9:12], r)) for r in (lowest, highest)
+    )
+    assert (hated["fallback"].null_count(), loved["fallback"].null_count()) == (0, 10)
