@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from ptree.readers.delimited import Dialect, parse
 from ptree.readers.lazy import pl
-from ptree.readers.parquet import read_parquet
 from ptree.readers.sniff import Layout, Shape, sniff
 from ptree.readers.source import Source, Text, error_context, is_parquet, reading
+from ptree.readers.typed_files import read_parquet
 from ptree.readers.values import LINE, TOTAL, refuse, typed_ids
 
 

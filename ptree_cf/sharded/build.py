@@ -19,8 +19,8 @@ from ptree._util.arrays import Array, indptr_of
 from ptree._util.validation import check_whole
 from ptree.parallel import dask
 from ptree.readers.column_roles import ColumnChoice
-from ptree.readers.parquet import count_rows
 from ptree.readers.source import error_context, files_in, is_parquet
+from ptree.readers.typed_files import count_rows
 from ptree.storage.atomic_write import PathLike, new_folder, replacing
 from ptree_cf.data.deduplicate import Duplicates
 from ptree_cf.data.id_index import IdIndex
