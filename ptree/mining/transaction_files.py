@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ptree.readers.baskets import BASKETS, has_item_headings, parse_baskets, parse_pairs
 from ptree.readers.sniff import Layout, sniff
-from ptree.readers.source import is_parquet, reading
+from ptree.readers.source import has_types, reading
 from ptree.readers.tables import read_frame
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
@@ -34,7 +34,7 @@ def read_file(path: PathLike, form: Form, **options: Any) -> tuple[Any, Form]:
     if container.is_stored(path):
         builders = {"table": Table.from_stored, "raster": _SavedScene.from_stored}
         return container.load(path, builders), form
-    if form == "columns" or is_parquet(path):
+    if form == "columns" or has_types(path):
         return read_frame(path, **options), form
     header = options.get("header")
     with reading(path, options.get("encoding", "utf-8")) as source:

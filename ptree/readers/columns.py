@@ -1,7 +1,9 @@
-"""The readers' entry point: from delimited text or Parquet to named columns with line numbers."""
+"""The readers' entry point: from files of any format to named columns with line numbers."""
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -9,8 +11,18 @@ from typing import NamedTuple
 from ptree.readers.delimited import Dialect, parse
 from ptree.readers.lazy import pl
 from ptree.readers.sniff import Layout, Shape, sniff
-from ptree.readers.source import Source, Text, error_context, is_parquet, reading
-from ptree.readers.typed_files import read_parquet
+from ptree.readers.source import (
+    Source,
+    Sources,
+    Text,
+    error_context,
+    files_in,
+    has_types,
+    name_of,
+    reading,
+    refuse_sheet,
+)
+from ptree.readers.typed_files import read_typed
 from ptree.readers.values import LINE, TOTAL, refuse, typed_ids
 
 
@@ -19,10 +31,10 @@ class Columns(NamedTuple):
 
     Attributes:
         rows: The columns, and `LINE`. Those of a text file are strings, with null for an empty
-            field, unless the native parser read them. Those of Parquet keep their types, and a
-            "line" is then a row, counted through all the files.
+            field, unless the native parser read them. Those of Parquet and JSON keep their types,
+            and a "line" is then a row. Lines are counted through all the files.
         headings: What the file's header calls each column, or "" if it gives no name.
-        is_text: False for Parquet.
+        is_text: False for Parquet and JSON.
     """
 
     rows: pl.DataFrame
@@ -52,20 +64,89 @@ class Columns(NamedTuple):
 
 @contextmanager
 def open_columns(
-    source: Source, shape: Shape, encoding: str = "utf-8", parts: Sequence[Source] = ()
+    source: Sources,
+    shape: Shape,
+    encoding: str = "utf-8",
+    parts: Sequence[Source] = (),
+    sheet: str | None = None,
 ) -> Iterator[Columns]:
-    """Read a file's columns. A ValueError raised in the `with` block gets the file's name.
+    """Read the columns of a file, a zip, a folder of Parquet, or a list of them as one table.
 
-    If `source` is a folder or an archive of Parquet, `parts` are the files in it.
+    `parts` are the files in `source`, if the caller has found them. A ValueError raised in the
+    `with` block gets the name of the file that has its line.
     """
-    parts = parts or [source]
-    if is_parquet(parts[0]):
-        columns = _read_parquet_parts(source, parts, shape)
-    else:
-        with reading(source, encoding) as text:
-            columns = parse_columns(text, shape)
-    with error_context(source):
+    with files_in(parts or source, ["*.parquet"]) as files:
+        tables: list[tuple[Source, Columns]] = []
+        for file in files:
+            may_skip = bool(tables) or file is not files[-1]
+            if table := _read_file(file, shape, encoding, sheet, may_skip):
+                tables.append((file, table))
+    columns, starts = _joined(source, tables)
+    try:
         yield columns
+    except ValueError as error:
+        where, message = tables[0][0] if len(files) == 1 else source, str(error)
+        if found := re.match(r"line (\d+)", message):
+            at = bisect_left(starts, int(found[1])) - 1
+            where = tables[at][0]
+            message = f"line {int(found[1]) - starts[at]}{message[found.end() :]}"
+        raise ValueError(f"{name_of(where)}: {message}") from None
+
+
+def _read_file(
+    file: Source, shape: Shape, encoding: str, sheet: str | None, may_skip: bool
+) -> Columns | None:
+    if not has_types(file):
+        with reading(file, encoding, sheet) as text:
+            return parse_columns(text, shape)
+    frame = read_typed(file, encoding, keep_order=not shape.needed)
+    if frame.is_empty() and may_skip:
+        return None  # an empty part need not have the others' columns
+    with error_context(file):
+        refuse_sheet(sheet)
+        layout = Layout(frame.width, frame.columns, "", [], [])
+        chosen = shape.choose(layout)
+    rows = pl.DataFrame({name: frame.to_series(at) for name, at in chosen.items()})
+    return Columns(rows.with_row_index(LINE, 1), _headings(layout, chosen), is_text=False)
+
+
+def _joined(source: Sources, tables: list[tuple[Source, Columns]]) -> tuple[Columns, list[int]]:
+    """Put the files' rows together. Also return the number of lines before each file."""
+    first_file, first = tables[0]
+    if len(tables) == 1:
+        return first, [0]
+    frames, starts = [], [0]
+    for file, table in tables:
+        with error_context(file):
+            if table.is_text != first.is_text:
+                raise ValueError(f"it cannot be read with {first_file}: only one of them is text")
+            if set(table.names()) != set(first.names()):
+                raise ValueError(f"it has {table.names()}, but others have {first.names()}")
+        lines = table.rows[LINE].cast(pl.Int64) + starts[-1]
+        frames.append([lines, *(table.rows[name] for name in first.names())])
+        starts.append(lines[-1] if len(lines) else starts[-1])
+    with error_context(source):
+        rows = pl.DataFrame([_stacked(pieces) for pieces in zip(*frames, strict=True)])
+    headings = {name: first.headings[name] for name in first.names()}
+    return first._replace(rows=rows, headings=headings), starts
+
+
+def _stacked(pieces: Sequence[pl.Series]) -> pl.Series:
+    """Join the files' pieces of a column. Polars alone would join times to numbers as integers."""
+    types = list(dict.fromkeys(piece.dtype for piece in pieces if piece.count()))
+    problem = (
+        f"the files' types do not agree: {pieces[0].name!r} is {' and '.join(map(str, types))}"
+    )
+    if len({each.is_temporal() for each in types if each != pl.String}) > 1:
+        raise ValueError(problem)
+    if len(types) > 1 and pl.Enum in types:
+        raise ValueError(problem)
+    try:
+        typed = (each if each.count() or not types else each.cast(types[0]) for each in pieces)
+        frames = [piece.to_frame("piece") for piece in typed]
+        return pl.concat(frames, how="vertical_relaxed").to_series().alias(pieces[0].name)
+    except pl.exceptions.PolarsError:
+        raise ValueError(problem) from None
 
 
 def parse_columns(text: Text, shape: Shape) -> Columns:
@@ -96,26 +177,6 @@ def _refuse_totals(rows: pl.DataFrame, names: list[str]) -> None:
             is_label = name == names[0] and len(column) > 2 and (column == column[-1]).sum() == 1
             if is_label or column.cast(pl.Int64, strict=False).null_count() == 1:
                 raise ValueError(f"line {rows[LINE][-1]} is a row of totals: remove it")
-
-
-def _read_parquet_parts(source: Source, parts: Sequence[Source], shape: Shape) -> Columns:
-    frames: list[pl.DataFrame] = []
-    for part in parts:
-        frame = read_parquet(part)
-        if frame.is_empty() and (frames or part is not parts[-1]):
-            continue  # an empty part need not have the others' columns
-        with error_context(part):
-            layout = Layout(frame.width, frame.columns, "", [], [])
-            chosen = shape.choose(layout)
-            frames.append(pl.DataFrame({name: frame.to_series(at) for name, at in chosen.items()}))
-            if list(chosen) != frames[0].columns:
-                raise ValueError(f"it has {list(chosen)}, but others have {frames[0].columns}")
-    with error_context(source):
-        try:
-            rows = pl.concat(frames, how="vertical_relaxed").with_row_index(LINE, 1)
-        except pl.exceptions.PolarsError as error:
-            raise ValueError(f"the files' types do not agree: {error}") from None
-    return Columns(rows, _headings(layout, chosen), is_text=False)
 
 
 def _headings(layout: Layout, chosen: dict[str, int]) -> dict[str, str]:

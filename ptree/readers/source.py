@@ -1,5 +1,6 @@
 """Find files in folders and archives, and decode them into text, a block of lines at a time."""
 
+import codecs
 import gzip
 import io
 import os
@@ -8,22 +9,59 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from itertools import chain
+from lzma import LZMAError
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
+from ptree._util.memory import check_free_memory
+from ptree.readers import excel
 from ptree.readers._fast_parse import count_lines
 from ptree.storage.atomic_write import PathLike
-
-Source = PathLike | zipfile.Path
 
 STDIN = "-"
 _LONGEST_LINE = 1 << 20  # characters
 _BLOCK = 1 << 22  # characters
 _DEEPEST = 3  # how many levels of folders are searched, not counting partitions
 _PARTITION = re.compile(r"(/[^/=]+=[^/]*)+$")  # folders such as year=2024/month=9
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_TABLE_LOG = re.compile(r"/(_delta_log|\.hoodie|metadata/[^/]*\.metadata\.json)/?$")
+
+_PARQUET = re.compile(r"\.(parquet|parq|pqt?)(\.(gz|gzip|snappy|zstd?|br|lz4))?$", re.IGNORECASE)
+_JSON = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+_EXCEL = re.compile(r"\.(xls[xmb]?|ods)(\.gz)?$", re.IGNORECASE)
+_TAR = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz)$", re.IGNORECASE)
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_SIGNATURES = (*excel.SIGNATURES, _GZIP_SIGNATURE, b"PAR1\x15", b"BZh91AY", b"(\xb5/\xfd", b"%PDF-")
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:(.*[]}],?|.*,|.*[\[{])[ \t]*\n')
+_BY_NAME = "a file's name must give its format: .gz, .zip, .parquet, .jsonl or .xlsx"
+
+# What must stay free as a file is read: a margin for the parsers, and the least that a row needs
+# after it is parsed. Polars aborts the process if an allocation fails.
+_MARGIN_BYTES, _BYTES_PER_ROW = 256 << 20, 16
+_COPIES_OF_WHOLE_TEXT = 3
+
+
+@dataclass(frozen=True)
+class Part:
+    """A Parquet file of a table that is partitioned into folders such as `year=2024`.
+
+    For each column that the folders give, `partition` has this file's value and every file's.
+    """
+
+    file: Any
+    partition: dict[str, tuple[str | None, frozenset[str | None]]]
+
+    def __str__(self) -> str:
+        return str(self.file)
+
+
+Source = PathLike | zipfile.Path | Part
+Sources = Source | Sequence[Source]
 
 
 class Text(NamedTuple):
@@ -37,22 +75,34 @@ class Text(NamedTuple):
 
     def whole(self) -> str:
         """Join all the blocks."""
-        return "".join(self.blocks)
+        blocks, size = [], 0
+        for block in self.blocks:
+            blocks.append(block)
+            size += len(block)
+            check_free_memory(_COPIES_OF_WHOLE_TEXT * size, "reading the text")
+        return "".join(blocks)
 
 
 @contextmanager
-def reading(source: Source, encoding: str = "utf-8") -> Iterator[Text]:
-    """Open a file as text. It may be gzipped, in a zip archive, or "-" for standard input.
+def reading(
+    source: Source, encoding: str = "utf-8", sheet: str | None = None, *, is_json: bool = False
+) -> Iterator[Text]:
+    """Open a file as text. It may be gzipped, in a zip, an Excel sheet, or "-" for standard input.
 
     A ValueError raised in the `with` block gets the file's name.
     """
-    with error_context(source), closing(_blocks(source, encoding)) as blocks:
-        head = next(blocks, "\n").removeprefix("\ufeff")
-        yield Text(head, chain([head], blocks))
+    with files_in(source, ()) as (file, *others), error_context(file):
+        if others:
+            raise ValueError("this kind of file is read one at a time")
+        if not is_json and has_types(file):
+            raise ValueError("it has named columns, so it is not read as lines of text")
+        with closing(_blocks(file, encoding, sheet, is_json)) as blocks:
+            head = next(blocks, "\n")
+            yield Text(head, chain([head], blocks))
 
 
 @contextmanager
-def error_context(source: Source) -> Iterator[None]:
+def error_context(source: Sources) -> Iterator[None]:
     """Put the file's name before the message of a ValueError raised in the `with` block."""
     try:
         yield
@@ -60,62 +110,110 @@ def error_context(source: Source) -> Iterator[None]:
         raise ValueError(f"{name_of(source)}: {error}") from None
 
 
-def name_of(source: Source) -> str:
-    return "standard input" if source == STDIN else str(source)
+def name_of(source: Sources) -> str:
+    """Return what a message calls a file, or several."""
+    first, *others = _listed(source)
+    name = "standard input" if first == STDIN else str(first)
+    return f"{name} and {len(others)} more" if others else name
+
+
+def _listed(source: Sources) -> Sequence[Any]:
+    sources = source if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise ValueError("the list of files is empty")
+    return sources
 
 
 def is_parquet(source: Source) -> bool:
-    return str(source).lower().endswith((".parquet", ".pq"))
+    """Tell whether a file is Parquet. Hive gives its files no suffix, so those are looked into."""
+    if isinstance(source, Part) or _PARQUET.search(str(source)):
+        return True
+    file = _as_path(source)
+    if source == STDIN or file.suffix or not file.is_file():
+        return False
+    with error_context(source), open_bytes(source) as raw:
+        return bool(raw.read(5) == b"PAR1\x15")
+
+
+def has_types(source: Sources) -> bool:
+    """Tell whether a path holds Parquet or JSON, whose columns have names and types."""
+    with files_in(_listed(source)[0], ["*.parquet"]) as (file, *_):
+        return is_parquet(file) or bool(_JSON.search(str(file)))
+
+
+def _as_path(source: Source) -> Any:
+    file = source.file if isinstance(source, Part) else source
+    return file if isinstance(file, zipfile.Path) else Path(file)
 
 
 @contextmanager
 def open_bytes(source: Source) -> Iterator[Any]:
     """Open a file for reading bytes, and uncompress it if its name ends in .gz."""
-    file: Any
-    if source == STDIN:
-        file = nullcontext(sys.stdin.buffer)
-    else:
-        file = (source if isinstance(source, zipfile.Path) else Path(source)).open("rb")
+    name = str(source).lower()
+    if source == STDIN and sys.stdin is None:
+        raise ValueError("it is closed")
+    try:
+        file = nullcontext(sys.stdin.buffer) if source == STDIN else _as_path(source).open("rb")
+    except (RuntimeError, zipfile.BadZipFile) as error:  # encrypted, or packed by Deflate64
+        raise ValueError(f"cannot uncompress it, so unzip it first: {error}") from None
     try:
         with file as raw:
-            yield gzip.GzipFile(fileobj=raw) if str(source).lower().endswith(".gz") else raw
-    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
+            if _TAR.search(name):
+                raise ValueError("it is a tar archive: unpack it, and name the file or its folder")
+            is_gzipped = name.endswith(".gz")
+            if is_gzipped and _PARQUET.search(name):  # the name may tell of the pages' compression
+                is_gzipped = raw.peek(2).startswith(_GZIP_SIGNATURE)
+            yield gzip.GzipFile(fileobj=raw) if is_gzipped else raw
+    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, LZMAError, EOFError) as error:
         raise ValueError(f"cannot uncompress it: {error}") from None
 
 
 @contextmanager
-def files_in(path: PathLike, patterns: Sequence[str]) -> Iterator[list[Source]]:
-    """Yield the files to read: `path` itself, or those in a folder or a zip that match a pattern.
+def files_in(paths: Sources, patterns: Sequence[str]) -> Iterator[list[Source]]:
+    """Yield the files to read, for a path or a list of paths.
 
-    The matches must be one file, or the parts of one table. An archive of one file needs no match.
+    A folder or a zip stands for its files that match a pattern, which must be one file or the parts
+    of one table. An archive of one file needs no match. "*.parquet" matches any name of Parquet.
     """
-    is_archive = os.fspath(path).lower().endswith(".zip")
-    if not is_archive and not os.path.isdir(path):
-        yield [path]
-        return
+    with ExitStack() as archives:
+        yield [file for path in _listed(paths) for file in _files_in(path, patterns, archives)]
+
+
+def _files_in(path: Any, patterns: Sequence[str], archives: ExitStack) -> list[Any]:
+    if isinstance(path, Part | zipfile.Path):
+        return [path]
+    is_archive = os.fspath(path).lower().endswith(".zip") and not os.path.isdir(path)
+    if not is_archive and not (patterns and os.path.isdir(path)):
+        return [path]
     try:
-        archive = zipfile.ZipFile(path) if is_archive else None
-    except zipfile.BadZipFile as error:
+        root = zipfile.Path(archives.enter_context(zipfile.ZipFile(path))) if is_archive else path
+    except (zipfile.BadZipFile, NotImplementedError) as error:
         raise ValueError(f"{path}: cannot uncompress it: {error}") from None
-    with archive or nullcontext():
-        files = list(_walk(Path(path) if archive is None else zipfile.Path(archive), _DEEPEST))
-        groups: dict[tuple[str, str], list[Any]] = {}
-        for file in files:
-            name = re.sub(r"\.pq$", ".parquet", file.name.lower().removesuffix(".gz"))
-            for pattern in (pattern for pattern in patterns if fnmatch(name, pattern)):
-                folder = _PARTITION.sub("", str(file.parent).rstrip("/"))
-                table = folder, pattern if "*" in pattern else file.name
-                groups.setdefault(table, []).append(file)
-        if len(groups) > 1:
-            firsts = " and ".join(str(group[0]) for group in groups.values())
-            raise ValueError(f"{path} has both {firsts}: name the one to read")
-        if not groups and not (is_archive and len(files) == 1):
-            raise ValueError(f"{path} has none of {', '.join(patterns)}: name the file to read")
-        yield next(iter(groups.values()), files)
+    root = _as_path(root)
+    files = list(_walk(root, _DEEPEST))
+    groups: dict[tuple[str, str], list[Any]] = {}
+    for file in files:
+        name = ".parquet" if is_parquet(file) else file.name.lower().removesuffix(".gz")
+        for pattern in (pattern for pattern in patterns if fnmatch(name, pattern)):
+            table = _PARTITION.sub("", _folder_of(file, root))
+            groups.setdefault((table, pattern if "*" in pattern else file.name), []).append(file)
+    if len(groups) > 1:
+        firsts = " and ".join(str(group[0]) for group in groups.values())
+        raise ValueError(f"{path} has both {firsts}: name the one to read")
+    if not groups and not (is_archive and len(files) == 1):
+        lacks = f"none of {', '.join(patterns)}" if patterns else f"{len(files)} files"
+        raise ValueError(f"{path} has {lacks}: name the file to read")
+    files = next(iter(groups.values()), files)
+    return _as_parts(files, root) if is_parquet(files[0]) else files
 
 
 def _walk(folder: Any, depth: int) -> Iterator[Any]:
     for each in sorted(folder.iterdir(), key=_in_counting_order):
+        if _TABLE_LOG.search(f"/{each}"):
+            raise ValueError(
+                f"{each} is the log of a Delta, Iceberg or Hudi table, whose files keep deleted "
+                "rows: read the table with its own library, and pass the frame or save it anew"
+            )
         if each.name.startswith((".", "_")) and "=" not in each.name:
             continue
         if not each.is_dir():
@@ -129,32 +227,93 @@ def _in_counting_order(path: Any) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
 
-def partitions_of(source: Source) -> dict[str, str]:
-    """Return the columns and values that a file's folders give, such as {"year": "2024"}."""
-    found = _PARTITION.search(f"/{os.path.dirname(str(source))}")
-    return dict(part.split("=", 1) for part in found[0].split("/")[1:]) if found else {}
+def _folder_of(file: Any, root: Any) -> str:
+    """Return the folders between `root` and a file, as in "/sales/year=2024"."""
+    inside = file.at if isinstance(file, zipfile.Path) else file.relative_to(root).as_posix()
+    return f"/{inside}".rpartition("/")[0]
 
 
-def _blocks(source: Source, encoding: str) -> Generator[str, None, None]:
-    lines = 0
+def _as_parts(files: list[Any], root: Any) -> list[Part]:
+    """Only the folders below the one that was named give columns, as in Polars and pandas."""
+    partitions: list[dict[str, str | None]] = []
+    for file in files:
+        found = _PARTITION.search(_folder_of(file, root))
+        pairs = re.findall("/([^=]+)=([^/]*)", found[0] if found else "")
+        partitions.append(
+            {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
+        )
+    names = set().union(*partitions)
+    texts = {name: frozenset(each.get(name) for each in partitions) for name in names}
+    return [
+        Part(file, {name: (text, texts[name]) for name, text in partition.items()})
+        for file, partition in zip(files, partitions, strict=True)
+    ]
+
+
+def _blocks(
+    source: Source, encoding: str, sheet: str | None, is_json: bool
+) -> Generator[str, None, None]:
+    lines = size = 0
+    with _open_text(source, encoding, sheet) as file:
+        while block := file.read(_BLOCK) + file.readline(-1 if is_json else _LONGEST_LINE + 1):
+            block = block if block.endswith("\n") else block + "\n"
+            if not size:
+                if problem := _why_not_text(block[:4096].encode("latin-1", "replace")):
+                    raise ValueError(problem)
+                block = block.removeprefix("\ufeff")
+                if not is_json and _JSON_START.match(block):
+                    raise ValueError(f"it looks like JSON, and {_BY_NAME}")
+            if not is_json:
+                _check_lines(block, lines)
+            yield block
+            lines, size = lines + count_lines(block), size + len(block)
+            needed = min(8 * size, _MARGIN_BYTES) + _BYTES_PER_ROW * lines
+            check_free_memory(needed, f"reading {name_of(source)} beyond line {lines:,}")
+
+
+@contextmanager
+def _open_text(source: Source, encoding: str, sheet: str | None) -> Iterator[io.TextIOBase]:
     with open_bytes(source) as raw:
+        # Some programs give the name .xls to delimited text.
+        if _EXCEL.search(str(source)) and raw.peek(4).startswith(excel.SIGNATURES):
+            yield io.StringIO(excel.sheet_as_text(raw.read(), sheet), newline=None)
+            return
+        refuse_sheet(sheet)
         try:
             file = io.TextIOWrapper(raw, encoding)
         except LookupError:
             raise ValueError(f"there is no text encoding {encoding!r}") from None
         try:
-            while block := file.read(_BLOCK) + file.readline(_LONGEST_LINE + 1):
-                block = block if block.endswith("\n") else block + "\n"
-                _check_lines(block, lines)
-                yield block
-                lines += count_lines(block)
+            yield file
         except UnicodeError as error:
             raise ValueError(
-                f"not {encoding.upper()} text ({getattr(error, 'reason', error)}); if it is text, "
-                "name its encoding, as in encoding='latin-1'"
+                _why_not_text(getattr(error, "object", b"")[:4096])
+                or f"not {encoding.upper()} text ({getattr(error, 'reason', error)}); if it is "
+                "text, name its encoding, as in encoding='latin-1'"
             ) from None
         finally:
             file.detach()  # otherwise the wrapper would close standard input
+
+
+def refuse_sheet(sheet: str | None) -> None:
+    """Raise ValueError if a sheet was named, for a file that is not a workbook."""
+    if sheet is not None:
+        raise ValueError("it is not an Excel workbook, so it takes no sheet=")
+
+
+def _why_not_text(start: bytes) -> str | None:
+    """Latin-1 decodes any bytes, so it must be neither advised nor obeyed for these files."""
+    marks = {
+        "utf-32": start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),
+        "utf-16": start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
+        "utf-16-le": re.match(rb"([\t-~]\0){4}", start),
+        "utf-16-be": re.match(rb"(\0[\t-~]){4}", start),
+    }
+    if encoding := next(filter(marks.get, marks), None):
+        return f"it is {encoding.upper()} text: pass encoding={encoding!r}"
+    if start.startswith(_SIGNATURES) or start.count(0) > 2:
+        return f"it is not text, and {_BY_NAME}"
+    return None
 
 
 def _check_lines(block: str, lines_before: int) -> None:

@@ -1,41 +1,138 @@
-"""Read Parquet files, including those of a table that is partitioned into folders."""
+"""Read the formats whose columns have names and types of their own: Parquet and JSON lines."""
 
 from __future__ import annotations
 
+import io
+import json
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from importlib.util import find_spec
 from typing import Any
-from urllib.parse import unquote
 
+from ptree._util.memory import check_free_memory
 from ptree.readers.lazy import pl
-from ptree.readers.source import Source, error_context, open_bytes, partitions_of
-from ptree.readers.values import typed_ids
+from ptree.readers.source import Part, Source, error_context, is_parquet, open_bytes, reading
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
+_ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?$"
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?$"
 
 
-def read_parquet(source: Source) -> pl.DataFrame:
-    """Read one file. A folder above it such as `year=2024` gives a column that the file lacks."""
-    with _opening(source) as file:
-        frame = pl.read_parquet(file)
-    for name, text in partitions_of(source).items():
-        if name not in frame:
-            one_row = pl.Series(name, [None if text == _NULL else unquote(text)], pl.String)
-            value = typed_ids(one_row.to_frame(), name, None)
-            frame = frame.with_columns(value.new_from_index(0, len(frame)))
-    return frame
+def read_typed(source: Source, encoding: str, *, keep_order: bool) -> pl.DataFrame:
+    """Read one file. With `keep_order`, Parquet's ordered categories become enumerations."""
+    return _read_parquet(source, keep_order) if is_parquet(source) else _read_json(source, encoding)
 
 
 def count_rows(source: Source) -> int:
-    """Count a file's rows without reading them."""
+    """Count a Parquet file's rows without reading them."""
     with _opening(source) as file:
-        return int(pl.scan_parquet(file).select(pl.len()).collect().item())
+        return _count_rows(file)
+
+
+def _count_rows(file: Any) -> int:
+    return int(pl.scan_parquet(file).select(pl.len()).collect().item())
+
+
+def _read_parquet(source: Source, keep_order: bool) -> pl.DataFrame:
+    with _opening(source) as file:
+        # A constant column takes almost no room in a file, and Polars aborts if memory runs out.
+        check_free_memory(8 * _count_rows(file), f"reading {source}")
+        file.seek(0)
+        frame = pl.read_parquet(file)
+        columns = {column.name: _narrowed(column) for column in frame}
+        if keep_order and any(dtype == pl.Categorical for dtype in frame.dtypes):
+            for name, categories in _ordered_categories(file).items():
+                columns[name] = columns[name].cast(pl.String).cast(pl.Enum(categories))
+    for name, (text, texts) in source.partition.items() if isinstance(source, Part) else ():
+        if name not in columns:
+            dtype, values = _partition_values(texts)
+            columns[name] = pl.Series([values[text]], dtype=dtype).new_from_index(0, len(frame))
+    return pl.DataFrame(columns)
 
 
 @contextmanager
 def _opening(source: Source) -> Iterator[Any]:
-    with error_context(source), open_bytes(source) as file:
-        try:
-            yield file
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise ValueError(f"cannot read it as Parquet: {error}") from None
+    with error_context(source), open_bytes(source) as file, _as_value_error("Parquet"):
+        yield file
+
+
+@contextmanager
+def _as_value_error(format_name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise ValueError(f"cannot read it as {format_name}: {str(error)[:200]}") from None
+
+
+def _narrowed(column: pl.Series) -> pl.Series:
+    """Databases export integers as DECIMAL(38,0)."""
+    if isinstance(column.dtype, pl.Decimal) and column.dtype.scale == 0:
+        with suppress(pl.exceptions.PolarsError):
+            return column.cast(pl.Int64)
+    return column
+
+
+def _ordered_categories(file: Any) -> dict[str, list[str]]:
+    """Return the categories of each ordered column. Polars does not read their order."""
+    file.seek(0)
+    if not find_spec("pyarrow"):
+        described = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
+        if any((each["metadata"] or {}).get("ordered") for each in described.get("columns", [])):
+            raise ValueError("its ordered categories need PyArrow: pip install pyarrow")
+        return {}
+    from pyarrow import parquet
+
+    reader = parquet.ParquetFile(file)
+    names = [each.name for each in reader.schema_arrow if getattr(each.type, "ordered", False)]
+    table = reader.read(names, use_threads=False)
+    return {name: table[name].combine_chunks().dictionary.to_pylist() for name in names}
+
+
+@lru_cache(maxsize=16)
+def _partition_values(texts: frozenset[str | None]) -> tuple[Any, dict[str | None, Any]]:
+    """Return the type that suits all the folders' values of one column, and each value in it."""
+    text = pl.Series(list(texts), dtype=pl.String)
+    values = _with_dates(text)
+    if text.str.contains("(?i)^(true|false)$").all():
+        values = text.str.to_lowercase() == "true"
+    elif text.str.contains(_PLAIN_NUMBER).all():
+        with suppress(pl.exceptions.PolarsError):
+            values = text.cast(pl.Float64 if text.str.contains(r"\.").any() else pl.Int64)
+    return values.dtype, dict(zip(text, values, strict=True))
+
+
+def _read_json(source: Source, encoding: str) -> pl.DataFrame:
+    with (
+        reading(source, encoding, is_json=True) as text,
+        _as_value_error("JSON lines, a record on each line"),
+    ):
+        is_array = re.match(r"\s*\[", text.head)
+        read = pl.read_json if is_array else pl.read_ndjson
+        if not re.match(r"\s*(\[\s*)?\{", text.head):
+            raise ValueError("it does not start with a JSON record")
+        data = text.whole().encode()
+        if not is_array and b"\n" not in data.strip() and not _is_record(data):
+            raise ValueError("it is one JSON object, but a record on each line is needed")
+        frame = read(io.BytesIO(data), infer_schema_length=None)
+    return pl.DataFrame([_with_dates(column) for column in frame])
+
+
+def _is_record(data: bytes) -> bool:
+    """Tell a single row from a whole table or mapping that was saved as one object."""
+    values = json.loads(data).values()
+    return len(values) <= 100 and not all(isinstance(each, dict | list) for each in values)
+
+
+def _with_dates(column: pl.Series) -> pl.Series:
+    """JSON and folders' names have no type for dates, and spell them as in ISO 8601."""
+    if column.dtype != pl.String or not column.count():
+        return column
+    if all(part.str.contains(_ISO_DATE).all() for part in (column.head(1), column)):
+        with suppress(pl.exceptions.PolarsError):
+            if not column.str.contains(":").any():
+                return column.str.to_date("%F")
+            return column.str.to_datetime(time_unit="us", time_zone="UTC").dt.replace_time_zone(
+                None
+            )
+    return column

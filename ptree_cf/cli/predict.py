@@ -5,7 +5,7 @@ import os
 import click
 
 from ptree import terminal
-from ptree.readers.source import is_parquet, reading
+from ptree.readers.source import has_types, reading
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.saved_model import load_model_file, model_argument
 from ptree_cf.cli.titles import read_titles, title_flags, with_titles
@@ -59,4 +59,4 @@ def predict_command(
 
 def _is_rereadable_text(path: str) -> bool:
     """Whether the path is one text file that can be read a second time, which a pipe cannot."""
-    return os.path.isfile(path) and not is_parquet(path) and not path.lower().endswith(".zip")
+    return os.path.isfile(path) and not has_types(path) and not path.lower().endswith(".zip")

@@ -9,7 +9,7 @@ from ptree.parallel.progress import Progress
 from ptree.readers.column_roles import ColumnChoice, Options, rating_shape
 from ptree.readers.columns import Columns, open_columns, parse_columns
 from ptree.readers.lazy import pl
-from ptree.readers.source import Source, error_context, files_in, is_parquet, name_of, reading
+from ptree.readers.source import Source, error_context, files_in, has_types, name_of, reading
 from ptree.readers.values import LINE, parse_numbers, refuse, refuse_thousands
 from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.deduplicate import Duplicates
@@ -105,7 +105,7 @@ def read_table(
     options = {"user": user, "item": item, "rating": rating, "time": time}
     shape, types = rating_shape(options), id_types or (None, None)
     with files_in(path, _FILE_NAMES) as sources:
-        if is_parquet(sources[0]):
+        if has_types(sources[0]):
             with open_columns(path, shape, parts=sources) as found:
                 return _convert(path, found, types)
         rows, progress = netflix.NetflixRows(), Progress("reading", len(sources))

@@ -19,7 +19,7 @@ from ptree._util.arrays import Array, indptr_of
 from ptree._util.validation import check_whole
 from ptree.parallel import dask
 from ptree.readers.column_roles import ColumnChoice
-from ptree.readers.source import error_context, files_in, is_parquet
+from ptree.readers.source import Part, error_context, files_in, is_parquet
 from ptree.readers.typed_files import count_rows
 from ptree.storage.atomic_write import PathLike, new_folder, replacing
 from ptree_cf.data.deduplicate import Duplicates
@@ -110,30 +110,30 @@ def shard_ratings(
     return ShardedRatings(out, client)
 
 
-def _find_parquet_files(source: PathLike) -> tuple[list[Path], int]:
+def _find_parquet_files(source: PathLike) -> tuple[list[Part], int]:
     """Return the absolute paths of the files that have rows, and their total number of rows."""
     Path(source).stat()  # This raises the usual error if there is no such path.
     with files_in(source, ["*.parquet"]) as found:
         if not all(is_parquet(file) and Path(str(file)).is_file() for file in found):
             raise ValueError(f"{source} is not Parquet, or a folder of it")
-        files = [Path(str(file)).resolve() for file in found]
+        files = [Part(Path(str(file)).absolute(), getattr(file, "partition", {})) for file in found]
     sizes = [count_rows(file) for file in files]
     if not any(sizes):
         raise ValueError(f"{source} has no rows")
     return [file for file, size in zip(files, sizes, strict=True) if size], sum(sizes)
 
 
-def _deal_files(client: Any, job: _Job, files: list[Path]) -> Array:
+def _deal_files(client: Any, job: _Job, files: list[Part]) -> Array:
     """Deal every file, and return the numbers of rows as an array of files by shards."""
     results = list(dask.distribute(client, _deal_file, job, list(enumerate(files)), "dealing"))
     _, first_schema = results[0]
     for file, (_, schema) in zip(files, results, strict=True):
         if schema != first_schema:
-            raise ValueError(f"{file.name} has {schema}, but {files[0].name} has {first_schema}")
+            raise ValueError(f"{file} has {schema}, but {files[0]} has {first_schema}")
     return np.array([counts for counts, _ in results])
 
 
-def _deal_file(job: _Job, task: tuple[int, Path]) -> tuple[Array, dict[str, str]]:
+def _deal_file(job: _Job, task: tuple[int, Part]) -> tuple[Array, dict[str, str]]:
     """Write one file's rows in order of shard. Return each shard's row count, and the schema."""
     file_index, path = task
     # `shard_ratings` gives one warning for the empty ratings of all the files.

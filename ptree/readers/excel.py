@@ -1,0 +1,47 @@
+"""Turn a sheet of an Excel workbook into delimited text.
+
+People lay a sheet out as they do a CSV file, with titles, totals and columns of mixed types. As
+text, it gets the same treatment from every reader.
+"""
+
+from __future__ import annotations
+
+from ptree._util.optional import require_extra
+from ptree.readers.lazy import pl
+
+SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+def sheet_as_text(workbook: bytes, sheet: str | None) -> str:
+    """Return the named sheet, or else the only one that has cells, with tabs between the fields."""
+    with require_extra("excel"):
+        import fastexcel
+
+    try:
+        book = fastexcel.read_excel(workbook)
+        if sheet is not None and sheet not in book.sheet_names:
+            raise ValueError(f"sheet={sheet!r} must name one of the sheets {book.sheet_names}")
+        names = book.sheet_names if sheet is None else [sheet]
+        if len(names) > 1:
+            sheets = [book.load_sheet(name, header_row=None, n_rows=1) for name in names]
+            names = [each.name for each in sheets if each.width and each.visible == "visible"]
+        if len(names) > 1:
+            raise ValueError(f"it has the sheets {names}: choose one with sheet=")
+        texts, numbers = (
+            pl.DataFrame(
+                book.load_sheet((names or [0])[0], header_row=None, skip_rows=0, dtypes=kind)
+            )
+            for kind in ("string", "float")
+        )
+    except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
+        raise ValueError(f"cannot read it as Excel: {str(error).splitlines()[0]}") from None
+    cells = pl.DataFrame([_as_typed(*pair) for pair in zip(texts, numbers, strict=True)])
+    return cells.write_csv(include_header=False, separator="\t", quote_style="non_numeric")
+
+
+def _as_typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Undo what fastexcel does to text: it rounds to nine decimals, and gives each date a time."""
+    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    text = numbers.cast(pl.String).zip_with(is_rounded, text)
+    times = text.str.extract(r"^\d{4}-\d\d-\d\d (.*)").drop_nulls()
+    return text.str.strip_suffix(" 00:00:00") if (times == "00:00:00").all() else text
