@@ -20,6 +20,8 @@ ColumnChoice: TypeAlias = str | int | None
 Options: TypeAlias = Mapping[str, ColumnChoice]
 
 _RATING_ROLES = "user", "item", "rating", "time"
+_MOST_SHOWN = 30  # of the columns' names, in a message
+_MATRIX_ADVICE = "pass wide=True if there is a row for each user and a column for each item"
 _TIME = re.compile(rf"\d{{8,}}(\.\d*)?$|{DATE.pattern}")  # an epoch or a date
 
 # A basket may well hold a "person" and a "game", so only the first few nouns of each kind can show
@@ -29,13 +31,23 @@ _GOODS = "item|product|article|movie|book"
 _USERS = f"{_SHOPPERS}|client|buyer|shopper|visitor|reviewer|rater|reader|person|account|cust|u"
 _ITEMS = f"{_GOODS}|film|song|track|artist|game|anime|business|i"
 _BASKETS = "basket|transaction|order|invoice|receipt|cart|session"
+_EVENTS = "transaction|trans|order|invoice|purchase|sales?|event|rating|review"
 _SUFFIX = "(id|no|number|name|code|description)?"
 # The patterns of each role's names, best first. They ignore case, spaces and punctuation.
 _NAMES = {
-    "user": (f"({_USERS})id", f"({_USERS})(name|no|number)?"),
-    "item": (f"({_ITEMS})id|asin|isbn|sku|stockcode", f"({_ITEMS})(name|title|no|number)?|title"),
+    "user": (f"({_USERS})id", f"({_USERS})(name|no|number)?", "household(id|key|no|number)?"),
+    "item": (
+        f"({_ITEMS})id|asin|isbn|sku|stockcode",
+        "item",
+        f"({_ITEMS})(name|title|no|number)?|title",
+    ),
     "rating": (f"({_USERS}|{_ITEMS}|star)?ratings?", "score|stars?|overall|grade|vote|rate"),
     "time": ("timestamp|datetime|unix(review)?time|ts", "(rating|review|order)?(time|date)"),
+    "likely time": (
+        f"({_EVENTS})(timestamp|datetime|ts)|eventtime",
+        f"({_EVENTS})date|(purchased|ordered|rated|created)at",
+    ),
+    "quantity": (f"({_EVENTS}|{_GOODS})?(quantity|qty)(ordered|sold|purchased)?", "units(sold)?"),
     "title": ("title", f"({_ITEMS})?(title|name|description)|{_ITEMS}"),
     "basket": (f"({_BASKETS}){_SUFFIX}|tid", f"({_SHOPPERS}){_SUFFIX}", "id"),
     "basket item": (f"({_GOODS}|sku|stock){_SUFFIX}",),
@@ -51,6 +63,8 @@ def match_columns(
     time: ColumnChoice = None,
 ) -> dict[str, str]:
     """Map user, item and, where there are such columns, rating and time to one of `names`.
+
+    An event log may also have a quantity.
 
     An option gives a column's name or its position from 1; False says there is no such column.
     The other roles are found by their usual names, in any case, spacing and order.
@@ -68,7 +82,7 @@ def rating_shape(options: Options) -> Shape:
         header_within=100,
         doubt=Evidence.ONE_SIGN,
         advice="If so, give its names with user= and item=; if not, add a header",
-        kinds={"user": "i", "item": "i", "rating": "f", "time": "t"},
+        kinds={"user": "i", "item": "i", "rating": "f", "time": "t", "quantity": "f"},
     )
 
 
@@ -79,7 +93,7 @@ def find_column(names: Sequence[str], role: str) -> str | None:
 
 def find_item_id(names: Sequence[str]) -> str | None:
     """Return the name of the id column in a table that describes items, where `id` will do."""
-    found = _matching(names, _NAMES["item"][0], "item", "id", *_NAMES["item"][1:])
+    found = _matching(names, *_NAMES["item"][:2], "id", *_NAMES["item"][2:])
     if [_key(names[index]) for index in found] in ([], ["title"]):
         other_ids = _matching(names, ".*id")
         found = other_ids if len(other_ids) == 1 else found
@@ -90,6 +104,51 @@ def find_basket_and_item(names: Sequence[str]) -> list[str]:
     """Return the names of the basket column and the item column, or nothing if one is absent."""
     basket, item = find_column(names, "basket"), find_column(names, "basket item")
     return [basket, item] if basket and item else []
+
+
+def find_label_column(
+    names: Sequence[str], user: ColumnChoice, item: ColumnChoice
+) -> tuple[str, int | None]:
+    """Return the role of a matrix's rows, and the column of their ids if it has a telling name."""
+    if user is not None and item is not None:
+        raise ValueError("a matrix has one column of ids: name it with user= or item=, not both")
+    if chosen := _by_option(names, {"user": user, "item": item}):
+        return chosen.popitem()
+    # An item may be called "Client" or "Book", so only the first headings count.
+    first = names[: 1 if names[0] else 2]
+    if user is None and (found := _candidates(first, "user")):
+        return "user", found[0]
+    if user is None and (found := _matching(first, *_NAMES["item"][:2], "title|movie|product")):
+        return "item", found[0]
+    return "user", None
+
+
+def is_usual_time(name: str) -> bool:
+    """Tell whether a column of this name must hold times, rather than being likely to."""
+    return bool(_candidates([name], "time"))
+
+
+def layout_advice(rows: list[Row]) -> str:
+    """Name the options that could read these rows, which have no header and are not pairs."""
+    lines = [row.fields[: filled(row.fields)] for row in rows]
+    cells = [field for line in lines for field in line[1:]]
+    is_even = len({len(row.fields) for row in rows}) == 1
+    # A customer's line seldom has an item twice, and never has a gap or a fraction.
+    repeats = sum(len(set(line[1:])) < len(line[1:]) for line in lines)
+    has_ratings = any(not cell or re.fullmatch(r"-?\d+\.\d*[1-9]", cell) for cell in cells)
+    if is_even and (has_ratings or 2 * repeats > len(lines)):
+        return f"{_MATRIX_ADVICE}, with missing= for any number that means no rating"
+    sequences = "pass sequences=True if each line is a user and then that user's items"
+    if counts_up([line[0] for line in lines]):
+        return sequences
+    return f"{sequences}, or use read_baskets if each line has only items"
+
+
+def counts_up(fields: Sequence[str]) -> bool:
+    """Tell whether the fields are consecutive whole numbers, as ids are and items seldom are."""
+    if len(fields) < 3 or not all(map(str.isdecimal, fields)):
+        return False
+    return all(int(field) == int(fields[0]) + at for at, field in enumerate(fields))
 
 
 def _find_roles(options: Options, fields: list[str]) -> set[str]:
@@ -111,6 +170,8 @@ def _check_header(layout: Layout, options: Options) -> None:
     # The first row of a file with no header may be a user called "user" who rated "book".
     has_rating = width > 2 and NUMBER.fullmatch(header.fields[2]) and options["rating"] is not False
     if has_rating and "rating" not in _find_roles(options, header.fields):
+        if NUMBER.fullmatch(header.fields[1]) and options["item"] is None:
+            raise ValueError(f"line {header.line} has numbers for headings: {_MATRIX_ADVICE}")
         raise ValueError(
             f"is line {header.line}, {header.fields}, a header? If not, add one; if so, name its "
             "rating column in words, or pass rating=False"
@@ -137,7 +198,7 @@ def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
     if may_miss_rating or not columns.keys() >= {"user", "item"}:
         raise ValueError(
             f"there are {used} fields and no header: give the positions with user=, item= "
-            "and rating= (or rating=False if there are none), or use read_baskets"
+            f"and rating= (or rating=False if there are none), or {layout_advice(rows)}"
         )
     values = [list(filter(None, each)) for each in zip(*(row.fields for row in rows), strict=True)]
     guessed = {role: values[index] for role, index in columns.items() if options[role] is None}
@@ -159,14 +220,23 @@ def _by_name(names: Sequence[str], options: Options) -> dict[str, int]:
         if found:
             columns[role] = found[0]
         if role in ("user", "item") and role not in columns:
-            raise ValueError(f"no {role} column among {list(names)}: name it with {role}=")
+            shown = list(names) if len(names) <= _MOST_SHOWN else [*names[:_MOST_SHOWN], "..."]
+            advice = f", or {_MATRIX_ADVICE}" if len(names) > 2 and "item" not in columns else ""
+            if _candidates(names, "item") or _candidates(names, "rating"):
+                advice = ""
+            raise ValueError(f"no {role} column among {shown}: name it with {role}={advice}")
     if "rating" not in columns and options["rating"] is None:
         for index, name in enumerate(names):
             if index not in columns.values() and _resembles_rating(name):
                 raise ValueError(
                     f"is {name!r} the rating column? Pass rating={name!r}, or rating=False if not"
                 )
-    return {role: columns[role] for role in _RATING_ROLES if role in columns}
+    free = ["" if index in columns.values() else name for index, name in enumerate(names)]
+    if options["time"] is None and len(found := _candidates(free, "likely time")) == 1:
+        columns.setdefault("time", found[0])
+    if "rating" not in columns and (found := _candidates(free, "quantity")):
+        columns["quantity"] = found[0]
+    return {role: columns[role] for role in (*_RATING_ROLES, "quantity") if role in columns}
 
 
 def _by_option(names: Sequence[str], options: Options) -> dict[str, int]:
@@ -203,7 +273,8 @@ def _matching(names: Sequence[str], *patterns: str) -> list[int]:
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+    """Reduce a name to its letters and digits, without the type that RecBole puts after it."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())
 
 
 def _resembles_rating(name: str) -> bool:

@@ -16,7 +16,8 @@ from ptree_cf.cli import output
 from ptree_cf.cli.model_flags import MODELS
 from ptree_cf.cli.saved_model import length_flag, load_model_file, model_argument, parse_id
 from ptree_cf.cli.titles import read_titles, title_flags, with_titles
-from ptree_cf.data.id_index import UNKNOWN, IdIndex, as_ids
+from ptree_cf.data.id_index import UNKNOWN, IdIndex
+from ptree_cf.data.raw_ids import as_ids
 from ptree_cf.models.base import Model
 
 if TYPE_CHECKING:

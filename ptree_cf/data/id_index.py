@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import sys
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ptree._util.arrays import Array, as_vector, is_missing
+from ptree._util.arrays import Array
 from ptree.encoding.categorical import as_enum
 from ptree.parallel.chunking import chunks
 from ptree.parallel.threads import run_all
 from ptree.storage.strings import pack_texts, unpack_texts
+from ptree_cf.data.raw_ids import as_ids, batches, distinct_texts, is_one_id
 
 if TYPE_CHECKING:
     import polars as pl
@@ -112,7 +113,9 @@ class IdIndex:
                 f"but {raw.item(0)!r} is {_type_of(raw).__name__}"
             )
         if self.type is str:
-            return np.fromiter(map(self._by_text.get, raw, repeat(UNKNOWN)), np.int32, len(raw))
+            for batch, out in zip(batches(raw), batches(indices), strict=True):
+                out[:] = np.fromiter(map(self._by_text.get, batch, repeat(UNKNOWN)), np.int32)
+            return indices
         if len(raw) == 1:
             indices[0] = self.find_one(raw.item())
             return indices
@@ -208,31 +211,6 @@ class IdIndex:
         return cls(values, role)
 
 
-def is_one_id(ids: Any) -> bool:
-    is_scalar = getattr(ids, "ndim", None) == 0 or not hasattr(ids, "__iter__")
-    return is_scalar or isinstance(ids, str | bytes)
-
-
-def as_ids(ids: Any, role: str) -> Array:
-    """One id, or a list, array or series of them, as an array of integers or of Python strings."""
-    if is_one_id(ids):
-        ids = ids.reshape(1) if isinstance(ids, np.ndarray) else [ids]
-    if isinstance(ids, Mapping):
-        raise TypeError(f"{role} ids must be a list, not a mapping, whose values would be ignored")
-    if isinstance(ids, set | frozenset):
-        raise TypeError(f"{role} ids must be in an order, which a set does not have")
-    if not hasattr(ids, "__array__"):  # NumPy would turn [1, "a"] into text, and [1, True] into 1s
-        return _from_objects(list(ids), role)
-    array = as_vector(ids, f"{role} ids")
-    if array.dtype.kind == "i" or (array.dtype.kind == "u" and array.dtype.itemsize < 8):
-        return array
-    if array.dtype.kind == "u" and array.max(initial=0) < 2**63:
-        return array.astype(np.int64)
-    if array.dtype.kind in "mM":
-        raise TypeError(f"{role} ids must be integers or strings, not {array.dtype}")
-    return _from_objects(array.tolist(), role)
-
-
 def ids_as_series(raw: Array, name: str = "") -> pl.Series:
     import polars as pl
 
@@ -264,25 +242,9 @@ def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
     return None
 
 
-def _from_objects(ids: list[Any], role: str) -> Array:
-    types = set(map(type, ids))
-    if all(issubclass(kind, int | np.integer) and kind is not bool for kind in types):
-        try:
-            return np.array(ids if types == {int} else list(map(int, ids)), np.int64)
-        except OverflowError:
-            raise ValueError(f"{role} ids past 63 bits must be given as strings") from None
-    if all(issubclass(kind, str) for kind in types):
-        return np.array(ids if types == {str} else list(map(str.__str__, ids)), object)
-    for row, value in enumerate(ids):
-        if is_missing(value):
-            raise ValueError(f"the {role} id in row {row} is missing")
-    names = " and ".join(sorted(kind.__name__ for kind in types))
-    raise TypeError(f"{role} ids must be all int or all str, not {names}")
-
-
 def _distinct(raw: Array) -> Array:
     if _type_of(raw) is str or len(raw) == 0:
-        return np.array(sorted(set(raw)), object)
+        return distinct_texts(raw)
     parts = [raw[chunk] for chunk in chunks(len(raw))]
     ends = np.array(run_all(lambda part: (part.min(), part.max()), parts), np.int64)
     lowest, highest = int(ends.min()), int(ends.max())

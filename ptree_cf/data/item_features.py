@@ -11,6 +11,7 @@ import numpy as np
 from ptree._util.arrays import Array, indptr_of, is_missing
 from ptree._util.validation import checked_array
 from ptree.readers.column_roles import find_item_id
+from ptree_cf.data.frames import named_columns
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.ratings import Ratings
 
@@ -53,7 +54,7 @@ class ItemFeatures:
         """Build from a mapping or a frame. The order of the items and tags makes no difference."""
         if isinstance(source, cls):
             return source
-        if hasattr(source, "columns"):
+        if hasattr(type(source), "collect") or hasattr(source, "columns"):
             items, columns = _read_table(source)
         elif hasattr(source, "items") and hasattr(source, "keys"):
             items, columns = list(source.keys()), {"": [tags for _, tags in source.items()]}
@@ -139,9 +140,7 @@ class ItemFeatures:
 
 def _read_table(frame: Any) -> tuple[Any, dict[str, Any]]:
     """Split a pandas or Polars frame into its item ids and its other columns."""
-    if hasattr(type(frame), "collect"):
-        raise TypeError("this frame is lazy: call collect() on it first")
-    columns = {str(label): frame[label] for label in frame.columns}
+    columns = named_columns(frame)
     # A genre's column of flags may well be called "Film" or "Game".
     name = find_item_id([name for name in columns if not _is_flags(columns[name])])
     index = getattr(frame, "index", None)

@@ -8,8 +8,9 @@ import numpy as np
 from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree.encoding.fixed_point import encode
-from ptree_cf.data.id_index import UNKNOWN, as_ids
+from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import DECIMALS, Ratings, as_ratings
+from ptree_cf.data.raw_ids import as_ids
 from ptree_cf.data.user_rows import UserRows
 
 

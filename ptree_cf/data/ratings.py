@@ -19,12 +19,13 @@ from ptree._util.memory import check_free_memory
 from ptree.encoding.coerce import as_numbers
 from ptree.encoding.fixed_point import encode
 from ptree.parallel.threads import interruptible
-from ptree.readers.column_roles import match_columns
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice
 from ptree_cf.data.deduplicate import Duplicates, resolve_duplicates
+from ptree_cf.data.frames import from_arrow, rating_columns
 from ptree_cf.data.id_index import IdIndex
+from ptree_cf.data.matrix import Missing
 from ptree_cf.data.sorting import sort_coo
 from ptree_cf.data.timestamps import as_days, as_times, from_days
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 DECIMALS = 6  # ratings are rounded to this many
+_SAMPLED_RATINGS = 100  # enough to show whether rounding merges most of them
 _BUILDING_BYTES = 24  # of working memory for each rating, beside the input
 
 
@@ -41,8 +43,8 @@ class Ratings:
     The arguments are lists, arrays or series of one length, with an element for each rating.
 
     Args:
-        users: The users' ids, all integers or all strings.
-        items: The items' ids, all integers or all strings.
+        users: The users' ids, all whole numbers or all strings.
+        items: The items' ids, all whole numbers or all strings.
         values: The ratings, which are kept to six decimals. Without them the data is an event log,
             such as of purchases or clicks.
         times: When each rating was given, as dates or numbers. If a user rated an item more than
@@ -53,12 +55,13 @@ class Ratings:
     Attributes:
         columns: The store: a `ColumnSet` with a column for each item and a row for each user.
         times: The time of each rating in the order of `to_frame`, or None.
-        is_purchase_log: Whether the data is an event log, with no ratings.
+        is_event_log: Whether the data is an event log, with no ratings.
 
     Raises:
         TypeError: If the ids are of mixed or other types, or the ratings are not numbers.
-        ValueError: If there are no ratings, the lengths differ, an id or a rating is missing, or
-            a pair has different values that nothing decides between.
+        ValueError: If there are no ratings, the lengths differ, an id or a rating is missing, a
+            pair has different values that nothing decides between, or the ratings differ mostly
+            beyond the sixth decimal.
 
     Examples:
         >>> cf.Ratings(["ann", "ann", "bob"], [10, 20, 10], [5, 3, 4])
@@ -83,7 +86,8 @@ class Ratings:
         check_choice(duplicates, "duplicates", (None, *get_args(Duplicates)))
         count = operator.length_hint(users)
         check_free_memory(_BUILDING_BYTES * count, f"{count:,} ratings")
-        interruptible(count, self._build, users, items, values, times, duplicates)
+        columns = map(from_arrow, (users, items, values, times))
+        interruptible(count, self._build, *columns, duplicates)
 
     def _build(
         self, users: Any, items: Any, values: Any, times: Any, duplicates: Duplicates | None
@@ -98,6 +102,7 @@ class Ratings:
         _check_lengths(rows, columns, ratings, *when)
 
         columns, rows, ratings, *when = sort_coo(columns, rows, ratings, *when)
+        _check_rounding(ratings)
         self.times = when[0] if when else None
         repeats = np.append(False, (rows[1:] == rows[:-1]) & (columns[1:] == columns[:-1]))
         if repeats.any():
@@ -128,40 +133,34 @@ class Ratings:
         item: Hashable = None,
         rating: Hashable = None,
         time: Hashable = None,
+        wide: bool = False,
+        missing: Missing = None,
         duplicates: Duplicates | None = None,
     ) -> Self:
         """Make ratings from a data frame. A column that is not named is found by its usual names.
 
         Args:
-            frame: A pandas or Polars frame, with a row for each rating.
+            frame: A pandas or Polars frame or a PyArrow table, with a row for each rating.
             user: The label of the column of user ids.
             item: The label of the column of item ids.
             rating: The label of the column of ratings, or False to make an event log.
             time: The label of the column of times, or False to leave the times out.
+            wide: Whether the frame is a matrix, with a row for each user and a column for each
+                item. The user ids may be pandas' index.
+            missing: What a matrix holds where there is no rating, such as 0 or 99.
             duplicates: As in the constructor.
 
         Returns:
-            The ratings.
+            The ratings. An event log's rows with no user, or with a quantity of 0 or less, are left
+            out and counted in a warning.
 
         Examples:
             >>> frame = pl.DataFrame({"userId": [1, 2], "film": ["a", "a"], "rating": [4.0, 2.5]})
             >>> cf.Ratings.from_frame(frame, item="film")
             Ratings(2 ratings, 2 users, 1 items)
         """
-        if hasattr(type(frame), "collect"):
-            raise TypeError("this frame is lazy: call collect() on it first")
-        if not hasattr(frame, "columns"):
-            raise TypeError(f"expected a pandas or Polars frame, not {type(frame).__name__}")
-        labels = list(frame.columns)
-        names = [str(label) for label in labels]
-        given = {"user": user, "item": item, "rating": rating, "time": time}
-        chosen = {
-            role: False if label is False else str(label)
-            for role, label in given.items()
-            if label is not None
-        }
-        roles = match_columns(names, **chosen)
-        found = {role: frame[labels[names.index(name)]] for role, name in roles.items()}
+        labels = {"user": user, "item": item, "rating": rating, "time": time}
+        found = rating_columns(frame, labels, wide, missing)
         return cls(
             found["user"],
             found["item"],
@@ -176,7 +175,8 @@ class Ratings:
 
         Args:
             matrix: A row for each user and a column for each item. Their numbers become the ids.
-            duplicates: As in the constructor.
+            duplicates: Which value to keep for a cell that is stored more than once: "first",
+                "last" or "mean". By default they add up, as in SciPy.
 
         Returns:
             The ratings. Empty rows and columns are left out.
@@ -196,7 +196,13 @@ class Ratings:
                 "convert it to CSR and call eliminate_zeros()"
             )
         coo = matrix.tocoo()
-        return cls(coo.row, coo.col, coo.data, duplicates=duplicates)
+        self = cls(coo.row, coo.col, coo.data, duplicates=duplicates or "first")
+        if duplicates or len(self) == len(coo.data):
+            return self
+        # Adding up needs a slow sort and a copy, so it waits until there prove to be duplicates.
+        coo = sparse.coo_array((coo.data, (coo.row, coo.col)), coo.shape, copy=True)
+        coo.sum_duplicates()
+        return cls(coo.row, coo.col, coo.data)
 
     @classmethod
     def from_indices(
@@ -407,12 +413,29 @@ def check_ratings(ratings: Any) -> None:
 
 def as_ratings(values: ArrayLike) -> Array:
     """`values` as an array of numbers, of which none may be missing or infinite."""
-    ratings, missing = as_numbers(values, "ratings")
+    ratings, missing = as_numbers(from_arrow(values), "ratings")
     if missing is not None:
         raise ValueError(f"the rating in row {missing.argmax()} is NaN or missing")
     if ratings.dtype.kind == "f" and np.isinf(ratings).any():
         raise ValueError(f"the rating in row {np.isinf(ratings).argmax()} is infinite")
     return ratings
+
+
+def _check_rounding(ratings: Array) -> None:
+    """Refuse ratings if rounding would merge half of a sample's different values."""
+    if ratings.dtype.kind != "f":
+        return
+    ends = ratings.min(), ratings.max()
+    sample = np.append(ratings[:: 1 + len(ratings) // _SAMPLED_RATINGS], ends).astype(np.float64)
+    sample.sort()
+    # Values that differ only by the error of float arithmetic are meant to be merged.
+    noise = np.abs(sample).max() * max(1e-12, 4 * float(np.finfo(ratings.dtype).eps))
+    distinct = sample[np.append(True, np.diff(sample) > noise)]
+    if 2 * len({round(value, DECIMALS) for value in distinct.tolist()}) <= len(distinct):
+        raise ValueError(
+            f"ratings are kept to {DECIMALS} decimals, which would lose the differences between "
+            f"ones such as {distinct[0]:.12g} and {distinct[1]:.12g}: rescale them"
+        )
 
 
 def _check_lengths(*arrays: Any) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ptree._util.arrays import Array, as_vector, is_missing
 from ptree.readers.dates import DATE, parse_dates
+from ptree_cf.data.raw_ids import batches
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,6 +40,8 @@ def as_times(times: Any) -> Array:
     """Return any sequence of times as an array of numbers or of datetime64, with none missing."""
     if hasattr(getattr(times, "dtype", None), "tz"):  # pandas would give objects for zoned times
         times = times.to_numpy("datetime64[us]")
+    if isinstance(times, list) and times and isinstance(times[0], str):
+        times = _from_objects(times)  # NumPy would take seconds over a long list, deaf to Ctrl-C
     array = as_vector(times, "times")
     if array.dtype.kind in "OUT" and len(array):
         array = _from_objects(array.tolist())
@@ -56,11 +60,16 @@ def _from_objects(objects: list[Any]) -> Array:
     for row, value in enumerate(objects):
         if is_missing(value):
             raise ValueError(f"the time in row {row} is missing")
-    times = parse_times(pl.Series(list(map(str, objects))))
+    times = parse_times(pl.concat(pl.Series(list(map(str, part))) for part in batches(objects)))
     if times.has_nulls():
         row = times.is_null().arg_true()[0]
         raise ValueError(f"cannot read the time {objects[row]!r} in row {row}: {TIME_RULE}")
     return times.to_numpy()
+
+
+def warn_of_unread_times(name: str, error: Exception) -> None:
+    """Say why a column that was only likely to hold the times has been left out."""
+    warnings.warn(f"the column {name!r} is left out, so there are no times: {error}", stacklevel=3)
 
 
 def as_days(times: Any) -> Array | None:

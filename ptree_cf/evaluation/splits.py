@@ -13,8 +13,9 @@ from ptree.parallel.threads import interruptible
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice, check_number
 from ptree_cf.data.holdout import random_draws, random_holdout, random_parts
-from ptree_cf.data.id_index import UNKNOWN, as_ids
+from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import Ratings, check_ratings
+from ptree_cf.data.raw_ids import as_ids
 from ptree_cf.reading.ratings import read_table
 
 By = Literal["random", "user", "time"]

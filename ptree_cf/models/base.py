@@ -15,9 +15,10 @@ from ptree._util.validation import check_whole
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice, check_flag
 from ptree_cf.data.changes import RatingChanges
-from ptree_cf.data.id_index import UNKNOWN, as_ids, is_one_id
+from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.new_user import NewUser
 from ptree_cf.data.ratings import Ratings, check_ratings
+from ptree_cf.data.raw_ids import as_ids, is_one_id
 from ptree_cf.models.fitted import Fitted, RatingsSummary, State
 from ptree_cf.models.persistence import save_model
 from ptree_cf.models.predictions import Queries, details_table, paired_ids

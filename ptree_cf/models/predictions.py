@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree_cf.data.id_index import UNKNOWN, as_ids, ids_as_series, is_one_id
+from ptree_cf.data.id_index import UNKNOWN, ids_as_series
+from ptree_cf.data.raw_ids import as_ids, is_one_id
 
 if TYPE_CHECKING:
     import polars as pl

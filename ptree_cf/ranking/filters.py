@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree_cf.data.id_index import UNKNOWN, as_ids
+from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import Ratings
+from ptree_cf.data.raw_ids import as_ids
 
 
 def denied_items(ratings: Ratings, allow: Any, deny: Any) -> Array | None:
