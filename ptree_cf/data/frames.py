@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ptree.readers.column_roles import is_usual_time, match_columns
+from ptree.readers.dates import check_date_order
 from ptree.readers.lazy import pl
 from ptree_cf.data.events import are_guests, find_purchases, report_left_out
 from ptree_cf.data.matrix import Missing, unpivot
@@ -32,7 +33,7 @@ def named_columns(frame: Any) -> dict[str, Any]:
 
 
 def rating_columns(
-    frame: Any, labels: Mapping[str, Hashable], wide: bool, missing: Missing
+    frame: Any, labels: Mapping[str, Hashable], wide: bool, missing: Missing, date_order: str | None
 ) -> dict[str, Any]:
     """Return the column of each role that a frame has, given the caller's label for each role."""
     frame = from_arrow(frame)
@@ -42,16 +43,20 @@ def rating_columns(
         for role, label in labels.items()
     }
     check_matrix_options(options, wide, missing)
+    check_date_order(date_order)
     if wide:
         return _from_matrix(frame, columns, options, missing)
     names = match_columns([str(label) for label in frame.columns], **options)
     found = {role: columns[name] for role, name in names.items()}
     if "rating" not in found:
         found = _purchases(found)
-    if "time" in found and options["time"] is None and not is_usual_time(names["time"]):
+    is_likely = "time" in found and options["time"] is None and not is_usual_time(names["time"])
+    if is_likely or (date_order and "time" in found):
         try:
-            found["time"] = as_times(found["time"])
+            found["time"] = as_times(found["time"], date_order)
         except (TypeError, ValueError) as error:
+            if not is_likely:
+                raise
             warn_of_unread_times(names["time"], error)
             del found["time"]
     return found
@@ -61,6 +66,10 @@ def check_matrix_options(options: Mapping[str, Any], wide: bool, missing: Missin
     """Refuse the options that could have no effect, with a matrix or without one."""
     if missing is not None and not wide:
         raise ValueError("missing= is for a matrix of users by items: pass wide=True as well")
+    if options["user"] is False and not wide:
+        raise ValueError(
+            "user=False is for a matrix whose rows have no ids: pass wide=True as well"
+        )
     for role in ("rating", "time") if wide else ():
         if options[role] not in (None, False):
             raise ValueError(f"a matrix has no {role} column: leave out {role}= or wide=True")

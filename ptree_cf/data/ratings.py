@@ -135,6 +135,7 @@ class Ratings:
         time: Hashable = None,
         wide: bool = False,
         missing: Missing = None,
+        date_order: str | None = None,
         duplicates: Duplicates | None = None,
     ) -> Self:
         """Make ratings from a data frame. A column that is not named is found by its usual names.
@@ -148,6 +149,7 @@ class Ratings:
             wide: Whether the frame is a matrix, with a row for each user and a column for each
                 item. The user ids may be pandas' index.
             missing: What a matrix holds where there is no rating, such as 0 or 99.
+            date_order: "dmy", "mdy" or "ymd", for times written like 9/7/24.
             duplicates: As in the constructor.
 
         Returns:
@@ -160,7 +162,7 @@ class Ratings:
             Ratings(2 ratings, 2 users, 1 items)
         """
         labels = {"user": user, "item": item, "rating": rating, "time": time}
-        found = rating_columns(frame, labels, wide, missing)
+        found = rating_columns(frame, labels, wide, missing, date_order)
         return cls(
             found["user"],
             found["item"],

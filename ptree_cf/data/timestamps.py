@@ -14,11 +14,14 @@ from ptree_cf.data.raw_ids import batches
 if TYPE_CHECKING:
     import polars as pl
 
-TIME_RULE = "times must be all epochs, or all dates of one form whose day and month are clear"
+TIME_RULE = (
+    "times must be all epochs, or all dates of one form whose day and month are clear or are "
+    "given by date_order='dmy', 'mdy' or 'ymd'"
+)
 _MICROSECONDS_PER_DAY = 86_400_000_000
 
 
-def parse_times(text: pl.Series) -> pl.Series:
+def parse_times(text: pl.Series, date_order: str | None = None) -> pl.Series:
     """Parse a column as epochs or dates, whichever its first value is. A bad one becomes null."""
     import polars as pl
 
@@ -27,7 +30,7 @@ def parse_times(text: pl.Series) -> pl.Series:
     if text.dtype != pl.String:
         return text
     if DATE.match(text[0]):
-        return parse_dates(text)
+        return parse_dates(text, date_order)
     times = text.cast(pl.Int64, strict=False)
     if times.has_nulls():  # a spreadsheet may have added .0 or .00
         times = text.str.replace(r"[.,]0{1,2}$", "").cast(pl.Int64, strict=False)
@@ -36,15 +39,15 @@ def parse_times(text: pl.Series) -> pl.Series:
     return times
 
 
-def as_times(times: Any) -> Array:
+def as_times(times: Any, date_order: str | None = None) -> Array:
     """Return any sequence of times as an array of numbers or of datetime64, with none missing."""
     if hasattr(getattr(times, "dtype", None), "tz"):  # pandas would give objects for zoned times
         times = times.to_numpy("datetime64[us]")
     if isinstance(times, list) and times and isinstance(times[0], str):
-        times = _from_objects(times)  # NumPy would take seconds over a long list, deaf to Ctrl-C
+        times = _from_objects(times, date_order)  # NumPy's one long call would hold up Ctrl-C
     array = as_vector(times, "times")
     if array.dtype.kind in "OUT" and len(array):
-        array = _from_objects(array.tolist())
+        array = _from_objects(array.tolist(), date_order)
     if array.dtype.kind == "M" and array.dtype != "datetime64[ns]":
         array = array.astype("datetime64[us]", copy=False)
     if array.dtype.kind not in "iufM":
@@ -54,13 +57,15 @@ def as_times(times: Any) -> Array:
     return array
 
 
-def _from_objects(objects: list[Any]) -> Array:
+def _from_objects(objects: list[Any], date_order: str | None) -> Array:
     import polars as pl
 
     for row, value in enumerate(objects):
         if is_missing(value):
             raise ValueError(f"the time in row {row} is missing")
-    times = parse_times(pl.concat(pl.Series(list(map(str, part))) for part in batches(objects)))
+    times = parse_times(
+        pl.concat(pl.Series(list(map(str, part))) for part in batches(objects)), date_order
+    )
     if times.has_nulls():
         row = times.is_null().arg_true()[0]
         raise ValueError(f"cannot read the time {objects[row]!r} in row {row}: {TIME_RULE}")

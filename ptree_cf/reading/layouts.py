@@ -1,0 +1,84 @@
+"""Read the two layouts that have a row for each user: a matrix, and lines of a user's items."""
+
+from __future__ import annotations
+
+import re
+
+from ptree.readers.column_roles import Options, find_column, find_label_column
+from ptree.readers.columns import Columns
+from ptree.readers.delimited import split_rows
+from ptree.readers.lazy import pl
+from ptree.readers.sniff import Shape, sniff
+from ptree.readers.source import Text
+from ptree.readers.values import LINE, NO_VALUE, NUMBER, parse_numbers
+from ptree_cf.data.matrix import Missing, unpivot
+
+Found = tuple[Columns, dict[str, str]]  # the columns by role, and where each was in the file
+
+# A matrix's headings are ids, which look like ratings, so `_has_headings` judges the first row.
+MATRIX = Shape(lambda layout: {str(at): at for at in range(layout.width)}, header=False)
+
+
+def from_matrix(found: Columns, options: Options, missing: Missing) -> Found:
+    """Turn the columns of a file of the shape `MATRIX` into a row for each rating."""
+    rows, names = found.rows, list(found.headings.values())
+    if not any(names):
+        first = [str(field or "") for field in rows.drop(LINE).row(0)]
+        has_headings = _has_headings(first, rows[1:].drop(LINE), options)
+        rows, names = (rows[1:], first) if has_headings else (rows, [])
+    columns = rows.drop(LINE).get_columns()
+    table, origins = unpivot(
+        columns, names, rows[LINE], user=options["user"], item=options["item"], missing=missing
+    )
+    if options["rating"] is False:
+        table = table.drop("rating")
+    return found._replace(rows=table, headings=dict.fromkeys(table.columns[1:], "")), origins
+
+
+def _has_headings(first: list[str], below: pl.DataFrame, options: Options) -> bool:
+    corner, *others = first[:-1] if len(first) > 2 and not first[-1] else first
+    if any(each and not NUMBER.fullmatch(each) and not re.match(NO_VALUE, each) for each in others):
+        return True
+    if len(set(others)) < len(others) or not all(map(re.compile(r"\d+(\.0)?").fullmatch, others)):
+        return False
+    if corner and not NUMBER.fullmatch(corner):
+        is_named = corner in options.values() or find_column([corner], "basket")
+        if is_named or find_label_column([corner], None, None)[1] is not None:
+            return True
+        if not parse_numbers(below.to_series(0)).has_nulls():
+            return True
+    elif not corner and not below.to_series(0).has_nulls():
+        return True
+    ids = [float(each) for each in others]
+    if len(ids) > 2 and ids == sorted(ids):
+        raise ValueError(
+            f"does the first row, {first[:5]}, hold item ids? If so, head a first column of user "
+            "ids with 'user'; if not, add such a row"
+        )
+    return False
+
+
+def from_sequences(text: Text, separator: str | None) -> Found:
+    """Read lines that each have a user and then that user's items."""
+    whole = text.whole()
+    separator = sniff(whole, Shape(separator=separator, header=False, is_ragged=True)).separator
+    if '"' in whole:
+        split = [(row.line, row.fields) for row in split_rows(whole, separator)]
+    else:  # `str.split` is far quicker, and gives the same where there are no quotes
+        by = None if separator == " " else separator
+        split = [
+            (at, line.split(by)) for at, line in enumerate(whole.split("\n"), 1) if line.strip()
+        ]
+    if split and find_column(split[0][1][:1], "user"):
+        del split[0]  # a header
+    schema = {LINE: pl.Int64(), "fields": pl.List(pl.String)}
+    lines = pl.DataFrame(split, schema, orient="row")
+    fields = pl.col("fields").list
+    rows = lines.select(LINE, user=fields.first(), item=fields.slice(1)).explode("item")
+    rows = rows.with_columns(pl.col("user", "item").str.strip_chars().replace("", None))
+    rows = rows.drop_nulls("item")
+    if rows[LINE].is_unique().all():  # the items have a separator of their own
+        items = pl.col("item").str.extract_all(r"[^\s,;|\[\]']+")
+        rows = rows.with_columns(items).explode("item").drop_nulls("item")
+    origins = {"user": "each line's first field", "item": "the other fields"}
+    return Columns(rows, {"user": "", "item": ""}, is_text=True), origins
