@@ -82,6 +82,7 @@ def rating_shape(options: Options) -> Shape:
         header_within=100,
         doubt=Evidence.ONE_SIGN,
         advice="If so, give its names with user= and item=; if not, add a header",
+        ragged_advice=layout_advice,
         kinds={"user": "i", "item": "i", "rating": "f", "time": "t", "quantity": "f"},
     )
 
@@ -89,6 +90,11 @@ def rating_shape(options: Options) -> Shape:
 def find_column(names: Sequence[str], role: str) -> str | None:
     """Return the first of the names that suit a role best, if any does."""
     return next((names[index] for index in _candidates(names, role)), None)
+
+
+def find_option(names: Sequence[str], role: str, option: ColumnChoice) -> int:
+    """Return the index of the column that an option gives by its name or its position."""
+    return _by_option(names, {role: option})[role]
 
 
 def find_item_id(names: Sequence[str]) -> str | None:

@@ -23,7 +23,7 @@ from ptree.readers.source import (
     refuse_sheet,
 )
 from ptree.readers.typed_files import read_typed
-from ptree.readers.values import LINE, TOTAL, refuse, typed_ids
+from ptree.readers.values import LINE, TOTAL, refuse, typed_ids, whole_numbers
 
 
 class Columns(NamedTuple):
@@ -51,6 +51,9 @@ class Columns(NamedTuple):
     def ids(self, name: str, kind: type | None = None) -> pl.Series:
         """Return a column as ids of type `kind`, int or str, or else of the type that suits it."""
         ids = self.rows[name]
+        if ids.dtype.is_float() or (self.is_text and ids.dtype == pl.String and kind is not str):
+            ids = whole_numbers(self.rows, name)
+            self = self._replace(rows=self.rows.with_columns(ids))
         if not ids.dtype.is_integer() and ids.dtype not in (pl.String, pl.Categorical, pl.Enum):
             raise ValueError(f"{name} ids must be integers or strings, not {ids.dtype}")
         if self.is_text or ids.dtype.is_integer():

@@ -71,6 +71,7 @@ class Shape(NamedTuple):
             With just this much, the file is refused with `advice`. `Evidence.NAMES` means that
             only the needed names make a header.
         advice: How the user can settle whether there is a header.
+        ragged_advice: Takes rows that differ in width and have no header, and says what to do.
         is_ragged: Whether rows may differ in width.
         starts_with_id: Whether each ragged row is an id and then free text, which has spaces.
         kinds: The columns that are worth trying on the native parser: "i" for whole numbers,
@@ -85,6 +86,9 @@ class Shape(NamedTuple):
     header_within: int = 0
     doubt: Evidence = Evidence.LIKE_DATA
     advice: str = "Say header=True or header=False"
+    ragged_advice: Callable[[list[Row]], str] = lambda rows: (
+        "read_baskets reads a basket a line, and a table of one column needs another separator="
+    )
     is_ragged: bool = False
     starts_with_id: bool = False
     kinds: Mapping[str, str] = {}
@@ -110,7 +114,7 @@ def sniff(text: str, shape: Shape) -> Layout:
     if shape.is_ragged:
         width = max(filled(header), min(len(row.fields) for row in above[-1:] + sample))
     elif not header:
-        _refuse_ragged(rows)
+        _refuse_ragged(rows, shape)
     elif sample and (width < filled(header) or filled(sample[0].fields) > len(header)):
         raise ValueError(f"line {sample[0].line} has {width} field(s), not {len(header)}")
     return Layout(width, header, separator, above, sample)
@@ -131,7 +135,7 @@ def _is_title(row: Row) -> bool:
     return filled(row.fields) == 1 and not row.fields[0].isdecimal()
 
 
-def _refuse_ragged(rows: list[Row]) -> None:
+def _refuse_ragged(rows: list[Row], shape: Shape) -> None:
     """Without a header to mark where the data starts, a title cannot be told from a bad row."""
     first = rows[0]
     for row in rows:
@@ -139,8 +143,7 @@ def _refuse_ragged(rows: list[Row]) -> None:
             raise ValueError(
                 f"line {row.line} has {len(row.fields)} field(s) but line {first.line} has "
                 f"{1 if _is_title(first) else len(first.fields)}: without a header, ragged rows "
-                "and titles are not read (read_baskets reads a basket a line, and a table of one "
-                "column needs another separator=)"
+                f"and titles are not read ({shape.ragged_advice(rows)})"
             )
 
 
@@ -178,6 +181,11 @@ def _commonest_separator(text: str, shape: Shape) -> str:
     """Ragged rows have no width to go by, so take the separator that splits the most lines."""
     if not shape.starts_with_id and re.fullmatch(r"[\d\s]*", text):
         return " "
+    if shape.starts_with_id:
+        text = text[:_SAMPLE_CHARACTERS // 16]
+        for mark in _MARKS:  # a header settles it, wherever that puts the id
+            if any(map(shape.is_named, islice(split_rows(text, mark), 1))):
+                return mark
     lines = [line.strip(" \t;,|") for line in re.sub(r'"[^"\n]*"', "x", text).split("\n")]
     if shape.starts_with_id:  # an id holds no mark, though the text after it may
         lines = [first[0] for line in lines if (first := _MARK.search(line))]

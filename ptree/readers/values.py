@@ -10,6 +10,8 @@ from ptree.readers.lazy import pl
 LINE = "__line__"  # the column of line numbers, named so as not to clash with a file's own
 NUMBER = re.compile(r"[-+\u2212]?\d*[.,]?\d+([eE][-+]?\d+)?")
 NO_VALUE = r"(?i)^(n/?a|<na>|\\N|nan|null|none|#n/a|#[a-z/0]+[!?]|[?.\u2013\u2014]|--?)$"
+# 7, 7.0 and 7,00, or NumPy's 7.000000000000000000e+00; but not 007, or 7,000, which may be 7000.
+_WHOLE = r"^-?((0|[1-9]\d*)([.,](00?|0{4,}))?|[1-9]\d{3,}[.,]000|\d\.\d{16,}e\+\d\d)$"
 TOTAL = re.compile("(?i)(grand )?totals?:?")
 
 
@@ -35,6 +37,29 @@ def typed_ids(rows: pl.DataFrame, name: str, kind: type | None) -> pl.Series:
     if kind is int:
         refuse(rows, name, is_changed, f"the {name} ids must be plain integers, but {{!r}} is not")
     return ids if is_changed.any() else numbers.alias(name)
+
+
+def whole_numbers(rows: pl.DataFrame, name: str) -> pl.Series:
+    """Return ids that were saved as floats, such as 17850.0, as integers; or else as they are.
+
+    pandas makes floats of any column of integers that has a gap. Very large floats stand for more
+    than one integer, so they are refused, or stay text.
+    """
+    ids = rows[name]
+    limit = 2**24 if ids.dtype == pl.Float32 else 2**53
+    if ids.dtype.is_float():
+        if (ids != ids.floor()).any():
+            return ids
+        problem = f"the {name} id {{!r}} is too large for a float to tell it from the next"
+        refuse(rows, name, ids.abs() >= limit, f"{problem}: save the ids as integers or strings")
+        return ids.cast(pl.Int64)
+    if not ids.head(100).str.contains(_WHOLE).all() or not ids.str.contains("[.,]").any():
+        return ids
+    if not ids.str.contains(_WHOLE).all():
+        return ids
+    numbers = ids.str.replace(",", ".", literal=True).cast(pl.Float64)
+    is_exact = ((numbers.abs() < limit) & (numbers == numbers.floor())).all()
+    return numbers.cast(pl.Int64) if is_exact else ids
 
 
 def parse_numbers(text: pl.Series) -> pl.Series:

@@ -1,19 +1,23 @@
 """The flags that say how to read ratings and which to hold out, and the code that obeys them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
 import click
 from click.core import ParameterSource
 
 import ptree_cf as cf
+from ptree.readers.source import error_context, name_of
 from ptree.storage import container
-from ptree.terminal import FILE, Command, encoding_flag, together
+from ptree.terminal import FILE, Command, date_order_flag, encoding_flag, note, together
 from ptree_cf.evaluation.splits import By, Split
+from ptree_cf.reading.ratings import read_rows
 
 Flags = dict[str, Any]
 
 _ROLES = ("user", "item", "rating", "time")
+_LAYOUT_OPTIONS = ("wide", "missing", "sequences")
+_COLUMN_FLAGS = [*_ROLES, "no_user", "no_rating", "no_time", "date_order", "duplicates", *_LAYOUT_OPTIONS]
 
 
 def column_flags(*roles: str) -> Callable[[Command], Command]:
@@ -30,6 +34,7 @@ frame_flags = together(
         "--no-rating", is_flag=True, help="Read the file as an event log, without ratings."
     ),
     click.option("--no-time", is_flag=True, help="Leave the time column out."),
+    date_order_flag,
     click.option(
         "--duplicates",
         type=click.Choice(["first", "last", "mean"]),
@@ -38,6 +43,10 @@ frame_flags = together(
 )
 reading_flags = together(
     frame_flags,
+    click.option("--wide", is_flag=True, help="The file is a matrix of users by items."),
+    click.option("--missing", metavar="VALUE", help="What a matrix holds for no rating, such as 99."),
+    click.option("--no-user", is_flag=True, help="The matrix has no column of user ids."),
+    click.option("--sequences", is_flag=True, help="Each line is a user and then that user's items."),
     click.option("--baskets", is_flag=True, help="The file has a customer's items on each line."),
     click.option("--separator", metavar="TEXT", help="The text between the items of a basket."),
     encoding_flag,
@@ -69,9 +78,9 @@ split_flags = together(
 
 def frame_options(flags: Flags) -> Flags:
     """Turn the values of `frame_flags` into keyword arguments for `read_ratings`."""
-    options = {name: flags[name] for name in (*_ROLES, "duplicates")}
-    for role in "rating", "time":
-        if flags[f"no_{role}"]:
+    options = {name: flags[name] for name in (*_ROLES, "date_order", "duplicates")}
+    for role in "user", "rating", "time":
+        if flags.get(f"no_{role}"):
             refuse_together(role, f"no_{role}")
             options[role] = False
     return options
@@ -79,21 +88,45 @@ def frame_options(flags: Flags) -> Flags:
 
 def read_input(path: str, flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
     """Read ratings, baskets or saved ratings. With `like`, the ids take the types of its ids."""
-    options = frame_options(flags)
-    is_stored = container.is_stored(path)
-    if not is_stored and not flags["baskets"]:
-        return cf.read_ratings(path, like=like, encoding=flags["encoding"], **options)
-    if given := [name for name in options if options[name] is not None]:
-        kind = "holds saved ratings" if is_stored else "is read as baskets"
-        raise click.UsageError(f"--{given[0]} is for text files with columns, and {path} {kind}")
-    if not is_stored:
-        return cf.read_baskets(
+    options = frame_options(flags) | {name: flags[name] for name in _LAYOUT_OPTIONS}
+    origins: Mapping[str, str] = {}
+    if container.is_stored(path):
+        _refuse_given([*_COLUMN_FLAGS, "baskets", "separator"], f"{path} holds saved ratings")
+        ratings = cf.load(path)
+        if not isinstance(ratings, cf.Ratings):
+            raise ValueError(f"{path} holds a model, not ratings")
+    elif flags["baskets"]:
+        _refuse_given(_COLUMN_FLAGS, f"{path} is read as baskets")
+        ratings = cf.read_baskets(
             path, separator=flags["separator"], like=like, encoding=flags["encoding"]
         )
-    stored = cf.load(path)
-    if not isinstance(stored, cf.Ratings):
-        raise ValueError(f"{path} holds a model, not ratings")
-    return stored
+        origins = {"user": "the lines' numbers", "item": "every field"}
+    else:
+        if flags["separator"] is not None:
+            raise click.UsageError("--separator is for the items of --baskets")
+        duplicates, id_types = options.pop("duplicates"), None if like is None else like.id_types
+        rows = read_rows(path, id_types=id_types, encoding=flags["encoding"], **options)
+        with error_context(path):
+            rows.report(name_of(path))
+            ratings = cf.Ratings.from_frame(rows.table, duplicates=duplicates)
+        origins = rows.origins
+    kind = "purchases" if ratings.is_event_log else "ratings"
+    counts = {kind: len(ratings), "users": len(ratings.users), "items": len(ratings.items)}
+    note_reading(path, origins, counts)
+    return ratings
+
+
+def note_reading(path: str, origins: Mapping[str, str], counts: Mapping[str, int]) -> None:
+    """Say which column was taken for what, and how much was found, so that a mistake shows."""
+    columns = ", ".join(f"{role} from {origin}" for role, origin in origins.items())
+    found = ", ".join(f"{count:,} {noun}" for noun, count in counts.items())
+    note(f"Read {name_of(path)}: {columns}{'; ' if columns else ''}{found}.")
+
+
+def _refuse_given(names: list[str], reason: str) -> None:
+    for name in filter(is_given, names):
+        flag = f"--{name.replace('_', '-')}"
+        raise click.UsageError(f"{flag} is for text files with columns, and {reason}")
 
 
 def hold_out(ratings: cf.Ratings, flags: Flags) -> tuple[Split, str]:

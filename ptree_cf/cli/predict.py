@@ -10,7 +10,7 @@ from ptree_cf.cli import inputs, output
 from ptree_cf.cli.saved_model import load_model_file, model_argument
 from ptree_cf.cli.titles import read_titles, title_flags, with_titles
 from ptree_cf.reading import netflix
-from ptree_cf.reading.ratings import read_table
+from ptree_cf.reading.ratings import read_rows
 
 
 @click.command("predict")
@@ -35,7 +35,7 @@ def predict_command(
     """
     model = load_model_file(path)
     with terminal.working("Predicting"):
-        queries = read_table(
+        queries, origins, *_ = read_rows(
             pairs,
             user=user,
             item=item,
@@ -43,7 +43,10 @@ def predict_command(
             time=False,
             id_types=model.ratings.id_types,
             encoding=encoding,
+            every_row=True,
         )
+        counts = {f"{role}s": queries[role].n_unique() for role in ("user", "item")}
+        inputs.note_reading(pairs, origins, {"pairs": len(queries), **counts})
         table = model.predict(queries["user"], queries["item"], details=True)
     wants_table = inputs.is_given("output_format") or titles_path
     if not wants_table and _is_rereadable_text(pairs):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _TITLE_COLUMNS = {"item": "title", "neighbor": "neighbor_title"}
+_TITLE_OPTION = "ptree_cf.title"  # where the context keeps --title, which only this module needs
 
 title_flags = terminal.together(
     click.option(
@@ -22,20 +23,30 @@ title_flags = terminal.together(
         type=terminal.FILE_OR_FOLDER,
         help="A file of item ids and titles, to show the titles beside the ids.",
     ),
+    click.option(
+        "--title",
+        metavar="COLUMN",
+        expose_value=False,
+        callback=lambda context, _, column: context.meta.update({_TITLE_OPTION: column}),
+        help="The column of titles in that file: a name, or a position from 1.",
+    ),
     terminal.encoding_flag,
 )
 
 
 def read_titles(path: str | None, encoding: str, ratings: cf.Ratings) -> dict[Any, str]:
     """Map item ids, typed like those of `ratings`, to their titles. No path gives no titles."""
+    column = click.get_current_context().meta[_TITLE_OPTION]
     if path is None:
+        if column is not None:
+            raise click.UsageError("--title names a column of the --titles file, and there is none")
         return {}
     items = cf.read_items(
-        path, like=ratings, encoding=inputs.given_encoding({"encoding": encoding})
+        path, title=column, like=ratings, encoding=inputs.given_encoding({"encoding": encoding})
     )
     if "title" not in items:
-        raise ValueError(f"{path} has no title column among {items.columns}: name it 'title'")
-    titles = dict(items.select("item", "title").drop_nulls().rows())
+        raise ValueError(f"{path} has no title column among {items.columns}: name it with title=")
+    titles = dict(items.select("item", "title").drop_nulls().unique("item").rows())
     if not any(item in titles for item in ratings.items.tolist()):
         raise ValueError(f"{path} has a title for none of the model's items")
     return titles

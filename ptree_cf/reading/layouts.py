@@ -58,10 +58,10 @@ def _has_headings(first: list[str], below: pl.DataFrame, options: Options) -> bo
     return False
 
 
-def from_sequences(text: Text, separator: str | None) -> Found:
+def from_sequences(text: Text) -> Found:
     """Read lines that each have a user and then that user's items."""
     whole = text.whole()
-    separator = sniff(whole, Shape(separator=separator, header=False, is_ragged=True)).separator
+    separator = sniff(whole, Shape(header=False, is_ragged=True)).separator
     if '"' in whole:
         split = [(row.line, row.fields) for row in split_rows(whole, separator)]
     else:  # `str.split` is far quicker, and gives the same where there are no quotes
