@@ -182,7 +182,7 @@ def _commonest_separator(text: str, shape: Shape) -> str:
     if not shape.starts_with_id and re.fullmatch(r"[\d\s]*", text):
         return " "
     if shape.starts_with_id:
-        text = text[:_SAMPLE_CHARACTERS // 16]
+        text = text[: _SAMPLE_CHARACTERS // 16]
         for mark in _MARKS:  # a header settles it, wherever that puts the id
             if any(map(shape.is_named, islice(split_rows(text, mark), 1))):
                 return mark

@@ -17,7 +17,15 @@ Flags = dict[str, Any]
 
 _ROLES = ("user", "item", "rating", "time")
 _LAYOUT_OPTIONS = ("wide", "missing", "sequences")
-_COLUMN_FLAGS = [*_ROLES, "no_user", "no_rating", "no_time", "date_order", "duplicates", *_LAYOUT_OPTIONS]
+_COLUMN_FLAGS = [
+    *_ROLES,
+    "no_user",
+    "no_rating",
+    "no_time",
+    "date_order",
+    "duplicates",
+    *_LAYOUT_OPTIONS,
+]
 
 
 def column_flags(*roles: str) -> Callable[[Command], Command]:
@@ -44,9 +52,13 @@ frame_flags = together(
 reading_flags = together(
     frame_flags,
     click.option("--wide", is_flag=True, help="The file is a matrix of users by items."),
-    click.option("--missing", metavar="VALUE", help="What a matrix holds for no rating, such as 99."),
+    click.option(
+        "--missing", metavar="VALUE", help="What a matrix holds for no rating, such as 99."
+    ),
     click.option("--no-user", is_flag=True, help="The matrix has no column of user ids."),
-    click.option("--sequences", is_flag=True, help="Each line is a user and then that user's items."),
+    click.option(
+        "--sequences", is_flag=True, help="Each line is a user and then that user's items."
+    ),
     click.option("--baskets", is_flag=True, help="The file has a customer's items on each line."),
     click.option("--separator", metavar="TEXT", help="The text between the items of a basket."),
     encoding_flag,

@@ -28,7 +28,9 @@ def named_columns(frame: Any) -> dict[str, Any]:
     if hasattr(type(frame), "collect"):
         raise TypeError("this frame is lazy: call collect() on it first")
     if not hasattr(frame, "columns"):
-        raise TypeError(f"expected a pandas, Polars or PyArrow frame, not {type(frame).__name__}")
+        raise TypeError(
+            f"expected a pandas or Polars frame or a PyArrow table, not {type(frame).__name__}"
+        )
     return {str(label): frame[label] for label in frame.columns}
 
 

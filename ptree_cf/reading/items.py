@@ -22,7 +22,11 @@ _PUBLISHED_IN_LATIN_1 = r"(u\.item|movie_titles\.\w+|ml-1m/movies\.dat)(\.gz)?$"
 
 
 def read_items(
-    path: PathLike, *, title: ColumnChoice = None, like: Ratings | None = None, encoding: str | None = None
+    path: PathLike,
+    *,
+    title: ColumnChoice = None,
+    like: Ratings | None = None,
+    encoding: str | None = None,
 ) -> pl.DataFrame:
     r"""Read the titles and other descriptions of items.
 
@@ -102,7 +106,9 @@ def _choose(named_title: ColumnChoice, layout: Layout) -> dict[str, int]:
     elif rows[0][0] and not rows[0][0].isdecimal() and rows[-1][0].isdecimal():
         names, item, title = rows[0], None, None  # a word above numeric ids is an unknown name
     else:
-        has_years = layout.width > 2 and all(re.fullmatch(rf"{NO_VALUE}|\d{{4}}|", row[1]) for row in rows)
+        has_years = layout.width > 2 and all(
+            re.fullmatch(rf"{NO_VALUE}|\d{{4}}|", row[1]) for row in rows
+        )
         item, title = names[0], names[2 if has_years else 1]
     if item is None:
         raise ValueError(f"no item column among {names}: name it 'item'")
@@ -130,5 +136,7 @@ def _as_numbers(text: pl.Series) -> pl.Series | None:
         return numbers
     known = text.set(text.str.contains(NO_VALUE).fill_null(False), None)
     numbers = parse_numbers(known)
-    is_clear = numbers.null_count() == known.null_count() and not known.str.contains(r",\d{3}$").any()
+    is_clear = (
+        numbers.null_count() == known.null_count() and not known.str.contains(r",\d{3}$").any()
+    )
     return numbers if is_clear else None

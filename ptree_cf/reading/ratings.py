@@ -71,7 +71,17 @@ def read_ratings(
     """
     id_types = None if like is None else like.id_types
     table = read_table(
-        path, user=user, item=item, rating=rating, time=time, wide=wide, missing=missing, sequences=sequences, date_order=date_order, id_types=id_types, encoding=encoding
+        path,
+        user=user,
+        item=item,
+        rating=rating,
+        time=time,
+        wide=wide,
+        missing=missing,
+        sequences=sequences,
+        date_order=date_order,
+        id_types=id_types,
+        encoding=encoding,
     )
     with error_context(path):
         return Ratings.from_frame(table, duplicates=duplicates)
@@ -115,7 +125,19 @@ def read_table(
         >>> cf.reading.read_table("log.txt", id_types=(int, str)).rows()
         [(2, '7'), (1, '7'), (2, '7')]
     """
-    rows = read_rows(path, user=user, item=item, rating=rating, time=time, wide=wide, missing=missing, sequences=sequences, date_order=date_order, id_types=id_types, encoding=encoding)
+    rows = read_rows(
+        path,
+        user=user,
+        item=item,
+        rating=rating,
+        time=time,
+        wide=wide,
+        missing=missing,
+        sequences=sequences,
+        date_order=date_order,
+        id_types=id_types,
+        encoding=encoding,
+    )
     with error_context(path):
         rows.report(name_of(path))
     return rows.table
@@ -138,7 +160,7 @@ def read_rows(
 ) -> Rows:
     """Do the work of `read_table`, and leave it to the caller to report the rows left out.
 
-    With `every_row`, the rows are questions and not events, so a return stays and a guest is an error.
+    With `every_row`, the rows are not events, so a return stays and a missing user is an error.
     """
     if id_types is not None and [kind in (int, str) for kind in id_types] != [True, True]:
         raise TypeError(f"id_types must be a pair of int or str, not {id_types!r}")
@@ -158,7 +180,14 @@ def read_rows(
     def checked(found: Columns, where: dict[str, str]) -> Rows:
         if wide:
             found, where = layouts.from_matrix(found, options, missing)
-        return convert(found, where, types, every_row=every_row, date_order=date_order, is_time_named=bool(time))
+        return convert(
+            found,
+            where,
+            types,
+            every_row=every_row,
+            date_order=date_order,
+            is_time_named=bool(time),
+        )
 
     shape = layouts.MATRIX if wide else by_role._replace(choose=choose)
     with files_in(path, _FILE_NAMES) as sources:
@@ -200,7 +229,9 @@ def _refuse_options(options: Options, reason: str) -> None:
 def _from_netflix(table: pl.DataFrame, options: Options, types: IdTypes) -> Rows:
     as_text = [role for role, kind in zip(("user", "item"), types, strict=True) if kind is str]
     table = table.with_columns(table[role].cast(pl.String) for role in as_text)
-    table = table.drop([role for role in ("rating", "time") if options[role] is False], strict=False)
+    table = table.drop(
+        [role for role in ("rating", "time") if options[role] is False], strict=False
+    )
     fields = [role for role in table.columns if role != "item"]
     origins = {role: f"column {at}" for at, role in enumerate(fields, 1)}
     return Rows(table, origins | {"item": "the lines MOVIE:"})
