@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import ptree
 from ptree import terminal
@@ -54,14 +55,33 @@ def open_table(paths: Sequence[str], **text_options: Any) -> ptree.Table:
     """Read the band files of a scene, or one file of text, Parquet or saved trees."""
     with terminal.working("Reading"):
         if is_raster(paths):
-            return ptree.raster.read(*paths)
-        if len(paths) > 1:
+            _refuse_text_flags(text_options, "a scene")
+            table: ptree.Table = ptree.raster.read(*paths)
+        elif len(paths) > 1:
             raise click.UsageError("several files must be the bands of one scene")
-        if not container.is_stored(paths[0]):
+        elif container.is_stored(paths[0]):
+            _refuse_text_flags(text_options, "saved trees")
+            table = _load_table(paths[0])
+        else:
             return ptree.read_table(paths[0], **text_options)
-        stored = ptree.load(paths[0])
+    columns = text_options.get("columns")
+    return table.select(*columns) if columns else table
+
+
+def _refuse_text_flags(text_options: dict[str, Any], what: str) -> None:
+    """Refuse the flags on how to read a table, apart from --columns, if the user gave any."""
+    context = click.get_current_context()
+    for flag in context.command.params:
+        is_given = context.get_parameter_source(str(flag.name)) == ParameterSource.COMMANDLINE
+        if is_given and flag.name in text_options and flag.name != "columns":
+            spellings = "/".join([*flag.opts, *flag.secondary_opts])
+            raise click.UsageError(f"{spellings} is for reading a table, so not for {what}")
+
+
+def _load_table(path: str) -> ptree.Table:
+    stored = ptree.load(path)
     if isinstance(stored, ptree.PTree):
         return ptree.Table({"value": stored.to_bools()})
     if isinstance(stored, ptree.ColumnSet):
-        raise ValueError(f"{paths[0]} holds a set of sparse columns, not a table")
+        raise ValueError(f"{path} holds a set of sparse columns, not a table")
     return stored if isinstance(stored, ptree.Table) else ptree.Table({"value": stored})

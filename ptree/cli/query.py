@@ -11,9 +11,11 @@ import ptree
 from ptree import terminal
 from ptree.cli import inputs
 from ptree.encoding.encodings import Categories
+from ptree.table.expressions import names_in
 from ptree.table.frames import polars_series
 
 _AGGREGATES = ("sum", "mean", "var", "min", "max", "median")
+_MAX_NAMES = 8  # of one type, in the line that says how a table was read
 _CELL_FORMATS = {"compression": "{:.1f}x", "bytes": "{:,}", "missing": "{:,}"}
 
 
@@ -40,7 +42,7 @@ def info_command(paths: tuple[str, ...], output_format: str, **text_options: Any
     ratio compares the trees with the same bit slices stored as plain bit vectors.
     """
     table = inputs.open_table(paths, **text_options)
-    click.echo(f"{_describe(table)}. Kernels: {ptree.isa()}.", err=output_format != "table")
+    terminal.note(f"Read {_describe(table)}. {_stored_size(table)}. Kernels: {ptree.isa()}.")
     terminal.print_rows(table.info(), output_format, _CELL_FORMATS)
 
 
@@ -53,7 +55,7 @@ def build_command(paths: tuple[str, ...], out: Path, **text_options: Any) -> Non
     terminal.check_output(out, paths)
     table = inputs.open_table(paths, **text_options)
     table.save(out)
-    click.echo(f"Wrote {out}: {_describe(table)}.", err=True)
+    terminal.note(f"Wrote {out}: {_describe(table)}. {_stored_size(table)}.")
 
 
 @click.command("query")
@@ -62,14 +64,16 @@ def build_command(paths: tuple[str, ...], out: Path, **text_options: Any) -> Non
     "--where",
     multiple=True,
     metavar="CONDITION",
-    help="A condition, such as \"40 <= b3 < 60 and cover in ('crop', 'grass')\". Repeatable.",
+    help="A condition, such as \"40 <= b3 < 60 and cover in ('crop', 'grass')\". A date such as "
+    "'2024-09' is its whole period. As in SQL, 'not x > 15' leaves out the rows with no x, unlike ~ "
+    "on a tree in Python: add 'or x is None' to keep them. Repeatable.",
 )
 @click.option(
     "--group-by",
     "keys",
     multiple=True,
     metavar="COLUMN",
-    help="Give a row for each value of this column. Repeatable.",
+    help="Give a row for each value of this column, and one for its missing rows. Repeatable.",
 )
 @terminal.together(
     *(
@@ -89,7 +93,11 @@ def build_command(paths: tuple[str, ...], out: Path, **text_options: Any) -> Non
     metavar="COLUMN Q",
     help="Show a column's quantile Q, from 0 to 1. Repeatable.",
 )
-@click.option("--rows", is_flag=True, help="List the rows instead of counting them.")
+@click.option(
+    "--rows",
+    is_flag=True,
+    help="List the rows instead of counting them. --columns chooses what is shown.",
+)
 @click.option(
     "--mask",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -114,6 +122,9 @@ def query_command(
         raise click.UsageError("--rows cannot be used with aggregates or --group-by")
     if mask:
         inputs.check_geotiff(mask)
+    shown = flags["columns"]
+    if rows and shown:  # a condition may use a column that is not shown
+        flags["columns"] = [*shown, *(name for each in where for name in names_in(each))]
     table = inputs.open_table(paths, **flags)
     tree = reduce(ptree.PTree.__and__, map(table.where, where), ptree.PTree.full(len(table)))
     if not where and isinstance(table, ptree.raster.Raster):
@@ -128,11 +139,12 @@ def query_command(
         if method in ("sum", "mean", "var") and isinstance(table[column].coding, Categories):
             raise ValueError(f"{column!r} is not a column of numbers, so it has no {method}")
     if rows:
-        result = table.rows(tree)
+        result = (table.select(*shown) if shown else table).rows(tree)
     elif keys:
         result = _aggregate_groups(table, tree, keys, aggregates)
     else:
         result = _aggregate_rows(table, tree, aggregates)
+    terminal.note(f"Read {_describe(table)}.")
     terminal.print_rows(result, output_format)
 
 
@@ -144,7 +156,7 @@ def _aggregate_groups(
     columns = {}
     for each in aggregates:
         frame = getattr(groups, each.method)(each.column, *each.arguments, where=tree)
-        columns[each.title] = frame[:, -1]
+        columns[each.title] = frame.to_series(-1)
     return groups.count(where=tree).with_columns(**columns)
 
 
@@ -158,7 +170,21 @@ def _aggregate_rows(table: ptree.Table, tree: ptree.PTree, aggregates: list[_Agg
 
 
 def _describe(table: ptree.Table) -> str:
+    """Give a table's size, and the type that each column was taken to have."""
     size = f"{len(table):,} rows of {len(table.columns)} columns"
     if isinstance(table, ptree.raster.Raster):
         size = f"{table.shape[1]:,} by {table.shape[0]:,} pixels of {len(table.columns)} bands"
-    return f"{size}, in {table.nbytes:,} bytes of trees"
+    names_by_type: dict[str, list[str]] = {}
+    for name in table:
+        names_by_type.setdefault(table[name].coding.name, []).append(name)
+    types = "; ".join(f"{kind}: {_listed(names)}" for kind, names in names_by_type.items())
+    return f"{size} ({types})"
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more
+
+
+def _stored_size(table: ptree.Table) -> str:
+    return f"The trees take {table.nbytes:,} bytes"

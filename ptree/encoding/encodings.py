@@ -211,7 +211,7 @@ class Categories:
         if _OTHER_DATE.match(label) and not _ISO_DATE.match(label):
             raise TypeError(
                 f"a column of text such as {label!r} cannot be compared with the date {value!r}: "
-                "convert it to dates first"
+                "convert it to dates, or read its file with date_order="
             )
         return bool(_ISO_DATE.match(label))
 

@@ -31,28 +31,35 @@ def read_frame(
     """Read a table as a Polars frame. The options are those of `ptree.read_table`."""
     check_date_order(date_order)
     with open_columns(source, Shape(separator=separator, header=header), encoding) as found:
-        names, rows = found.names(), found.rows
-        wanted = _select(names, columns) or names
-        texts = _select(names, text)
+        names = found.names()
+        wanted, texts = _select(names, columns) or names, _select(names, text)
+        # Each column goes by its name in quotes, which suits messages. Polars would take a bare
+        # name such as ^a$ for a pattern.
+        fields = [found.rows[name].alias(repr(name)) for name in names]
         if null_values:
             marks = [null_values] if isinstance(null_values, str) else list(map(str, null_values))
-            rows = pl.DataFrame([_without(c, marks) if c.name in names else c for c in rows])
-        if not found.is_text:
-            return pl.DataFrame([_as_text(rows[n]) if n in texts else rows[n] for n in wanted])
-        typed = {
-            name: rows[name] if name in texts else _typed(rows, name, date_order) for name in wanted
-        }
-        refuse_thousands(rows, [name for name in wanted if typed[name].dtype.is_float()])
-        if null_values is None:
-            for name in wanted:
-                if typed[name].dtype == pl.String and name not in texts:
-                    typed[name] = _without(typed[name], _null_marks(typed[name], rows, names))
+            fields = [_without(column, marks) for column in fields]
+        rows = pl.DataFrame([found.rows[LINE], *fields])
+        typed = {}
+        for name in wanted:
+            column = rows[repr(name)]
+            if name in texts:
+                column = _as_text(column)
+            elif found.is_text:
+                column = _typed(rows, column.name, date_order)
+                if column.dtype == pl.String and null_values is None:
+                    column = _without(column, _null_marks(column, fields))
+            elif date_order and column.dtype == pl.String and _are_dates(column):
+                column = _as_dates(rows, column.name, column, date_order)
+            typed[name] = column
+        if found.is_text:
+            refuse_thousands(rows, [repr(name) for name in wanted if typed[name].dtype.is_float()])
         return pl.DataFrame(typed)
 
 
 def _as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-        raise ValueError(f"{column.name!r} holds {column.dtype}, which cannot be read as text")
+        raise ValueError(f"{column.name} holds {column.dtype}, which cannot be read as text")
     return column.cast(pl.String)
 
 
@@ -69,18 +76,18 @@ def _without(column: pl.Series, marks: list[str]) -> pl.Series:
     return pl.select(kept).to_series().alias(column.name)
 
 
-def _null_marks(text: pl.Series, rows: pl.DataFrame, names: list[str]) -> list[str]:
+def _null_marks(text: pl.Series, columns: list[pl.Series]) -> list[str]:
     """Return the words in `text`, such as NA, that the file also puts among numbers or dates.
 
     Elsewhere NA may be Namibia. Every column counts, so choosing some changes no value.
     """
     marks = text.filter(text.is_in(_NULL_WORDS)).unique().to_list()
     found: set[str] = set()
-    for name in names:
-        if len(found) < len(marks) and (is_mark := rows[name].is_in(marks)).any():
-            others = rows[name].filter(~is_mark).head(_SAMPLE_SIZE)
+    for column in columns:
+        if len(found) < len(marks) and (is_mark := column.is_in(marks)).any():
+            others = column.filter(~is_mark).head(_SAMPLE_SIZE)
             if len(others) and (parse_numbers(others).is_not_null() | is_date(others)).all():
-                found.update(rows[name].filter(is_mark).unique())
+                found.update(column.filter(is_mark).unique())
     return list(found)
 
 
@@ -108,18 +115,25 @@ def _typed(rows: pl.DataFrame, name: str, date_order: str | None) -> pl.Series:
         return numbers
     if known.str.contains("(?i)^(true|false)$").all():
         return known.str.to_lowercase() == "true"
-    sample = known.drop_nulls().head(_SAMPLE_SIZE)
-    if 2 * is_date(sample).sum() > len(sample) and 2 * is_date(known).sum() > known.count():
-        dates = parse_dates(known, date_order)
-        if (is_odd := dates.is_null() & known.is_not_null()).any():
-            if date_order is None and any(
-                parse_dates(known, order).filter(is_odd).count() for order in DATE_ORDERS
-            ):
-                problem = f"{{!r}}, under {name!r}, is not a clear date: {ORDER_ADVICE}"
-                refuse(rows, name, is_odd & is_date(known), problem)
-            _refuse_odd(rows, name, is_odd, "a date like the others")
-        return dates if known.str.contains(":").any() else dates.dt.date()
-    return text
+    return _as_dates(rows, name, known, date_order) if _are_dates(known) else text
+
+
+def _are_dates(text: pl.Series) -> bool:
+    """Tell whether most values are dates. A sample rules out ordinary text quickly."""
+    sample = text.drop_nulls().head(_SAMPLE_SIZE)
+    return all(2 * is_date(values).sum() > values.count() for values in (sample, text))
+
+
+def _as_dates(rows: pl.DataFrame, name: str, known: pl.Series, order: str | None) -> pl.Series:
+    dates = parse_dates(known, order)
+    is_odd = dates.is_null() & known.is_not_null()
+    if order is None and is_odd.any():
+        for each in DATE_ORDERS:
+            is_unclear = is_odd & parse_dates(known, each).is_not_null()
+            problem = f"{{!r}}, under {name}, is not a clear date: {ORDER_ADVICE}"
+            refuse(rows, name, is_unclear, problem)
+    _refuse_odd(rows, name, is_odd, "a date like the others")
+    return dates if known.str.contains(":").any() else dates.dt.date()
 
 
 def _as_numbers(rows: pl.DataFrame, name: str, known: pl.Series, numbers: pl.Series) -> pl.Series:
@@ -130,7 +144,7 @@ def _as_numbers(rows: pl.DataFrame, name: str, known: pl.Series, numbers: pl.Ser
     is_odd = numbers.is_null() & known.is_not_null()
     if (is_code := is_odd & known.str.contains(r"\pL.*\d|\d.*\pL")).any():
         row = rows.filter(is_code).row(0, named=True)
-        message = f"{name!r} is read as text, as line {row[LINE]} has {row[name]!r}"
+        message = f"{name} is read as text, as line {row[LINE]} has {row[name]!r}"
         warnings.warn(message, stacklevel=2)
         return rows[name]
     _refuse_odd(rows, name, is_odd, "a number")
@@ -144,7 +158,7 @@ def _as_numbers(rows: pl.DataFrame, name: str, known: pl.Series, numbers: pl.Ser
 
 
 def _refuse_odd(rows: pl.DataFrame, name: str, is_odd: pl.Series, kind: str) -> None:
-    problem = f"{{!r}}, under {name!r}, is not {kind}: correct it, list it in null_values="
+    problem = f"{{!r}}, under {name}, is not {kind}: correct it, list it in null_values="
     refuse(
         rows, name, is_odd, f"{problem} if it marks a missing value, or name the column in text="
     )

@@ -276,9 +276,7 @@ class GroupBy:
 
     def _extreme(self, column: str | int, where: PTree | None, field: str) -> pl.DataFrame:
         values = self._column(column)
-        groups = aggregate(
-            self._slices, self._rows(where), _value_trees(values), extremes=True
-        )
+        groups = aggregate(self._slices, self._rows(where), _value_trees(values), extremes=True)
         is_empty = groups["count"] == 0
         codes = groups[field] * ~is_empty  # an empty group's code may stand for no value
         return self._frame(groups, column, series_of_codes(values, codes), is_empty)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -108,6 +110,26 @@ class Table:
             'green'
         """
         return resolve_name(self._columns, column)
+
+    def select(self, *columns: str | int) -> Self:
+        """Keep only some columns. Their trees are shared, not copied.
+
+        Args:
+            *columns: The names or positions of the columns, in the order wanted.
+
+        Returns:
+            A table of those columns. A raster stays a raster.
+
+        Examples:
+            >>> ptree.Table({"red": [40], "green": [90], "blue": [5]}).select("blue", "red")
+            Table(1 rows: blue, red)
+        """
+        selected = copy.copy(self)
+        for name in vars(self):  # what was computed from all the columns would be stale
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(selected, name)
+        Table.__init__(selected, {self.name_of(column): self[column] for column in columns})
+        return selected
 
     def where(self, condition: str) -> PTree:
         """Select the rows that meet a condition written as text.

@@ -103,6 +103,9 @@ def test_order_statistics(values, present, where, k):
     assert column.count(mask) == len(ascending)
     distinct, counts = np.unique(ascending, return_counts=True)
     table = column.value_counts(mask)
+    if n_missing := where.sum() - len(ascending):
+        assert table.row(-1) == (None, n_missing)
+        table = table[:-1]
     assert table["count"].to_list() == counts.tolist()
     assert (table["value"].to_numpy() == distinct).all()
     if not len(ascending):

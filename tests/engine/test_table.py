@@ -94,11 +94,13 @@ def test_other_sources():
 )
 @pytest.mark.parametrize("name", ["count", "sum", "mean", "min", "max", "median", "var"])
 def test_group_by_equals_polars(keys, column, name):
-    frame = FRAME.filter(pl.col("red") < (3 if keys == ["unit price"] else 200)).drop_nulls(keys)
+    frame = FRAME.filter(pl.col("red") < (3 if keys == ["unit price"] else 200))
     values = pl.col(column).cast(pl.Int128) if (column, name) == ("big", "sum") else pl.col(column)
     aggregate = values.var(ddof=0) if name == "var" else getattr(values, name)()
     expected = (
-        frame.group_by(keys).agg(aggregate.alias("count" if name == "count" else column)).sort(keys)
+        frame.group_by(keys)
+        .agg(aggregate.alias("count" if name == "count" else column))
+        .sort(keys, nulls_last=True)
     )
     where = TABLE["red"] < (3 if keys == ["unit price"] else 200)
     found = getattr(TABLE.group_by(*keys), name)(column, where=where)
@@ -308,10 +310,8 @@ def test_many_sought_values_and_many_quantiles():
     sought = np.arange(-5, 300, 2)
     assert TABLE["red"].isin(sought).count() == FRAME["red"].is_in(sought.tolist()).sum()
     found = TABLE.group_by("red").quantile("unit price", 0.3)
-    expected = (
-        FRAME.drop_nulls("red").group_by("red").agg(pl.col("unit price").quantile(0.3, "linear"))
-    )
-    assert_frame_equal(found, expected.sort("red"))
+    expected = FRAME.group_by("red").agg(pl.col("unit price").quantile(0.3, "linear"))
+    assert_frame_equal(found, expected.sort("red", nulls_last=True))
 
 
 def test_keys_of_more_than_64_slices():
@@ -345,13 +345,10 @@ def test_the_commands(run):
         frame["red"].quantile(0.25, "linear"),
     )
     assert tuple(found.values()) == expected
-    groups = (
-        frame.drop_nulls("class")
-        .group_by("class")
-        .agg(count=pl.len(), **{"max red": pl.max("red")})
-    )
+    groups = frame.group_by("class").agg(count=pl.len(), **{"max red": pl.max("red")})
     assert (
-        json.loads(run(f"{query} --group-by class --max red")[1]) == groups.sort("class").to_dicts()
+        json.loads(run(f"{query} --group-by class --max red")[1])
+        == groups.sort("class", nulls_last=True).to_dicts()
     )
     assert len(json.loads(run(f"{query} --rows")[1])) == len(frame)
     assert "compression" in run("info table.csv")[1]
