@@ -166,10 +166,11 @@ INLINE void transpose_fields(vec64 *vectors, int count, int field) {
 #pragma GCC unroll 3
     for (int gap = 1; gap < count; gap *= 2) {
         const int shift = gap * field;
+        const uint64_t low_fields = UINT64_MAX / ((1ull << shift) + 1);
 #pragma GCC unroll 8
         for (int s = 0; s < count; s++) {
             if (s & gap) continue;
-            vec64 differ = ((v[s] >> shift) ^ v[s + gap]) & UINT64_MAX / ((1ull << shift) + 1);
+            vec64 differ = ((v[s] >> shift) ^ v[s + gap]) & low_fields;
             v[s + gap] ^= differ, v[s] ^= differ << shift;
         }
     }
