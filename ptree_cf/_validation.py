@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ptree._util.memory import free_bytes
+from ptree._util.memory import free_bytes, tasks_sharing_memory
 from ptree._util.validation import check_whole
 
 # The shares of the free memory that a model takes by default, and at most.
@@ -65,5 +65,6 @@ def check_memory(memory: float | None) -> int | None:
 def budget(memory: int | None, shares: int = 1) -> int:
     """Return the bytes in one of `shares` equal parts of a model's `memory`, or of the default."""
     free = free_bytes()
-    total = _DEFAULT_SHARE * free if memory is None else min(memory, _MAX_SHARE * free)
-    return int(total) // shares
+    if memory is None:
+        return int(_DEFAULT_SHARE * free) // (shares * tasks_sharing_memory())
+    return int(min(memory, _MAX_SHARE * free)) // shares

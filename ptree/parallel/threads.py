@@ -13,6 +13,7 @@ from contextvars import ContextVar, copy_context
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ptree._util.cgroups import cpu_quota
 from ptree._util.validation import check_whole
 
 if TYPE_CHECKING:
@@ -36,9 +37,8 @@ def thread_count(threads: int | None) -> int:
     """Return `threads` if it is given, or else the number of CPUs that the process may use."""
     if threads is not None:
         return check_whole(threads, "threads", 1)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cpus, cpu_quota() or cpus)
 
 
 def run(
