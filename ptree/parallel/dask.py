@@ -7,7 +7,6 @@ dies.
 """
 
 import pickle
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ptree._util.memory import free_bytes
 from ptree._util.optional import require_extra
+from ptree.parallel.chunking import chunks
 from ptree.parallel.progress import Progress, without_progress
 from ptree.parallel.threads import wait_for
 
@@ -28,6 +28,7 @@ _TASKS_PER_THREAD = 3  # only so many are submitted ahead, so that results do no
 _PROCESS_BYTES = 300e6  # the memory of an idle worker that has imported the libraries
 _TASK_SHARE = 0.4  # the share of the remaining memory that tasks use; Dask pauses a worker at 80%
 _MOST_TASK_BYTES = 2 << 30
+_PIECE_BYTES = 8_000_000  # Dask warns of a task that holds more than 10 MB.
 
 
 class Capacity(NamedTuple):
@@ -90,14 +91,9 @@ def _run_remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> 
     max_pending = _TASKS_PER_THREAD * capacity(client).slots
     from concurrent.futures import CancelledError
 
-    from cloudpickle import dumps
     from distributed import KilledWorker
 
-    # `shared` is sent as a task, which can be run again. Scattered data would be lost with the
-    # workers that hold it.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        shared_future = client.submit(pickle.loads, dumps(shared), pure=False)
+    shared_future = _send(client, shared)
     futures = (
         client.submit(partial(_call, work, task), shared_future, pure=False) for task in tasks
     )
@@ -119,6 +115,23 @@ def _run_remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> 
     finally:
         if client.status == "running":
             client.cancel([shared_future, *pending])
+
+
+def _send(client: Any, shared: Any) -> Any:
+    """Return a future of `shared`, made by tasks, which can be run again.
+
+    Scattered data would be lost with the workers that hold it.
+    """
+    from cloudpickle import dumps
+
+    pickled = dumps(shared)
+    first, *others = (pickled[piece] for piece in chunks(len(pickled), _PIECE_BYTES))
+    sent = [client.submit(bytes, piece, pure=False) for piece in others]
+    return client.submit(_unpickle, first, *sent, pure=False)
+
+
+def _unpickle(*pieces: bytes) -> Any:
+    return pickle.loads(b"".join(pieces))
 
 
 def _call(work: Any, task: Any, shared: Any) -> Any:

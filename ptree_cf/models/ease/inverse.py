@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from ptree._util.arrays import Array
+from ptree.parallel.blas import one_blas_thread
 from ptree.parallel.chunking import chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run_all
@@ -25,11 +26,9 @@ def invert(matrix: Array, threads: int | None) -> None:
     Raises:
         numpy.linalg.LinAlgError: If the matrix is not positive definite.
     """
-    from threadpoolctl import threadpool_limits
-
     blocks = chunks(len(matrix), _BLOCK_SIZE)
     progress = Progress("inverting", len(blocks))
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for pivots in blocks:
             _sweep(matrix, pivots, blocks, threads)
             progress.advance(1)
