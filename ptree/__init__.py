@@ -22,6 +22,8 @@ docs/architecture.md explains how they work.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ptree._util.start_up import exit_if_command
+
 try:
     from ptree.native._dispatch import available_isas, isa, use_isa
 except ModuleNotFoundError as error:
@@ -29,6 +31,9 @@ except ModuleNotFoundError as error:
         "ptree's native code is not built. In this checkout, run `make` and use .venv/bin/python, "
         "or run `pip install -e .`. After `pip install .`, import it from another folder."
     ) from error
+except ValueError as error:  # PTREE_ISA names no kernel set that this CPU runs.
+    exit_if_command(error)
+    raise
 
 from ptree.loading import load
 from ptree.pairwise.pair_sums import PairSums
