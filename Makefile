@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find ptree ptree_cf -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
-.PHONY: build demo test lint docs tools sanitize test-neon test-avx512 test-no-avx2 test-wheel dist bench clean
+.PHONY: build demo test lint docs tools sanitize test-neon test-avx512 test-no-avx2 test-wheel test-lowest dist bench clean
 
 build: .venv/built
 
@@ -33,9 +33,12 @@ test-neon test-avx512 test-no-avx2: test-%: build .venv/with-test .venv/build-to
 dist: .venv/build-tools
 	PYTHON=$(PYTHON) bash checks/dist.sh dist
 
-# The same with little optimisation, which is quicker and no good for a release.
-test-wheel: .venv/build-tools
-	PYTHON=$(PYTHON) PTREE_MODULE_FLAGS=-O0 PTREE_KERNEL_FLAGS=-O1 bash checks/dist.sh build/wheel
+# The same with Clang and little optimisation, which is quicker and no good for a release.
+test-wheel: build .venv/with-test .venv/build-tools
+	PYTHON=$(PYTHON) bash checks/wheel.sh $(ARGS)
+
+test-lowest:
+	PYTHON=$(PYTHON) bash checks/lowest.sh $(ARGS)
 
 tools: build .venv/with-test .venv/with-lint .venv/with-docs .venv/build-tools
 
@@ -63,5 +66,5 @@ clean:
 
 # What pip would fetch for a build, for the checks that run setup.py themselves.
 .venv/build-tools: pyproject.toml | .venv/created
-	$(BIN)/python -m pip install -qq build 'setuptools>=77' 'Cython>=3.1'
+	$(BIN)/python -m pip install -qq build 'setuptools>=77.0.1' 'Cython>=3.1'
 	touch $@

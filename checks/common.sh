@@ -22,9 +22,14 @@ build_variant() {
   echo "Building $folder"
   "$python" setup.py build --build-base "$folder" --build-lib "$folder/lib" >"$folder/log" 2>&1 ||
     { tail -n 40 "$folder/log" >&2; exit 1; }
+  import_from "$folder/lib"
+}
+
+# Makes Python import both packages from the folder given.
+import_from() {
   # Without PYTHONSAFEPATH, the packages in the current folder would come first.
-  export PYTHONPATH=$folder/lib PYTHONSAFEPATH=1
-  "$python" - "$folder" <<'PY'
+  export PYTHONPATH=$1 PYTHONSAFEPATH=1
+  "$python" - "$1" <<'PY'
 import importlib.util, sys
 for name in "ptree", "ptree_cf":
     assert importlib.util.find_spec(name).origin.startswith(sys.argv[1]), name

@@ -285,9 +285,10 @@ cdef class PTree:
             2
         """
         evaluate = self.evaluate
-        if evaluate is None or (terms := terms_of(self))[0] is self:
+        if evaluate is None:
             return self.ones
-        return int(evaluate(self.size, terms, ())[0])
+        terms = terms_of(self)
+        return self.ones if terms[0] is self else int(evaluate(self.size, terms, ())[0])
 
     @property
     def nodes(self):
