@@ -12,6 +12,7 @@ import numpy as np
 from ptree._util.arrays import Array, as_vector, is_missing
 from ptree.encoding.encodings import DATES, DURATIONS, Categories, as_time
 from ptree.parallel.chunking import chunks
+from ptree.parallel.fork import check_polars_threads
 from ptree.parallel.threads import run
 
 MISSING = -1  # the code of a missing label
@@ -50,6 +51,7 @@ def as_enum(text: Any) -> Any:
     """Convert a Polars series of text to an Enum of its distinct values, sorted ascending."""
     import polars as pl
 
+    check_polars_threads()
     rows = text.to_frame().lazy()  # streaming is several times quicker than a Series' methods
     distinct = rows.unique().collect(engine="streaming").to_series().drop_nulls().cast(pl.String)
     coded = rows.select(pl.first().cast(pl.Enum(distinct.sort())))
@@ -79,6 +81,7 @@ def _from_polars(series: Any) -> tuple[Categories, Array] | None:
         series = as_enum(series)
     if series.dtype != pl.Enum:
         return None
+    check_polars_threads()
     codes = series.to_physical().cast(pl.Int64).fill_null(MISSING).to_numpy()
     return Categories(np.array(series.dtype.categories.to_list(), object)), codes
 

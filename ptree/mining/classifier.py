@@ -16,6 +16,7 @@ from ptree.encoding.encodings import Numbers, encode_numbers
 from ptree.encoding.fixed_point import as_printed
 from ptree.mining._knn_index import METRICS, KNNIndex
 from ptree.parallel.chunking import chunks
+from ptree.parallel.fork import convertible
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run, thread_count
 from ptree.table.table import Table
@@ -233,7 +234,7 @@ class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _as_frame(rows: Any) -> Any:
-    return rows.rows() if isinstance(rows, Table) else rows
+    return convertible(rows.rows() if isinstance(rows, Table) else rows)
 
 
 def _count_decimals(rows: Array) -> int:

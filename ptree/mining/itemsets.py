@@ -18,6 +18,7 @@ from ptree._util.arrays import CACHE_LINE, Array, aligned_zeros
 from ptree._util.validation import check_whole
 from ptree.mining._eclat import BasketIndex, EclatSearch, TooManyItemsets, count_baskets
 from ptree.mining.transactions import Attributes, Form, Intervals, Purchases, encode_transactions
+from ptree.parallel.fork import check_polars_threads
 from ptree.parallel.threads import run_all, thread_count
 
 if TYPE_CHECKING:
@@ -115,6 +116,7 @@ def mine_itemsets(
     threads: int | None,
 ) -> Itemsets:
     """Do the work of `frequent_itemsets`, and return the itemsets as arrays of codes."""
+    check_polars_threads()
     min_count_for = _min_count_function(min_support, min_count)
     threads = thread_count(threads)
     max_results = min(check_whole(max_results, "max_results", 1), _RESULTS_LIMIT)

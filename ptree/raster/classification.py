@@ -9,6 +9,7 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
 from ptree.parallel.dask import distribute
+from ptree.parallel.fork import convertible
 from ptree.raster.geotiff import (
     WINDOW_PIXELS,
     Bands,
@@ -114,7 +115,7 @@ def _classify_window(shared: tuple[Any, Any], window: Any) -> tuple[Array, Array
         import polars as pl
 
         pixels = pl.DataFrame(pixels, list(classifier.feature_names_in_), orient="row")
-    return order[np.sort(classes).searchsorted(classifier.predict(pixels))], is_valid
+    return order[np.sort(classes).searchsorted(classifier.predict(convertible(pixels)))], is_valid
 
 
 def _open_and_classify_window(shared: tuple[Any, Any], window: Any) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree.encoding.categorical import as_enum
 from ptree.parallel.chunking import chunks
+from ptree.parallel.fork import has_polars_threads
 from ptree.parallel.threads import run_all
 from ptree.storage.strings import pack_texts, unpack_texts
 from ptree_cf.data.raw_ids import as_ids, batches, distinct_texts, is_one_id
@@ -231,7 +232,7 @@ def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
     """
     pl, pd = sys.modules.get("polars"), sys.modules.get("pandas")
     if pl and isinstance(ids, pl.Series) and ids.dtype in (pl.String, pl.Categorical):
-        if not ids.has_nulls():
+        if not ids.has_nulls() and has_polars_threads():
             coded = as_enum(ids)
             return coded.dtype.categories.to_list(), coded.to_physical().to_numpy()
     elif pd and isinstance(ids, pd.Series) and ids.dtype.kind == "O":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptree._util.arrays import Array, as_vector, is_missing
+from ptree.parallel.fork import check_polars_threads
 from ptree.readers.dates import DATE, parse_dates
 from ptree_cf.data.raw_ids import batches
 
@@ -63,6 +64,7 @@ def _from_objects(objects: list[Any], date_order: str | None) -> Array:
     for row, value in enumerate(objects):
         if is_missing(value):
             raise ValueError(f"the time in row {row} is missing")
+    check_polars_threads()
     times = parse_times(
         pl.concat(pl.Series(list(map(str, part))) for part in batches(objects)), date_order
     )

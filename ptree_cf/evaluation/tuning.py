@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ptree.parallel.fork import check_polars_threads
 from ptree.parallel.progress import Progress, without_progress
 from ptree_cf.data.ratings import Ratings, check_ratings
 from ptree_cf.evaluation.metrics import evaluate
@@ -55,6 +56,7 @@ def tune(
     import polars as pl
 
     check_ratings(ratings)
+    check_polars_threads()
     choices = _combinations(require_model(model), grid)
     scores_lists = n is not None or not model.predicts_ratings or ratings.is_event_log
     if not scores_lists and (unscored := [name for name in grid if name in model.list_options]):

@@ -19,6 +19,7 @@ from ptree._util.validation import check_whole
 from ptree.encoding.fixed_point import Grid
 from ptree.pairwise.sharded import Shard, ShardedColumns
 from ptree.parallel import dask
+from ptree.parallel.fork import check_polars_threads
 from ptree.reducer import SUMS
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike, new_folder, replacing
@@ -121,6 +122,7 @@ class ShardedRatings:
         """
         import polars as pl
 
+        check_polars_threads()
         model = ItemKNN() if model is None else model
         n = check_whole(n, "n", 1)
         if not isinstance(model, ItemKNN):
@@ -250,5 +252,6 @@ def _nearest(shared: tuple[Any, int], items: Array) -> NeighborLists:
 def _write_deviations(shared: tuple[Any, IdIndex, Path], task: tuple[int, Array]) -> None:
     columns, ids, folder = shared
     number, items = task
+    check_polars_threads()
     with replacing(folder / f"part-{number:05}.parquet") as temporary:
         deviation_table(columns, ids, items, 1).write_parquet(temporary)

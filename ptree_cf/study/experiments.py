@@ -7,6 +7,7 @@ import polars as pl
 
 import ptree_cf as cf
 from ptree._util.validation import check_whole
+from ptree.parallel.fork import check_polars_threads
 from ptree.parallel.progress import Progress, without_progress
 from ptree_cf.evaluation.metrics import errors
 from ptree_cf.evaluation.tuning import fit_together, sharing_a_fit
@@ -92,6 +93,7 @@ def run_study(
     test_sample = test
     if check_whole(sample, "sample", 1) < len(test):
         test_sample = cf.split(test, sample / len(test), seed=seed)[1]
+    check_polars_threads()
     on_all = _Experiment(train, test, common_options)
     on_sample = _Experiment(train, test_sample, common_options)
     sample_note = f"On {len(test_sample):,} of the {len(test):,} test ratings."

@@ -142,7 +142,7 @@ def on_a_new_thread(call, **arguments):
 
 
 def test_overlapping_ease_fits_leave_blas_as_it_was():
-    """The first fit to invert is also the first to end, and the second has the chance to overlap."""
+    """The first fit to invert is the first to end, and the second has the chance to overlap."""
     ratings = cf.Ratings(*cf.datasets.netflix_like(200, 30))
     blas = ThreadpoolController().select(user_api="blas")
     first_in, second_in, first_out = (threading.Event() for _ in range(3))
