@@ -2,8 +2,10 @@
 
 - `errors` runs a command, and prints each error, warning or note as one line.
 - `flags` has the arguments and options that both commands take.
-- `output` prints results as a table, CSV or JSON.
+- `output` prints results as a table, CSV or JSON, and `layout` fits a table to the terminal.
+- `overwriting` refuses an output that is also an input.
 - `progress` shows a progress bar.
+- `streams` turns a closed stream or a short write into an error.
 
 Rich and Polars are imported only when they are needed, so that `--help` is quick.
 """
@@ -13,15 +15,16 @@ from ptree.terminal.flags import (
     FILE,
     FILE_OR_FOLDER,
     Command,
-    check_output,
     date_order_flag,
     encoding_flag,
     format_flag,
+    mmap_flag,
     out_flag,
     scheduler_flag,
     together,
 )
-from ptree.terminal.output import print_rows
+from ptree.terminal.output import csv_batches, escape_control_codes, print_rows
+from ptree.terminal.overwriting import check_output
 from ptree.terminal.progress import working
 
 __all__ = [
@@ -29,9 +32,12 @@ __all__ = [
     "FILE_OR_FOLDER",
     "Command",
     "check_output",
+    "csv_batches",
     "date_order_flag",
     "encoding_flag",
+    "escape_control_codes",
     "format_flag",
+    "mmap_flag",
     "note",
     "out_flag",
     "print_rows",

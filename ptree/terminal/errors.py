@@ -6,12 +6,14 @@ import warnings
 import click
 
 from ptree.terminal.output import escape_control_codes
+from ptree.terminal.streams import checked_output, without_closed_streams
 
 _INTERRUPTED_STATUS = 130  # The shell's convention for Ctrl-C: 128 + SIGINT.
 # A word in a message that may be a keyword argument: "min_support", "rating=" or "time=False".
 _KEYWORD = re.compile(r"(?<=[ (])(?P<name>[a-z_]+)(?P<value>=False|=True|=|(?=[ ,)]|$))")
 
 
+@without_closed_streams()
 def run_command(commands: click.Group, program: str, arguments: list[str] | None) -> int:
     """Run the command that `arguments` name, and return the exit status.
 
@@ -25,12 +27,15 @@ def run_command(commands: click.Group, program: str, arguments: list[str] | None
         for flag in (*option.opts, *option.secondary_opts)
     }
     try:
-        with warnings.catch_warnings():
+        with checked_output(), warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _report("Warning", str(message))
-            commands(arguments, program, standalone_mode=False)
-    except click.exceptions.NoArgsIsHelpError as error:
-        click.echo(error.format_message())
+            try:
+                commands(arguments, program, standalone_mode=False)
+            except click.exceptions.NoArgsIsHelpError as error:
+                click.echo(error.format_message())
+    except BrokenPipeError:  # A reader such as `head` has all that it wants.
+        return 1
     except click.ClickException as error:
         _report("Error", error.format_message())
         return error.exit_code

@@ -1,7 +1,6 @@
 """The arguments and flags that the `ptree` and `ptree-cf` commands both take."""
 
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +20,9 @@ date_order_flag = click.option(
 )
 scheduler_flag = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler."
+)
+mmap_flag = click.option(
+    "--mmap", is_flag=True, help="Map the saved file instead of copying it. It must not change."
 )
 format_flag = click.option(
     "--format",
@@ -46,12 +48,3 @@ def out_flag(help_text: str) -> Callable[[Command], Command]:
     """The required `--out` flag, for a command that writes one file."""
     path_type = click.Path(dir_okay=False, path_type=Path)
     return click.option("-o", "--out", type=path_type, required=True, help=help_text)
-
-
-def check_output(out: Path, inputs: Iterable[str | None]) -> None:
-    """Check, before any long work, that `out` is in a folder that exists and is not an input."""
-    if not out.parent.is_dir():
-        raise click.UsageError(f"there is no folder {out.parent} to write {out.name} in")
-    for source in inputs:
-        if source and out.exists() and os.path.exists(source) and out.samefile(source):
-            raise click.UsageError(f"the output would replace {source}: choose another name")

@@ -8,25 +8,28 @@ from __future__ import annotations
 
 import json
 import re
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from ptree.terminal.layout import TextColumn, print_table
+
 if TYPE_CHECKING:
     import polars as pl
 
-_MAX_RICH_ROWS = 1000  # Rich lays out about a thousand rows a second.
 _CSV_BATCH_ROWS = 100_000
-_PIPE_WIDTH = 10_000  # A pipe has no right edge, so its lines should not be folded.
 _NUMBER = re.compile(r"[\d.]+%?$")
 # The C0 and C1 control codes, and the Unicode codes that change the direction of text.
 _CONTROL_CODE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-# CSV fields that need escaping: a formula, or a control code other than a tab or a line feed.
-_UNSAFE_FIELD = r"^\s*[=+\-@]|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+# CSV fields that need escaping: a formula wherever a spreadsheet may start a cell, or a control
+# code other than a tab or a line feed. In many countries a spreadsheet splits at semicolons, and
+# then ignores the quotes around a comma-separated field.
+_UNSAFE_FIELD = (
+    r'^\s*[=+\-@]|[;\t\n][\s"]*[=+\-@]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]'
+)
 # The start of text that a spreadsheet would run as a formula. A negative number is not one.
-_FORMULA_START = re.compile(r"^(?=\s*[=+\-@])(?!-?[\d.]+$)")
+_FORMULA_START = re.compile(r'(?:^(?=\s*[=+\-@])|(?<=;)(?=[\s"]*[=+\-@]))(?!-[\d.]+(?:;|$))')
 
 
 def print_rows(
@@ -44,22 +47,27 @@ def print_rows(
 
     table = pl.DataFrame(rows, infer_schema_length=None)
     if output_format == "json":
-        floats = table.select(pl.col(pl.Float32, pl.Float64))
-        if any(column.is_infinite().any() for column in floats):  # Polars would write null.
-            click.echo(json.dumps(table.to_dicts(), default=str))
-        else:
-            click.echo(table.write_json())
-        return
-    for name, dtype in table.schema.items():
-        if dtype == pl.List:
-            table = table.with_columns(table[name].cast(pl.List(pl.String)).list.join(", "))
-    if output_format == "csv":
-        for start in range(0, max(len(table), 1), _CSV_BATCH_ROWS):
-            batch = _escape_for_csv(table.slice(start, _CSV_BATCH_ROWS))
-            click.echo(batch.write_csv(include_header=start == 0), nl=False)
+        click.echo(_to_json(table))
+    elif output_format == "csv":
+        for text in csv_batches(table):
+            click.echo(text, nl=False)
     else:
-        titles = [escape_control_codes(headings.get(name, name)) for name in table.columns]
-        _print_table(table, titles, [cell_formats.get(name) for name in table.columns])
+        columns = [
+            _text_column(_joined(column), headings.get(name, name), cell_formats.get(name))
+            for name, column in zip(table.columns, _numbered(table), strict=True)
+        ]
+        print_table(columns)
+
+
+def csv_batches(table: pl.DataFrame) -> Iterator[str]:
+    """Yield a table as CSV, a batch of lines at a time, with its text escaped."""
+    import polars as pl
+
+    header = pl.DataFrame([[_escape_field(name) for name in table.columns]], orient="row")
+    yield header.write_csv(include_header=False)
+    for batch in _numbered(table).iter_slices(_CSV_BATCH_ROWS):
+        columns = [_csv_column(column) for column in batch]
+        yield pl.DataFrame(columns).write_csv(include_header=False)
 
 
 def escape_control_codes(text: str) -> str:
@@ -67,14 +75,48 @@ def escape_control_codes(text: str) -> str:
     return _CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text)
 
 
-def _escape_for_csv(table: pl.DataFrame) -> pl.DataFrame:
+def _numbered(table: pl.DataFrame) -> pl.DataFrame:
+    """Name the columns by position, since Polars takes a name such as "^a$" for a pattern."""
     import polars as pl
 
-    for column in table.select(pl.col(pl.String)):
-        unsafe = column.filter(column.str.contains(_UNSAFE_FIELD)).unique()
-        escaped = pl.Series([_escape_field(text) for text in unsafe], dtype=pl.String)
-        table = table.with_columns(column.replace(unsafe, escaped))
-    return table.rename(_escape_field)
+    return pl.DataFrame([column.alias(str(at)) for at, column in enumerate(table)])
+
+
+def _to_json(table: pl.DataFrame) -> str:
+    """JSON has no number for infinity. Polars writes null, which would pass for a missing value."""
+    text = table.write_json()
+    infinite = [
+        (row, name, "Infinity" if column[row] > 0 else "-Infinity")
+        for name, column in zip(table.columns, _numbered(table), strict=True)
+        if column.dtype.is_float()
+        for row in column.is_infinite().arg_true()
+    ]
+    if not infinite:
+        return text
+    rows = json.loads(text)
+    for row, name, spelling in infinite:
+        rows[row][name] = spelling
+    return json.dumps(rows, ensure_ascii=False, separators=(",", ":"))
+
+
+def _joined(column: pl.Series) -> pl.Series:
+    """Turn a column of lists into text, and leave any other as it is."""
+    import polars as pl
+
+    return column.cast(pl.List(pl.String)).list.join(", ") if column.dtype == pl.List else column
+
+
+def _csv_column(column: pl.Series) -> pl.Series:
+    import polars as pl
+
+    column = _joined(column)
+    if column.dtype == pl.Duration:  # Polars cannot write these. It spells them so in JSON.
+        return column.dt.to_string("iso")
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    column = column.cast(pl.String)
+    unsafe = column.filter(column.str.contains(_UNSAFE_FIELD)).unique()
+    return column.replace(unsafe, pl.Series([*map(_escape_field, unsafe)], dtype=pl.String))
 
 
 def _escape_field(text: str) -> str:
@@ -82,43 +124,12 @@ def _escape_field(text: str) -> str:
     return _FORMULA_START.sub("'", escape_control_codes(text))
 
 
-def _print_table(table: pl.DataFrame, headings: list[str], formats: list[str | None]) -> None:
-    columns = [
-        [_format_cell(value, cell_format) for value in column]
-        for column, cell_format in zip(table, formats, strict=True)
-    ]
+def _text_column(column: pl.Series, heading: str, cell_format: str | None) -> TextColumn:
+    cells = [_format_cell(value, cell_format) for value in column]
     # Numbers are aligned on the right, even if the caller has already turned them into text.
-    left_aligned = [
-        not column.dtype.is_numeric() and not all(map(_NUMBER.match, cells))
-        for column, cells in zip(table, columns, strict=True)
-    ]
-    print_cells = _print_padded if len(table) > _MAX_RICH_ROWS else _print_with_rich
-    print_cells(headings, columns, left_aligned)
-
-
-def _print_padded(headings: list[str], columns: list[list[str]], left_aligned: list[bool]) -> None:
-    padded = []
-    for heading, cells, is_left in zip(headings, columns, left_aligned, strict=True):
-        width = max(map(len, [heading, *cells]))
-        pad = str.ljust if is_left else str.rjust
-        padded.append([pad(cell, width) for cell in (heading, *cells)])
-    click.echo("\n".join("   ".join(row).rstrip() for row in zip(*padded, strict=True)))
-
-
-def _print_with_rich(
-    headings: list[str], columns: list[list[str]], left_aligned: list[bool]
-) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    table = Table(box=box.SIMPLE_HEAD)
-    for heading, is_left in zip(headings, left_aligned, strict=True):
-        table.add_column(heading, justify="left" if is_left else "right", overflow="fold")
-    for row in zip(*columns, strict=True):
-        table.add_row(*row)
-    width = None if sys.stdout.isatty() else _PIPE_WIDTH
-    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+    is_number = column.dtype.is_numeric() or all(map(_NUMBER.match, cells))
+    wraps = not (is_number or column.dtype.is_temporal())
+    return TextColumn(escape_control_codes(heading), cells, wraps, is_number)
 
 
 def _format_cell(value: Any, cell_format: str | None) -> str:

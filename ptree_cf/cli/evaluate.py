@@ -10,7 +10,7 @@ from ptree.parallel import dask
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.model_flags import MODELS, build, model_flags, suited
 from ptree_cf.cli.scoring import compare_models, describe_ratings
-from ptree_cf.evaluation.metrics import DEFAULT_N
+from ptree_cf.evaluation.metrics import DEFAULT_N, check_held_out, count_items_to_find
 from ptree_cf.evaluation.splits import Folds, Split
 
 _DEFAULT_MODELS = "item-knn", "baseline"
@@ -68,7 +68,11 @@ def evaluate_command(
             split_summary = f"Means of {folds} folds ({flags['by']} split)."
         else:
             split, split_summary = inputs.hold_out(all_ratings, flags)
+            check_held_out(*split)
+            if n or split[1].is_event_log:
+                count_items_to_find(*split)
             splits = [split]
+    split_summary = terminal.escape_control_codes(split_summary)
     if n:
         split_summary += f" Lists of {n}."
     machine = output.describe_machine(flags["threads"])

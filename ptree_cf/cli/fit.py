@@ -31,7 +31,7 @@ def fit_command(ratings: str, out: Path, name: str, **flags: Any) -> None:
 
     RATINGS may also be an event log, such as purchases, which has no rating column.
     """
-    terminal.check_output(out, [ratings, flags["item_features"], flags["probe"]])
+    terminal.check_output(out)
     with terminal.working("Reading"):
         train = inputs.read_input(ratings, flags)
         if flags["probe"]:

@@ -21,6 +21,7 @@ from ptree_cf.reading.ratings import read_rows
 @terminal.format_flag
 def predict_command(
     path: str,
+    mmap: bool,
     pairs: str,
     user: str | None,
     item: str | None,
@@ -33,7 +34,7 @@ def predict_command(
     MODEL is a file that `fit` wrote. If PAIRS is the Netflix Prize's qualifying or probe file, the
     default output is in the Prize's answer format.
     """
-    model = load_model_file(path)
+    model = load_model_file(path, mmap)
     with terminal.working("Predicting"):
         queries, origins, *_ = read_rows(
             pairs,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -14,10 +13,8 @@ from ptree import terminal
 from ptree.parallel import dask
 from ptree_cf.cli import output
 from ptree_cf.cli.model_flags import MODELS
-from ptree_cf.cli.saved_model import length_flag, load_model_file, model_argument, parse_id
+from ptree_cf.cli.saved_model import length_flag, load_model_file, model_argument, parse_ids
 from ptree_cf.cli.titles import read_titles, title_flags, with_titles
-from ptree_cf.data.id_index import UNKNOWN, IdIndex
-from ptree_cf.data.raw_ids import as_ids
 from ptree_cf.models.base import Model
 
 if TYPE_CHECKING:
@@ -57,6 +54,7 @@ _N_REASONS = 3
 @terminal.format_flag
 def recommend_command(
     path: str,
+    mmap: bool,
     users: tuple[str, ...],
     all_users: bool,
     history: tuple[str, ...],
@@ -77,16 +75,16 @@ def recommend_command(
     """
     if bool(users) + all_users + bool(history) != 1:
         raise click.UsageError("give one or more users, or --all, or --history")
-    model = load_model_file(path)
+    model = load_model_file(path, mmap)
     ratings = model.ratings
     new_user = _parse_history(history, ratings) if history else None
     with dask.connected(scheduler) as client, terminal.working("Recommending"):
         table = model.recommend(
-            _parse_ids(users, ratings.user_ids) or None,
+            parse_ids(users, ratings.user_ids) or None,
             n,
             history=new_user,
-            allow=_parse_ids(allow, ratings.item_ids) or None,
-            deny=_parse_ids(deny, ratings.item_ids) or None,
+            allow=parse_ids(allow, ratings.item_ids) or None,
+            deny=parse_ids(deny, ratings.item_ids) or None,
             include_seen=include_seen,
             rank_by=rank_by,
             client=client,
@@ -132,15 +130,6 @@ def with_reasons(
     return recommendations.with_columns(pl.Series("because", because, pl.String))
 
 
-def _parse_ids(texts: Sequence[str], index: IdIndex) -> list[int | str]:
-    """Parse ids, and warn of any that the model does not know, since they may be typing errors."""
-    ids = [parse_id(text, index) for text in texts]
-    indices = index.find(as_ids(ids, index.role))
-    if unknown := [repr(each) for each, at in zip(ids, indices, strict=True) if at == UNKNOWN]:
-        warnings.warn(f"the model does not know {index.role} {', '.join(unknown)}", stacklevel=1)
-    return ids
-
-
 def _parse_history(entries: Sequence[str], ratings: cf.Ratings) -> dict[Any, float]:
     """Parse ITEM or ITEM=RATING entries. An item without a rating gets the top of the scale."""
     items, values = [], []
@@ -155,4 +144,4 @@ def _parse_history(entries: Sequence[str], ratings: cf.Ratings) -> dict[Any, flo
         except (ValueError, ZeroDivisionError):
             raise ValueError(f"--history takes ITEM or ITEM=RATING, not {entry!r}") from None
         items.append(item)
-    return dict(zip(_parse_ids(items, ratings.item_ids), values, strict=True))
+    return dict(zip(parse_ids(items, ratings.item_ids), values, strict=True))

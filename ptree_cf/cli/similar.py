@@ -5,7 +5,7 @@ import click
 from ptree import terminal
 from ptree_cf.cli import output
 from ptree_cf.cli.model_flags import MODELS
-from ptree_cf.cli.saved_model import length_flag, load_model_file, model_argument, parse_id
+from ptree_cf.cli.saved_model import known_ids, length_flag, load_model_file, model_argument
 from ptree_cf.cli.titles import read_titles, title_flags, with_titles
 
 
@@ -18,6 +18,7 @@ from ptree_cf.cli.titles import read_titles, title_flags, with_titles
 @terminal.format_flag
 def similar_command(
     path: str,
+    mmap: bool,
     items: tuple[str, ...],
     all_items: bool,
     n: int,
@@ -31,14 +32,14 @@ def similar_command(
     """
     if bool(items) == all_items:
         raise click.UsageError("give one or more items, or --all")
-    model = load_model_file(path)
+    model = load_model_file(path, mmap)
     if not hasattr(model, "similar_items"):
         names = [name for name in MODELS if hasattr(MODELS[name], "similar_items")]
         raise ValueError(
             f"{type(model).__name__} does not compare items: "
             f"fit {', '.join(names[:-1])} or {names[-1]}"
         )
-    ids = None if all_items else [parse_id(item, model.ratings.item_ids) for item in items]
+    ids = None if all_items else known_ids(items, model.ratings.item_ids)
     with terminal.working("Comparing"):
         table = model.similar_items(ids, n)
     titles = read_titles(titles_path, encoding, model.ratings)

@@ -43,13 +43,13 @@ def study_command(ratings: str, out: Path, sample: int, **flags: Any) -> None:
     with terminal.working("Reading"):
         all_ratings = inputs.read_input(ratings, flags)
         (train, test), split_summary = inputs.hold_out(all_ratings, flags)
-    if train.is_event_log or test.is_event_log:
-        raise ValueError(
-            "the study needs ratings, not an event log: name their column with rating="
-        )
+    experiments.check_split(train, test)
     out.mkdir(parents=True, exist_ok=True)  # A bad path should fail before the long work.
+    for name in report.FILES:
+        terminal.check_output(out / name, is_earlier_result=report.is_in(out))
     summary = f"{describe_ratings(all_ratings)}. {split_summary}"
-    click.echo(f"{summary} {output.describe_machine(flags['threads'])}\n")
+    machine = output.describe_machine(flags["threads"])
+    click.echo(f"{terminal.escape_control_codes(summary)} {machine}\n")
     with terminal.working("Study"):
         common_options = {name: flags[name] for name in ("seed", "memory", "threads")}
         results = experiments.run_study(train, test, sample=sample, **common_options)
@@ -64,4 +64,4 @@ def study_command(ratings: str, out: Path, sample: int, **flags: Any) -> None:
     for result in results.values():
         click.echo(result.title)
         output.print_results(report.format_rows(result.table))
-    click.echo(f"Wrote {out / 'study.md'}, with {len(results)} tables and {len(plots)} plots.")
+    click.echo(f"Wrote {out / report.PAGE}, with {len(results)} tables and {len(plots)} plots.")

@@ -86,21 +86,28 @@ def errors(predicted: Array, actual: Array) -> dict[str, float]:
     return {"rmse": float(np.sqrt(np.square(misses).mean())), "mae": float(misses.mean())}
 
 
+def count_items_to_find(train: Ratings, test: Ratings) -> Array:
+    """Count each test user's new items, or 0 for an unknown user. Refuse if there are none."""
+    is_known = train.user_ids.find(test.users) != UNKNOWN
+    if not is_known.any():
+        raise ValueError("the model knows none of the test users, so it has no lists to score")
+    if (train.item_ids.find(test.items) == UNKNOWN).all():
+        raise ValueError("the model knows none of the test items, so no list could have one")
+    counts = np.bincount(test.to_coo()[0][~_is_in(train, test)], minlength=len(test.users))
+    counts[~is_known] = 0
+    if not counts.any():
+        raise ValueError("the known users' test pairs are all in training, so none is left to find")
+    return counts
+
+
 def score_lists(model: Model, test: Ratings, n: int) -> dict[str, float]:
     """Score top-n lists, as means over the known users who have a new item in the test.
 
     A list never has an item that its user had in training, so no such item counts as one to find.
     """
     n, known = check_whole(n, "n", 1), model.ratings
-    is_known = known.user_ids.find(test.users) != UNKNOWN
-    if not is_known.any():
-        raise ValueError("the model knows none of the test users, so it has no lists to score")
-    if (known.item_ids.find(test.items) == UNKNOWN).all():
-        raise ValueError("the model knows none of the test items, so no list could have one")
-    new_counts = np.bincount(test.to_coo()[0][~_is_in(known, test)], minlength=len(test.users))
-    is_known &= new_counts > 0
-    if not is_known.any():
-        raise ValueError("the known users' test pairs are all in training, so none is left to find")
+    new_counts = count_items_to_find(known, test)
+    is_known = new_counts > 0
     lists = model.recommend(test.users[is_known], n)
     users = test.user_ids.find(lists["user"].to_numpy())
     listed_items = lists["item"].to_numpy()

@@ -9,11 +9,17 @@ import ptree_cf as cf
 from ptree._util.validation import check_whole
 from ptree.parallel.fork import check_polars_threads
 from ptree.parallel.progress import Progress, without_progress
-from ptree_cf.evaluation.metrics import errors
+from ptree_cf.data.id_index import UNKNOWN
+from ptree_cf.evaluation.metrics import check_held_out, errors
 from ptree_cf.evaluation.tuning import fit_together, sharing_a_fit
 from ptree_cf.models.base import Model
 from ptree_cf.models.slope_one.model import SCHEMES
 
+# The names of the tables that `run_study` returns.
+TABLES = (
+    *("neighbors", "correction", "effects", "closure", "agreement"),
+    *("slope_one", "svd", "local_svd", "votes"),
+)
 SIMILARITIES = ("cosine", "pearson", "adjusted_cosine", "svd", "combined", "baseline")
 NEIGHBOR_COUNTS = (10, 20, 30, 40, 50)
 SVD_FACTORS = (10, 20, 50, 100, 200)
@@ -76,6 +82,23 @@ class _Experiment:
         return scores
 
 
+def check_split(train: cf.Ratings, test: cf.Ratings) -> None:
+    """Refuse a split on which the study's comparisons would mean nothing."""
+    if train.is_event_log or test.is_event_log:
+        raise ValueError(
+            "the study needs ratings, not an event log: name their column with rating="
+        )
+    check_held_out(train, test)
+    users, items, _ = test.to_coo()
+    knows_user = train.user_ids.find(test.users) != UNKNOWN
+    knows_item = train.item_ids.find(test.items) != UNKNOWN
+    if not (knows_user[users] & knows_item[items]).any():
+        raise ValueError(
+            "no test rating has both its user and its item in the training ratings, so no "
+            "neighbour would vote, and the similarities cannot be compared"
+        )
+
+
 def run_study(
     train: cf.Ratings,
     test: cf.Ratings,
@@ -89,6 +112,7 @@ def run_study(
 
     Models that compare users are slow, so they are scored on `sample` of the test ratings.
     """
+    check_split(train, test)
     common_options = {"seed": seed, "memory": memory, "threads": threads}
     test_sample = test
     if check_whole(sample, "sample", 1) < len(test):

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ptree.storage.atomic_write import replacing
 from ptree_cf.study.experiments import StudyTable
 
 _MARKERS = "osD^vP"
@@ -43,7 +44,8 @@ def draw_plots(results: Mapping[str, StudyTable], folder: Path) -> dict[str, Pat
         if len(figure.axes[0].get_legend_handles_labels()[1]) > 1:
             figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
         paths[name] = folder / f"{name}.png"
-        figure.savefig(paths[name])
+        with replacing(paths[name]) as temporary:
+            figure.savefig(temporary, format="png")
     return paths
 
 

@@ -8,6 +8,7 @@ from support.dense import DenseKNN
 
 import ptree_cf as cf
 from ptree_cf.cli import main
+from ptree_cf.study import report
 
 RATINGS = cf.Ratings(*cf.datasets.netflix_like(150, 100))
 TRAIN, TEST = cf.split(RATINGS)
@@ -55,6 +56,7 @@ def test_every_table_is_written_and_drawn(out):
     page = (out / "study.md").read_text()
     names = [path.stem for path in out.glob("*.csv")]
     assert len(names) == page.count("\n## ") == 9
+    assert {path.name for path in out.iterdir()} == set(report.FILES)
     for name in names:
         assert f"({name}.png)" in page
         assert (out / f"{name}.png").read_bytes().startswith(b"\x89PNG")

@@ -72,7 +72,7 @@ def test_cross_validating_saved_ratings(run):
 
 
 def test_a_test_file_takes_the_training_id_types(run):
-    Path("train").write_text("1,007,4\n1,7,2\n")
+    Path("train").write_text("1,007,4\n2,7,2\n")
     Path("test").write_text("1,7,3\n1,8,\n")
     _, out, err = run("evaluate train --test test --model baseline --format json")
     assert json.loads(out)[0]["fallbacks"] == 0
