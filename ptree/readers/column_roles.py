@@ -194,6 +194,11 @@ def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
     width = len(rows[0].fields)
     if width < 2:
         raise ValueError(f"line {rows[0].line} has one field, but a user and an item are needed")
+    corner, *headings = rows[0].fields[: filled(rows[0].fields)]
+    has_numbered_users = all(NUMBER.fullmatch(row.fields[0]) for row in rows[1:])
+    is_matrix = _candidates([corner], "user") and all(map(str.isdecimal, headings))
+    if is_matrix and not options["item"] and len(rows) > 1 and (has_numbered_users or width > 4):
+        raise ValueError(f"line {rows[0].line} has numbers for headings: {_MATRIX_ADVICE}")
     columns = _by_option([str(index + 1) for index in range(width)], options)
     used = max(filled(row.fields) for row in rows)
     if used <= len(_RATING_ROLES):
@@ -211,7 +216,10 @@ def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
     if any(map(_TIME.match, guessed.get("rating", []))):
         raise ValueError("column 3 looks like times, not ratings: pass time=3 or rating=3")
     if guessed.get("time") and not any(map(_TIME.match, guessed["time"])):
-        raise ValueError("column 4 does not look like times: pass time=4, rating=4 or time=False")
+        raise ValueError(
+            "column 4 does not look like times: pass time=4, rating=4 or time=False, or "
+            + _MATRIX_ADVICE
+        )
     return {role: columns[role] for role in _RATING_ROLES if role in columns}
 
 

@@ -17,7 +17,7 @@ _DEFAULT_MODELS = "item-knn", "baseline"
 
 
 @click.command("evaluate")
-@click.argument("ratings", type=terminal.FILE_OR_FOLDER)
+@inputs.ratings_argument
 @click.option(
     "--model",
     "names",
@@ -39,13 +39,17 @@ _DEFAULT_MODELS = "item-knn", "baseline"
 @terminal.scheduler_flag
 @terminal.format_flag
 def evaluate_command(
-    ratings: str, names: tuple[str, ...], n: int | None, output_format: str, **flags: Any
+    ratings: tuple[str, ...],
+    names: tuple[str, ...],
+    n: int | None,
+    output_format: str,
+    **flags: Any,
 ) -> None:
     """Fit models, and score their predictions and top-N lists on held-out ratings.
 
     RATINGS is a file of text or Parquet, the folder or zip of MovieLens or the Netflix Prize, a
-    file of saved ratings, or - for standard input. A model option applies to every chosen model
-    that has it.
+    file of saved ratings, or - for standard input. Several files are read as one. A model option
+    applies to every chosen model that has it.
     """
     inputs.refuse_together("test", "probe", "folds", "holdout")
     inputs.refuse_together("test", "probe", "by")

@@ -13,7 +13,7 @@ from ptree_cf.cli.scoring import describe_ratings
 
 
 @click.command("fit")
-@click.argument("ratings", type=terminal.FILE_OR_FOLDER)
+@inputs.ratings_argument
 @terminal.out_flag("The model file to write.")
 @click.option(
     "--model",
@@ -26,10 +26,11 @@ from ptree_cf.cli.scoring import describe_ratings
 @inputs.probe_flag
 @model_flags
 @inputs.reading_flags
-def fit_command(ratings: str, out: Path, name: str, **flags: Any) -> None:
+def fit_command(ratings: tuple[str, ...], out: Path, name: str, **flags: Any) -> None:
     """Fit a model to RATINGS, and save the model and the ratings in one file.
 
-    RATINGS may also be an event log, such as purchases, which has no rating column.
+    RATINGS may also be an event log, such as purchases, which has no rating column. Several files
+    are read as one.
     """
     terminal.check_output(out)
     with terminal.working("Reading"):

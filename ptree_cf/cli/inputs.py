@@ -1,15 +1,23 @@
 """The flags that say how to read ratings and which to hold out, and the code that obeys them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args
 
 import click
 from click.core import ParameterSource
 
 import ptree_cf as cf
-from ptree.readers.source import error_context, name_of
+from ptree.readers.source import Sources, error_context, name_of
 from ptree.storage import container
-from ptree.terminal import FILE, Command, date_order_flag, encoding_flag, note, together
+from ptree.terminal import (
+    FILE,
+    FILE_OR_FOLDER,
+    Command,
+    date_order_flag,
+    encoding_flag,
+    note,
+    together,
+)
 from ptree_cf.evaluation.splits import By, Split
 from ptree_cf.reading.ratings import read_rows
 
@@ -64,6 +72,8 @@ reading_flags = together(
     encoding_flag,
 )
 
+ratings_argument = click.argument("ratings", type=FILE_OR_FOLDER, nargs=-1, required=True)
+
 probe_flag = click.option(
     "--probe", type=FILE, help="A file of (user, item) pairs to leave out of training."
 )
@@ -98,11 +108,14 @@ def frame_options(flags: Flags) -> Flags:
     return options
 
 
-def read_input(path: str, flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
+def read_input(paths: Sequence[str], flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
     """Read ratings, baskets or saved ratings. With `like`, the ids take the types of its ids."""
     options = frame_options(flags) | {name: flags[name] for name in _LAYOUT_OPTIONS}
     origins: Mapping[str, str] = {}
-    if container.is_stored(path):
+    path, is_stored = paths[0], any(map(container.is_stored, paths))
+    if len(paths) > 1 and (is_stored or flags["baskets"]):
+        raise click.UsageError("baskets and saved ratings are read one file at a time")
+    if is_stored:
         _refuse_given([*_COLUMN_FLAGS, "baskets", "separator"], f"{path} holds saved ratings")
         ratings = cf.load(path)
         if not isinstance(ratings, cf.Ratings):
@@ -117,18 +130,23 @@ def read_input(path: str, flags: Flags, like: cf.Ratings | None = None) -> cf.Ra
         if flags["separator"] is not None:
             raise click.UsageError("--separator is for the items of --baskets")
         duplicates, id_types = options.pop("duplicates"), None if like is None else like.id_types
-        rows = read_rows(path, id_types=id_types, encoding=flags["encoding"], **options)
-        with error_context(path):
-            rows.report(name_of(path))
+        rows = read_rows(paths, id_types=id_types, encoding=flags["encoding"], **options)
+        with error_context(paths):
+            rows.report(name_of(paths))
             ratings = cf.Ratings.from_frame(rows.table, duplicates=duplicates)
         origins = rows.origins
-    kind = "purchases" if ratings.is_event_log else "ratings"
-    counts = {kind: len(ratings), "users": len(ratings.users), "items": len(ratings.items)}
-    note_reading(path, origins, counts)
+    note_reading(paths, origins, count_ratings(ratings))
     return ratings
 
 
-def note_reading(path: str, origins: Mapping[str, str], counts: Mapping[str, int]) -> None:
+def count_ratings(ratings: cf.Ratings | cf.ShardedRatings) -> dict[str, int]:
+    """Count the ratings or purchases, the users and the items, for `note_reading`."""
+    kind = "purchases" if ratings.is_event_log else "ratings"
+    users = len(ratings.users) if isinstance(ratings, cf.Ratings) else ratings.n_users
+    return {kind: len(ratings), "users": users, "items": len(ratings.items)}
+
+
+def note_reading(path: Sources, origins: Mapping[str, str], counts: Mapping[str, int]) -> None:
     """Say which column was taken for what, and how much was found, so that a mistake shows."""
     columns = ", ".join(f"{role} from {origin}" for role, origin in origins.items())
     found = ", ".join(f"{count:,} {noun}" for noun, count in counts.items())
@@ -146,7 +164,7 @@ def hold_out(ratings: cf.Ratings, flags: Flags) -> tuple[Split, str]:
     if path := flags["test"]:
         if flags["baskets"]:
             raise click.UsageError("baskets have no user ids by which to match a --test file")
-        test = read_input(path, flags, like=ratings)
+        test = read_input([path], flags, like=ratings)
         return (ratings, test), f"Tested on the {len(test):,} rows of {path}."
     if path := flags["probe"]:
         train, test = cf.split_probe(ratings, path, encoding=flags["encoding"])

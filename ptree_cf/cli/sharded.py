@@ -10,6 +10,7 @@ from ptree import terminal
 from ptree.parallel import dask
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.model_flags import MODELS, similarity_flags
+from ptree_cf.sharded.build import write_shards
 
 _FOLDER = click.Path(exists=True, file_okay=False)
 
@@ -19,7 +20,7 @@ def _out_folder_flag(help_text: str) -> Callable[[terminal.Command], terminal.Co
 
 
 @click.command("shard")
-@click.argument("parquet", type=click.Path(exists=True))
+@click.argument("parquet", type=click.Path(exists=True), nargs=-1, required=True)
 @_out_folder_flag("The new folder of shards.")
 @click.option(
     "--shards", type=int, help="The number of shards.  [default: as few as memory allows]"
@@ -27,12 +28,14 @@ def _out_folder_flag(help_text: str) -> Callable[[terminal.Command], terminal.Co
 @inputs.frame_flags
 @terminal.scheduler_flag
 def shard_command(
-    parquet: str, out: str, shards: int | None, scheduler: str | None, **flags: Any
+    parquet: tuple[str, ...], out: str, shards: int | None, scheduler: str | None, **flags: Any
 ) -> None:
     """Split a folder of Parquet files into shards by user, without loading all the ratings."""
     options = inputs.frame_options(flags)
     with dask.connected(scheduler) as client, terminal.working("Sharding"):
-        sharded = cf.shard_ratings(parquet, out, client=client, shards=shards, **options)
+        origins = write_shards(parquet, out, client, shards, **options)
+        sharded = cf.ShardedRatings(out, client)
+    inputs.note_reading(parquet, origins, inputs.count_ratings(sharded))
     click.echo(f"Wrote {out}: {sharded!r}.", err=True)
 
 

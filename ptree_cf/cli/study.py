@@ -13,7 +13,7 @@ from ptree_cf.cli.scoring import describe_ratings
 
 
 @click.command("study")
-@click.argument("ratings", type=terminal.FILE_OR_FOLDER)
+@inputs.ratings_argument
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -31,7 +31,7 @@ from ptree_cf.cli.scoring import describe_ratings
 @inputs.split_flags
 @seed_and_limits
 @inputs.reading_flags
-def study_command(ratings: str, out: Path, sample: int, **flags: Any) -> None:
+def study_command(ratings: tuple[str, ...], out: Path, sample: int, **flags: Any) -> None:
     """Rerun Lu and Perrizo's comparison of similarities, corrections and models on RATINGS.
 
     Writes each table as CSV, each plot as PNG, and all of them in study.md.

@@ -30,6 +30,8 @@ def as_ids(ids: Any, role: str) -> Array:
     A float that is a whole number stands for that integer, since pandas makes floats of any column
     of integers that has a gap.
     """
+    if hasattr(type(ids), "columns"):
+        raise TypeError(f"{role} ids must be one column, not a whole {type(ids).__name__}")
     if is_one_id(ids):
         ids = ids.reshape(1) if isinstance(ids, np.ndarray) else [ids]
     if isinstance(ids, Mapping):

@@ -44,6 +44,8 @@ def as_times(times: Any, date_order: str | None = None) -> Array:
     """Return any sequence of times as an array of numbers or of datetime64, with none missing."""
     if hasattr(getattr(times, "dtype", None), "tz"):  # pandas would give objects for zoned times
         times = times.to_numpy("datetime64[us]")
+    if hasattr(times, "has_nulls") and "Int128" in str(times.dtype):  # NumPy has no such type
+        times = times.to_list()
     if isinstance(times, list) and times and isinstance(times[0], str):
         times = _from_objects(times, date_order)  # NumPy's one long call would hold up Ctrl-C
     array = as_vector(times, "times")

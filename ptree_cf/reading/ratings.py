@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from ptree.parallel.progress import Progress
 from ptree.readers.column_roles import ColumnChoice, Options, rating_shape
 from ptree.readers.columns import Columns, open_columns, parse_columns
 from ptree.readers.dates import check_date_order
 from ptree.readers.lazy import pl
 from ptree.readers.sniff import Layout
-from ptree.readers.source import error_context, files_in, has_types, name_of, reading
-from ptree.storage.atomic_write import PathLike
+from ptree.readers.source import (
+    STDIN,
+    Source,
+    Sources,
+    error_context,
+    files_in,
+    has_types,
+    name_of,
+    reading,
+)
 from ptree_cf.data.deduplicate import Duplicates
 from ptree_cf.data.frames import check_matrix_options
 from ptree_cf.data.matrix import Missing
@@ -21,7 +31,7 @@ _FILE_NAMES = "ratings.csv", "ratings.dat", "u.data", "mv_*.txt", "combined_data
 
 
 def read_ratings(
-    path: PathLike,
+    path: Sources,
     *,
     user: ColumnChoice = None,
     item: ColumnChoice = None,
@@ -42,7 +52,8 @@ def read_ratings(
 
     Args:
         path: Delimited text or the Netflix Prize's, which may be gzipped; Parquet; a folder or a
-            zip of MovieLens, the Netflix Prize or Parquet; or "-" for standard input.
+            zip of MovieLens, the Netflix Prize or Parquet; or "-" for standard input. A list of
+            paths with the same columns is read as one table.
         user: The column of user ids: its name, or its position counted from 1. False numbers the
             rows of a matrix from 1.
         item: The column of item ids, likewise.
@@ -88,7 +99,7 @@ def read_ratings(
 
 
 def read_table(
-    path: PathLike,
+    path: Sources,
     *,
     user: ColumnChoice = None,
     item: ColumnChoice = None,
@@ -144,7 +155,7 @@ def read_table(
 
 
 def read_rows(
-    path: PathLike,
+    path: Sources,
     *,
     user: ColumnChoice = None,
     item: ColumnChoice = None,
@@ -174,7 +185,8 @@ def read_rows(
 
     def choose(layout: Layout) -> dict[str, int]:
         chosen = by_role.choose(layout)
-        origins.update({role: _origin(layout, index) for role, index in chosen.items()})
+        for role, index in chosen.items():
+            origins.setdefault(role, _origin(layout, index))
         return chosen
 
     def checked(found: Columns, where: dict[str, str]) -> Rows:
@@ -191,8 +203,13 @@ def read_rows(
 
     shape = layouts.MATRIX if wide else by_role._replace(choose=choose)
     with files_in(path, _FILE_NAMES) as sources:
-        if has_types(sources[0]) and not sequences:
-            with open_columns(path, shape, parts=sources) as found:
+        if len(sources) > 1 and (wide or sequences):
+            raise ValueError("wide=True and sequences=True read one file at a time")
+        is_list = isinstance(path, list | tuple) and len(path) > 1
+        if not sequences and (
+            has_types(sources[0]) or (is_list and not _is_netflix(sources[0], encoding))
+        ):
+            with open_columns(path, shape, encoding, parts=sources) as found:
                 return checked(found, origins)
         rows, progress = netflix.NetflixRows(), Progress("reading", len(sources))
         for source in sources:
@@ -210,6 +227,14 @@ def read_rows(
         given = {**options, "wide": wide, "sequences": sequences}
         _refuse_options(given, "this is in the Netflix Prize's format, which takes no")
         return _from_netflix(rows.as_frame(), options, types)
+
+
+def _is_netflix(source: Source, encoding: str) -> bool:
+    """Look at the start of a file, unless it is a pipe, which can be read only once."""
+    if source == STDIN or Path(str(source)).is_fifo():
+        return False
+    with reading(source, encoding) as text:
+        return netflix.is_netflix(text)
 
 
 def _origin(layout: Layout, index: int) -> str:

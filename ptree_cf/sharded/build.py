@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import math
 import shutil
-import warnings
 import zlib
+from collections import Counter
+from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,13 +21,14 @@ from ptree._util.arrays import Array, indptr_of
 from ptree._util.validation import check_whole
 from ptree.parallel import dask
 from ptree.readers.column_roles import ColumnChoice
-from ptree.readers.source import Part, error_context, files_in, is_parquet
+from ptree.readers.source import Part, Sources, error_context, files_in, is_parquet, name_of
 from ptree.readers.typed_files import count_rows
 from ptree.storage.atomic_write import PathLike, new_folder, replacing
 from ptree_cf.data.deduplicate import Duplicates
+from ptree_cf.data.events import report_left_out
 from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.ratings import Ratings
-from ptree_cf.reading.ratings import read_table
+from ptree_cf.reading.ratings import read_rows
 from ptree_cf.sharded.ratings import ShardedRatings, shard_path
 
 _BUILD_BYTES_PER_RATING = 80  # including the rating's row of the input
@@ -35,7 +38,7 @@ _FIBONACCI_MULTIPLIER = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
 
 
 class _Job(NamedTuple):
-    """What every task needs to know. `column_options` are for `read_table`."""
+    """What every task needs to know. `column_options` are for `read_rows`."""
 
     folder: Path
     n_shards: int
@@ -50,8 +53,17 @@ class _Job(NamedTuple):
         return self.scratch_folder / f"{file_index}.arrow"
 
 
+class _Dealt(NamedTuple):
+    """What dealing one file found. A file whose rows were all left out has no schema."""
+
+    counts: Array  # of its rows in each shard
+    schema: dict[str, str]
+    origins: Mapping[str, str]
+    left_out: Mapping[str, int]
+
+
 def shard_ratings(
-    source: PathLike,
+    source: Sources,
     out: PathLike,
     *,
     client: Any = None,
@@ -60,12 +72,14 @@ def shard_ratings(
     item: ColumnChoice = None,
     rating: ColumnChoice = None,
     time: ColumnChoice = None,
+    date_order: str | None = None,
     duplicates: Duplicates | None = None,
 ) -> ShardedRatings:
     """Split Parquet files of ratings into shards by user, without loading them all at once.
 
     Args:
-        source: A Parquet file, or a folder of them. Each file must fit in a worker's memory.
+        source: A Parquet file, or a folder or a list of them. Each file must fit in a worker's
+            memory.
         out: The folder to write, which must be new or empty. A failure leaves nothing in it.
         client: A Dask client, whose workers must all see both paths. Without one, the tasks run
             one after another in this process.
@@ -75,6 +89,7 @@ def shard_ratings(
         item: The item column, as in `read_ratings`.
         rating: The rating column, or False for an event log, as in `read_ratings`.
         time: The time column, or False to leave it out, as in `read_ratings`.
+        date_order: The order of day, month and year in times that are text, as in `read_ratings`.
         duplicates: What to keep if a user rated an item twice: `"first"`, `"last"` or `"mean"`.
 
     Returns:
@@ -90,55 +105,67 @@ def shard_ratings(
         >>> cf.shard_ratings("ratings.parquet", "shards", shards=2)
         ShardedRatings(3 ratings, 2 users, 2 items, 2 shards)
     """
+    column_options = {"user": user, "item": item, "rating": rating, "time": time}
+    write_shards(source, out, client, shards, duplicates, date_order=date_order, **column_options)
+    return ShardedRatings(out, client)
+
+
+def write_shards(
+    source: Sources,
+    out: PathLike,
+    client: Any,
+    shards: int | None,
+    duplicates: Duplicates | None,
+    **column_options: Any,
+) -> Mapping[str, str]:
+    """Do the work of `shard_ratings`, and return the column that was taken for each role."""
     files, n_rows = _find_parquet_files(source)
     slots, memory = dask.capacity(client)
     if shards is None:
         shards = max(slots, math.ceil(_BUILD_BYTES_PER_RATING * n_rows / memory))
     if check_whole(shards, "shards", 1) > _MAX_SHARDS:
         raise ValueError(f"shards must be at most {_MAX_SHARDS:,}, not {shards:,}")
-    column_options = {"user": user, "item": item, "rating": rating, "time": time}
     with new_folder(out) as folder, error_context(source):
         job = _Job(folder, shards, column_options, duplicates)
         job.scratch_folder.mkdir()
-        counts = _deal_files(client, job, files)
-        if n_unrated := n_rows - counts.sum():
-            warnings.warn(
-                f"{source}: left out {n_unrated:,} rows with an empty rating", stacklevel=2
-            )
-        _build_shards(client, job, counts)
+        dealt = _deal_files(client, job, files)
+        left_out = sum((Counter(each.left_out) for each in dealt), Counter[str]())
+        report_left_out(left_out, n_rows, name_of(source))
+        _build_shards(client, job, np.array([each.counts for each in dealt]))
         shutil.rmtree(job.scratch_folder)
-    return ShardedRatings(out, client)
+    return next(each.origins for each in dealt if each.schema)
 
 
-def _find_parquet_files(source: PathLike) -> tuple[list[Part], int]:
+def _find_parquet_files(source: Sources) -> tuple[list[Part], int]:
     """Return the absolute paths of the files that have rows, and their total number of rows."""
-    Path(source).stat()  # This raises the usual error if there is no such path.
+    for path in source if isinstance(source, list | tuple) else [source]:
+        Path(str(path)).stat()  # This raises the usual error if there is no such path.
     with files_in(source, ["*.parquet"]) as found:
         if not all(is_parquet(file) and Path(str(file)).is_file() for file in found):
-            raise ValueError(f"{source} is not Parquet, or a folder of it")
+            raise ValueError(f"{name_of(source)} is not Parquet, or a folder of it")
         files = [Part(Path(str(file)).absolute(), getattr(file, "partition", {})) for file in found]
     sizes = [count_rows(file) for file in files]
     if not any(sizes):
-        raise ValueError(f"{source} has no rows")
+        raise ValueError(f"{name_of(source)} has no rows")
     return [file for file, size in zip(files, sizes, strict=True) if size], sum(sizes)
 
 
-def _deal_files(client: Any, job: _Job, files: list[Part]) -> Array:
-    """Deal every file, and return the numbers of rows as an array of files by shards."""
-    results = list(dask.distribute(client, _deal_file, job, list(enumerate(files)), "dealing"))
-    _, first_schema = results[0]
-    for file, (_, schema) in zip(files, results, strict=True):
-        if schema != first_schema:
-            raise ValueError(f"{file} has {schema}, but {files[0]} has {first_schema}")
-    return np.array([counts for counts, _ in results])
+def _deal_files(client: Any, job: _Job, files: list[Part]) -> list[_Dealt]:
+    """Deal every file, and check that they have the same columns."""
+    dealt = list(dask.distribute(client, _deal_file, job, list(enumerate(files)), "dealing"))
+    schemas = [(file, each.schema) for file, each in zip(files, dealt, strict=True) if each.schema]
+    for (earlier, expected), (file, schema) in pairwise(schemas):
+        if schema != expected:
+            raise ValueError(f"{file} has {schema}, but {earlier} has {expected}")
+    return dealt
 
 
-def _deal_file(job: _Job, task: tuple[int, Part]) -> tuple[Array, dict[str, str]]:
-    """Write one file's rows in order of shard. Return each shard's row count, and the schema."""
+def _deal_file(job: _Job, task: tuple[int, Part]) -> _Dealt:
+    """Write one file's rows in order of shard."""
     file_index, path = task
-    # `shard_ratings` gives one warning for the empty ratings of all the files.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        table = read_table(path, **job.column_options)
+    table, origins, left_out, _ = read_rows(path, **job.column_options)
+    if table.is_empty():
+        return _Dealt(np.zeros(job.n_shards, np.int64), {}, origins, left_out)
     user_ids, user_indices = IdIndex.encode(table["user"], "user")
     shard_of_user = _stable_hashes(user_ids) % np.uint64(job.n_shards)
     shard_of_row = shard_of_user.astype(np.min_scalar_type(job.n_shards))[user_indices]
@@ -150,7 +177,7 @@ def _deal_file(job: _Job, task: tuple[int, Part]) -> tuple[Array, dict[str, str]
         name: "integers" if dtype.is_integer() else str(dtype)
         for name, dtype in table.schema.items()
     }
-    return np.bincount(shard_of_row, minlength=job.n_shards), schema
+    return _Dealt(np.bincount(shard_of_row, minlength=job.n_shards), schema, origins, left_out)
 
 
 def _stable_hashes(ids: IdIndex) -> Array:

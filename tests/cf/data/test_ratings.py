@@ -209,7 +209,7 @@ def test_ids_cannot_be_changed_from_outside():
         (lambda: cf.Ratings([1], [1], [1], times=[np.nan]), ValueError, "time in row 0"),
         (lambda: cf.Ratings([1], [1], [1], times=["3/4/20"]), ValueError, "dates of one form"),
         (lambda: cf.Ratings([], [], []), ValueError, "no rows"),
-        (lambda: cf.Ratings([1.0], [1], [1]), TypeError, "user ids .* not float"),
+        (lambda: cf.Ratings([1.5], [1], [1]), TypeError, "user ids .* not float"),
         (lambda: cf.Ratings([1, 2], [1, "1"], [1, 1]), TypeError, "item ids .* not int and str"),
         (lambda: cf.Ratings({1}, [1], [1]), TypeError, "a set"),
         (lambda: cf.Ratings(pl.Series(["a", None]), [1, 2], [1, 1]), ValueError, "id in row 1"),

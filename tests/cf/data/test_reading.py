@@ -86,7 +86,8 @@ def test_same_result_as_a_clean_file(read, text):
         ["NA", "null"],
         ["1", "+2"],
         ["0", "-0"],
-        ["1", "1.0"],
+        ["1", "1.5"],
+        ["1", "1.000"],
         ["1", "9223372036854775808"],
         ["Amélie", "Léon 2"],
         ["x^2", '"Weird Al" live'],
@@ -105,14 +106,14 @@ def test_separators_inside_ids(read):
 
 
 def test_na_above_numbers_is_an_id_and_not_a_header(read):
-    assert read("NA,x\n1,y\n").rows() == [("NA", "x"), ("1", "y")]
+    assert read("NA,x,3\n1,y,4\n").rows() == [("NA", "x", 3), ("1", "y", 4)]
 
 
 def test_one_late_id_makes_the_column_text(read):
     assert read("1,7,3\n" * 150 + "1,007,3\n")["item"][-2:].to_list() == ["7", "007"]
 
 
-@pytest.mark.parametrize("item", ["7.0", "9.78E+12"])
+@pytest.mark.parametrize("item", ["9007199254740992.0", "9.78E+12"])
 def test_ids_that_went_through_floats(read, item):
     with pytest.warns(UserWarning, match="item ids such as .* were saved as floats"):
         assert read(f"1,{item},3\n")["item"][0] == item
