@@ -22,6 +22,7 @@ Options: TypeAlias = Mapping[str, ColumnChoice]
 _RATING_ROLES = "user", "item", "rating", "time"
 _MOST_SHOWN = 30  # of the columns' names, in a message
 _MATRIX_ADVICE = "pass wide=True if there is a row for each user and a column for each item"
+_SEQUENCES_ADVICE = "pass sequences=True if each line is a user and then that user's items"
 _TIME = re.compile(rf"\d{{8,}}(\.\d*)?$|{DATE.pattern}")  # an epoch or a date
 
 # A basket may well hold a "person" and a "game", so only the first few nouns of each kind can show
@@ -144,10 +145,9 @@ def layout_advice(rows: list[Row]) -> str:
     has_ratings = any(not cell or re.fullmatch(r"-?\d+\.\d*[1-9]", cell) for cell in cells)
     if is_even and (has_ratings or 2 * repeats > len(lines)):
         return f"{_MATRIX_ADVICE}, with missing= for any number that means no rating"
-    sequences = "pass sequences=True if each line is a user and then that user's items"
     if counts_up([line[0] for line in lines]):
-        return sequences
-    return f"{sequences}, or use read_baskets if each line has only items"
+        return _SEQUENCES_ADVICE
+    return f"{_SEQUENCES_ADVICE}, or use read_baskets if each line has only items"
 
 
 def counts_up(fields: Sequence[str]) -> bool:
@@ -164,10 +164,24 @@ def _find_roles(options: Options, fields: list[str]) -> set[str]:
 
 def _choose(options: Options, layout: Layout) -> dict[str, int]:
     if not layout.header and layout.sample:
-        return _by_position(layout.sample, options)
-    if layout.above:
-        _check_header(layout, options)
-    return _by_name(layout.header[: layout.width], options)
+        columns = _by_position(layout.sample, options)
+    else:
+        if layout.above:
+            _check_header(layout, options)
+        columns = _by_name(layout.header[: layout.width], options)
+    if layout.width == 2 and options["item"] is None:
+        _refuse_lists(layout.sample, columns["item"])
+    return columns
+
+
+def _refuse_lists(rows: list[Row], index: int) -> None:
+    """Refuse lists of numbers that differ in length, each of which would become one item."""
+    lists = [re.split(r"[ ,;|]+", "".join(row.fields[index:]).strip("[]")) for row in rows]
+    if all("".join(each).isdecimal() for each in lists) and len(set(map(len, lists))) > 1:
+        raise ValueError(
+            f"column {index + 1} holds lists of numbers: {_SEQUENCES_ADVICE}, or item={index + 1} "
+            "if each is one item"
+        )
 
 
 def _check_header(layout: Layout, options: Options) -> None:

@@ -142,8 +142,7 @@ def read_input(paths: Sequence[str], flags: Flags, like: cf.Ratings | None = Non
 def count_ratings(ratings: cf.Ratings | cf.ShardedRatings) -> dict[str, int]:
     """Count the ratings or purchases, the users and the items, for `note_reading`."""
     kind = "purchases" if ratings.is_event_log else "ratings"
-    users = len(ratings.users) if isinstance(ratings, cf.Ratings) else ratings.n_users
-    return {kind: len(ratings), "users": users, "items": len(ratings.items)}
+    return {kind: len(ratings), "users": ratings.columns.size, "items": len(ratings.items)}
 
 
 def note_reading(path: Sources, origins: Mapping[str, str], counts: Mapping[str, int]) -> None:

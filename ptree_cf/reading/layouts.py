@@ -78,7 +78,10 @@ def from_sequences(text: Text) -> Found:
     rows = rows.with_columns(pl.col("user", "item").str.strip_chars().replace("", None))
     rows = rows.drop_nulls("item")
     if rows[LINE].is_unique().all():  # the items have a separator of their own
-        items = pl.col("item").str.extract_all(r"[^\s,;|\[\]']+")
-        rows = rows.with_columns(items).explode("item").drop_nulls("item")
+        has_marks = rows["item"].str.contains("[,;|]").any()
+        items = pl.col("item").str.extract_all("[^,;|]+" if has_marks else r"\S+")
+        rows = rows.with_columns(items).explode("item")
+        bare = pl.col("item").str.strip_chars(" []'\"").replace("", None)  # a printed list has these
+        rows = rows.with_columns(bare).drop_nulls("item")
     origins = {"user": "each line's first field", "item": "the other fields"}
     return Columns(rows, {"user": "", "item": ""}, is_text=True), origins

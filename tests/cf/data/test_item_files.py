@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
+from ptree_cf.data.item_features import ItemFeatures
 
 
 @pytest.fixture
@@ -56,4 +57,4 @@ def test_item_wins_over_title_in_a_frame():
     ratings = cf.Ratings.from_frame(frame)
     assert ratings.items.tolist() == [7, 8]
     for features in frame, frame.to_pandas(), frame.to_arrow():
-        assert cf.SVD(item_features=features).item_features.ids.values.tolist() == [7, 8]
+        assert ItemFeatures.of(features).ids.values.tolist() == [7, 8]

@@ -92,7 +92,7 @@ def test_returns_as_accountants_write_them():
 
 
 def test_a_log_of_nothing_but_returns_is_refused():
-    with pytest.raises(ValueError, match="no rows are left.*returns"):
+    with pytest.raises(ValueError, match=r"no rows are left.*returns"):
         read("user,item,quantity\n1,2,-1\n")
 
 

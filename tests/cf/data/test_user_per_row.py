@@ -70,6 +70,7 @@ def test_a_matrix_as_parquet_or_a_frame(tmp_path):
         ("5,,1\n4,2,\n1,5,\n", {"wide": True}, "user=1 if so, or user=False"),
         ("user,a,b\n1,,2\n2,good,\n", {"wide": True}, "line 3: the rating 'good'"),
         ("user,1,2\n1,5,3\n2,4,4\n", {}, "wide=True"),
+        ("1\t7 8\n2\t9\n", {}, "sequences=True"),
         (PIVOT, {"missing": 99}, "wide=True as well"),
         (PIVOT, {"wide": True, "time": 2}, "no time column"),
         ("1 2 3\n", {"sequences": True, "user": 2}, "takes no user="),
@@ -94,8 +95,8 @@ def test_lines_of_a_user_and_their_items(read, text):
 
 
 def test_an_item_with_spaces_stays_whole(read):
-    assert read("ann,green tea\nbob,jam\n", sequences=True) == [
-        ("ann", "green tea"),
+    assert read("ann\tgreen tea, nuts\nbob\tjam\n", sequences=True) == [
+        ("ann", "green tea"), ("ann", "nuts"),
         ("bob", "jam"),
     ]
 
@@ -104,3 +105,9 @@ def test_the_message_for_numbered_lines_names_only_sequences(read):
     with pytest.raises(ValueError, match="sequences=True") as refusal:
         read("1 7 8 1\n2 8\n3 9 7\n")
     assert "baskets" not in str(refusal.value)
+
+
+def test_numbered_lines_are_not_quietly_read_as_baskets(tmp_path):
+    (tmp_path / "lines.txt").write_text("".join(f"{at} 70 {at % 3}\n" for at in range(1, 30)))
+    with pytest.warns(UserWarning, match="sequences=True"):
+        cf.read_baskets(tmp_path / "lines.txt")
