@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 import ptree
 from ptree import terminal
@@ -51,8 +50,9 @@ def is_raster(paths: Sequence[str]) -> bool:
     return all(Path(path).suffix.lower() in _RASTER_SUFFIXES for path in paths)
 
 
-def open_table(paths: Sequence[str], **text_options: Any) -> ptree.Table:
+def open_table(paths: Sequence[str], mmap: bool = False, **text_options: Any) -> ptree.Table:
     """Read the band files of a scene, or one file of text, Parquet or saved trees."""
+    terminal.refuse_idle_file_flags()
     with terminal.working("Reading"):
         if is_raster(paths):
             _refuse_text_flags(text_options, "a scene")
@@ -61,7 +61,7 @@ def open_table(paths: Sequence[str], **text_options: Any) -> ptree.Table:
             raise click.UsageError("several files must be the bands of one scene")
         elif container.is_stored(paths[0]):
             _refuse_text_flags(text_options, "saved trees")
-            table = _load_table(paths[0])
+            table = _load_table(paths[0], mmap)
         else:
             return ptree.read_table(paths[0], **text_options)
     columns = text_options.get("columns")
@@ -70,16 +70,12 @@ def open_table(paths: Sequence[str], **text_options: Any) -> ptree.Table:
 
 def _refuse_text_flags(text_options: dict[str, Any], what: str) -> None:
     """Refuse the flags on how to read a table, apart from --columns, if the user gave any."""
-    context = click.get_current_context()
-    for flag in context.command.params:
-        is_given = context.get_parameter_source(str(flag.name)) == ParameterSource.COMMANDLINE
-        if is_given and flag.name in text_options and flag.name != "columns":
-            spellings = "/".join([*flag.opts, *flag.secondary_opts])
-            raise click.UsageError(f"{spellings} is for reading a table, so not for {what}")
+    names = (name for name in text_options if name != "columns")
+    terminal.refuse_given(names, f"is for reading a table, so not for {what}")
 
 
-def _load_table(path: str) -> ptree.Table:
-    stored = ptree.load(path)
+def _load_table(path: str, mmap: bool) -> ptree.Table:
+    stored = ptree.load(path, mmap=mmap)
     if isinstance(stored, ptree.PTree):
         return ptree.Table({"value": stored.to_bools()})
     if isinstance(stored, ptree.ColumnSet):

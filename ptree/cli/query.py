@@ -34,6 +34,7 @@ class _Aggregate(NamedTuple):
 @click.command("info")
 @inputs.files_argument
 @inputs.text_flags
+@terminal.mmap_flag
 @terminal.format_flag
 def info_command(paths: tuple[str, ...], output_format: str, **text_options: Any) -> None:
     """Show each column's type, slices and compression.
@@ -50,6 +51,7 @@ def info_command(paths: tuple[str, ...], output_format: str, **text_options: Any
 @inputs.files_argument
 @terminal.out_flag("The file of trees to write.")
 @inputs.text_flags
+@terminal.mmap_flag
 def build_command(paths: tuple[str, ...], out: Path, **text_options: Any) -> None:
     """Turn a table or a scene into P-trees, and save them for the other commands."""
     terminal.check_output(out, paths)
@@ -104,6 +106,7 @@ def build_command(paths: tuple[str, ...], out: Path, **text_options: Any) -> Non
     help="Write a scene's matching pixels as a GeoTIFF.",
 )
 @inputs.text_flags
+@terminal.mmap_flag
 @terminal.format_flag
 def query_command(
     paths: tuple[str, ...],

@@ -1,7 +1,8 @@
 """The terminal code that the `ptree` and `ptree-cf` commands share.
 
 - `errors` runs a command, and prints each error, warning or note as one line.
-- `flags` has the arguments and options that both commands take.
+- `flags` has the arguments and options that both commands take, and refuses those that cannot
+  have an effect.
 - `output` prints results as a table, CSV or JSON, and `layout` fits a table to the terminal.
 - `overwriting` refuses an output that is also an input.
 - `progress` shows a progress bar.
@@ -18,8 +19,11 @@ from ptree.terminal.flags import (
     date_order_flag,
     encoding_flag,
     format_flag,
+    is_given,
     mmap_flag,
     out_flag,
+    refuse_given,
+    refuse_idle_file_flags,
     scheduler_flag,
     together,
 )
@@ -37,10 +41,13 @@ __all__ = [
     "encoding_flag",
     "escape_control_codes",
     "format_flag",
+    "is_given",
     "mmap_flag",
     "note",
     "out_flag",
     "print_rows",
+    "refuse_given",
+    "refuse_idle_file_flags",
     "run_command",
     "scheduler_flag",
     "together",

@@ -1,10 +1,15 @@
 """The arguments and flags that the `ptree` and `ptree-cf` commands both take."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
+
+from ptree.readers.source import is_parquet
+from ptree.storage.container import is_stored
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -48,3 +53,37 @@ def out_flag(help_text: str) -> Callable[[Command], Command]:
     """The required `--out` flag, for a command that writes one file."""
     path_type = click.Path(dir_okay=False, path_type=Path)
     return click.option("-o", "--out", type=path_type, required=True, help=help_text)
+
+
+def is_given(name: str) -> bool:
+    """Whether the user gave this parameter, rather than leaving it at its default."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source not in (None, ParameterSource.DEFAULT)
+
+
+def refuse_given(names: Iterable[str], reason: str) -> None:
+    """Refuse any of these parameters that the user gave. The message is its flag, then `reason`."""
+    given = set(filter(is_given, names))
+    for option in click.get_current_context().command.params:
+        if option.name in given:
+            raise click.UsageError(
+                f"{'/'.join([option.opts[-1], *option.secondary_opts])} {reason}"
+            )
+
+
+def refuse_idle_file_flags() -> None:
+    """Refuse `--mmap` or `--encoding` if none of the command's inputs is of the kind it is for."""
+    if is_given("mmap") and not any(map(is_stored, input_paths())):
+        refuse_given(["mmap"], "is for saved files, and none is read")
+    if is_given("encoding") and all(is_stored(path) or is_parquet(path) for path in input_paths()):
+        refuse_given(["encoding"], "is for text files, and none is read")
+
+
+def input_paths() -> Iterator[str]:
+    """Yield the command's inputs: the values of its parameters that must be existing paths."""
+    context = click.get_current_context()
+    for parameter in context.command.params:
+        if isinstance(parameter.type, click.Path) and parameter.type.exists:
+            value = context.params[str(parameter.name)]
+            paths = value if isinstance(value, tuple) else [value]
+            yield from map(os.fspath, filter(None, paths))

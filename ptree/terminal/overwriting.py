@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import click
 
 from ptree.storage import container
 from ptree.storage.atomic_write import check_replaceable
+from ptree.terminal.flags import input_paths
 
 
 def check_output(
@@ -35,7 +36,7 @@ def check_output(
         return
     existing = out.stat()
     may_be_input = existing.st_size and not (is_earlier_result or container.is_stored(out))
-    for source in filter(None, (*_input_paths(), *also_read)):
+    for source in filter(None, (*input_paths(), *also_read)):
         name = "standard input" if source == "-" else source
         if (status := _status(source)) is None:
             continue
@@ -51,15 +52,6 @@ def check_output(
                 "choose another name"
             )
     check_replaceable(out)
-
-
-def _input_paths() -> Iterator[str]:
-    context = click.get_current_context()
-    for parameter in context.command.params:
-        if isinstance(parameter.type, click.Path) and parameter.type.exists:
-            value = context.params[str(parameter.name)]
-            paths = value if isinstance(value, tuple) else [value]
-            yield from map(os.fspath, filter(None, paths))
 
 
 def _status(source: str) -> os.stat_result | None:

@@ -66,7 +66,11 @@ def evaluate_command(
             n = n or DEFAULT_N
         if n:
             chosen = [*chosen, "popular"]  # the baseline for top-N lists
-        models = build(chosen, flags, all_ratings)
+        else:
+            for name in chosen:
+                terminal.refuse_given(MODELS[name].list_options, "changes only lists: add -n")
+        is_drawn = not (flags["test"] or flags["probe"] or flags["by"] == "time")
+        models = build(chosen, flags, all_ratings, also_used=["seed"] if is_drawn else [])
         if folds := flags["folds"]:
             splits = Folds(all_ratings, folds, flags["seed"], flags["by"])
             split_summary = f"Means of {folds} folds ({flags['by']} split)."

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args
 
 import click
-from click.core import ParameterSource
 
 import ptree_cf as cf
 from ptree.readers.source import Sources, error_context, name_of
@@ -15,7 +14,11 @@ from ptree.terminal import (
     Command,
     date_order_flag,
     encoding_flag,
+    is_given,
+    mmap_flag,
     note,
+    refuse_given,
+    refuse_idle_file_flags,
     together,
 )
 from ptree_cf.evaluation.splits import By, Split
@@ -70,6 +73,7 @@ reading_flags = together(
     click.option("--baskets", is_flag=True, help="The file has a customer's items on each line."),
     click.option("--separator", metavar="TEXT", help="The text between the items of a basket."),
     encoding_flag,
+    mmap_flag,
 )
 
 ratings_argument = click.argument("ratings", type=FILE_OR_FOLDER, nargs=-1, required=True)
@@ -111,17 +115,23 @@ def frame_options(flags: Flags) -> Flags:
 def read_input(paths: Sequence[str], flags: Flags, like: cf.Ratings | None = None) -> cf.Ratings:
     """Read ratings, baskets or saved ratings. With `like`, the ids take the types of its ids."""
     options = frame_options(flags) | {name: flags[name] for name in _LAYOUT_OPTIONS}
+    refuse_idle_file_flags()
     origins: Mapping[str, str] = {}
     path, is_stored = paths[0], any(map(container.is_stored, paths))
     if len(paths) > 1 and (is_stored or flags["baskets"]):
         raise click.UsageError("baskets and saved ratings are read one file at a time")
     if is_stored:
-        _refuse_given([*_COLUMN_FLAGS, "baskets", "separator"], f"{path} holds saved ratings")
-        ratings = cf.load(path)
+        refuse_given(
+            [*_COLUMN_FLAGS, "baskets", "separator"],
+            f"is for text files with columns, and {path} holds saved ratings",
+        )
+        ratings = cf.load(path, mmap=flags["mmap"])
         if not isinstance(ratings, cf.Ratings):
             raise ValueError(f"{path} holds a model, not ratings")
     elif flags["baskets"]:
-        _refuse_given(_COLUMN_FLAGS, f"{path} is read as baskets")
+        refuse_given(
+            _COLUMN_FLAGS, f"is for text files with columns, and {path} is read as baskets"
+        )
         ratings = cf.read_baskets(
             path, separator=flags["separator"], like=like, encoding=flags["encoding"]
         )
@@ -152,12 +162,6 @@ def note_reading(path: Sources, origins: Mapping[str, str], counts: Mapping[str,
     note(f"Read {name_of(path)}: {columns}{'; ' if columns else ''}{found}.")
 
 
-def _refuse_given(names: list[str], reason: str) -> None:
-    for name in filter(is_given, names):
-        flag = f"--{name.replace('_', '-')}"
-        raise click.UsageError(f"{flag} is for text files with columns, and {reason}")
-
-
 def hold_out(ratings: cf.Ratings, flags: Flags) -> tuple[Split, str]:
     """Return the training and test ratings, and a sentence that says how they were chosen."""
     if path := flags["test"]:
@@ -175,12 +179,6 @@ def hold_out(ratings: cf.Ratings, flags: Flags) -> tuple[Split, str]:
 def given_encoding(flags: Flags) -> str | None:
     """The `--encoding` if the user gave one, else None, so that an item file can use its own."""
     return flags["encoding"] if is_given("encoding") else None
-
-
-def is_given(name: str) -> bool:
-    """Whether the user gave this parameter, rather than leaving it at its default."""
-    source = click.get_current_context().get_parameter_source(name)
-    return source not in (None, ParameterSource.DEFAULT)
 
 
 def refuse_together(*names: str) -> None:

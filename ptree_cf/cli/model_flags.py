@@ -1,14 +1,13 @@
 """The commands' flags for the options of the registered models, and building models from them."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
 import ptree_cf as cf
-from ptree.terminal import FILE_OR_FOLDER, together
-from ptree_cf.cli.inputs import Flags, given_encoding, is_given
+from ptree.terminal import FILE_OR_FOLDER, is_given, refuse_given, together
+from ptree_cf.cli.inputs import Flags, given_encoding
 from ptree_cf.models.knn.options import EFFECTS
 from ptree_cf.models.registry import MODELS
 from ptree_cf.models.slope_one.model import SCHEMES
@@ -17,7 +16,7 @@ from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES
 __all__ = ["MODELS", "build", "model_flags", "seed_and_limits", "similarity_flags", "suited"]
 
 _DEFAULTS = {name: model_class().options() for name, model_class in MODELS.items()}
-_GENERAL = ("seed", "memory", "threads")  # These may be given whichever model is chosen.
+_GENERAL = ("seed", "memory", "threads")  # `seed_and_limits` has the flags of these.
 
 
 def _flag(option: str, kind: Any, text: str = "", flag: str | None = None) -> Any:
@@ -91,9 +90,17 @@ def suited(known: cf.Ratings) -> list[str]:
     return [name for name in _DEFAULTS if not (known.is_event_log and MODELS[name].needs_ratings)]
 
 
-def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, cf.Model]:
-    """Make each named model, with those of the given flags that it has an option for."""
+def build(
+    names: Sequence[str], flags: Flags, known: cf.Ratings, also_used: Sequence[str] = ()
+) -> dict[str, cf.Model]:
+    """Make each named model, with those of the given flags that it has an option for.
+
+    A flag that none of them has is refused, unless the command has `also_used` it.
+    """
     given = {option for option in (*_FLAGS, *_GENERAL) if is_given(option)}
+    for option in sorted(given.difference(also_used, *(_DEFAULTS[name] for name in names))):
+        owners = " or ".join(name for name in _DEFAULTS if option in _DEFAULTS[name])
+        refuse_given([option], f"has no effect without --model {owners}")
     if path := flags["item_features"]:
         items = cf.read_items(path, like=known, encoding=given_encoding(flags))
         flags = flags | {"item_features": items}
@@ -107,11 +114,7 @@ def build(names: Sequence[str], flags: Flags, known: cf.Ratings) -> dict[str, cf
             f"{unsuited[0]} needs ratings, and this is an event log: name a rating column with "
             f"rating=, or use --model {', '.join(others)} or {last}"
         )
-    models = {
+    return {
         name: MODELS[name](**{option: flags[option] for option in given & _DEFAULTS[name].keys()})
         for name in names
     }
-    for option in sorted(given.difference(_GENERAL, *(_DEFAULTS[name] for name in models))):
-        owner = next(name for name in MODELS if option in _DEFAULTS[name])
-        warnings.warn(f"the option {option!r} has no effect without --model {owner}", stacklevel=1)
-    return models

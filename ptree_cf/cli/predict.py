@@ -49,7 +49,7 @@ def predict_command(
         counts = {f"{role}s": queries[role].n_unique() for role in ("user", "item")}
         inputs.note_reading(pairs, origins, {"pairs": len(queries), **counts})
         table = model.predict(queries["user"], queries["item"], details=True)
-    wants_table = inputs.is_given("output_format") or titles_path
+    wants_table = terminal.is_given("output_format") or titles_path
     if not wants_table and _is_rereadable_text(pairs):
         with reading(pairs, encoding) as text:
             if netflix.is_netflix(text):

@@ -22,6 +22,7 @@ length_flag = click.option(
 
 
 def load_model_file(path: str, mmap: bool) -> Model:
+    terminal.refuse_idle_file_flags()
     model = cf.load(path, mmap=mmap)
     if not isinstance(model, Model):
         raise ValueError(f"{path} holds ratings, not a model: make one with `ptree-cf fit`")

@@ -55,7 +55,7 @@ def neighbors_command(
     shards: str, n: int, scheduler: str | None, output_format: str, **flags: Any
 ) -> None:
     """List the most similar items to every item, from the folder that `shard` wrote."""
-    options = {name: value for name, value in flags.items() if inputs.is_given(name)}
+    options = {name: value for name, value in flags.items() if terminal.is_given(name)}
     model = MODELS["item-knn"](**options)
     with dask.connected(scheduler) as client, terminal.working("Comparing"):
         table = cf.ShardedRatings(shards, client).similar_items(model, n)

@@ -59,7 +59,7 @@ def test_models_side_by_side(run):
     ]
     split = cf.split(RATINGS, by="user", seed=2)
     assert [row["rmse"] for row in json.loads(out)[:7]] == [rmse(m, *split) for m in models]
-    assert "no effect without --model svd" in run("evaluate ratings.csv --epochs 3")[2]
+    assert "--epochs has no effect without --model svd" in run("evaluate ratings.csv --epochs 3")[2]
 
 
 def test_cross_validating_saved_ratings(run):
