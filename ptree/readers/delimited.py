@@ -20,6 +20,8 @@ from ptree.readers.source import Text
 from ptree.readers.values import LINE
 
 _MOST_CHECKED_FIELDS = 1000  # the pattern of a wider row is too large to compile
+# Some programs write a quote inside quotes as \". Backslashes are escapes only in a field that has one.
+_ESCAPED = r'(?:[^"\\]|\\[^"])*+\\"(?:[^"\\]|\\[\s\S])*+'
 _STAND_IN = "\x1f"  # replaces the separators that Polars cannot take
 
 
@@ -49,26 +51,37 @@ def split_rows(text: str, separator: str, line: int = 1) -> Iterator[Row]:
     """
     pad = " *+" if separator == "\t" else r"[ \t]*+"
     gap = r"[ \t]+" if separator == " " else pad + re.escape(separator)
-    field = re.compile(rf'{pad}(?:"((?:[^"]|"")*+)"|((?:{pad}.)*?))(?:{pad}(\n)|{gap})')
+    field = re.compile(
+        rf'{pad}(?:"({_ESCAPED})"|"((?:[^"]|"")*+)"|((?:{pad}.)*?))(?:{pad}(\n)|{gap})'
+    )
     fields, start = [], 0
     for match in field.finditer(text):
-        quoted, plain, newline = match.groups()
-        fields.append((plain if quoted is None else quoted.replace('""', '"')).strip())
+        escaped, quoted, value, newline = match.groups()
+        if value is None:
+            value = re.sub(r"(?s)\\(.)", r"\1", escaped) if escaped else quoted.replace('""', '"')
+        fields.append(value.strip())
         if newline:
             lines = text.count("\n", start, match.end())
             if lines > 1:
-                _check_quote(text[start : match.end()], separator, len(fields), line)
+                _check_quote(text[start : match.end()], separator, fields, line)
             if any(fields):
                 yield Row(fields, line, start)
             line += lines
             fields, start = [], match.end()
 
 
-def _check_quote(row: str, separator: str, width: int, line: int) -> None:
-    """A field in quotes may have many lines, but not if each would be a row by itself."""
-    lines = [each for each in row.split("\n") if each.strip()]
+def _check_quote(row: str, separator: str, fields: list[str], line: int) -> None:
+    """A field in quotes may have many lines, but not if each would be a row like the first.
+
+    Prose often has a comma on each line, so the lines must also have their digits in like columns.
+    """
     by = None if separator == " " else separator
-    if width > 1 and len(lines) > 1 and all(len(each.split(by)) == width for each in lines):
+    lines = [each.split(by) for each in row.split("\n") if each.strip()]
+    if len(fields) < 2 or len(lines) < 2 or any(len(each) != len(fields) for each in lines):
+        return
+    others = [at for at, field in enumerate(fields) if "\n" not in field]
+    digits = {tuple(any(map(str.isdigit, each[at])) for at in others) for each in lines}
+    if len(digits) == 1 and (any(*digits) or len(fields) > 2 or len(lines) > 3):
         raise ValueError(
             f"line {line} opens a quote that would take in the next {len(lines) - 1} row(s): "
             "close it or remove it"

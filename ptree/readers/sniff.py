@@ -19,6 +19,7 @@ from ptree.readers.values import NO_VALUE, NUMBER
 _MARKS = ("::", "\t", ";", ",", "|")
 _SEPARATORS = (*_MARKS, " ")
 _MARK = re.compile("|".join(map(re.escape, _MARKS)))
+_QUOTED = re.compile(r'"[^"\n]*"|(?<![^\n\t;,|:])"[^"]*"(?=[\n\t;,|:])')
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 1 << 20
 
 
@@ -69,7 +70,8 @@ class Shape(NamedTuple):
             down to the first of full width are always searched.
         doubt: A first row with more evidence than this is a header, and one with less is data.
             With just this much, the file is refused with `advice`. `Evidence.NAMES` means that
-            only the needed names make a header.
+            only the needed names make a header. Otherwise, where there are needed names, a row of
+            other words is in doubt too.
         advice: How the user can settle whether there is a header.
         ragged_advice: Takes rows that differ in width and have no header, and says what to do.
         is_ragged: Whether rows may differ in width.
@@ -186,7 +188,7 @@ def _commonest_separator(text: str, shape: Shape) -> str:
         for mark in _MARKS:  # a header settles it, wherever that puts the id
             if any(map(shape.is_named, islice(split_rows(text, mark), 1))):
                 return mark
-    lines = [line.strip(" \t;,|") for line in re.sub(r'"[^"\n]*"', "x", text).split("\n")]
+    lines = [line.strip(" \t;,|") for line in _QUOTED.sub("x", text).split("\n")]
     if shape.starts_with_id:  # an id holds no mark, though the text after it may
         lines = [first[0] for line in lines if (first := _MARK.search(line))]
     uses = {mark: sum(mark in line for line in lines) for mark in _MARKS}
@@ -220,10 +222,20 @@ def _find_header(rows: list[Row], shape: Shape) -> int:
         return full[0] + 1
     # With less evidence than that, only rows of one field are safely taken for titles.
     evidence = Evidence.NAMES if shape.header else _weigh(rows[top:], shape)
-    if evidence == shape.doubt:
+    may_be_names = evidence == Evidence.ONLY_WORDS and shape.needed and not needs_names
+    if evidence == shape.doubt or (may_be_names and not _has_code(rows[top:])):
         fields, line, _ = rows[top]
         raise ValueError(f"is line {line}, {fields[:5]}, a header? {shape.advice}")
     return top + 1 if evidence > shape.doubt else 0
+
+
+def _has_code(rows: list[Row]) -> bool:
+    """Tell whether the first row has an id such as `B0019`, or `u1` above `u2`, and so is data."""
+    for first, *below in zip(*(row.fields for row in rows), strict=False):
+        stem, digits = re.subn(r"\d", "", first)
+        if digits > 2 or (digits and any(stem == re.sub(r"\d", "", each) for each in below)):
+            return True
+    return False
 
 
 def _weigh(rows: list[Row], shape: Shape) -> Evidence:
