@@ -20,7 +20,7 @@ from ptree.readers.source import Text
 from ptree.readers.values import LINE
 
 _MOST_CHECKED_FIELDS = 1000  # the pattern of a wider row is too large to compile
-# Some programs write a quote inside quotes as \". Backslashes are escapes only in a field that has one.
+# Some programs write a quote inside quotes as \". Only such a field has escapes.
 _ESCAPED = r'(?:[^"\\]|\\[^"])*+\\"(?:[^"\\]|\\[\s\S])*+'
 _STAND_IN = "\x1f"  # replaces the separators that Polars cannot take
 

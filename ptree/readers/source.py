@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from itertools import chain
 from lzma import LZMAError
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -29,7 +29,7 @@ _BLOCK = 1 << 22  # characters
 _DEEPEST = 3  # how many levels of folders are searched, not counting partitions
 _PARTITION = re.compile(r"(/[^/=]+=[^/]*)+$")  # folders such as year=2024/month=9
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_TABLE_LOG = re.compile(r"/(_delta_log|\.hoodie|metadata/[^/]*\.metadata\.json)/?$")
+_TABLE_LOGS = "_delta_log", ".hoodie", "metadata/*.metadata.json"
 
 _PARQUET = re.compile(r"\.(parquet|parq|pqt?)(\.(gz|gzip|snappy|zstd?|br|lz4))?$", re.IGNORECASE)
 _JSON = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
@@ -190,6 +190,10 @@ def _files_in(path: Any, patterns: Sequence[str], archives: ExitStack) -> list[A
     except (zipfile.BadZipFile, NotImplementedError) as error:
         raise ValueError(f"{path}: cannot uncompress it: {error}") from None
     root = _as_path(root)
+    if not is_archive:  # the folder may be one partition of a table
+        table = Path(_PARTITION.sub("", root.absolute().as_posix()) or "/")
+        for entry in chain(*map(table.glob, _TABLE_LOGS)):
+            _refuse_table_log(entry)
     files = list(_walk(root, _DEEPEST))
     groups: dict[tuple[str, str], list[Any]] = {}
     for file in files:
@@ -209,17 +213,21 @@ def _files_in(path: Any, patterns: Sequence[str], archives: ExitStack) -> list[A
 
 def _walk(folder: Any, depth: int) -> Iterator[Any]:
     for each in sorted(folder.iterdir(), key=_in_counting_order):
-        if _TABLE_LOG.search(f"/{each}"):
-            raise ValueError(
-                f"{each} is the log of a Delta, Iceberg or Hudi table, whose files keep deleted "
-                "rows: read the table with its own library, and pass the frame or save it anew"
-            )
+        _refuse_table_log(each)
         if each.name.startswith((".", "_")) and "=" not in each.name:
             continue
         if not each.is_dir():
             yield each
         elif depth or "=" in each.name:
             yield from _walk(each, depth - ("=" not in each.name))
+
+
+def _refuse_table_log(entry: Any) -> None:
+    if any(map(PurePath(str(entry)).match, _TABLE_LOGS)):
+        raise ValueError(
+            f"{entry} is the log of a Delta, Iceberg or Hudi table, whose files keep deleted "
+            "rows: read the table with its own library, and pass the frame or save it anew"
+        )
 
 
 def _in_counting_order(path: Any) -> str:
