@@ -1,10 +1,15 @@
 """Read an event log that has one customer's items on each line."""
 
+import warnings
+
 from ptree.readers.baskets import BASKETS, parse_baskets
+from ptree.readers.column_roles import counts_up
 from ptree.readers.sniff import sniff
-from ptree.readers.source import reading
+from ptree.readers.source import name_of, reading
 from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.ratings import Ratings
+
+_FEWEST_NUMBERED_LINES = 20  # fewer might count up by chance
 
 
 def read_baskets(
@@ -39,4 +44,9 @@ def read_baskets(
         text = source.whole()
         layout = sniff(text, BASKETS._replace(separator=separator))
         users, items = parse_baskets(text, layout, None if like is None else like.id_types[1])
+        firsts = [row.fields[0] for row in layout.sample]
+        if len(firsts) >= _FEWEST_NUMBERED_LINES and counts_up(firsts):
+            message = "the first item of each line counts up, as user ids do"
+            advice = "if they are, read the file as ratings with sequences=True (--sequences)"
+            warnings.warn(f"{name_of(path)}: {message}: {advice}", stacklevel=2)
         return Ratings(users, items)

@@ -81,7 +81,9 @@ def from_sequences(text: Text) -> Found:
         has_marks = rows["item"].str.contains("[,;|]").any()
         items = pl.col("item").str.extract_all("[^,;|]+" if has_marks else r"\S+")
         rows = rows.with_columns(items).explode("item")
-        bare = pl.col("item").str.strip_chars(" []'\"").replace("", None)  # a printed list has these
+        bare = (
+            pl.col("item").str.strip_chars(" []'\"").replace("", None)
+        )  # a printed list has these
         rows = rows.with_columns(bare).drop_nulls("item")
     origins = {"user": "each line's first field", "item": "the other fields"}
     return Columns(rows, {"user": "", "item": ""}, is_text=True), origins

@@ -143,7 +143,10 @@ def _find_parquet_files(source: Sources) -> tuple[list[Part], int]:
     with files_in(source, ["*.parquet"]) as found:
         if not all(is_parquet(file) and Path(str(file)).is_file() for file in found):
             raise ValueError(f"{name_of(source)} is not Parquet, or a folder of it")
-        files = [Part(Path(str(file)).absolute(), getattr(file, "partition", {})) for file in found]
+        files = [
+            Part(Path(str(file)).absolute(), file.partition if isinstance(file, Part) else {})
+            for file in found
+        ]
     sizes = [count_rows(file) for file in files]
     if not any(sizes):
         raise ValueError(f"{name_of(source)} has no rows")

@@ -96,7 +96,8 @@ def test_lines_of_a_user_and_their_items(read, text):
 
 def test_an_item_with_spaces_stays_whole(read):
     assert read("ann\tgreen tea, nuts\nbob\tjam\n", sequences=True) == [
-        ("ann", "green tea"), ("ann", "nuts"),
+        ("ann", "green tea"),
+        ("ann", "nuts"),
         ("bob", "jam"),
     ]
 
