@@ -36,6 +36,8 @@ def as_vector(values: Any, name: str) -> Array:
     """
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries")
+    if type(getattr(values, "dtype", None)).__name__ in ("Int128", "UInt128"):
+        values = values.to_list()  # Polars has these types, and NumPy has not
     array = np.asarray(values)
     if array.ndim != 1:
         found = f"shape {array.shape}" if array.ndim else type(values).__name__

@@ -67,8 +67,8 @@ def build_command(paths: tuple[str, ...], out: Path, **text_options: Any) -> Non
     multiple=True,
     metavar="CONDITION",
     help="A condition, such as \"40 <= b3 < 60 and cover in ('crop', 'grass')\". A date such as "
-    "'2024-09' is its whole period. As in SQL, 'not x > 15' leaves out the rows with no x, unlike ~ "
-    "on a tree in Python: add 'or x is None' to keep them. Repeatable.",
+    "'2024-09' is its whole period. As in SQL, 'not x > 15' leaves out the rows with no x, unlike "
+    "~ on a tree in Python: add 'or x is None' to keep them. Repeatable.",
 )
 @click.option(
     "--group-by",

@@ -92,7 +92,8 @@ def _from_objects(objects: Any) -> tuple[Categories, Array]:
     A call that loops over Python objects holds the GIL, and so delays Ctrl-C until it ends. Each
     such call here is given only a chunk.
     """
-    distinct: dict[Any, int] = {}
+    # With a key that is not a string, a dict stores its keys' hashes and grows far more quickly.
+    distinct: dict[Any, int] = {None: MISSING}
     try:
         for part in _in_chunks(objects):
             distinct.update(dict.fromkeys(part, MISSING))
@@ -111,8 +112,10 @@ def _from_objects(objects: Any) -> tuple[Categories, Array]:
         coding, codes = _code_others(known)
         for part, part_codes in zip(_in_chunks(known), _in_chunks(codes), strict=True):
             distinct.update(zip(part, part_codes, strict=True))
-    parts = [np.fromiter(map(distinct.__getitem__, part), np.int64) for part in _in_chunks(objects)]
-    return coding, np.concatenate([np.zeros(0, np.int64), *parts])
+    codes = np.empty(len(objects), np.int32)
+    for chunk, part in zip(chunks(len(codes), _CHUNK), _in_chunks(objects), strict=True):
+        codes[chunk] = np.fromiter(map(distinct.__getitem__, part), np.int32, len(part))
+    return coding, codes
 
 
 def _code_others(known: list[Any]) -> tuple[Categories, Array]:

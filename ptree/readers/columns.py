@@ -18,6 +18,7 @@ from ptree.readers.source import (
     error_context,
     files_in,
     has_types,
+    is_parquet,
     name_of,
     reading,
     refuse_sheet,
@@ -35,11 +36,13 @@ class Columns(NamedTuple):
             and a "line" is then a row. Lines are counted through all the files.
         headings: What the file's header calls each column, or "" if it gives no name.
         is_text: False for Parquet and JSON.
+        is_parquet: True for Parquet, which alone has a type for dates.
     """
 
     rows: pl.DataFrame
     headings: dict[str, str]
     is_text: bool
+    is_parquet: bool = False
 
     def names(self) -> list[str]:
         """Return the names of the columns that have a heading or a value.
@@ -110,7 +113,8 @@ def _read_file(
         layout = Layout(frame.width, frame.columns, "", [], [])
         chosen = shape.choose(layout)
     rows = pl.DataFrame({name: frame.to_series(at) for name, at in chosen.items()})
-    return Columns(rows.with_row_index(LINE, 1), _headings(layout, chosen), is_text=False)
+    rows, headings = rows.with_row_index(LINE, 1), _headings(layout, chosen)
+    return Columns(rows, headings, is_text=False, is_parquet=is_parquet(file))
 
 
 def _joined(source: Sources, tables: list[tuple[Source, Columns]]) -> tuple[Columns, list[int]]:

@@ -31,6 +31,10 @@ def read_frame(
     """Read a table as a Polars frame. The options are those of `ptree.read_table`."""
     check_date_order(date_order)
     with open_columns(source, Shape(separator=separator, header=header), encoding) as found:
+        if not found.is_text and (header is not None or separator is not None):
+            raise ValueError("it is not delimited text, so it takes neither header= nor separator=")
+        if found.is_parquet and encoding != "utf-8":
+            raise ValueError("it is Parquet, so it takes no encoding=")
         names = found.names()
         wanted, texts = _select(names, columns) or names, _select(names, text)
         # Each column goes by its name in quotes, which suits messages. Polars would take a bare
@@ -49,8 +53,10 @@ def read_frame(
                 column = _typed(rows, column.name, date_order)
                 if column.dtype == pl.String and null_values is None:
                     column = _without(column, _null_marks(column, fields))
-            elif date_order and column.dtype == pl.String and _are_dates(column):
-                column = _as_dates(rows, column.name, column, date_order)
+            elif column.dtype == pl.String and (date_order or not found.is_parquet):
+                known = _without(column, ["", *_NULL_WORDS])
+                if _are_dates(known):
+                    column = _as_dates(rows, column.name, known, date_order)
             typed[name] = column
         if found.is_text:
             refuse_thousands(rows, [repr(name) for name in wanted if typed[name].dtype.is_float()])

@@ -28,7 +28,7 @@ def run(capsys, tmp_path, monkeypatch):
 
             place = {"crs": "EPSG:32633", "transform": rasterio.Affine(30, 0, 0, 0, -30, 0)}
             with rasterio.open(
-                "t.tif", "w", "GTiff", 4, 1, 2, dtype="u1", nodata=0, **place
+                "t.tif", "w", "GTiff", 4, 1, 2, dtype="uint8", nodata=0, **place
             ) as file:
                 file.write(FRAME.fill_null(0).to_numpy().T[:, None].astype(np.uint8))
         return main(shlex.split(command)), *capsys.readouterr()
@@ -55,7 +55,8 @@ def test_flags_that_cannot_apply_are_refused(run, command):
     for file, flags in ("t.parquet", for_text), ("t.ptree", for_tables), ("t.tif", for_tables):
         for flag in flags:
             status, out, err = run(f"{command} {file} {flag}")
-            assert status and not out and flag.split()[0].removeprefix("--no-") in err, flag
+            assert (status > 0, out) == (True, "")
+            assert flag.split()[0].removeprefix("--no-") in err
 
 
 def test_one_line_says_how_the_table_was_read(run):

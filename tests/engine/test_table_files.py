@@ -100,3 +100,9 @@ def test_null_values_apply_to_every_column_of_text_and_of_parquet(read, tmp_path
     assert read(frame.write_csv(), null_values=marks).rows().rows() == expected
     assert ptree.read_table(tmp_path / "t.parquet", null_values=marks).rows().rows() == expected
     assert ptree.read_table(tmp_path / "t.parquet", text=["depth"])["depth"].max() == "5"
+
+
+def test_json_has_no_type_for_dates_so_its_text_is_parsed(tmp_path):
+    pl.DataFrame({"day": ["7 Sep 2024", "", None]}).write_ndjson(tmp_path / "t.jsonl")
+    days = ptree.read_table(tmp_path / "t.jsonl")["day"].to_series()
+    assert days.to_list() == [date(2024, 9, 7), None, None]
