@@ -13,16 +13,15 @@ from ptree.storage import container
 _RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".img", ".vrt", ".png")
 
 files_argument = click.argument(
-    "paths", metavar="FILE...", type=terminal.FILE, nargs=-1, required=True
+    "paths", metavar="FILE...", type=terminal.FILE_OR_FOLDER, nargs=-1, required=True
 )
 text_flags = terminal.together(
-    click.option(
-        "--header/--no-header", default=None, help="Whether the first row has the column names."
-    ),
+    terminal.header_flag,
     click.option(
         "--separator", metavar="TEXT", help="The text between fields.  [default: detected]"
     ),
     terminal.encoding_flag,
+    terminal.sheet_flag,
     click.option(
         "--columns", metavar="NAME", multiple=True, help="Read only these columns. Repeatable."
     ),
@@ -38,7 +37,16 @@ text_flags = terminal.together(
     ),
     terminal.date_order_flag,
 )
-TEXT_OPTIONS = "header", "separator", "encoding", "columns", "text", "null_values", "date_order"
+TEXT_OPTIONS = (
+    "header",
+    "separator",
+    "encoding",
+    "sheet",
+    "columns",
+    "text",
+    "null_values",
+    "date_order",
+)
 
 
 def check_geotiff(path: Path) -> None:
@@ -51,19 +59,19 @@ def is_raster(paths: Sequence[str]) -> bool:
 
 
 def open_table(paths: Sequence[str], mmap: bool = False, **text_options: Any) -> ptree.Table:
-    """Read the band files of a scene, or one file of text, Parquet or saved trees."""
+    """Read the band files of a scene, the files of a table, or saved trees."""
     terminal.refuse_idle_file_flags()
     with terminal.working("Reading"):
         if is_raster(paths):
             _refuse_text_flags(text_options, "a scene")
             table: ptree.Table = ptree.raster.read(*paths)
-        elif len(paths) > 1:
-            raise click.UsageError("several files must be the bands of one scene")
+        elif len(paths) > 1 and any(container.is_stored(p) or is_raster([p]) for p in paths):
+            raise click.UsageError("several files must be the bands of a scene or parts of a table")
         elif container.is_stored(paths[0]):
             _refuse_text_flags(text_options, "saved trees")
             table = _load_table(paths[0], mmap)
         else:
-            return ptree.read_table(paths[0], **text_options)
+            return ptree.read_table(paths, **text_options)
     columns = text_options.get("columns")
     return table.select(*columns) if columns else table
 

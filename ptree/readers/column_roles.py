@@ -82,7 +82,7 @@ def rating_shape(options: Options) -> Shape:
         find_roles=partial(_find_roles, options),
         header_within=100,
         doubt=Evidence.ONE_SIGN,
-        advice="If so, give its names with user= and item=; if not, add a header",
+        advice="If so, give its names with user= and item=; if not, pass header=False or add one",
         ragged_advice=layout_advice,
         kinds={"user": "i", "item": "i", "rating": "f", "time": "t", "quantity": "f"},
     )

@@ -26,7 +26,7 @@ def sheet_as_text(workbook: bytes, sheet: str | None) -> str:
             sheets = [book.load_sheet(name, header_row=None, n_rows=1) for name in names]
             names = [each.name for each in sheets if each.width and each.visible == "visible"]
         if len(names) > 1:
-            raise ValueError(f"it has the sheets {names}: choose one with sheet=")
+            raise ValueError(f"it has the sheets {names}: choose one with sheet=, or save it alone")
         texts, numbers = (
             pl.DataFrame(
                 book.load_sheet((names or [0])[0], header_row=None, skip_rows=0, dtypes=kind)

@@ -173,7 +173,8 @@ def files_in(paths: Sources, patterns: Sequence[str]) -> Iterator[list[Source]]:
     """Yield the files to read, for a path or a list of paths.
 
     A folder or a zip stands for its files that match a pattern, which must be one file or the parts
-    of one table. An archive of one file needs no match. "*.parquet" matches any name of Parquet.
+    of one table. Failing that, it stands for its Parquet, or for an archive's only file. The
+    pattern "*.parquet" matches every name that Parquet goes by.
     """
     with ExitStack() as archives:
         yield [file for path in _listed(paths) for file in _files_in(path, patterns, archives)]
@@ -195,12 +196,7 @@ def _files_in(path: Any, patterns: Sequence[str], archives: ExitStack) -> list[A
         for entry in chain(*map(table.glob, _TABLE_LOGS)):
             _refuse_table_log(entry)
     files = list(_walk(root, _DEEPEST))
-    groups: dict[tuple[str, str], list[Any]] = {}
-    for file in files:
-        name = ".parquet" if is_parquet(file) else file.name.lower().removesuffix(".gz")
-        for pattern in (pattern for pattern in patterns if fnmatch(name, pattern)):
-            table = _PARTITION.sub("", _folder_of(file, root))
-            groups.setdefault((table, pattern if "*" in pattern else file.name), []).append(file)
+    groups = _grouped(files, root, patterns) or _grouped(files, root, ["*.parquet"])
     if len(groups) > 1:
         firsts = " and ".join(str(group[0]) for group in groups.values())
         raise ValueError(f"{path} has both {firsts}: name the one to read")
@@ -209,6 +205,17 @@ def _files_in(path: Any, patterns: Sequence[str], archives: ExitStack) -> list[A
         raise ValueError(f"{path} has {lacks}: name the file to read")
     files = next(iter(groups.values()), files)
     return _as_parts(files, root) if is_parquet(files[0]) else files
+
+
+def _grouped(files: list[Any], root: Any, patterns: Sequence[str]) -> dict[Any, list[Any]]:
+    """Group the files that match a pattern by the table that they are parts of."""
+    groups: dict[tuple[str, str], list[Any]] = {}
+    for file in files:
+        name = ".parquet" if is_parquet(file) else file.name.lower().removesuffix(".gz")
+        for pattern in (pattern for pattern in patterns if fnmatch(name, pattern)):
+            table = _PARTITION.sub("", _folder_of(file, root))
+            groups.setdefault((table, pattern if "*" in pattern else file.name), []).append(file)
+    return groups
 
 
 def _walk(folder: Any, depth: int) -> Iterator[Any]:

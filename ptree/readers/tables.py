@@ -9,7 +9,7 @@ from ptree.readers.columns import open_columns
 from ptree.readers.dates import DATE_ORDERS, ORDER_ADVICE, check_date_order, is_date, parse_dates
 from ptree.readers.lazy import pl
 from ptree.readers.sniff import Shape
-from ptree.readers.source import Source
+from ptree.readers.source import Sources
 from ptree.readers.values import LINE, NO_VALUE, parse_numbers, refuse, refuse_thousands, typed_ids
 
 _SAMPLE_SIZE = 1000  # this many values show what a column holds
@@ -18,11 +18,12 @@ _NULL_WORDS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", 
 
 
 def read_frame(
-    source: Source,
+    source: Sources,
     *,
     header: bool | None = None,
     separator: str | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
     columns: Sequence[str] = (),
     text: Sequence[str] = (),
     null_values: Sequence[str] | None = None,
@@ -30,7 +31,8 @@ def read_frame(
 ) -> pl.DataFrame:
     """Read a table as a Polars frame. The options are those of `ptree.read_table`."""
     check_date_order(date_order)
-    with open_columns(source, Shape(separator=separator, header=header), encoding) as found:
+    shape = Shape(separator=separator, header=header)
+    with open_columns(source, shape, encoding, sheet=sheet) as found:
         if not found.is_text and (header is not None or separator is not None):
             raise ValueError("it is not delimited text, so it takes neither header= nor separator=")
         if found.is_parquet and encoding != "utf-8":

@@ -268,23 +268,26 @@ class Table:
 
 
 def read_table(
-    path: PathLike,
+    path: PathLike | Sequence[PathLike],
     *,
     header: bool | None = None,
     separator: str | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
     columns: Sequence[str] = (),
     text: Sequence[str] = (),
     null_values: Sequence[str] | None = None,
     date_order: str | None = None,
 ) -> Table:
-    """Read a table from a Parquet file or from delimited text, which may be compressed.
+    """Read a table from delimited text, JSON lines, Excel or Parquet.
 
     Args:
-        path: The file to read.
+        path: A file, which may be gzipped or in a zip; a folder of Parquet; "-" for standard input;
+            or a list of paths with the same columns.
         header: Whether the text has a line of column names. The default is to detect it.
         separator: What separates the fields of a line. The default is to detect it.
         encoding: The encoding of the text.
+        sheet: The sheet to read, if an Excel workbook has several.
         columns: The names of the only columns to read. The default is all of them.
         text: The names of columns that stay text, even if they look like numbers or dates.
         null_values: What the file writes for a missing value, in any column. By default, a word
@@ -313,6 +316,7 @@ def read_table(
             header=header,
             separator=separator,
             encoding=encoding,
+            sheet=sheet,
             columns=columns,
             text=text,
             null_values=null_values,

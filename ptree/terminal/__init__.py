@@ -19,12 +19,14 @@ from ptree.terminal.flags import (
     date_order_flag,
     encoding_flag,
     format_flag,
+    header_flag,
     is_given,
     mmap_flag,
     out_flag,
     refuse_given,
     refuse_idle_file_flags,
     scheduler_flag,
+    sheet_flag,
     together,
 )
 from ptree.terminal.output import csv_batches, escape_control_codes, print_rows
@@ -41,6 +43,7 @@ __all__ = [
     "encoding_flag",
     "escape_control_codes",
     "format_flag",
+    "header_flag",
     "is_given",
     "mmap_flag",
     "note",
@@ -50,6 +53,7 @@ __all__ = [
     "refuse_idle_file_flags",
     "run_command",
     "scheduler_flag",
+    "sheet_flag",
     "together",
     "working",
 ]

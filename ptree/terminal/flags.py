@@ -23,6 +23,12 @@ date_order_flag = click.option(
     type=click.Choice(["dmy", "mdy", "ymd"]),
     help="The order of day, month and year in dates such as 9/7/24.",
 )
+header_flag = click.option(
+    "--header/--no-header", default=None, help="Whether the first row has the column names."
+)
+sheet_flag = click.option(
+    "--sheet", metavar="NAME", help="The sheet to read, if an Excel workbook has several."
+)
 scheduler_flag = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler."
 )

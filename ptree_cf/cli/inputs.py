@@ -14,11 +14,13 @@ from ptree.terminal import (
     Command,
     date_order_flag,
     encoding_flag,
+    header_flag,
     is_given,
     mmap_flag,
     note,
     refuse_given,
     refuse_idle_file_flags,
+    sheet_flag,
     together,
 )
 from ptree_cf.evaluation.splits import By, Split
@@ -27,7 +29,7 @@ from ptree_cf.reading.ratings import read_rows
 Flags = dict[str, Any]
 
 _ROLES = ("user", "item", "rating", "time")
-_LAYOUT_OPTIONS = ("wide", "missing", "sequences")
+_LAYOUT_OPTIONS = ("header", "wide", "missing", "sequences")
 _COLUMN_FLAGS = [
     *_ROLES,
     "no_user",
@@ -62,6 +64,7 @@ frame_flags = together(
 )
 reading_flags = together(
     frame_flags,
+    header_flag,
     click.option("--wide", is_flag=True, help="The file is a matrix of users by items."),
     click.option(
         "--missing", metavar="VALUE", help="What a matrix holds for no rating, such as 99."
@@ -73,6 +76,7 @@ reading_flags = together(
     click.option("--baskets", is_flag=True, help="The file has a customer's items on each line."),
     click.option("--separator", metavar="TEXT", help="The text between the items of a basket."),
     encoding_flag,
+    sheet_flag,
     mmap_flag,
 )
 
@@ -117,12 +121,13 @@ def read_input(paths: Sequence[str], flags: Flags, like: cf.Ratings | None = Non
     options = frame_options(flags) | {name: flags[name] for name in _LAYOUT_OPTIONS}
     refuse_idle_file_flags()
     origins: Mapping[str, str] = {}
+    text_options = {name: flags[name] for name in ("encoding", "sheet")}
     path, is_stored = paths[0], any(map(container.is_stored, paths))
     if len(paths) > 1 and (is_stored or flags["baskets"]):
         raise click.UsageError("baskets and saved ratings are read one file at a time")
     if is_stored:
         refuse_given(
-            [*_COLUMN_FLAGS, "baskets", "separator"],
+            [*_COLUMN_FLAGS, "baskets", "separator", "sheet"],
             f"is for text files with columns, and {path} holds saved ratings",
         )
         ratings = cf.load(path, mmap=flags["mmap"])
@@ -132,15 +137,13 @@ def read_input(paths: Sequence[str], flags: Flags, like: cf.Ratings | None = Non
         refuse_given(
             _COLUMN_FLAGS, f"is for text files with columns, and {path} is read as baskets"
         )
-        ratings = cf.read_baskets(
-            path, separator=flags["separator"], like=like, encoding=flags["encoding"]
-        )
+        ratings = cf.read_baskets(path, separator=flags["separator"], like=like, **text_options)
         origins = {"user": "the lines' numbers", "item": "every field"}
     else:
         if flags["separator"] is not None:
             raise click.UsageError("--separator is for the items of --baskets")
         duplicates, id_types = options.pop("duplicates"), None if like is None else like.id_types
-        rows = read_rows(paths, id_types=id_types, encoding=flags["encoding"], **options)
+        rows = read_rows(paths, id_types=id_types, **text_options, **options)
         with error_context(paths):
             rows.report(name_of(paths))
             ratings = cf.Ratings.from_frame(rows.table, duplicates=duplicates)

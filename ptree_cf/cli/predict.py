@@ -15,8 +15,10 @@ from ptree_cf.reading.ratings import read_rows
 
 @click.command("predict")
 @model_argument
-@click.argument("pairs", type=terminal.FILE)
+@click.argument("pairs", type=terminal.FILE_OR_FOLDER)
 @inputs.column_flags("user", "item")
+@terminal.header_flag
+@terminal.sheet_flag
 @title_flags
 @terminal.format_flag
 def predict_command(
@@ -25,6 +27,8 @@ def predict_command(
     pairs: str,
     user: str | None,
     item: str | None,
+    header: bool | None,
+    sheet: str | None,
     titles_path: str | None,
     encoding: str,
     output_format: str,
@@ -43,7 +47,9 @@ def predict_command(
             rating=False,
             time=False,
             id_types=model.ratings.id_types,
+            header=header,
             encoding=encoding,
+            sheet=sheet,
             every_row=True,
         )
         counts = {f"{role}s": queries[role].n_unique() for role in ("user", "item")}
@@ -51,7 +57,7 @@ def predict_command(
         table = model.predict(queries["user"], queries["item"], details=True)
     wants_table = terminal.is_given("output_format") or titles_path
     if not wants_table and _is_rereadable_text(pairs):
-        with reading(pairs, encoding) as text:
+        with reading(pairs, encoding, sheet) as text:
             if netflix.is_netflix(text):
                 click.echo(
                     netflix.format_answers(text.whole(), table["prediction"].to_numpy()), nl=False

@@ -18,15 +18,17 @@ def read_baskets(
     separator: str | None = None,
     like: Ratings | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
 ) -> Ratings:
     r"""Read a text file in which each line lists one customer's items.
 
     Args:
-        path: The file, which may be gzipped, or "-" for standard input.
+        path: The file, which may be gzipped, in a zip or an Excel sheet, or "-" for standard input.
         separator: What is between the items. By default, it is whichever of tab, semicolon, comma,
             bar, `::` and spaces most lines have.
         like: Ratings whose type of item id, integer or string, the result must have.
         encoding: The encoding of the text.
+        sheet: The sheet to read, if an Excel workbook has several.
 
     Returns:
         An event log. Its users are numbered from 1, in the order of the lines that are not blank.
@@ -40,7 +42,7 @@ def read_baskets(
         >>> sorted(cf.read_baskets("baskets.txt").to_frame().select("user", "item").rows())
         [(1, 'milk'), (1, 'tea'), (2, 'jam')]
     """
-    with reading(path, encoding) as source:
+    with reading(path, encoding, sheet) as source:
         text = source.whole()
         layout = sniff(text, BASKETS._replace(separator=separator))
         users, items = parse_baskets(text, layout, None if like is None else like.id_types[1])

@@ -11,9 +11,8 @@ from ptree.readers.columns import open_columns
 from ptree.readers.delimited import filled
 from ptree.readers.lazy import pl
 from ptree.readers.sniff import Evidence, Layout, Shape
-from ptree.readers.source import files_in
+from ptree.readers.source import Sources, files_in
 from ptree.readers.values import NO_VALUE, parse_numbers
-from ptree.storage.atomic_write import PathLike
 from ptree_cf.data.ratings import Ratings
 
 _FILE_NAMES = "movies.csv", "movies.dat", "u.item", "movie_titles.txt", "movie_titles.csv"
@@ -22,11 +21,12 @@ _PUBLISHED_IN_LATIN_1 = r"(u\.item|movie_titles\.\w+|ml-1m/movies\.dat)(\.gz)?$"
 
 
 def read_items(
-    path: PathLike,
+    path: Sources,
     *,
     title: ColumnChoice = None,
     like: Ratings | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
 ) -> pl.DataFrame:
     r"""Read the titles and other descriptions of items.
 
@@ -34,11 +34,13 @@ def read_items(
     is first, then perhaps a year, and then the title.
 
     Args:
-        path: Delimited text or Parquet; or the folder or zip of MovieLens or the Netflix Prize.
+        path: Any path that `ptree.read_table` takes, or the folder or zip of MovieLens or the
+            Netflix Prize.
         title: The column of titles, if it has no usual name: its name, or its position from 1.
         like: Ratings whose type of item id, integer or string, the result must have.
         encoding: The encoding of the text. The default is UTF-8, or Latin-1 for the files of
             MovieLens and Netflix that are published in it.
+        sheet: The sheet to read, if an Excel workbook has several.
 
     Returns:
         A frame of `item`, `title` and the file's other columns, which `SVD(item_features=...)`
@@ -61,9 +63,10 @@ def read_items(
         is_ragged=True,
         starts_with_id=True,
     )
-    with files_in(path, _FILE_NAMES) as (source, *_):
-        is_latin = re.search(_PUBLISHED_IN_LATIN_1, os.path.abspath(str(source)).lower())
-        with open_columns(source, shape, encoding or ("latin-1" if is_latin else "utf-8")) as found:
+    with files_in(path, _FILE_NAMES) as files:
+        is_latin = re.search(_PUBLISHED_IN_LATIN_1, os.path.abspath(str(files[0])).lower())
+        encoding = encoding or ("latin-1" if is_latin else "utf-8")
+        with open_columns(path, shape, encoding, files, sheet) as found:
             found.refuse_missing("item", "id")
             names = list(found.headings)
             while names[-1] not in [*found.names(), "title"]:  # drop only the empty ones at the end

@@ -19,13 +19,14 @@ Found = tuple[Columns, dict[str, str]]  # the columns by role, and where each wa
 MATRIX = Shape(lambda layout: {str(at): at for at in range(layout.width)}, header=False)
 
 
-def from_matrix(found: Columns, options: Options, missing: Missing) -> Found:
+def from_matrix(found: Columns, options: Options, missing: Missing, header: bool | None) -> Found:
     """Turn the columns of a file of the shape `MATRIX` into a row for each rating."""
     rows, names = found.rows, list(found.headings.values())
     if not any(names):
         first = [str(field or "") for field in rows.drop(LINE).row(0)]
-        has_headings = _has_headings(first, rows[1:].drop(LINE), options)
-        rows, names = (rows[1:], first) if has_headings else (rows, [])
+        if header is None:
+            header = _has_headings(first, rows[1:].drop(LINE), options)
+        rows, names = (rows[1:], first) if header else (rows, [])
     columns = rows.drop(LINE).get_columns()
     table, origins = unpivot(
         columns, names, rows[LINE], user=options["user"], item=options["item"], missing=missing
@@ -52,13 +53,12 @@ def _has_headings(first: list[str], below: pl.DataFrame, options: Options) -> bo
     ids = [float(each) for each in others]
     if len(ids) > 2 and ids == sorted(ids):
         raise ValueError(
-            f"does the first row, {first[:5]}, hold item ids? If so, head a first column of user "
-            "ids with 'user'; if not, add such a row"
+            f"does the first row, {first[:5]}, hold item ids? Say header=True or header=False"
         )
     return False
 
 
-def from_sequences(text: Text) -> Found:
+def from_sequences(text: Text, header: bool | None) -> Found:
     """Read lines that each have a user and then that user's items."""
     whole = text.whole()
     separator = sniff(whole, Shape(header=False, is_ragged=True)).separator
@@ -69,8 +69,8 @@ def from_sequences(text: Text) -> Found:
         split = [
             (at, line.split(by)) for at, line in enumerate(whole.split("\n"), 1) if line.strip()
         ]
-    if split and find_column(split[0][1][:1], "user"):
-        del split[0]  # a header
+    if split and (find_column(split[0][1][:1], "user") if header is None else header):
+        del split[0]
     schema = {LINE: pl.Int64(), "fields": pl.List(pl.String)}
     lines = pl.DataFrame(split, schema, orient="row")
     fields = pl.col("fields").list

@@ -37,6 +37,7 @@ def read_ratings(
     item: ColumnChoice = None,
     rating: ColumnChoice = None,
     time: ColumnChoice = None,
+    header: bool | None = None,
     wide: bool = False,
     missing: Missing = None,
     sequences: bool = False,
@@ -44,6 +45,7 @@ def read_ratings(
     duplicates: Duplicates | None = None,
     like: Ratings | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
 ) -> Ratings:
     r"""Read a file of ratings, or an event log such as a list of purchases.
 
@@ -51,14 +53,15 @@ def read_ratings(
     names, or without a header are taken to be user, item, rating and time.
 
     Args:
-        path: Delimited text or the Netflix Prize's, which may be gzipped; Parquet; a folder or a
-            zip of MovieLens, the Netflix Prize or Parquet; or "-" for standard input. A list of
-            paths with the same columns is read as one table.
+        path: Delimited text, JSON lines or the Netflix Prize's text, which may be gzipped; Excel;
+            Parquet; a folder or a zip of MovieLens, the Netflix Prize or Parquet; or "-" for
+            standard input. A list of paths with the same columns is read as one table.
         user: The column of user ids: its name, or its position counted from 1. False numbers the
             rows of a matrix from 1.
         item: The column of item ids, likewise.
         rating: The column of ratings, likewise. False reads the file as an event log.
         time: The column of times, likewise. False leaves the times out.
+        header: Whether the text has a line of column names. The default is to detect it.
         wide: Whether the file is a matrix, with a row for each user and a column for each item.
         missing: What a matrix holds where there is no rating, such as 0 or 99.
         sequences: Whether each line is a user and then that user's items.
@@ -66,6 +69,7 @@ def read_ratings(
         duplicates: Which rating to keep for a pair that has several: "last", "first" or "mean".
         like: Ratings whose id types, integer or string, the result must have.
         encoding: The encoding of the text.
+        sheet: The sheet to read, if an Excel workbook has several.
 
     Returns:
         The ratings. Rows with an empty rating are left out and counted in a warning. So are an
@@ -87,12 +91,14 @@ def read_ratings(
         item=item,
         rating=rating,
         time=time,
+        header=header,
         wide=wide,
         missing=missing,
         sequences=sequences,
         date_order=date_order,
         id_types=id_types,
         encoding=encoding,
+        sheet=sheet,
     )
     with error_context(path):
         return Ratings.from_frame(table, duplicates=duplicates)
@@ -105,12 +111,14 @@ def read_table(
     item: ColumnChoice = None,
     rating: ColumnChoice = None,
     time: ColumnChoice = None,
+    header: bool | None = None,
     wide: bool = False,
     missing: Missing = None,
     sequences: bool = False,
     date_order: str | None = None,
     id_types: tuple[type, type] | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
 ) -> pl.DataFrame:
     r"""Read the same rows as `read_ratings` does, in file order and with repeated pairs kept.
 
@@ -120,12 +128,14 @@ def read_table(
         item: The column of item ids, likewise.
         rating: The column of ratings, likewise. False leaves the ratings out.
         time: The column of times, likewise. False leaves the times out.
+        header: Whether the text has a line of column names. The default is to detect it.
         wide: Whether the file is a matrix, with a row for each user and a column for each item.
         missing: What a matrix holds where there is no rating, such as 0 or 99.
         sequences: Whether each line is a user and then that user's items.
         date_order: "dmy", "mdy" or "ymd", for times written like 9/7/24.
         id_types: The types that the user ids and the item ids must have, such as `(int, str)`.
         encoding: The encoding of the text.
+        sheet: The sheet to read, if an Excel workbook has several.
 
     Returns:
         A frame of `user`, `item` and, where the file has them, `rating` and `time`.
@@ -142,12 +152,14 @@ def read_table(
         item=item,
         rating=rating,
         time=time,
+        header=header,
         wide=wide,
         missing=missing,
         sequences=sequences,
         date_order=date_order,
         id_types=id_types,
         encoding=encoding,
+        sheet=sheet,
     )
     with error_context(path):
         rows.report(name_of(path))
@@ -161,12 +173,14 @@ def read_rows(
     item: ColumnChoice = None,
     rating: ColumnChoice = None,
     time: ColumnChoice = None,
+    header: bool | None = None,
     wide: bool = False,
     missing: Missing = None,
     sequences: bool = False,
     date_order: str | None = None,
     id_types: tuple[type, type] | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
     every_row: bool = False,
 ) -> Rows:
     """Do the work of `read_table`, and leave it to the caller to report the rows left out.
@@ -191,7 +205,7 @@ def read_rows(
 
     def checked(found: Columns, where: dict[str, str]) -> Rows:
         if wide:
-            found, where = layouts.from_matrix(found, options, missing)
+            found, where = layouts.from_matrix(found, options, missing, header)
         return convert(
             found,
             where,
@@ -201,39 +215,39 @@ def read_rows(
             is_time_named=bool(time),
         )
 
-    shape = layouts.MATRIX if wide else by_role._replace(choose=choose)
+    shape = layouts.MATRIX if wide else by_role._replace(choose=choose, header=header)
     with files_in(path, _FILE_NAMES) as sources:
         if len(sources) > 1 and (wide or sequences):
             raise ValueError("wide=True and sequences=True read one file at a time")
         is_list = isinstance(path, list | tuple) and len(path) > 1
         if not sequences and (
-            has_types(sources[0]) or (is_list and not _is_netflix(sources[0], encoding))
+            has_types(sources[0]) or (is_list and not _is_netflix(sources[0], encoding, sheet))
         ):
-            with open_columns(path, shape, encoding, parts=sources) as found:
+            with open_columns(path, shape, encoding, sources, sheet) as found:
                 return checked(found, origins)
         rows, progress = netflix.NetflixRows(), Progress("reading", len(sources))
         for source in sources:
-            with reading(source, encoding) as text:
+            with reading(source, encoding, sheet) as text:
                 if netflix.is_netflix(text):
                     rows.read(text)
                 elif len(sources) > 1:
                     raise ValueError("it does not start with a line MOVIE:")
                 elif sequences:
-                    return checked(*layouts.from_sequences(text))
+                    return checked(*layouts.from_sequences(text, header))
                 else:
                     return checked(parse_columns(text, shape), origins)
             progress.advance(1)
     with error_context(path):
-        given = {**options, "wide": wide, "sequences": sequences}
+        given = {**options, "header": header, "wide": wide, "sequences": sequences}
         _refuse_options(given, "this is in the Netflix Prize's format, which takes no")
         return _from_netflix(rows.as_frame(), options, types)
 
 
-def _is_netflix(source: Source, encoding: str) -> bool:
+def _is_netflix(source: Source, encoding: str, sheet: str | None) -> bool:
     """Look at the start of a file, unless it is a pipe, which can be read only once."""
     if source == STDIN or Path(str(source)).is_fifo():
         return False
-    with reading(source, encoding) as text:
+    with reading(source, encoding, sheet) as text:
         return netflix.is_netflix(text)
 
 

@@ -143,10 +143,8 @@ def _find_parquet_files(source: Sources) -> tuple[list[Part], int]:
     with files_in(source, ["*.parquet"]) as found:
         if not all(is_parquet(file) and Path(str(file)).is_file() for file in found):
             raise ValueError(f"{name_of(source)} is not Parquet, or a folder of it")
-        files = [
-            Part(Path(str(file)).absolute(), file.partition if isinstance(file, Part) else {})
-            for file in found
-        ]
+        parts = [file if isinstance(file, Part) else Part(file, {}) for file in found]
+    files = [Part(Path(part.file).absolute(), part.partition) for part in parts]
     sizes = [count_rows(file) for file in files]
     if not any(sizes):
         raise ValueError(f"{name_of(source)} has no rows")
@@ -157,9 +155,17 @@ def _deal_files(client: Any, job: _Job, files: list[Part]) -> list[_Dealt]:
     """Deal every file, and check that they have the same columns."""
     dealt = list(dask.distribute(client, _deal_file, job, list(enumerate(files)), "dealing"))
     schemas = [(file, each.schema) for file, each in zip(files, dealt, strict=True) if each.schema]
+    if "id_types" not in job.column_options:
+        kinds = [{schema[role] for _, schema in schemas} for role in ("user", "item")]
+        if any(len(each) > 1 for each in kinds):  # if some files' ids are text, all are
+            id_types = tuple(int if each == {"integers"} else str for each in kinds)
+            job = job._replace(column_options={**job.column_options, "id_types": id_types})
+            return _deal_files(client, job, files)
     for (earlier, expected), (file, schema) in pairwise(schemas):
         if schema != expected:
-            raise ValueError(f"{file} has {schema}, but {earlier} has {expected}")
+            raise ValueError(
+                f"the files' types do not agree: {file} has {schema}, but {earlier} has {expected}"
+            )
     return dealt
 
 
