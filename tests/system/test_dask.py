@@ -88,7 +88,7 @@ def test_an_event_log_and_repeated_pairs(tmp_path):
     expected = cf.ItemKNN().fit(cf.read_ratings(log)).similar_items()
     assert cf.shard_ratings(log, tmp_path / "a", shards=2).similar_items().equals(expected)
     twice = as_parquet(tmp_path / "twice", ([1] * 4, [2] * 4, [3, 5, 4, None]), 2)
-    with pytest.warns(UserWarning, match="left out 1 rows"):
+    with pytest.warns(UserWarning, match="left out 1 of 4 rows"):
         (path,) = cf.shard_ratings(twice, tmp_path / "b", duplicates="last").paths
     assert cf.load(path).to_frame().rows() == [(1, 2, 4)]
 

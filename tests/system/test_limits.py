@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
+import polars as pl
 import psutil
 import pytest
 from distributed import Client
@@ -23,6 +24,7 @@ from ptree._util.memory import free_bytes
 from ptree.parallel.dask import distribute
 from ptree.parallel.threads import thread_count
 from ptree_cf._validation import budget
+from ptree_cf.reading.ratings import read_rows
 
 MB = 10**6
 V2 = "30 20 0:26 {root} {top} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate"
@@ -133,6 +135,27 @@ def test_a_task_s_budget_is_its_share_of_its_worker_s_memory(pretend):
             picked = list(distribute(client, np.take, large, [5, 1_500_000, 2_999_999]))
         assert picked == [5, 1_500_000, 2_999_999]
         assert not [each for each in caught if "large graph" in str(each.message)]
+
+
+def test_dealing_shards_leaves_the_warning_filters_alone(tmp_path, monkeypatch):
+    """A filter that one of a worker's threads sets and restores can stay for good."""
+    (tmp_path / "parts").mkdir()
+    for name, stars in {"a": [5, None], "b": [None, None], "c": [1, 2]}.items():
+        part = pl.DataFrame(
+            {"user": name, "item": [1, 2], "rating": pl.Series(stars, dtype=pl.Int8)}
+        )
+        part.write_parquet(tmp_path / "parts" / f"{name}.parquet")
+    filters_in_use = []
+
+    def read(*arguments, **options):
+        filters_in_use.append(list(warnings.filters))
+        return read_rows(*arguments, **options)
+
+    monkeypatch.setattr("ptree_cf.sharded.build.read_rows", read)
+    with pytest.warns(UserWarning, match="left out 3 of 6 rows with an empty rating") as caught:
+        sharded = cf.shard_ratings(tmp_path / "parts", tmp_path / "shards")
+    assert (len(sharded), len(caught)) == (3, 1)
+    assert [filters[0][0] for filters in filters_in_use] == ["always"] * 3
 
 
 def on_a_new_thread(call, **arguments):
