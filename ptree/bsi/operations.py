@@ -14,7 +14,7 @@ from ptree._util.arrays import Array
 from ptree.bsi import _aggregates, _predicates, _transpose
 from ptree.parallel.chunking import chunks
 from ptree.parallel.threads import run_all, thread_count
-from ptree.tree._ptree import ROWS_PER_NODE, PTree, built, deferred, joined, terms_of
+from ptree.tree._ptree import ROWS_PER_NODE, PTree, built, deferred, in_order, joined, terms_of
 
 Slices = Sequence[PTree]
 Result = TypeVar("Result")
@@ -75,7 +75,7 @@ def among(slices: Slices, rows: PTree, codes: Array) -> PTree:
     if len(codes) <= _MAX_CODES_PER_BYTE * (1 + len(slices) // 8):
         return within(slices, rows, [(code, code) for code in codes.tolist()])
     found = map_codes(_membership(codes, len(slices)), slices, PTree.full(len(rows)))
-    return PTree.from_bools(np.concatenate([np.zeros(0, bool), *found])) & rows
+    return in_order(PTree.from_bools(np.concatenate([np.zeros(0, bool), *found])), None) & rows
 
 
 def _membership(wanted: Array, bits: int) -> Callable[[Array], Array]:
@@ -114,9 +114,8 @@ def above(xs: Slices, ys: Slices, rows: PTree, or_equal: bool) -> PTree:
     y_padding = [zeros] * (len(xs) - len(ys))
     pairs = [*xs, *x_padding, *ys, *y_padding]
     parts = tasks(len(built(rows)), 2 * len(pairs))
-    return joined(
-        len(rows), run_all(lambda keys: _predicates.above(rows, pairs, or_equal, keys), parts)
-    )
+    found = run_all(lambda keys: _predicates.above(rows, pairs, or_equal, keys), parts)
+    return in_order(joined(len(rows), found), rows.row_order)
 
 
 def within(slices: Slices, rows: PTree, ranges: Sequence[tuple[int, int]]) -> PTree:
@@ -135,7 +134,7 @@ def within(slices: Slices, rows: PTree, ranges: Sequence[tuple[int, int]]) -> PT
     if not merged:
         return PTree.from_indices([], len(rows))
     lows, highs = np.array(merged, np.uint64).T.copy()
-    return deferred(len(rows), (rows, Ranges(slices, lows, highs)), _evaluate)
+    return deferred(len(rows), (rows, Ranges(slices, lows, highs)), _evaluate, rows.row_order)
 
 
 def _evaluate(size: int, terms: Sequence[PTree | Ranges], counted: Slices | None = None) -> Any:

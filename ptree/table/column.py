@@ -105,7 +105,8 @@ class Column(SlicedColumn):
             >>> ptree.Column(["a", None, "b"]).to_series().to_list()
             ['a', None, 'b']
         """
-        rows = PTree.full(len(self)) if where is None else check_mask(where, len(self))
+        rows = PTree.full(len(self)) if where is None else where
+        check_mask(rows, len(self), self.present.row_order)
         series = series_of_codes(self, operations.to_codes(self.slices, rows))
         if self.count(rows) == rows.count():
             return series

@@ -16,7 +16,7 @@ from ptree.encoding.encodings import Categories, Coding, Numbers
 from ptree.encoding.fixed_point import EXACT_IN_FLOAT
 from ptree.table.decoding import all_values
 from ptree.table.sliced import SlicedColumn
-from ptree.tree._ptree import PTree
+from ptree.tree._ptree import PTree, in_order
 
 
 def code_range(column: SlicedColumn, value: Any) -> tuple[int, int]:
@@ -47,7 +47,7 @@ def rows_above(x: SlicedColumn, y: SlicedColumn, or_equal: bool) -> PTree:
     rows = x.present & y.present
     if not _can_compare_codes(x.coding, y.coding):
         xs, ys = _as_floats(x), _as_floats(y)
-        return PTree.from_bools(xs >= ys if or_equal else xs > ys) & rows
+        return in_order(PTree.from_bools(xs >= ys if or_equal else xs > ys), None) & rows
     if not rows.count():
         return rows
     x_slices, y_slices = _on_one_coding(x, y)

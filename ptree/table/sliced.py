@@ -18,7 +18,8 @@ from ptree.encoding.encodings import Categories, Coding, Numbers, encode_numbers
 from ptree.encoding.fixed_point import Grid, encode
 from ptree.parallel.threads import interruptible
 from ptree.tree._packing import pack_trees
-from ptree.tree._ptree import PTree, built, count_all, unpack_trees
+from ptree.tree._ptree import PTree, built, count_all, in_order, unpack_trees
+from ptree.tree.row_order import Listed, shared_order
 
 
 class SlicedColumn:
@@ -45,7 +46,8 @@ class SlicedColumn:
         else:
             array, missing = as_numbers(values, "values", exact=True)
         size = len(array)
-        self.present = PTree.full(size) if missing is None else PTree.from_bools(~missing)
+        has_value = PTree.full(size) if missing is None else PTree.from_bools(~missing)
+        self.present = in_order(has_value, Listed.ORDER)
         if present is not None:
             given = present if isinstance(present, PTree) else PTree.from_bools(present)
             if len(given) != size:
@@ -133,12 +135,13 @@ class SlicedColumn:
         return self.coding.grid
 
 
-def check_mask(where: Any, size: int) -> PTree:
-    """Return `where` if it is a tree of `size` rows, and raise otherwise."""
+def check_mask(where: Any, size: int, row_order: Any = None) -> PTree:
+    """Return `where` if it is a tree of `size` rows in `row_order`, and raise otherwise."""
     if not isinstance(where, PTree):
         raise TypeError(f"where must be a PTree, not {type(where).__name__}")
     if len(where) != size:
         raise ValueError(f"trees of unequal size: {size} and {len(where)} rows")
+    shared_order(row_order, where.row_order)
     return where
 
 
@@ -152,5 +155,5 @@ def deferred_present_rows(column: SlicedColumn, where: PTree | None) -> PTree:
     if where is None:
         return column.present
     size = len(column)
-    check_mask(where, size)
+    check_mask(where, size, column.present.row_order)
     return where if column.present.count() == size else column.present & where

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from ptree.table.group_by import GroupBy
 from ptree.table.names import resolve_name
 from ptree.table.sliced import check_mask
 from ptree.tree._ptree import PTree
+from ptree.tree.row_order import shared_order
 
 if TYPE_CHECKING:
     import polars as pl
@@ -70,6 +71,7 @@ class Table:
                     f"column {name!r} has {len(column):,} rows, "
                     f"but {self.columns[0]!r} has {len(self):,}"
                 )
+        reduce(shared_order, (column.present.row_order for column in self._columns.values()))
 
     @property
     def columns(self) -> list[str]:

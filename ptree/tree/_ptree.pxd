@@ -7,6 +7,7 @@ cdef class PTree:
     cdef Tree tree
     cdef int64_t size, ones, payload_size
     cdef object node_array, payload_array
+    cdef readonly object row_order  # see the module of that name
     # These are set only while the tree is deferred: it then stands for the AND of the terms.
     cdef object terms, evaluate
     cdef bint is_reused  # whether its terms have been asked for before

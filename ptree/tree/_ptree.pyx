@@ -22,6 +22,7 @@ from ptree._util.arrays import as_vector
 from ptree._util.validation import check_size
 from ptree.storage import container
 from ptree.tree._packing import check_trees, pack_trees
+from ptree.tree.row_order import Listed, shared_order
 
 ROWS_PER_NODE = NODE_ROWS
 
@@ -57,7 +58,7 @@ def joined(size, writers):
     return wrap(size, nodes, payload)
 
 
-def deferred(size, terms, evaluate):
+def deferred(size, terms, evaluate, row_order):
     """Make a deferred tree, which `evaluate(size, terms)` builds when it is needed.
 
     Until then, an AND with this tree only adds terms. `evaluate(size, terms, trees)` must return
@@ -65,6 +66,7 @@ def deferred(size, terms, evaluate):
     """
     cdef PTree self = PTree.__new__(PTree)
     self.size, self.terms, self.evaluate = size, terms, evaluate
+    self.row_order = row_order
     return self
 
 
@@ -84,6 +86,18 @@ def built(PTree tree not None):
     return tree.ready()
 
 
+def in_order(PTree tree not None, row_order):
+    """Return a tree that shares this one's bits, and has another `row_order`."""
+    return restore(tree.size, tree.nodes, tree.payload, row_order)
+
+
+cdef PTree as_listed(PTree new):
+    """Mark a new tree as listed by the caller, unless it is the same in any order."""
+    if 0 < new.ones < new.size:
+        new.row_order = Listed.ORDER
+    return new
+
+
 cdef PTree from_bytes(const uint8_t[::1] packed, int64_t size):
     """Make a tree from bits packed lowest first. Any bits after the last row must be zeros."""
     cdef Writer writer = Writer()
@@ -94,7 +108,7 @@ cdef PTree from_bytes(const uint8_t[::1] packed, int64_t size):
             memcpy(writer.words, &packed[key * NODE_BYTES], filled)
             memset(<uint8_t*>writer.words + filled, 0, NODE_BYTES - filled)
             writer.put_words(key)
-    return written(size, writer)
+    return as_listed(written(size, writer))
 
 
 cdef to_bytes(PTree self):
@@ -113,27 +127,30 @@ cdef to_bytes(PTree self):
     return packed.view(np.uint8)
 
 
-cdef int check_same_size(PTree a, PTree b) except -1:
+cdef check_same_rows(PTree a, PTree b, row_order):
+    """Check `b` against the size of `a` and against `row_order`, and return the shared order."""
     if a.size != b.size:
         raise ValueError(f"trees of unequal size: {a.size} and {b.size} rows")
-    return 0
+    return row_order if row_order is b.row_order else shared_order(row_order, b.row_order)
 
 
 cdef combined(int operation, PTree a, other):
     if not isinstance(other, PTree):
         return NotImplemented
     cdef PTree b = other
-    check_same_size(a, b)
+    row_order = check_same_rows(a, b, a.row_order)
     evaluate = a.evaluate or b.evaluate
     if operation == AND and evaluate is not None:
         terms = terms_of(a) + terms_of(b)
         if a.terms is not None or b.terms is not None:
-            return deferred(a.size, terms, evaluate)
+            return deferred(a.size, terms, evaluate, row_order)
     cdef Writer writer = Writer()
     a, b = a.ready(), b.ready()
     with nogil:
         combine(operation, a.tree, b.tree, writer)
-    return written(a.size, writer)
+    cdef PTree result = written(a.size, writer)
+    result.row_order = row_order
+    return result
 
 
 @cython.final
@@ -215,7 +232,7 @@ cdef class PTree:
         cdef Writer writer = Writer()
         with nogil:
             writer.put_rows(&rows[0], rows.shape[0])
-        return written(size, writer)
+        return as_listed(written(size, writer))
 
     @staticmethod
     def from_bitarray(bits):
@@ -400,6 +417,8 @@ cdef class PTree:
     def __eq__(self, other):
         if not isinstance(other, PTree):
             return NotImplemented
+        if (<PTree>other).row_order is not self.row_order:  # Only the bits are compared.
+            other = in_order(other, self.row_order)
         return len(other) == self.size and count_all(self, other) == self.count() == other.count()
 
     def __hash__(self):
@@ -415,7 +434,7 @@ cdef class PTree:
         return f"PTree({self.count()} of {self.size} rows)"
 
     def __reduce__(self):
-        return restore, (self.size, self.nodes, self.payload)
+        return restore, (self.size, self.nodes, self.payload, self.row_order)
 
 
 def unpack_trees(size, arrays):
@@ -431,9 +450,11 @@ def unpack_trees(size, arrays):
     return trees
 
 
-def restore(size, nodes, payload):
+def restore(size, nodes, payload, row_order=None):
     """Rebuild a pickled tree."""
-    return wrap(size, nodes, payload)
+    cdef PTree tree = wrap(size, nodes, payload)
+    tree.row_order = row_order
+    return tree
 
 
 def count_all(*trees):
@@ -465,11 +486,12 @@ def count_all(*trees):
         cursors = <Tree*>PyMem_Malloc(count * sizeof(Tree))
         if cursors == NULL:
             raise MemoryError()
+    row_order = None
     try:
         for i in range(count):
             if not isinstance(trees[i], PTree):
                 raise TypeError(f"count_all takes PTrees, not {type(trees[i]).__name__}")
-            check_same_size(<PTree>trees[0], <PTree>trees[i])
+            row_order = check_same_rows(<PTree>trees[0], <PTree>trees[i], row_order)
             cursors[i] = (<PTree>trees[i]).ready().tree
         if (<PTree>trees[0]).payload_size < WORTH_RELEASING_GIL:
             return count_shared(cursors, count)
