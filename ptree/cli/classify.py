@@ -17,6 +17,13 @@ from ptree.storage.atomic_write import replacing
 _CELL_FORMATS = {"recall": "{:.1%}"}
 
 
+def _unlabeled_value(text: str) -> int | str:
+    try:
+        return "none" if text.lower() == "none" else int(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is neither an integer nor 'none'") from None
+
+
 @click.command("classify")
 @click.argument("paths", metavar="BANDS...", type=terminal.FILE, nargs=-1, required=True)
 @click.option("--labels", type=terminal.FILE, required=True, help="A raster of known classes.")
@@ -36,8 +43,12 @@ _CELL_FORMATS = {"recall": "{:.1%}"}
     help="The distance between two pixels' band values.",
 )
 @click.option(
-    "--unlabeled", type=int, metavar="VALUE", help="A value that means no label, as nodata does."
+    "--unlabeled",
+    type=_unlabeled_value,
+    metavar="VALUE",
+    help="A value that means no label, as nodata does, or 'none' if every value is a class.",
 )
+@inputs.raw_flag
 @click.option("--sample", default=100_000, show_default=True, help="The most pixels to train on.")
 @click.option(
     "--block", default=64, show_default=True, help="The side of a held-out square, in pixels."
@@ -55,26 +66,35 @@ def classify_command(
     The accuracy is measured on square blocks of pixels that were held out of training in turn.
     """
     from ptree.raster import classification, training_pixels
+    from ptree.raster.bands import files_behind
 
     preview_path = out.with_suffix(".png")
     confusion_path = out.with_name(f"{out.stem}-confusion.csv")
     inputs.check_geotiff(out)
     if any(map(container.is_stored, paths)):
         raise click.UsageError("classify reads raster files a window at a time: give it the bands")
+    sources = files_behind([*paths, labels])
     for output in out, preview_path, confusion_path:
-        terminal.check_output(output, [*paths, labels])
+        terminal.check_output(output, sources)
     if any(Path(path).samefile(labels) for path in paths):
         raise click.UsageError(f"{labels} is among the bands, which would give the classes away")
     classifier = ptree.mining.ClosedKNNClassifier(flags["k"], flags["metric"], flags["threads"])
+    raw = flags["raw"] or flags["metric"] == "hobbit"  # HOBBit compares the stored bits.
     with dask.connected(flags["scheduler"]) as client, terminal.working("Closed k-NN"):
         pixels = ptree.raster.labeled_pixels(
-            paths, labels, most=flags["sample"], unlabeled=flags["unlabeled"], seed=flags["seed"]
+            paths,
+            labels,
+            most=flags["sample"],
+            unlabeled=flags["unlabeled"],
+            seed=flags["seed"],
+            raw=raw,
         )
+        terminal.note(_describe_inputs(paths, labels, raw, pixels.classes))
         predicted = training_pixels.held_out_predictions(
             classifier, pixels, flags["block"], flags["folds"], flags["seed"]
         )
         classifier.fit(pixels.bands, pixels.classes)
-        pixel_counts = ptree.raster.classify(classifier, paths, out, client=client)
+        pixel_counts = ptree.raster.classify(classifier, paths, out, client=client, raw=raw)
     classes = classifier.classes_
     classification.write_preview(out, classes, preview_path)
     confusion = _confusion_matrix(classes, pixels.classes, predicted)
@@ -92,6 +112,18 @@ def classify_command(
         mapped=np.array(list(pixel_counts.values())), color=np.array(colors)
     )
     terminal.print_rows(shown, output_format, _CELL_FORMATS)
+
+
+def _describe_inputs(paths: tuple[str, ...], labels: str, raw: bool, classes: Array) -> str:
+    from ptree.raster.bands import Bands
+
+    with Bands.open(paths, raw) as bands:
+        described = bands.describe()
+    found = np.unique(classes).tolist()
+    return (
+        f"Took {described} as bands, and {labels} as labels: {len(classes):,} pixels to train on, "
+        f"in the {len(found)} classes {', '.join(map(str, found))}."
+    )
 
 
 def _confusion_matrix(classes: Array, actual: Array, predicted: Array) -> Any:

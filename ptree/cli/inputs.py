@@ -10,7 +10,8 @@ import ptree
 from ptree import terminal
 from ptree.storage import container
 
-_RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".img", ".vrt", ".png")
+_RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".img", ".vrt", ".png", ".bsq", ".bil", ".bip", ".hdr")
+_ENVI_SUFFIXES = ("", ".dat", ".raw", ".bin", ".envi")  # These are scenes only beside a header.
 
 files_argument = click.argument(
     "paths", metavar="FILE...", type=terminal.FILE_OR_FOLDER, nargs=-1, required=True
@@ -37,6 +38,9 @@ text_flags = terminal.together(
     ),
     terminal.date_order_flag,
 )
+raw_flag = click.option(
+    "--raw", is_flag=True, help="Keep a scene's stored numbers, without their scale and offset."
+)
 TEXT_OPTIONS = (
     "header",
     "separator",
@@ -55,16 +59,39 @@ def check_geotiff(path: Path) -> None:
 
 
 def is_raster(paths: Sequence[str]) -> bool:
-    return all(Path(path).suffix.lower() in _RASTER_SUFFIXES for path in paths)
+    return all(
+        path.suffix.lower() in _RASTER_SUFFIXES or _is_envi(path) for path in map(Path, paths)
+    )
 
 
-def open_table(paths: Sequence[str], mmap: bool = False, **text_options: Any) -> ptree.Table:
+def _is_envi(path: Path) -> bool:
+    stems = path.name, path.stem
+    headers = (path.parent / f"{stem}.{suffix}" for stem in stems for suffix in ("hdr", "HDR"))
+    return (
+        path.suffix.lower() in _ENVI_SUFFIXES
+        and any(header.is_file() for header in headers)
+        and not container.is_stored(path)
+    )
+
+
+def check_output(out: Path, paths: Sequence[str]) -> None:
+    """Check `out` against the inputs, and against what a scene's files refer to."""
+    from ptree.raster.bands import files_behind
+
+    terminal.check_output(out, files_behind(paths) if is_raster(paths) else paths)
+
+
+def open_table(
+    paths: Sequence[str], raw: bool = False, mmap: bool = False, **text_options: Any
+) -> ptree.Table:
     """Read the band files of a scene, the files of a table, or saved trees."""
     terminal.refuse_idle_file_flags()
     with terminal.working("Reading"):
         if is_raster(paths):
             _refuse_text_flags(text_options, "a scene")
-            table: ptree.Table = ptree.raster.read(*paths)
+            table: ptree.Table = ptree.raster.read(*paths, raw=raw)
+        elif raw:
+            raise click.UsageError("--raw is for the image files of a scene")
         elif len(paths) > 1 and any(container.is_stored(p) or is_raster([p]) for p in paths):
             raise click.UsageError("several files must be the bands of a scene or parts of a table")
         elif container.is_stored(paths[0]):

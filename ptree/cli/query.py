@@ -35,6 +35,7 @@ class _Aggregate(NamedTuple):
 @inputs.files_argument
 @inputs.text_flags
 @terminal.mmap_flag
+@inputs.raw_flag
 @terminal.format_flag
 def info_command(paths: tuple[str, ...], output_format: str, **text_options: Any) -> None:
     """Show each column's type, slices and compression.
@@ -52,9 +53,10 @@ def info_command(paths: tuple[str, ...], output_format: str, **text_options: Any
 @terminal.out_flag("The file of trees to write.")
 @inputs.text_flags
 @terminal.mmap_flag
+@inputs.raw_flag
 def build_command(paths: tuple[str, ...], out: Path, **text_options: Any) -> None:
     """Turn a table or a scene into P-trees, and save them for the other commands."""
-    terminal.check_output(out, paths)
+    inputs.check_output(out, paths)
     table = inputs.open_table(paths, **text_options)
     table.save(out)
     terminal.note(f"Wrote {out}: {_describe(table)}. {_stored_size(table)}.")
@@ -107,6 +109,7 @@ def build_command(paths: tuple[str, ...], out: Path, **text_options: Any) -> Non
 )
 @inputs.text_flags
 @terminal.mmap_flag
+@inputs.raw_flag
 @terminal.format_flag
 def query_command(
     paths: tuple[str, ...],
@@ -136,7 +139,7 @@ def query_command(
     if mask:
         if not isinstance(table, ptree.raster.Raster):
             raise click.UsageError("--mask is for scenes")
-        terminal.check_output(mask, paths)
+        inputs.check_output(mask, paths)
         table.write(mask, tree, table.valid | tree)
     for method, column, _ in aggregates:
         if method in ("sum", "mean", "var") and isinstance(table[column].coding, Categories):

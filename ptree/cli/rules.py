@@ -59,6 +59,7 @@ _CELL_FORMATS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
 )
 @click.option("--threads", type=int, help="The number of threads.  [default: all CPUs]")
 @inputs.text_flags
+@inputs.raw_flag
 @terminal.format_flag
 def rules_command(
     paths: tuple[str, ...],
@@ -66,14 +67,15 @@ def rules_command(
     by_lift: bool,
     itemsets: bool,
     top: int | None,
+    raw: bool,
     output_format: str,
     **options: Any,
 ) -> None:
     """Find association rules in baskets, in a table, or among the band intervals of a scene."""
     text_options = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
     form = implied(form, options["intervals"])
-    if inputs.is_raster(paths) or len(paths) > 1:
-        source = inputs.open_table(paths, **text_options)
+    if inputs.is_raster(paths) or len(paths) > 1 or raw:
+        source = inputs.open_table(paths, raw, **text_options)
     else:
         source, form = read_file(paths[0], form, **text_options)
     with terminal.working("Mining"):

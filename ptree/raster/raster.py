@@ -6,25 +6,34 @@ fall in the same node of a tree, so uniform regions compress to pure nodes.
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ptree._util.arrays import Array, indptr_of
 from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_size, check_whole
+from ptree.encoding.encodings import Numbers
 from ptree.raster import _peano
-from ptree.raster.geotiff import Bands, as_rasterio_georeference, create_geotiff, nodata_for
+from ptree.raster.bands import Bands
+from ptree.raster.geotiff import create_geotiff, nodata_for
+from ptree.raster.pixel_grid import PixelGrid, as_rasterio_georeference, checked_control
+from ptree.raster.scaling import Scaling
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
 from ptree.table.decoding import all_values
 from ptree.table.sliced import check_mask
 from ptree.table.table import Table
-from ptree.tree._ptree import PTree
+from ptree.tree._ptree import PTree, in_order
+from ptree.tree.row_order import Listed, shared_order
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _AFFINE_TERMS = 6  # the other three terms of an affine matrix are always 0, 0 and 1
 
@@ -32,20 +41,27 @@ _AFFINE_TERMS = 6  # the other three terms of an affine matrix are always 0, 0 a
 class Raster(Table):
     """A scene, as a `Table` with a column for each band and a row for each pixel.
 
-    A band's nodata pixels are its missing rows. The rows are in Peano (Z) order, so use `to_image`
-    and `to_tree` to convert between rows and images. Make a raster with `ptree.raster.read` or
-    `Raster.from_array`; the constructor takes bands that are already in Peano order.
+    A band's nodata pixels are its missing rows. The rows are in Peano (Z) order, so use
+    `to_image`, `to_tree` and `to_column` to convert between rows and images. Its columns and trees
+    know their grid, and refuse to be combined with those of another grid or of a flat array.
+
+    Make a raster with `ptree.raster.read` or `Raster.from_array`. The constructor puts the columns
+    of other rasters together.
 
     Args:
-        bands: Anything that `Table` accepts, with its rows in Peano order.
+        bands: Anything that `Table` accepts.
         shape: The height and the width, in pixels.
-        crs: The coordinate reference system, in a form that rasterio accepts.
-        transform: The affine transform from pixels to map coordinates.
+        crs: The coordinate reference system, in a form that rasterio accepts. The default is that
+            of the bands' own rasters.
+        transform: The affine transform from pixels to map coordinates, with the same default.
+        peano_order: Whether flat arrays among the bands are in Peano order. They are refused
+            without it, because a flattened image is in another order.
 
     Attributes:
         shape: The height and the width, in pixels.
         crs: A rasterio `CRS`, or None.
         transform: An `Affine` transform, or None.
+        files: The file of each band, by name, if the raster came from `ptree.raster.read`.
 
     Examples:
         >>> scene = ptree.raster.Raster.from_array({"red": np.array([[10, 80], [90, 20]])})
@@ -54,15 +70,32 @@ class Raster(Table):
     """
 
     def __init__(
-        self, bands: Any, shape: Sequence[int], crs: Any = None, transform: Any = None
+        self,
+        bands: Any,
+        shape: Sequence[int],
+        crs: Any = None,
+        transform: Any = None,
+        *,
+        peano_order: bool = False,
     ) -> None:
         super().__init__(bands)
         height, width = (check_whole(side, "shape", 1) for side in shape)
         if height * width != len(self):
             raise ValueError(f"{len(self):,} pixels do not make {height:,} by {width:,}")
-        self.shape, self.crs, self.transform = (height, width), crs, transform
         if crs is not None or transform is not None:
-            self.crs, self.transform = as_rasterio_georeference(crs, transform)
+            crs, transform = as_rasterio_georeference(crs, transform)
+        order = reduce(shared_order, (self[name].present.row_order for name in self))
+        if order is Listed.ORDER:
+            if not peano_order:
+                raise ValueError(
+                    "a flattened image is not in Peano order: give the images to "
+                    "Raster.from_array, or pass peano_order=True if these rows are in that order"
+                )
+            order = None
+        self._grid: PixelGrid = shared_order(PixelGrid((height, width), crs, transform), order)
+        super().__init__({name: _on_grid(self[name], self._grid) for name in self})
+        self.shape, self.crs, self.transform, _ = self._grid
+        self.files: dict[str, str] = {}
 
     @classmethod
     def from_array(
@@ -108,7 +141,7 @@ class Raster(Table):
             name: _band_column(bands[name], value)
             for name, value in zip(bands, values, strict=True)
         }
-        return cls(columns, shapes[0], crs, transform)
+        return cls(columns, shapes[0], crs, transform, peano_order=True)
 
     @cached_property
     def valid(self) -> PTree:
@@ -132,13 +165,32 @@ class Raster(Table):
         """
         if np.shape(mask) != self.shape:
             raise ValueError(f"the mask has the shape {np.shape(mask)}, not {self.shape}")
-        return PTree.from_bools(_to_peano_order(np.asarray(mask)))
+        return in_order(PTree.from_bools(_to_peano_order(np.ma.filled(mask, False))), self._grid)
+
+    def to_column(self, image: Any) -> Column:
+        """Convert an image of numbers to a column, for use with this raster's bands.
+
+        Args:
+            image: An image with the raster's shape. NaN and masked pixels are missing.
+
+        Returns:
+            The column of its pixels, in the raster's order.
+
+        Examples:
+            >>> scene = ptree.raster.Raster.from_array(np.array([[10, 80], [90, 20]]))
+            >>> scene.to_image(scene["b1"] > scene.to_column([[0, 99], [0, 99]])).tolist()
+            [[True, False], [True, False]]
+        """
+        if np.shape(image) != self.shape:
+            raise ValueError(f"the image has the shape {np.shape(image)}, not {self.shape}")
+        return _on_grid(_band_column(image, None), self._grid)
 
     def to_image(self, pixels: PTree | Column | Array) -> Array:
         """Lay out one value for each pixel as an image.
 
         Args:
-            pixels: A tree, a column, or an array in the order of the raster's rows.
+            pixels: A tree or a column on this raster's grid, or an array in the order of its rows,
+                such as the predictions for `rows()`.
 
         Returns:
             An array with the raster's shape. A tree gives booleans, and a column with nodata gives
@@ -152,10 +204,13 @@ class Raster(Table):
         if len(pixels) != len(self):
             raise ValueError(f"this scene has {len(self):,} pixels, not {len(pixels):,}")
         if isinstance(pixels, Column):
+            shared_order(self._grid, pixels.present.row_order)
             image = self.to_image(all_values(pixels))
             is_whole = pixels.count() == len(self)
             return image if is_whole else np.ma.MaskedArray(image, ~self.to_image(pixels.present))
-        line = pixels.to_bools() if isinstance(pixels, PTree) else _contiguous(pixels)
+        if isinstance(pixels, PTree):
+            pixels = check_mask(pixels, len(self), self._grid).to_bools()
+        line = _contiguous(pixels)
         image = np.empty(self.shape, line.dtype)
         _peano.to_image(_as_unsigned(line), _as_unsigned(image))
         return image
@@ -185,7 +240,7 @@ class Raster(Table):
         heights, widths = (np.diff([*range(0, length, side), length]) for length in self.shape)
         # In Peano order each quadrant is one range of rows, so its count is a difference.
         boundaries = indptr_of(_to_peano_order(np.outer(heights, widths)))
-        ones_before = _count_ones_before(check_mask(tree, len(self)), boundaries)
+        ones_before = _count_ones_before(check_mask(tree, len(self), self._grid), boundaries)
         inside = np.empty((len(heights), len(widths)), np.int64)
         _peano.to_image(_as_unsigned(np.diff(ones_before)), _as_unsigned(inside))
         counts = np.zeros((2**level, 2**level), np.int64)
@@ -207,11 +262,29 @@ class Raster(Table):
             >>> ptree.raster.read("bright.tif")["b1"].sum()
             3
         """
-        image = self.to_image(tree).view(np.uint8)
+        image = self.to_image(check_mask(tree, len(self))).view(np.uint8)
         kind, nodata = nodata_for(np.array([0, 1]))
-        image[~self.to_image(self.valid if valid is None else valid)] = nodata
-        with create_geotiff(path, self.shape, self.crs, self.transform, kind, nodata) as out:
+        image[~self.to_image(self.valid if valid is None else check_mask(valid, len(self)))] = (
+            nodata
+        )
+        grid = self._grid._replace(crs=self.crs, transform=self.transform)
+        with create_geotiff(path, grid, kind, nodata) as out:
             out.write(image, 1)
+
+    def info(self) -> pl.DataFrame:
+        """Describe how each band is stored, and where it came from.
+
+        Returns:
+            The frame of `Table.info`. A raster that was read from files adds each band's `file`.
+
+        Examples:
+            >>> scene = ptree.raster.Raster.from_array(np.eye(3))
+            >>> scene.write("scene_B04.tif", scene["b1"] == 1)
+            >>> ptree.raster.read("scene_B04.tif").info().select("column", "file").rows()
+            [('b4', 'scene_B04.tif')]
+        """
+        files = np.array([self.files[name] for name in self if name in self.files])
+        return super().info().with_columns(file=files) if len(files) else super().info()
 
     def save(self, path: PathLike) -> None:
         """Write the raster's trees, shape and georeferencing to one file, which `ptree.load` opens.
@@ -231,6 +304,8 @@ class Raster(Table):
         metadata, arrays = super().to_stored()
         crs = None if self.crs is None else self.crs.to_wkt()
         transform = None if self.transform is None else list(self.transform)[:_AFFINE_TERMS]
+        if self._grid.control:
+            metadata["control"] = self._grid.control
         return metadata | {"shape": self.shape, "crs": crs, "transform": transform}, arrays
 
     @classmethod
@@ -245,17 +320,25 @@ class Raster(Table):
             The raster.
         """
         bands = Table.from_stored(metadata, arrays)
-        return cls(bands, metadata["shape"], metadata["crs"], metadata["transform"])
+        shape, crs, transform = metadata["shape"], metadata["crs"], metadata["transform"]
+        if "control" not in metadata:
+            return cls(bands, shape, crs, transform)
+        georeference = as_rasterio_georeference(crs, transform)
+        grid = PixelGrid(tuple(shape), *georeference, checked_control(metadata["control"]))
+        return cls({name: _on_grid(bands[name], grid) for name in bands}, shape)
 
 
-def read(*paths: Any) -> Raster:
+def read(*paths: Any, raw: bool = False) -> Raster:
     """Read a scene from image files, such as GeoTIFFs. This needs the `raster` extra.
 
     Args:
         *paths: One file, or several on the same grid whose bands are stacked in order.
+        raw: Whether to keep the stored numbers. By default each band's scale and offset are
+            applied, so that queries see physical values.
 
     Returns:
-        A raster whose bands are named by their descriptions, or else b1, b2 and so on.
+        A raster whose bands are named by their descriptions, or else by the band numbers in their
+            files' names, as in `scene_B04.tif` for b4, or else b1, b2 and so on.
 
     Raises:
         MemoryError: If the scene would not fit in the free memory.
@@ -266,14 +349,37 @@ def read(*paths: Any) -> Raster:
         >>> ptree.raster.read("diagonal.tif")
         Raster(9 rows: b1)
     """
-    with Bands.open(paths) as bands:
-        size = check_size(bands.shape[0] * bands.shape[1])
+    with Bands.open(paths, raw) as bands:
+        size = check_size(bands.grid.shape[0] * bands.grid.shape[1])
         # An estimate: 6 bytes a pixel to build one band, and half a byte for each stored band.
         check_free_memory(size * (6 + len(bands.names) / 2), f"a scene of {size:,} pixels")
         columns = {
-            name: _band_column(bands.read(index), None) for index, name in enumerate(bands.names)
+            name: _on_grid(_scaled_column(bands.read(index), bands.scalings[index]), bands.grid)
+            for index, name in enumerate(bands.names)
         }
-        return Raster(columns, bands.shape, bands.crs, bands.transform)
+    grid = bands.grid
+    scene = Raster(columns, grid.shape, grid.crs, grid.transform)
+    scene.files = dict(zip(bands.names, bands.files, strict=True))
+    return scene
+
+
+def _on_grid(column: Column, grid: PixelGrid) -> Column:
+    """Return a column that shares this one's bits, and whose trees know that they are on `grid`."""
+    placed = copy.copy(column)
+    placed.present = in_order(column.present, grid)
+    placed.slices = tuple(in_order(tree, grid) for tree in column.slices)
+    return placed
+
+
+def _scaled_column(image: Any, scaling: Scaling) -> Column:
+    column = _band_column(image, None)
+    if scaling == Scaling():
+        return column
+    if isinstance(column.coding, Numbers) and (grid := scaling.of_grid(column.grid)):
+        column.coding = Numbers(grid)
+        return column
+    check_free_memory(32 * image.size, f"a band of {image.size:,} floats")
+    return _band_column(np.ma.MaskedArray(scaling.apply(image.filled(0)), image.mask), None)
 
 
 def _band_column(image: Any, nodata: Any) -> Column:

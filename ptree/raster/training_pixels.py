@@ -1,5 +1,6 @@
 """Sampling labelled pixels to train on, and cross-validating a classifier by spatial blocks."""
 
+import numbers
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +11,10 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree._util.validation import MAX_ROWS, check_whole
 from ptree.parallel.progress import Progress, without_progress
-from ptree.raster.geotiff import (
-    Band,
-    Bands,
-    data_bands,
-    describe_grid,
-    is_same_grid,
-    rasterio_session,
-)
+from ptree.raster.bands import Band, Bands, data_bands
+from ptree.raster.label_tally import NO_VALUE, LabelTally
+from ptree.raster.pixel_grid import PixelGrid
+from ptree.raster.session import rasterio_session
 from ptree.storage.atomic_write import PathLike
 
 
@@ -42,24 +39,32 @@ def labeled_pixels(
     labels: PathLike,
     *,
     most: int | None = None,
-    unlabeled: int | None = None,
+    unlabeled: int | str | None = None,
     seed: int = 0,
+    raw: bool = False,
 ) -> LabeledPixels:
     """Collect the pixels that have a label and data in every band, to train a classifier on.
+
+    A warning counts the labelled pixels that lack a band, and names any class that has no others.
 
     Args:
         paths: The path of the scene's file, or a list of files on one grid.
         labels: A raster file with one band of integer classes, in which nodata means no label.
             If it is on another grid, it is reprojected by nearest neighbour, with a warning.
         most: If more pixels than this have a label, a random sample of this size is returned.
-        unlabeled: A further value of `labels` that means no label.
+            It has a pixel of every class, if there is room.
+        unlabeled: A further value of `labels` that means no label, or `"none"` if there is none.
+            It is needed when a usual fill value, such as 0, covers most of the labels and no pixel
+            is marked as nodata.
         seed: The seed of the random sample.
+        raw: Whether to return the stored numbers, without the bands' scale and offset.
 
     Returns:
         A named tuple of the arrays `bands`, `classes`, `rows` and `columns`.
 
     Raises:
-        ValueError: If no pixel has both a label and data, or the labels are not integers.
+        ValueError: If no pixel has both a label and data, if the labels are not integers, or if
+            `unlabeled` is needed.
 
     Examples:
         >>> scene = ptree.raster.Raster.from_array([[9, 8, 70], [7, 60, 80]])
@@ -73,51 +78,59 @@ def labeled_pixels(
     """
     limit = np.iinfo(np.int64).max if most is None else check_whole(most, "most", 1)
     rng = np.random.RandomState(check_whole(seed, "seed", 0))
+    if not (unlabeled is None or unlabeled == NO_VALUE or isinstance(unlabeled, numbers.Real)):
+        raise ValueError(f"unlabeled must be a number or {NO_VALUE!r}, not {unlabeled!r}")
     # Each pixel draws a random key, and the sample is the pixels with the smallest keys. That
     # allows the sample to be cut back to `limit` after every window, which bounds the memory.
     parts: list[LabeledPixels] = []
     keys: list[Array] = []
-    with Bands.open(paths) as bands, _open_labels(labels, bands) as label_file:
+    with Bands.open(paths, raw) as bands, _open_labels(labels, bands) as (band, has_nodata):
+        tally = LabelTally(labels, has_nodata)
         windows = bands.windows()
         progress = Progress("sampling", len(windows))
         for window in windows:
-            part = _read_window(bands, label_file, window, unlabeled)
+            known_classes = list(tally.kept)
+            part = _read_window(bands, band, window, unlabeled, tally)
             if part is not None:
                 parts.append(part)
                 keys.append(rng.rand(len(part.classes)))
+                # One pixel of each class goes first, so that the sample cannot lose a rare class.
+                for label in tally.kept.keys() - known_classes:
+                    members = np.flatnonzero(part.classes == label)
+                    keys[-1][members[keys[-1][members].argmin()]] -= 1
             if sum(map(len, keys)) > limit:
                 all_keys = np.concatenate(keys)
                 kept = np.sort(all_keys.argpartition(limit - 1)[:limit])
                 parts = [LabeledPixels(*(array[kept] for array in _concatenate(parts)))]
                 keys = [all_keys[kept]]
             progress.advance(1)
-    if not sum(map(len, keys)):
+    if not tally.kept:
         raise ValueError(f"no pixel has both a label in {labels} and data in every band")
+    if unlabeled is None:
+        tally.check_for_fill()
+    tally.warn_of_dropped()
     pixels, classes, rows, columns = _concatenate(parts)
-    if classes.dtype.kind == "f" and (fractions := classes % 1 != 0).any():
-        raise ValueError(
-            f"labels must be whole numbers, but {labels} has {classes[fractions][0]:g}"
-        )
     return LabeledPixels(pixels, classes.astype(np.int64), rows, columns)
 
 
 def _read_window(
-    bands: Bands, label_file: Any, window: Any, unlabeled: int | None
+    bands: Bands, labels: Band, window: Any, unlabeled: Any, tally: LabelTally
 ) -> LabeledPixels | None:
-    """Read a window's labelled pixels. If it has no labels, skip the bands and return None."""
-    image = Band(label_file, 1, use_mask=True).read(window)
-    has_label = ~np.ma.getmaskarray(image) & np.isfinite(image.data) & (image.data != unlabeled)
-    if label_file.count > 1:  # The last band is alpha, which is 0 where there are no labels.
-        has_label &= label_file.read(label_file.count, window=window) > 0
+    """Read and tally a window's labelled pixels. Without any, skip the bands and return None."""
+    image = labels.read(window)
+    is_finite = np.isfinite(image.data)
+    has_label = ~np.ma.getmaskarray(image) & is_finite
+    tally.marks_gaps |= not (has_label if tally.has_nodata else is_finite).all()
+    if unlabeled not in (None, NO_VALUE):
+        has_label &= image.data != unlabeled
     if not has_label.any():
         return None
     pixels, is_valid = bands.pixels(window)
     rows, columns = np.nonzero(has_label & is_valid)
+    classes = image.data[rows, columns]
+    tally.add(classes, image.data[has_label & ~is_valid])
     return LabeledPixels(
-        bands=pixels[has_label[is_valid]],
-        classes=image.data[rows, columns],
-        rows=rows + window.row_off,
-        columns=columns + window.col_off,
+        pixels[has_label[is_valid]], classes, rows + window.row_off, columns + window.col_off
     )
 
 
@@ -126,26 +139,31 @@ def _concatenate(parts: list[LabeledPixels]) -> LabeledPixels:
 
 
 @contextmanager
-def _open_labels(labels: PathLike, bands: Bands) -> Iterator[Any]:
-    """Open the label file, reprojected onto the grid of the bands if it is on another."""
+def _open_labels(labels: PathLike, bands: Bands) -> Iterator[tuple[Band, bool]]:
+    """Yield the labels on the bands' grid, and whether their file has nodata, a mask or alpha."""
     with rasterio_session() as rasterio, rasterio.open(labels) as file:
-        if len(data_bands(file)) != 1:
+        band, *others = data_bands(file)
+        if others:
             raise ValueError(f"labels must have one band, but {labels} has {file.count}")
-        if is_same_grid(file, bands.first):
-            yield file
+        has_mask = any(flag.name != "all_valid" for flag in file.mask_flag_enums[band.number - 1])
+        has_nodata = has_mask or bool(band.alphas)
+        grid = PixelGrid.of_file(file)
+        if grid.coincides(bands.grid):
+            yield band, has_nodata
             return
-        grids = f"{describe_grid(file)}, and {describe_grid(bands.first)}"
-        if file.crs is None or bands.crs is None:
+        grids = f"{file.name} is {grid}, and {bands.placed_by} is {bands.grid}"
+        if grid.control or bands.grid.control:
+            raise ValueError(f"warp files that have only control points to one grid first: {grids}")
+        if grid.crs is None or bands.grid.crs is None:
             raise ValueError(f"the labels cannot be reprojected without a CRS: {grids}")
         warnings.warn(f"the labels are reprojected by nearest neighbour: {grids}", stacklevel=4)
         from rasterio.vrt import WarpedVRT
 
-        height, width = bands.shape
-        grid = {"crs": bands.crs, "transform": bands.transform, "height": height, "width": width}
         # Without a nodata value, only an alpha band can tell class 0 from what is off the map.
         needs_alpha = file.nodata is None and file.count == 1
-        with WarpedVRT(file, tolerance=1e-6, add_alpha=needs_alpha, **grid) as warped:
-            yield warped
+        target = bands.grid.creation_options()
+        with WarpedVRT(file, tolerance=1e-6, add_alpha=needs_alpha, **target) as warped:
+            yield Band(warped, band.number, [2] if needs_alpha else band.alphas), has_nodata
 
 
 def held_out_predictions(
