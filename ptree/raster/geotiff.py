@@ -51,12 +51,9 @@ def replacing_image(path: PathLike) -> Iterator[Path]:
     names = {os.path.abspath(path), os.path.realpath(path)}
     with replacing(path) as temporary:
         stale = [sidecar for name in names for sidecar in _sidecars(name)]
+        yield temporary
         new = Path(f"{temporary}{_METADATA}")
-        try:
-            yield temporary
-            metadata = new.read_bytes() if new.exists() else None
-        finally:
-            new.unlink(missing_ok=True)
+        metadata = new.read_bytes() if new.exists() else None
     for sidecar in stale:
         sidecar.unlink(missing_ok=True)
     if metadata is not None:
