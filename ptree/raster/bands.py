@@ -158,7 +158,8 @@ def _is_mostly_opaque(file: Any, number: int) -> bool:
     GDAL calls any fourth 8-bit band alpha, even near infrared, and copies of such a file keep that
     name. Elsewhere the opaque value varies with the writer: 1, 255 and 65,535 are all in use.
     """
-    sample = file.read(number, out_shape=[min(side, _ALPHA_SAMPLE_SIDE) for side in file.shape])
+    sample_shape = tuple(min(side, _ALPHA_SAMPLE_SIDE) for side in file.shape)
+    sample = file.read(number, out_shape=sample_shape)
     visible = sample[sample > 0]
     opaque = 255 if file.count == 4 and sample.dtype == np.uint8 else visible.max(initial=0)
     return bool(2 * np.count_nonzero(visible == opaque) >= visible.size)

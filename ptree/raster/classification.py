@@ -9,6 +9,7 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
 from ptree.parallel.dask import distribute
+from ptree.parallel.fork import convertible
 from ptree.raster.bands import WINDOW_PIXELS, Bands, files_behind
 from ptree.raster.geotiff import create_geotiff, nodata_for, replacing_image
 from ptree.raster.session import rasterio_session

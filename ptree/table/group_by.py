@@ -257,8 +257,10 @@ class GroupBy:
         return self._columns[resolve_name(self._columns, column)]
 
     def _rows(self, where: PTree | None) -> PTree:
-        size = len(next(iter(self._columns.values())))
-        return PTree.full(size) if where is None else built(check_mask(where, size))
+        present = next(iter(self._columns.values())).present
+        if where is None:
+            return PTree.full(len(present))
+        return built(check_mask(where, len(present), present.row_order))
 
     def _sums(self, values: SlicedColumn, rows: PTree) -> tuple[Array, Array, int]:
         """Return the groups, their totals, and the scale by which the totals must be divided.

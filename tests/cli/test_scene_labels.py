@@ -71,9 +71,9 @@ def test_a_sample_keeps_a_rare_class():
     assert (len(pixels.classes), set(pixels.classes)) == (20, {0, 1, 2, 7})
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f4"])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
 @pytest.mark.parametrize(
-    "model", [KMeans(3), make_pipeline(StandardScaler(), KMeans(3)), GaussianMixture(3)], ids=str
+    "model", [KMeans(3), make_pipeline(StandardScaler(), KMeans(3)), GaussianMixture(3)]
 )
 def test_a_clusterer_makes_a_map(model, dtype):
     expected = model.fit(PIXELS[::9].astype(dtype)).predict(PIXELS.astype(dtype))
@@ -105,7 +105,7 @@ def test_features_with_the_bands_names_are_matched_by_name():
 def test_the_commands_read_envi_files(name, capsys):
     with rasterio.open(name, "w", "ENVI", 90, 70, 3, CRS, TRANSFORM, "uint8") as out:
         out.write(BANDS)
-    assert main(["query", name, "--where", "b2 > 100", "--format", "csv"]) == 0
+    assert main(["query", name, "--where", "`Band 2` > 100", "--format", "csv"]) == 0
     assert capsys.readouterr().out.split() == ["count", str((BANDS[1] > 100).sum())]
     assert main(["build", name, "-o", "cube.hdr"]) == 2
     assert "would replace" in capsys.readouterr().err

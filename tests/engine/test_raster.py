@@ -122,7 +122,8 @@ def test_a_map_does_not_depend_on_the_window(paths, tmp_path, names):
     labels = write_raster(
         tmp_path / "labels.tif", np.where(np.arange(90) % 2, CLASSES, 9).astype("u1"), 9
     )
-    pixels = ptree.raster.labeled_pixels(paths, labels)
+    with pytest.warns(UserWarning, match="left out 135 of 3,150"):
+        pixels = ptree.raster.labeled_pixels(paths, labels)
     assert (len(pixels.classes), pixels.rows.min()) == (67 * 45, 3)
     assert np.array_equal(pixels.classes, CLASSES[pixels.rows, pixels.columns])
     model = ClosedKNNClassifier().fit(pixels.bands, np.array(names)[pixels.classes])

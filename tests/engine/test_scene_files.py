@@ -53,7 +53,11 @@ def test_a_band_has_the_number_in_its_files_name(tmp_path, named):
 
 
 def test_a_file_of_several_bands_is_numbered_by_position(tmp_path):
-    assert ptree.raster.read(write_raster(tmp_path / "x_B7.tif", BANDS)).columns == ["b1", "b2", "b3"]
+    assert ptree.raster.read(write_raster(tmp_path / "x_B7.tif", BANDS)).columns == [
+        "b1",
+        "b2",
+        "b3",
+    ]
 
 
 @pytest.mark.parametrize(
