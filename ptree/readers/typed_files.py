@@ -15,7 +15,7 @@ from ptree._util.memory import check_free_memory
 from ptree.readers.lazy import pl
 from ptree.readers.source import Part, Source, error_context, is_parquet, open_bytes, reading
 
-_ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?$"
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?$"
 
 
@@ -93,12 +93,18 @@ def _ordered_categories(file: Any) -> dict[str, list[str]]:
 def _partition_values(texts: frozenset[str | None]) -> tuple[Any, dict[str | None, Any]]:
     """Return the type that suits all the folders' values of one column, and each value in it."""
     text = pl.Series(list(texts), dtype=pl.String)
-    values = _with_dates(text)
-    if text.str.contains("(?i)^(true|false)$").all():
-        values = text.str.to_lowercase() == "true"
-    elif text.str.contains(_PLAIN_NUMBER).all():
-        with suppress(pl.exceptions.PolarsError):
+    values = text
+    with suppress(pl.exceptions.PolarsError):
+        if text.str.contains(_PLAIN_NUMBER).all():
             values = text.cast(pl.Float64 if text.str.contains(r"\.").any() else pl.Int64)
+        elif text.str.contains("(?i)^(true|false)$").all():
+            values = text.str.to_lowercase() == "true"
+        elif text.str.contains(f"^{_ISO_DATE}$").all():
+            values = text.str.to_date("%F")
+        elif text.str.contains(f"^{_ISO_DATE}[T ]").all():
+            values = text.str.to_datetime(time_unit="us", time_zone="UTC").dt.replace_time_zone(
+                None
+            )
     return values.dtype, dict(zip(text, values, strict=True))
 
 
@@ -114,25 +120,10 @@ def _read_json(source: Source, encoding: str) -> pl.DataFrame:
         data = text.whole().encode()
         if not is_array and b"\n" not in data.strip() and not _is_record(data):
             raise ValueError("it is one JSON object, but a record on each line is needed")
-        frame = read(io.BytesIO(data), infer_schema_length=None)
-    return pl.DataFrame([_with_dates(column) for column in frame])
+        return read(io.BytesIO(data), infer_schema_length=None)
 
 
 def _is_record(data: bytes) -> bool:
     """Tell a single row from a whole table or mapping that was saved as one object."""
     values = json.loads(data).values()
     return len(values) <= 100 and not all(isinstance(each, dict | list) for each in values)
-
-
-def _with_dates(column: pl.Series) -> pl.Series:
-    """JSON and folders' names have no type for dates, and spell them as in ISO 8601."""
-    if column.dtype != pl.String or not column.count():
-        return column
-    if all(part.str.contains(_ISO_DATE).all() for part in (column.head(1), column)):
-        with suppress(pl.exceptions.PolarsError):
-            if not column.str.contains(":").any():
-                return column.str.to_date("%F")
-            return column.str.to_datetime(time_unit="us", time_zone="UTC").dt.replace_time_zone(
-                None
-            )
-    return column

@@ -204,6 +204,8 @@ def read_rows(
         return chosen
 
     def checked(found: Columns, where: dict[str, str]) -> Rows:
+        if header is not None and not found.is_text:
+            raise ValueError("it is not delimited text, so it takes no header=")
         if wide:
             found, where = layouts.from_matrix(found, options, missing, header)
         return convert(
