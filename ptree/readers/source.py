@@ -37,6 +37,8 @@ _EXCEL = re.compile(r"\.(xls[xmb]?|ods)(\.gz)?$", re.IGNORECASE)
 _TAR = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz)$", re.IGNORECASE)
 _GZIP_SIGNATURE = b"\x1f\x8b"
 _SIGNATURES = (*excel.SIGNATURES, _GZIP_SIGNATURE, b"PAR1\x15", b"BZh91AY", b"(\xb5/\xfd", b"%PDF-")
+_CONTROL_CODES = frozenset([*range(9), *range(14, 27)])  # text has very few of these
+_WIDE_UTF_8 = re.compile(rb"[\xc2-\xf4]")  # the first byte of a letter outside ASCII
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:(.*[]}],?|.*,|.*[\[{])[ \t]*\n')
 _BY_NAME = "a file's name must give its format: .gz, .zip, .parquet, .jsonl or .xlsx"
 
@@ -184,7 +186,7 @@ def _files_in(path: Any, patterns: Sequence[str], archives: ExitStack) -> list[A
     if isinstance(path, Part | zipfile.Path):
         return [path]
     is_archive = os.fspath(path).lower().endswith(".zip") and not os.path.isdir(path)
-    if not is_archive and not (patterns and os.path.isdir(path)):
+    if not is_archive and not os.path.isdir(path):
         return [path]
     try:
         root = zipfile.Path(archives.enter_context(zipfile.ZipFile(path))) if is_archive else path
@@ -220,7 +222,8 @@ def _grouped(files: list[Any], root: Any, patterns: Sequence[str]) -> dict[Any, 
 
 def _walk(folder: Any, depth: int) -> Iterator[Any]:
     for each in sorted(folder.iterdir(), key=_in_counting_order):
-        _refuse_table_log(each)
+        if each.name.startswith((".", "_")) or each.name.endswith(".json"):
+            _refuse_table_log(each)
         if each.name.startswith((".", "_")) and "=" not in each.name:
             continue
         if not each.is_dir():
@@ -275,6 +278,8 @@ def _blocks(
             if not size:
                 if problem := _why_not_text(block[:4096].encode("latin-1", "replace")):
                     raise ValueError(problem)
+                if block.startswith(codecs.BOM_UTF8.decode("latin-1")):
+                    raise ValueError("it is UTF-8 text: pass encoding='utf-8'")
                 block = block.removeprefix("\ufeff")
                 if not is_json and _JSON_START.match(block):
                     raise ValueError(f"it looks like JSON, and {_BY_NAME}")
@@ -301,11 +306,7 @@ def _open_text(source: Source, encoding: str, sheet: str | None) -> Iterator[io.
         try:
             yield file
         except UnicodeError as error:
-            raise ValueError(
-                _why_not_text(getattr(error, "object", b"")[:4096])
-                or f"not {encoding.upper()} text ({getattr(error, 'reason', error)}); if it is "
-                "text, name its encoding, as in encoding='latin-1'"
-            ) from None
+            raise ValueError(_why_undecodable(error, encoding)) from None
         finally:
             file.detach()  # otherwise the wrapper would close standard input
 
@@ -314,6 +315,17 @@ def refuse_sheet(sheet: str | None) -> None:
     """Raise ValueError if a sheet was named, for a file that is not a workbook."""
     if sheet is not None:
         raise ValueError("it is not an Excel workbook, so it takes no sheet=")
+
+
+def _why_undecodable(error: UnicodeError, encoding: str) -> str:
+    content, at = getattr(error, "object", b""), getattr(error, "start", 0)
+    problem = f"not {encoding.upper()} text ({getattr(error, 'reason', error)})"
+    # Other encodings seldom pass for UTF-8, and Latin-1 would garble the letters that are whole.
+    if getattr(error, "encoding", "") == "utf-8" and len(_WIDE_UTF_8.findall(content[:at])) > 3:
+        advice = f"the rest is, so correct {content[max(0, at - 20) : at + 5]!r}"
+    else:
+        advice = "if it is text, name its encoding, as in encoding='latin-1'"
+    return _why_not_text(content[:4096]) or f"{problem}; {advice}"
 
 
 def _why_not_text(start: bytes) -> str | None:
@@ -326,7 +338,8 @@ def _why_not_text(start: bytes) -> str | None:
     }
     if encoding := next(filter(marks.get, marks), None):
         return f"it is {encoding.upper()} text: pass encoding={encoding!r}"
-    if start.startswith(_SIGNATURES) or start.count(0) > 2:
+    is_tar = start[257:262] == b"ustar"
+    if start.startswith(_SIGNATURES) or is_tar or len(_CONTROL_CODES.intersection(start)) > 3:
         return f"it is not text, and {_BY_NAME}"
     return None
 

@@ -16,6 +16,7 @@ from ptree.readers.lazy import pl
 from ptree.readers.source import Part, Source, error_context, is_parquet, open_bytes, reading
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
+_MOST_FIELDS = 100  # in a file of just one JSON record
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?$"
 
 
@@ -109,21 +110,32 @@ def _partition_values(texts: frozenset[str | None]) -> tuple[Any, dict[str | Non
 
 
 def _read_json(source: Source, encoding: str) -> pl.DataFrame:
-    with (
-        reading(source, encoding, is_json=True) as text,
-        _as_value_error("JSON lines, a record on each line"),
-    ):
-        is_array = re.match(r"\s*\[", text.head)
-        read = pl.read_json if is_array else pl.read_ndjson
+    with reading(source, encoding, is_json=True) as text, _as_value_error("JSON"):
         if not re.match(r"\s*(\[\s*)?\{", text.head):
             raise ValueError("it does not start with a JSON record")
         data = text.whole().encode()
-        if not is_array and b"\n" not in data.strip() and not _is_record(data):
+        if re.match(r"\s*\[", text.head):
+            return pl.read_json(io.BytesIO(data), infer_schema_length=None)
+        if b"\n" not in data.strip() and not _is_record(data):
             raise ValueError("it is one JSON object, but a record on each line is needed")
-        return read(io.BytesIO(data), infer_schema_length=None)
+        try:
+            return pl.read_ndjson(data, infer_schema_length=None)
+        except pl.exceptions.PolarsError:
+            _refuse_bad_line(data)
+            raise
+
+
+def _refuse_bad_line(data: bytes) -> None:
+    """Polars does not say which line it could not parse. Python writes NaN, which JSON lacks."""
+    for number, line in enumerate(data.split(b"\n"), 1):
+        try:
+            json.loads(line.strip() or "{}", parse_constant=int).keys()
+        except (ValueError, AttributeError, RecursionError):
+            start = line[:60].decode(errors="replace")
+            raise ValueError(f"line {number}, {start!r}, is not a whole record of JSON") from None
 
 
 def _is_record(data: bytes) -> bool:
     """Tell a single row from a whole table or mapping that was saved as one object."""
     values = json.loads(data).values()
-    return len(values) <= 100 and not all(isinstance(each, dict | list) for each in values)
+    return len(values) <= _MOST_FIELDS and not all(isinstance(v, dict | list) for v in values)

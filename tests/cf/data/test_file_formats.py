@@ -173,6 +173,23 @@ def test_one_json_object_is_not_a_table(read, indent, name):
         read(write(name, text))
 
 
+def test_latin_1_is_not_advised_or_obeyed_for_utf_8():
+    with pytest.raises(ValueError, match=r"the rest is, so correct .*caf\\xe9"):
+        cf.read_baskets(write("a.txt", "thé,crème\n".encode() * 3 + b"caf\xe9\n"))
+    with pytest.raises(ValueError, match="encoding='utf-8'"):
+        cf.read_baskets(write("a.txt", "\ufeffthé\n"), encoding="latin-1")
+
+
+def test_stray_null_characters_do_not_make_a_file_binary():
+    assert read_table(write("a.csv", "user,item,x\n" + "1,2,\0\n" * 9)).rows() == [(1, 2)] * 9
+
+
+@pytest.mark.parametrize("bad", ['{"user": 2, "it', '{"user": NaN}', "5"])
+def test_a_bad_line_of_json_is_named(bad):
+    with pytest.raises(ValueError, match=r"a\.jsonl: line 3, .* is not a whole record"):
+        cf.read_ratings(write("a.jsonl", f'{{"user": 1, "item": 2}}\n\n{bad}\n'))
+
+
 def test_json_records_may_lack_keys_and_come_as_an_array():
     records = [{"user": 1, "item": "a"}] * 200 + [{"item": "b", "user": 2, "tags": {"x": [1]}}]
     lines = write("a.json", "\n".join(map(json.dumps, records)))
