@@ -40,7 +40,7 @@ def sheet_as_text(workbook: bytes, sheet: str | None) -> str:
 
 
 def _as_typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Undo what fastexcel does to text: it rounds to nine decimals, and fills in dates and times."""
+    """Undo fastexcel's changes: it rounds to nine decimals, and fills in dates and times."""
     is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     text = numbers.cast(pl.String).zip_with(is_rounded, text)
     text = text.str.strip_prefix("1899-12-31 ")
