@@ -34,6 +34,7 @@ _ITEMS = f"{_GOODS}|film|song|track|artist|game|anime|business|i"
 _BASKETS = "basket|transaction|order|invoice|receipt|cart|session"
 _EVENTS = "transaction|trans|order|invoice|purchase|sales?|event|rating|review"
 _SUFFIX = "(id|no|number|name|code|description)?"
+_ORDERS = f"({_BASKETS}){_SUFFIX}|tid|(bill|ticket|visit|trip|txn|trans)(id|no|number)"
 # The patterns of each role's names, best first. They ignore case, spaces and punctuation.
 _NAMES = {
     "user": (f"({_USERS})id", f"({_USERS})(name|no|number)?", "household(id|key|no|number)?"),
@@ -50,8 +51,9 @@ _NAMES = {
     ),
     "quantity": (f"({_EVENTS}|{_GOODS})?(quantity|qty)(ordered|sold|purchased)?", "units(sold)?"),
     "title": ("title", f"({_ITEMS})?(title|name|description)|{_ITEMS}"),
-    "basket": (f"({_BASKETS}){_SUFFIX}|tid", f"({_SHOPPERS}){_SUFFIX}", "id"),
-    "basket item": (f"({_GOODS}|sku|stock){_SUFFIX}",),
+    "order": (_ORDERS,),
+    "basket": (_ORDERS, f"({_SHOPPERS}){_SUFFIX}", "id"),
+    "basket item": (f"({_GOODS}|sku|stock){_SUFFIX}", "items|products|articles|item(s?list|set)"),
 }
 
 
@@ -107,9 +109,15 @@ def find_item_id(names: Sequence[str]) -> str | None:
     return names[found[0]] if found else None
 
 
+def find_item_column(names: Sequence[str]) -> str | None:
+    """Return the name of the column that has the items of baskets."""
+    descriptions = _matching(names, "description") if find_column(names, "order") else []
+    return find_column(names, "basket item") or next((names[at] for at in descriptions), None)
+
+
 def find_basket_and_item(names: Sequence[str]) -> list[str]:
     """Return the names of the basket column and the item column, or nothing if one is absent."""
-    basket, item = find_column(names, "basket"), find_column(names, "basket item")
+    basket, item = find_column(names, "basket"), find_item_column(names)
     return [basket, item] if basket and item else []
 
 
