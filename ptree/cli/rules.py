@@ -1,15 +1,16 @@
 """`ptree rules`: association rules or frequent itemsets from a file."""
 
-from typing import Any
+from typing import Any, get_args
 
 import click
+from click.core import ParameterSource
 
 import ptree
 from ptree import terminal
 from ptree.cli import inputs
 from ptree.mining.itemsets import DEFAULT_MAX_RESULTS
-from ptree.mining.transaction_files import read_file
-from ptree.mining.transactions import implied
+from ptree.mining.transaction_tables import Form
+from ptree.mining.transactions import read_transactions
 
 _DEFAULT_TABLE_ROWS = 20
 _CELL_FORMATS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
@@ -45,10 +46,23 @@ _CELL_FORMATS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
 )
 @click.option(
     "--form",
-    type=click.Choice(["auto", "baskets", "pairs", "columns"]),
+    type=click.Choice(get_args(Form)),
     default="auto",
-    help="Whether each line is a basket, a (basket, item) pair, or a table row of items.",
+    help="Whether each line is a basket, a (basket, item) pair, a flag or a count for each item, "
+    "or a table row of values.",
 )
+@click.option(
+    "--basket",
+    metavar="COLUMN",
+    multiple=True,
+    help="The basket column: a name, or a position from 1. Repeat it for an id in several columns.",
+)
+@click.option("--no-basket", is_flag=True, help="No column has the baskets' ids.")
+@click.option("--item", metavar="COLUMN", help="The item column.")
+@click.option("--user", metavar="COLUMN", help="The column of the user whose basket it is.")
+@click.option("--no-user", is_flag=True, help="Let several users share a basket.")
+@click.option("--quantity", metavar="COLUMN", help="The column in which 0 or less marks a return.")
+@click.option("--no-quantity", is_flag=True, help="Count returns as purchases.")
 @click.option("--by-lift", is_flag=True, help="List the rules by lift instead of confidence.")
 @click.option("--itemsets", is_flag=True, help="List the frequent itemsets instead.")
 @click.option(
@@ -63,7 +77,7 @@ _CELL_FORMATS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
 @terminal.format_flag
 def rules_command(
     paths: tuple[str, ...],
-    form: Any,
+    form: Form,
     by_lift: bool,
     itemsets: bool,
     top: int | None,
@@ -72,19 +86,23 @@ def rules_command(
     **options: Any,
 ) -> None:
     """Find association rules in baskets, in a table, or among the band intervals of a scene."""
-    text_options = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
-    form = implied(form, options["intervals"])
-    if inputs.is_raster(paths) or len(paths) > 1 or raw:
-        source = inputs.open_table(paths, raw, **text_options)
-    else:
-        source, form = read_file(paths[0], form, **text_options)
+    if itemsets:
+        for name in filter(_is_given, ("min_confidence", "max_consequent", "by_lift")):
+            raise click.UsageError(f"--{name.replace('_', '-')} is for rules, not --itemsets")
+    file_options = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
+    reading = {name: value for name, value in file_options.items() if _is_given(name)}
+    reading |= _pop_roles(options)
+    source = inputs.open_table(paths) if inputs.is_raster(paths) or len(paths) > 1 else paths[0]
+    with terminal.working("Reading"):
+        baskets = read_transactions(source, form, options["intervals"], **reading)
+    terminal.note(baskets.description)
     with terminal.working("Mining"):
         if itemsets:
             del options["min_confidence"], options["max_consequent"]
-            found = ptree.mining.frequent_itemsets(source, form=form, **options)
+            found = ptree.mining.frequent_itemsets(baskets, **options)
         else:
-            found = ptree.mining.association_rules(source, form=form, **options)
-    if by_lift and not itemsets:
+            found = ptree.mining.association_rules(baskets, **options)
+    if by_lift:
         found = found.sort("lift", descending=True, maintain_order=True)
     shown = found.head(top or (_DEFAULT_TABLE_ROWS if output_format == "table" else len(found)))
     note = f" The first {len(shown):,} follow." if len(shown) < len(found) else ""
@@ -93,3 +111,20 @@ def rules_command(
         err=output_format != "table",
     )
     terminal.print_rows(shown, output_format, _CELL_FORMATS)
+
+
+def _pop_roles(options: dict[str, Any]) -> dict[str, Any]:
+    """Take out the flags that name columns, as keyword arguments for `read_transactions`."""
+    roles = {role: options.pop(role) for role in ("basket", "item", "user", "quantity")}
+    if len(roles["basket"]) == 1:
+        roles["basket"] = roles["basket"][0]
+    for role in "basket", "user", "quantity":
+        if options.pop(f"no_{role}"):
+            if roles[role]:
+                raise click.UsageError(f"--{role} and --no-{role} cannot be used together")
+            roles[role] = False
+    return roles
+
+
+def _is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT

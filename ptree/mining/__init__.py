@@ -7,8 +7,10 @@ do, but each builds uncompressed vectors of its own:
   rows as a k-d tree would and keeps a range-encoded bitmap index of them. The index holds no
   `PTree`; only the result of `ClosedKNNClassifier.neighborhood` is one.
 - `itemsets` runs the Eclat search in `_eclat`, and `rules` derives rules from its results.
-  `transactions` and `transaction_files` turn the input into items. If the input is a table, then
-  P-tree comparisons find and count each item's rows, and the trees are decoded for the search.
+  `transactions` finds the baskets in the input, with `transaction_files` for a file and
+  `transaction_tables` for anything with columns. They become `purchases`, which are lists of items,
+  or `attributes`, for which P-tree comparisons find each item's rows. Those trees are decoded for
+  the search.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,9 +17,13 @@ import numpy as np
 from ptree._util.arrays import CACHE_LINE, Array, aligned_zeros
 from ptree._util.validation import check_whole
 from ptree.mining._eclat import BasketIndex, EclatSearch, TooManyItemsets, count_baskets
-from ptree.mining.transactions import Attributes, Form, Intervals, Purchases, encode_transactions
+from ptree.mining.attributes import Attributes, Intervals
+from ptree.mining.purchases import Purchases
+from ptree.mining.transaction_tables import Form
+from ptree.mining.transactions import read_transactions
 from ptree.parallel.fork import check_polars_threads
 from ptree.parallel.threads import run_all, thread_count
+from ptree.readers.column_roles import ColumnChoice
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,24 +66,35 @@ def frequent_itemsets(
     max_size: int | None = None,
     intervals: Intervals = None,
     form: Form = "auto",
+    basket: ColumnChoice | Sequence[ColumnChoice] = None,
+    item: ColumnChoice = None,
     max_results: int = DEFAULT_MAX_RESULTS,
     threads: int | None = None,
+    **options: Any,
 ) -> pl.DataFrame:
     """Find every set of items that occurs in enough baskets, with the Eclat algorithm.
 
     Args:
-        baskets: Lists of items; the path of a file with one basket on each line; a table with a
-            basket column and an item column; or any other table or scene, in which each row is a
-            basket and the items are the columns' values and intervals.
+        baskets: Lists of items; a table with a basket column and an item column; a matrix of flags
+            with a column for each item; the path of a file in any of those forms; or any other
+            table or scene, in which each row is a basket and the items are the columns' values and
+            intervals.
         min_support: The smallest share of the baskets that must contain an itemset, from 0 to 1.
             The default is 0.01.
         min_count: The same threshold as a number of baskets. Give this or `min_support`.
         max_size: The largest number of items in an itemset. By default there is no limit.
         intervals: The number of equal intervals into which a numeric column is cut, 4 by default.
             It may also be a mapping from a column to such a number, or to a list of edges.
-        form: How to read `baskets` if that is ambiguous: `"baskets"`, `"pairs"` or `"columns"`.
+        form: How to read `baskets` if that is ambiguous: `"baskets"`, `"pairs"`, `"matrix"` or
+            `"columns"`.
+        basket: The column that says which basket a row is in, by name or by position from 1, or a
+            list of columns that say so together. By default it is found by its usual names.
+        item: The column that has the items.
         max_results: The search stops with an error if it finds more itemsets than this.
         threads: The number of threads. The default is all the CPUs that the process may use.
+        **options: `user` and `quantity` name those columns, or are False to ignore them, and
+            `columns` limits the columns that may give baskets and items. A file also takes the
+            options of `read_table`.
 
     Returns:
         A frame with the columns `items` (a list) and `count`. Smaller itemsets come first, and
@@ -96,7 +111,17 @@ def frequent_itemsets(
     import polars as pl
 
     itemsets = mine_itemsets(
-        baskets, min_support, min_count, max_size, intervals, form, max_results, threads
+        baskets,
+        min_support,
+        min_count,
+        max_size,
+        intervals,
+        form,
+        max_results,
+        threads,
+        basket=basket,
+        item=item,
+        **options,
     )
     parts = [pl.DataFrame(schema={"items": pl.List(itemsets.names.dtype), "count": pl.Int64})]
     for rows in itemsets.by_size.values():
@@ -114,6 +139,7 @@ def mine_itemsets(
     form: Form,
     max_results: int,
     threads: int | None,
+    **options: Any,
 ) -> Itemsets:
     """Do the work of `frequent_itemsets`, and return the itemsets as arrays of codes."""
     check_polars_threads()
@@ -124,10 +150,11 @@ def mine_itemsets(
     if max_size is not None:
         size_limit = min(check_whole(max_size, "max_size", 1), max_results)
 
-    items = encode_transactions(baskets, form, intervals, min_count_for)
+    found = read_transactions(baskets, form, intervals, **options)
+    items = found if isinstance(found, Purchases) else found.encode(intervals, min_count_for)
     threshold = min(min_count_for(items.size), items.size + 1)
     if isinstance(items, Purchases):
-        counts = count_baskets(items.codes, items.starts, len(items.names))
+        counts = count_baskets(items.codes, items.indptr, len(items.names))
     else:
         counts = np.array([tree.count() for tree in items.trees], np.int64)
     n_frequent = int(np.count_nonzero(counts >= threshold))
@@ -182,7 +209,7 @@ def _prepare_search(
     if isinstance(items, Purchases):
         popularity_index = np.full(len(items.names), -1, np.int32)
         popularity_index[by_popularity] = np.arange(len(by_popularity))
-        baskets = BasketIndex(items.codes, items.starts, popularity_index, counts)
+        baskets = BasketIndex(items.codes, items.indptr, popularity_index, counts)
         return lambda search, pop_index: search.search_baskets(baskets, pop_index)
 
     # Decode each frequent item's tree into a plain bit vector. A leaf is one cache line.

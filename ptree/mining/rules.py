@@ -7,15 +7,17 @@ which bit i says that the itemset's i-th item is in the consequent.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
+from ptree.mining.attributes import Intervals
 from ptree.mining.itemsets import DEFAULT_MAX_RESULTS, Itemsets, check_share, mine_itemsets
-from ptree.mining.transactions import Form, Intervals
+from ptree.mining.transaction_tables import Form
+from ptree.readers.column_roles import ColumnChoice
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,8 +33,11 @@ def association_rules(
     max_consequent: int | None = None,
     intervals: Intervals = None,
     form: Form = "auto",
+    basket: ColumnChoice | Sequence[ColumnChoice] = None,
+    item: ColumnChoice = None,
     max_results: int = DEFAULT_MAX_RESULTS,
     threads: int | None = None,
+    **options: Any,
 ) -> pl.DataFrame:
     """Find the rules "baskets with these items also have those" that hold often enough.
 
@@ -49,9 +54,16 @@ def association_rules(
         max_size: The largest number of items on both sides together.
         max_consequent: The largest number of items in the consequent.
         intervals: How numeric columns are cut into items, as in `frequent_itemsets`.
-        form: How to read `baskets` if that is ambiguous: `"baskets"`, `"pairs"` or `"columns"`.
+        form: How to read `baskets` if that is ambiguous: `"baskets"`, `"pairs"`, `"matrix"` or
+            `"columns"`.
+        basket: The column that says which basket a row is in, by name or by position from 1, or a
+            list of columns that say so together. By default it is found by its usual names.
+        item: The column that has the items.
         max_results: More itemsets than this, or more rules, are an error.
         threads: The number of threads. The default is all the CPUs that the process may use.
+        **options: `user` and `quantity` name those columns, or are False to ignore them, and
+            `columns` limits the columns that may give baskets and items. A file also takes the
+            options of `read_table`.
 
     Returns:
         A frame with the columns `antecedent`, `consequent`, `count`, `support`, `confidence` and
@@ -74,7 +86,17 @@ def association_rules(
     if max_consequent is not None:
         max_consequent = check_whole(max_consequent, "max_consequent", 1)
     itemsets = mine_itemsets(
-        baskets, min_support, min_count, max_size, intervals, form, max_results, threads
+        baskets,
+        min_support,
+        min_count,
+        max_size,
+        intervals,
+        form,
+        max_results,
+        threads,
+        basket=basket,
+        item=item,
+        **options,
     )
     item_list = pl.List(itemsets.names.dtype)
     schema: dict[str, Any] = {"antecedent": item_list, "consequent": item_list, "count": pl.Int64}

@@ -1,23 +1,33 @@
-"""Read a file for mining, and work out whether it holds baskets, pairs or a table."""
+"""Read a file for mining, and work out whether it has a basket on each line or has columns."""
+
+from __future__ import annotations
 
 import operator
+from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, Literal
+from typing import Any, cast
 
-from ptree.readers.baskets import BASKETS, has_item_headings, parse_baskets, parse_pairs
-from ptree.readers.sniff import Layout, sniff
-from ptree.readers.source import has_types, reading
+from ptree.mining.attributes import RowBaskets
+from ptree.mining.purchases import Purchases, from_lines, from_lists
+from ptree.mining.transaction_tables import Form, Roles, from_table, named_column
+from ptree.readers import baskets
+from ptree.readers.columns import Columns, parse_columns
+from ptree.readers.delimited import filled
+from ptree.readers.lazy import pl
+from ptree.readers.sniff import Evidence, Layout
+from ptree.readers.source import Text, has_types, reading
 from ptree.readers.tables import read_frame
+from ptree.readers.values import LINE, NO_VALUE
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.table import Table
 from ptree.tree._ptree import PTree
 
-Form = Literal["auto", "baskets", "pairs", "columns"]
+_IDS_ADVICE = "Say basket=1 if each line starts with one, or basket=False if it is an item"
 
 
-class _SavedScene(Table):
-    """The bands of a saved raster. Mining does not need to know where its pixels are."""
+class Bands(Table):
+    """The bands of a scene. Mining does not need to know where its pixels are."""
 
     @property
     def valid(self) -> PTree:
@@ -25,38 +35,118 @@ class _SavedScene(Table):
         return reduce(operator.and_, (self[name].present for name in self))
 
 
-def read_file(path: PathLike, form: Form, **options: Any) -> tuple[Any, Form]:
-    """Return a file's contents as a table or a frame, and the form of that result.
+def read_file(
+    path: PathLike, form: Form, roles: Roles, **options: Any
+) -> Purchases | Table | pl.DataFrame:
+    """Return a file's baskets if it has one on each line, and otherwise its columns.
 
-    Text has a basket a line, unless `form` says otherwise or a header names a basket and an item.
     The options are those of `ptree.read_table`.
     """
     if container.is_stored(path):
-        builders = {"table": Table.from_stored, "raster": _SavedScene.from_stored}
-        return container.load(path, builders), form
+        refuse_options(options, "a saved table")
+        builders = {"table": Table.from_stored, "raster": Bands.from_stored}
+        table: Table = container.load(path, builders)
+        return table
     if form == "columns" or has_types(path):
-        return read_frame(path, **options), form
-    header = options.get("header")
-    with reading(path, options.get("encoding", "utf-8")) as source:
+        return read_frame(path, columns=() if roles.basket else roles.columns, **options)
+    header, separator = options.pop("header", None), options.pop("separator", None)
+    decoding = {name: options.pop(name) for name in ("encoding", "sheet") if name in options}
+    with reading(path, **decoding) as source:
         text = source.whole()
         if form != "pairs" and text.isspace():
-            return [], "baskets"
-        layout = sniff(text, BASKETS._replace(separator=options.get("separator")))
-        if form == "pairs" or (form == "auto" and layout.header and header is not False):
-            return parse_pairs(text, layout.separator, header), "pairs"
-        if form == "auto" and (header or _may_be_table(layout)):
+            return from_lists([])
+        text, layout = baskets.sniff_baskets(text, separator)
+        is_named = header is not False and (bool(layout.header) or _is_indexed_series(layout))
+        if is_named and _has_id_then_items(layout):
+            layout, header, roles = layout._replace(header=[]), True, roles._replace(basket=1)
+        elif form == "matrix" or baskets.is_matrix(layout):
+            return _read_columns(text, layout, header, is_matrix=True, **options)
+        elif form == "pairs" or (is_named and form == "auto") or _names_columns(roles, layout):
+            return _read_columns(text, layout, header, is_matrix=False, **options)
+        elif form == "auto" and roles.basket is None and baskets.may_be_table(layout):
             raise ValueError(
                 "this may be a table: choose with form='baskets', 'pairs' (a basket and an item "
-                "a line) or 'columns'"
+                "a line), 'matrix' or 'columns', or name its columns with basket= and item="
             )
-        return parse_baskets(text, layout, has_header=header), "pairs"
+        roles.refuse("a file with a basket on each line", allowed=["basket"])
+        refuse_options(options, "a file with a basket on each line")
+        has_ids = None if roles.basket is None else bool(roles.basket)
+        rows = baskets.parse_baskets(
+            text, layout, header=header, has_ids=has_ids, ids_advice=_IDS_ADVICE
+        )
+        return from_lines(rows, "one on each line" + ", after its id" * bool(has_ids))
 
 
-def _may_be_table(layout: Layout) -> bool:
-    """Baskets that a spreadsheet padded have one width too, but the first is seldom the fullest."""
-    if layout.separator == " " or has_item_headings(layout):
-        return False
-    rows = [row.fields for row in layout.above + layout.sample]
-    rows = rows[next((at for at, row in enumerate(rows) if any(row[1:])), 0) :]  # below any title
-    sizes = [sum(map(bool, row)) for row in rows]
-    return len(rows) > 2 and len(set(map(len, rows))) == 1 and sizes[0] == max(sizes)
+def parse_matrix(
+    text: str, layout: Layout, header: bool | None, has_ids: bool | None
+) -> Mapping[str, PTree]:
+    """Return the rows of each item of a matrix."""
+    frame = _read_columns(text, layout, header, is_matrix=True)
+    found = from_table(frame.to_dict(), "matrix", Roles(basket=1 if has_ids else has_ids))
+    return cast(RowBaskets, found).flags
+
+
+def refuse_options(options: dict[str, Any], kind: str) -> None:
+    """Raise ValueError if any of these options was given, as this kind of input takes none."""
+    for name in options:
+        raise ValueError(f"{name}= has no effect on {kind}")
+
+
+def _is_indexed_series(layout: Layout) -> bool:
+    """Tell whether the text starts as pandas writes one column, with a header such as `,items`."""
+    top, *below = (row.fields for row in layout.sample)
+    return len(top) == 2 and not top[0] and all(row[0].isdecimal() for row in below)
+
+
+def _has_id_then_items(layout: Layout) -> bool:
+    """Tell whether rows run on past a header such as `order,items`."""
+    is_wider = any(filled(row.fields) > 2 for row in layout.sample)
+    is_plural = filled(layout.header) == 2 and layout.header[1].lower().endswith("s")
+    return is_wider and is_plural and layout.above[0].fields == layout.header
+
+
+def _names_columns(roles: Roles, layout: Layout) -> bool:
+    """Tell whether the caller's choices need columns. Lines of items may start with an id."""
+    widths = {len(row.fields) for row in layout.sample[len(layout.sample) // 2 :]}
+    if roles.basket in (1, "1") and widths != {2}:
+        return bool(roles.item)
+    return bool(roles.basket or roles.item or (roles.columns and len(widths) == 1))
+
+
+def _read_columns(
+    text: str,
+    layout: Layout,
+    header: bool | None,
+    is_matrix: bool,
+    **options: Any,
+) -> pl.DataFrame:
+    """Type the columns as ids, so that an odd date or price beside the items does no harm."""
+    as_text, null_values = _listed(options.pop("text", ())), _listed(options.pop("null_values", ()))
+    refuse_options(options, "the items of baskets")
+    if is_matrix and header is None:
+        header = baskets.has_matrix_header(layout)
+    shape = baskets.BASKETS._replace(
+        separator=layout.separator, header=header, doubt=Evidence.ONLY_WORDS, is_ragged=False
+    )
+    found = parse_columns(Text(text, iter([text])), shape)
+    names = found.names()
+    as_text = [named_column(names, "text", name) for name in as_text]
+    if null_values:
+        found = found._replace(
+            rows=found.rows.with_columns(pl.col(names).replace(null_values, None))
+        )
+    typed = [found.rows[n] if n in as_text else _typed(found, n, is_matrix) for n in names]
+    return pl.DataFrame([found.rows[LINE], *typed])
+
+
+def _typed(found: Columns, name: str, has_numbers: bool) -> pl.Series:
+    ids = found.ids(name)
+    if has_numbers and ids.dtype == pl.String:
+        numbers = ids.cast(pl.Float64, strict=False).fill_nan(None)
+        if (numbers.is_not_null() | ids.str.contains(NO_VALUE)).all():
+            return numbers
+    return ids
+
+
+def _listed(option: str | Sequence[str]) -> list[str]:
+    return [option] if isinstance(option, str) else list(map(str, option))

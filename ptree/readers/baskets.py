@@ -1,74 +1,179 @@
-"""Read baskets from text: either a basket a line, or a basket and an item a line."""
+"""Read text that has a basket on each line, and tell it from text that has columns."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from ptree.readers.column_roles import find_basket_and_item
-from ptree.readers.columns import parse_columns
+from ptree.readers.column_roles import counts_up, find_basket_and_item
+from ptree.readers.dates import DATE
 from ptree.readers.delimited import split_rows
 from ptree.readers.lazy import pl
-from ptree.readers.sniff import Evidence, Layout, Shape
-from ptree.readers.source import Text
-from ptree.readers.values import LINE, typed_ids
+from ptree.readers.sniff import Evidence, Layout, Shape, sniff
+from ptree.readers.values import LINE, NUMBER, typed_ids
 
-Basket = tuple[int, list[str]]  # a line's number and its items
+Basket = tuple[int, list[str]]  # a line's number and its fields
 
-_PAIRS = Shape(
+# A header that names a basket and an item shows that a file has columns after all.
+BASKETS = Shape(
     needed=frozenset({"basket", "item"}),
     find_roles=lambda fields: {"basket", "item"} if find_basket_and_item(fields) else set(),
     header_within=8,
-    doubt=Evidence.ONLY_WORDS,
+    doubt=Evidence.NAMES,
+    is_ragged=True,
 )
-# A header in a file of this shape shows that it holds pairs after all.
-BASKETS = _PAIRS._replace(doubt=Evidence.NAMES, is_ragged=True)
+# How a matrix says that a basket has an item, and that it has not.
+PRESENT = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
+ABSENT = frozenset({"0", "0.0", "false", "f", "no", "n", "?", "na", "nan", "-"})
 
-_HEADING = re.compile(r"(?i)(item|product)[ _]?\d+")
-_NOT_DATA = re.compile(r"sep=|#|```")
+ITEM_HEADING = re.compile(r"(?i)(item|product|article)[ _]?\d+")
+POSITION_HEADING = re.compile(r"(?i)(v|x|col|column)?[ _]?\d+")  # as pandas, Polars and R write
+_LONE_HEADING = re.compile(r"(?i)(item|product|article|basket|transaction|itemset)s?")
+_COMMENT = re.compile(r'\n(?:"?#+[ \t]|#+(?=\n)|```|sep=.(?=\n)|@(?:ITEM=|CONVERTED_FROM)).*')
+_CAPTION = re.compile(
+    r"(?i)^#|:$|: |\b(baskets|transactions?|items|orders|purchases|sales|rows|data(set)?|report"
+    r"|export(ed)?|generated|totals?|\d{4}-\d\d-\d\d)\b"
+)
+_PADDING = frozenset({"NA", "NaN", "nan", "None", "NULL", "null"})
+_MOST_CAPTIONS = 8  # at each end of a file
+_FEWEST_IDS, _FEWEST_LINE_NUMBERS = 4, 10  # fewer lines could look numbered by chance
+
+
+def sniff_baskets(text: str, separator: str | None) -> tuple[str, Layout]:
+    """Return the text without its comments and the wrapping of each line, and its layout."""
+    text = _unwrap(_COMMENT.sub("\n", "\n" + text)[1:], separator)
+    return text, sniff(text, BASKETS._replace(separator=separator))
 
 
 def parse_baskets(
-    text: str, layout: Layout, kind: type | None = None, has_header: bool | None = None
+    text: str,
+    layout: Layout,
+    kind: type | None = None,
+    *,
+    header: bool | None = None,
+    has_ids: bool | None = None,
+    ids_advice: str = "",
 ) -> pl.DataFrame:
-    """Parse a basket a line into the columns basket, counted from 1, and item, of type `kind`."""
+    """Parse a basket a line into the columns basket, counted from 1, and item, of type `kind`.
+
+    `header` says whether titles or headings come first, and `has_ids` whether each line starts
+    with an id, which is then dropped. If one is None and the text looks as though it
+    does, the text is refused, in the second case with `ids_advice`.
+    """
+    if layout.header and header is not False:
+        raise ValueError(
+            f"line {layout.above[-1].line} is a header of columns: read this without baskets"
+        )
     baskets = _split(text, layout.separator)
-    if has_header or has_item_headings(layout):
-        baskets = baskets[1:]
-    elif len(layout.above) == 1 and layout.sample:
-        raise ValueError(f"line {baskets[0][0]} is a header of columns: read this without baskets")
-    _refuse_titles(baskets)
+    has_headings = False
+    if header is not False and len(baskets) > 1:
+        baskets, has_headings = _below_header(baskets, layout.separator, header, bool(has_ids))
+    baskets = _without_blanks(baskets)
+    if has_ids is None and not has_headings and _start_with_ids(baskets):
+        line, (first, *_) = baskets[0]
+        raise ValueError(f"is {first!r}, at the start of line {line}, an id? {ids_advice}")
+    if has_ids:
+        baskets = [(line, items[1:]) for line, items in baskets]
     lines = np.repeat([line for line, _ in baskets], [len(items) for _, items in baskets])
     items = pl.Series([item for _, items in baskets for item in items], dtype=pl.String)
     rows = pl.DataFrame({LINE: lines, "item": items})
     return pl.DataFrame({"basket": rows[LINE].rank("dense"), "item": typed_ids(rows, "item", kind)})
 
 
-def parse_pairs(text: str, separator: str, header: bool | None) -> pl.DataFrame:
-    """Parse a basket and an item a line into the columns basket and item."""
-    shape = _PAIRS._replace(separator=separator, header=header)
-    found = parse_columns(Text(text, iter([text])), shape)
-    names = dict(zip(("basket", "item"), basket_and_item(found.names()), strict=True))
-    for role, name in names.items():
-        found.refuse_missing(name, role)
-    return pl.DataFrame({role: found.ids(name) for role, name in names.items()})
+def split_cells(cells: pl.Series) -> pl.DataFrame:
+    """Parse a column in which each cell lists a basket's items, as `parse_baskets` does lines."""
+    text = "\n".join(cells.fill_null("").str.replace_all(r"[\r\n]+", ",")) + "\n"
+    text = _unwrap(text, None)
+    layout = sniff(text, BASKETS._replace(header=False))
+    return parse_baskets(text, layout, header=False, has_ids=False)
 
 
-def basket_and_item(columns: Sequence[str]) -> Sequence[str]:
-    """Return the basket column and the item column of a table of pairs, by name or in order."""
-    names = find_basket_and_item(columns) or columns
-    if len(names) != 2:
-        raise ValueError(f"pairs have two columns, a basket and an item, not {', '.join(names)}")
-    return names
+def is_matrix(layout: Layout) -> bool:
+    """Tell whether most columns hold flags, such as 0 and 1. The first may hold ids."""
+    rows = _below_titles(layout)
+    if len(rows) < 3 or len({len(row) for row in rows[1:]}) > 1:
+        return False
+    columns = [{cell.lower() for cell in cells} - {""} for cells in zip(*rows[1:], strict=True)]
+    flags = [values for values in columns[1:] if values <= PRESENT | ABSENT]
+    marks = set().union(*flags)
+    is_header = not any(cell.lower() in marks for cell in rows[0][1:]) and not layout.header
+    is_wide = len(columns) > 2 or (is_header and columns[0] <= PRESENT | ABSENT)
+    has_one_mark = len({mark.removesuffix(".0") for mark in marks & PRESENT}) == 1
+    has_absences = bool(marks & ABSENT) or any("" in row[1:-1] for row in rows[1:])
+    is_mostly_flags = 2 * sum(map(bool, flags)) > sum(map(bool, columns[1:]))
+    return is_wide and has_one_mark and has_absences and is_mostly_flags
 
 
-def has_item_headings(layout: Layout) -> bool:
-    """Tell whether the first line is a spreadsheet's headings: Item 1, Item 2 and so on."""
-    rows = [list(filter(None, row.fields)) for row in layout.sample[:2]]
-    is_headings = len(rows) == 2 and all(map(_HEADING.fullmatch, rows[0]))
-    return is_headings and not _HEADING.fullmatch(rows[1][0])
+def has_matrix_header(layout: Layout) -> bool:
+    """Tell whether the first row of a matrix names its items, as it may do with numbers."""
+    names = [cell.lower() for cell in _below_titles(layout)[0][1:] if cell]
+    return 2 * len(set(names) - PRESENT - ABSENT) >= len(names) or (
+        len(set(names)) == len(names) and not set(names) <= PRESENT | ABSENT
+    )
+
+
+def may_be_table(layout: Layout) -> bool:
+    """Tell whether the lines may be rows of columns, or pairs of a basket and an item.
+
+    Baskets that a spreadsheet padded have one width too, but they have no gaps, and the first is
+    seldom the fullest.
+    """
+    rows = _below_titles(layout)
+    if len(rows) < 3 or len(set(map(len, rows))) > 1 or _headed(rows[0], rows[1]):
+        return False
+    if layout.separator == " ":
+        return len(rows[0]) == 2 and are_pairs(*zip(*rows, strict=True))
+    sizes = [sum(bool(cell) and cell not in _PADDING for cell in row) for row in rows]
+    has_gaps = sum(not all(row[:size]) for row, size in zip(rows, sizes, strict=True))
+    return sizes[0] == max(sizes) or not rows[0][0] or 4 * has_gaps > len(rows)
+
+
+def are_pairs(firsts: Sequence[object], seconds: Sequence[object]) -> bool:
+    """Tell whether baskets of two look like rows of a basket and an item, one basket at a time."""
+    ids, items = set(firsts), set(seconds)
+    n_runs = 1 + sum(a != b for a, b in pairwise(firsts))
+    is_grouped = n_runs == len(ids) or len(ids) > len(items)
+    return 2 < len(ids) < len(firsts) - 1 and len(items) > 1 and is_grouped and not ids & items
+
+
+def _below_titles(layout: Layout) -> list[list[str]]:
+    """Return the first rows, without any at the top that are narrower than a table's."""
+    rows = [row.fields for row in layout.above + layout.sample]
+    width = len(rows[-1])
+    is_row = (len(row) >= width and any(row[1:]) for row in rows[:_MOST_CAPTIONS])
+    start = next((at for at, found in enumerate(is_row) if found), 0)
+    is_lone = all(not any(row[1:]) for row in rows[:start])
+    return rows[start:] if is_lone or len(rows) > 3 * start + 2 else rows
+
+
+def _unwrap(text: str, separator: str | None) -> str:
+    """Remove the quotes or brackets around each line, as in `"tea,milk"` or `['tea', 'milk']`."""
+    mark = re.escape(separator) if separator else r"[,;|\t]"
+    quoted = r'(?m)^[ \t]*"((?:[^"\n]|"")*+)"[ \t,;]*$'
+    if '"' in text and (cells := re.findall(quoted, text)):
+        rest = re.sub(quoted, "", text)
+        if not separator and not re.search(mark, "".join(cells)):
+            mark = r"[,;|\t]| "
+        # A title may have anything in it, so a few lines at the top do not count.
+        below = rest.split("\n", min(_MOST_CAPTIONS, len(cells) // 4))[-1]
+        if re.search(mark, "".join(cells)) and not re.search(rf'(?:{mark})[^\s,;]|, \S|"', below):
+            text = re.sub(quoted, lambda found: found[1].replace('""', '"'), text)
+    listed = r"(?m)^[ \t]*[\[{(](.*)[\]})][ \t,]*$"
+    if re.search(r"[\]})][\s,]*\Z", text[-80:]):
+        lists = re.findall(listed, text)
+        is_one_list = not any(re.search(r"[\]})]\s*[,;|\t ]\s*[\[{(]", each) for each in lists)
+        if is_one_list and len(lists) >= len(re.findall(r"(?m)^.*\S", text)) - 1:
+            text = re.sub(listed, r"\1", text)
+            strings = r""""(?:[^"\n]|"")*"|(?<!\w)'([^'\n]*)'(?!\w)"""
+            text = re.sub(strings, _double_quoted, text)
+    return text
+
+
+def _double_quoted(string: re.Match[str]) -> str:
+    return string[0] if string[1] is None else '"' + string[1].replace('"', '""') + '"'
 
 
 def _split(text: str, separator: str) -> list[Basket]:
@@ -79,18 +184,126 @@ def _split(text: str, separator: str) -> list[Basket]:
         for line, fields in rows:
             if "\n" in "".join(fields):
                 raise ValueError(f"line {line} opens a quote that it does not close")
-    else:  # `str.split` is far quicker, and gives the same where there are no quotes
-        by = None if separator == " " else separator
-        rows = [(at, line.split(by)) for at, line in enumerate(text.split("\n"), start=1)]
-    baskets = [(line, list(filter(None, map(str.strip, fields)))) for line, fields in rows]
-    return [basket for basket in baskets if basket[1]]
+        return rows
+    # `str.split` is far quicker, and gives the same where there are no quotes.
+    lines = enumerate(text.split("\n"), start=1)
+    if separator == " ":
+        return [(at, fields) for at, line in lines if (fields := line.split())]
+    return [(at, row) for at, line in lines if any(row := [*map(str.strip, line.split(separator))])]
 
 
-def _refuse_titles(baskets: list[Basket]) -> None:
-    """Refuse a comment, or words above baskets of numbers, which would be mined as items."""
-    with_words = [basket for basket in baskets if not "".join(basket[1]).isdecimal()]
-    are_numbers = 2 * len(with_words) < len(baskets)
-    for line, items in with_words if are_numbers else with_words[:1]:
-        is_title = are_numbers and line == baskets[0][0]
-        if len(baskets) > 1 and (is_title or _NOT_DATA.match(items[0])):
-            raise ValueError(f"line {line} does not look like the baskets: remove it")
+def _without_blanks(baskets: list[Basket]) -> list[Basket]:
+    """Drop empty fields, and the words such as NA that pad every line to one width."""
+    if len({len(fields) for _, fields in baskets}) == 1:
+        for _, fields in baskets:
+            while fields and fields[-1] in _PADDING:
+                fields.pop()
+    kept = ((at, row if all(row) else list(filter(None, row))) for at, row in baskets)
+    return [basket for basket in kept if basket[1]]
+
+
+def _below_header(
+    baskets: list[Basket], separator: str, header: bool | None, has_ids: bool
+) -> tuple[list[Basket], bool]:
+    """Drop headings and the columns beside the items, and tell whether there were such columns.
+
+    A title may be a basket of rare items, so it is dropped only if `header` says so.
+    """
+    for at, (_, fields) in enumerate(baskets[: min(_MOST_CAPTIONS, len(baskets) - 1)]):
+        if kept := _headed(fields, baskets[at + 1][1], has_row_above=at > 0):
+            others = set(range(len(fields))) - set(kept) - ({0} if has_ids else set())
+            below = baskets[at + 1 :]
+            if others:
+                below = [(n, [v for i, v in enumerate(r) if i not in others]) for n, r in below]
+            return _above_footer(below, separator), bool(others)
+    n_titles = _count_captions(baskets, separator)
+    is_heading = _LONE_HEADING.fullmatch("".join(baskets[n_titles][1]))
+    if is_heading and not _recurs(baskets, n_titles):
+        n_titles += 1
+    elif n_titles and not header:
+        raise ValueError(
+            f"line {baskets[0][0]} does not look like the baskets: say header=True to skip the "
+            "titles and headings, or header=False if there are none"
+        )
+    return _above_footer(baskets[max(n_titles, bool(header)) :], separator), False
+
+
+def _above_footer(baskets: list[Basket], separator: str) -> list[Basket]:
+    if _CAPTION.search(" ".join(baskets[-1][1]).strip()) and _is_caption(baskets, -1, separator):
+        raise ValueError(
+            f"line {baskets[-1][0]} does not look like the baskets: remove it, or say header=False "
+            "if every line is a basket"
+        )
+    return baskets
+
+
+def _headed(fields: list[str], below: list[str], has_row_above: bool = False) -> list[int]:
+    """Return the indices of headings such as Item 1 and Item 2, if that is what the fields are."""
+    for heading in ITEM_HEADING, POSITION_HEADING:
+        found = [at for at, field in enumerate(fields) if heading.fullmatch(field)]
+        if len(found) < 2 or any(heading.fullmatch(item) for item in below[found[0] :]):
+            continue
+        numbers = [int(re.sub(r"\D", "", fields[at])) for at in found]
+        is_counting = numbers[0] < 3 and all(b == a + 1 for a, b in pairwise(numbers))
+        if is_counting and (heading is ITEM_HEADING or (found[0] < 2 and not has_row_above)):
+            return found
+    return []
+
+
+def _count_captions(baskets: list[Basket], separator: str) -> int:
+    """Count the lines down to the last at the top that looks like a title."""
+    count = 0
+    for at in range(min(_MOST_CAPTIONS, len(baskets) - 1)):
+        if _is_caption(baskets, at, separator) and not (
+            at == count and _LONE_HEADING.fullmatch("".join(baskets[at][1]))
+        ):
+            count = at + 1
+        elif _recurs(baskets[:1000], at):
+            break
+    return count
+
+
+def _is_caption(baskets: list[Basket], at: int, separator: str) -> bool:
+    """Tell whether a line is unlike its neighbours, in a way that titles and totals are."""
+    line, fields = baskets[at]
+    others = baskets[at + 1 :][_MOST_CAPTIONS * (len(baskets) > 40) :][:200] if at >= 0 else []
+    others = others or baskets[-200:-1]
+    if not others:
+        return False
+    words = " ".join(fields).strip()
+    are_numbers = 2 * sum("".join(row).isdecimal() for _, row in others) > len(others)
+    if are_numbers:
+        is_apart = at <= 0 or not "".join(baskets[at - 1][1]).isdecimal()
+        return is_apart and not all(NUMBER.fullmatch(field) for field in fields if field)
+    is_worded = bool(_CAPTION.search(words))
+    is_usual = 4 * sum(bool(_CAPTION.search(" ".join(row))) for _, row in others) > len(others)
+    is_set_off = others[0][0] > line + 1 and baskets[at + 1][0] > line + 1
+    is_set_off &= others[-1][0] - others[0][0] < len(others)
+    most_spaces = max(item.count(" ") for _, row in others for item in row)
+    # Among a few lines, one item may well have a word more than the rest.
+    margin = len(others) < _FEWEST_LINE_NUMBERS or most_spaces > 0
+    is_sentence = not any(fields[1:]) and words.count(" ") > most_spaces + margin
+    is_unlike = (is_worded and not is_usual) or is_set_off or (is_sentence and separator != " ")
+    return is_unlike and not _recurs(baskets, at)
+
+
+def _recurs(baskets: list[Basket], at: int) -> bool:
+    """Tell whether another line has one of this line's items."""
+    own = baskets[at][1]
+    items = {field for field in own if field}
+    return any(fields is not own and not items.isdisjoint(fields) for _, fields in baskets)
+
+
+def _start_with_ids(baskets: list[Basket]) -> bool:
+    """Tell whether the first fields count the lines, or are of another kind than the rest."""
+    sample = [items for _, items in baskets[:200]]
+    firsts, rest = [items[0] for items in sample], [item for row in sample for item in row[1:]]
+    are_numbered = all(re.fullmatch(r"\D*\d+", first) or DATE.match(first) for first in firsts)
+    if len(sample) < _FEWEST_IDS or len(set(rest)) == len(rest) or not are_numbered:
+        return False
+    is_apart = set(firsts).isdisjoint(rest)
+    are_words = not any(item[-1].isdecimal() for item in rest)
+    if is_apart and (are_words or len(set(firsts)) == len(firsts)):
+        return True
+    is_ragged = len(set(map(len, sample))) > 1
+    return counts_up(firsts) and is_ragged and len(sample) >= _FEWEST_LINE_NUMBERS

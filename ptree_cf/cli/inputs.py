@@ -75,6 +75,7 @@ reading_flags = together(
     ),
     click.option("--baskets", is_flag=True, help="The file has a customer's items on each line."),
     click.option("--separator", metavar="TEXT", help="The text between the items of a basket."),
+    click.option("--ids/--no-ids", default=None, help="Whether each basket starts with its id."),
     encoding_flag,
     sheet_flag,
     mmap_flag,
@@ -127,7 +128,7 @@ def read_input(paths: Sequence[str], flags: Flags, like: cf.Ratings | None = Non
         raise click.UsageError("baskets and saved ratings are read one file at a time")
     if is_stored:
         refuse_given(
-            [*_COLUMN_FLAGS, "baskets", "separator", "sheet"],
+            [*_COLUMN_FLAGS, "baskets", "separator", "ids", "sheet"],
             f"is for text files with columns, and {path} holds saved ratings",
         )
         ratings = cf.load(path, mmap=flags["mmap"])
@@ -135,13 +136,14 @@ def read_input(paths: Sequence[str], flags: Flags, like: cf.Ratings | None = Non
             raise ValueError(f"{path} holds a model, not ratings")
     elif flags["baskets"]:
         refuse_given(
-            _COLUMN_FLAGS, f"is for text files with columns, and {path} is read as baskets"
+            [name for name in _COLUMN_FLAGS if name != "header"],
+            f"is for text files with columns, and {path} is read as baskets",
         )
-        ratings = cf.read_baskets(path, separator=flags["separator"], like=like, **text_options)
+        options = {name: flags[name] for name in ("separator", "header", "ids")}
+        ratings = cf.read_baskets(path, like=like, **text_options, **options)
         origins = {"user": "the lines' numbers", "item": "every field"}
     else:
-        if flags["separator"] is not None:
-            raise click.UsageError("--separator is for the items of --baskets")
+        refuse_given(["separator", "ids"], "is for the items of --baskets")
         duplicates, id_types = options.pop("duplicates"), None if like is None else like.id_types
         rows = read_rows(paths, id_types=id_types, **text_options, **options)
         with error_context(paths):

@@ -14,6 +14,7 @@ import ptree_cf as cf
         "tea milk \njam\nmilk  tea jam tea\n",
         "\ufefftea,milk,\r\n\r\njam,,\r\nmilk, tea ,jam",
         "Item 1,Item 2,Item 3\ntea,milk\njam\nmilk,tea,jam\n",
+        "sep=;\ntea;milk\njam\nmilk;tea;jam\n",
         "tea milk,,\njam,,\nmilk tea jam,,\n",
         '"tea";"milk"\n;;\njam\nmilk;tea;"jam"\n',
     ],
@@ -62,7 +63,6 @@ def test_titles_that_look_like_something_else(tmp_path, text, rows):
     [
         ("1 2 3\n2 3\n4 5,6\n1 3\n", "line 3 has ','.*separator="),
         ("Our shop\n1 2\n2 3\n3 4\n", "line 1 does not look like"),
-        ("sep=;\na;b\nb;c\n", "line 1 does not look like"),
         ('a,"b\nc,d,e\nf",g\n', "line 1 opens a quote"),
         ("user,item\n1,2\n", "a header of columns"),
     ],

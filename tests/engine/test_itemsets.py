@@ -44,7 +44,8 @@ def test_itemsets(baskets, min_count, size):
     expected = {
         items: n for items, n in by_brute_force(baskets, min_count).items() if len(items) <= size
     }
-    assert as_dict(frequent_itemsets(baskets, min_count=min_count, max_size=size)) == expected
+    found = frequent_itemsets(baskets, min_count=min_count, max_size=size, form="baskets")
+    assert as_dict(found) == expected
 
 
 @given(baskets, st.integers(1, 3), st.sampled_from([0, 0.5, 2 / 3, 1]), st.sampled_from([1, None]))
@@ -62,7 +63,12 @@ def test_rules(baskets, min_count, confidence, max_consequent):
                         share * len(baskets) / counts[consequent],
                     )
     table = association_rules(
-        baskets, None, confidence, min_count=min_count, max_consequent=max_consequent
+        baskets,
+        None,
+        confidence,
+        min_count=min_count,
+        max_consequent=max_consequent,
+        form="baskets",
     )
     assert (len(table), table["confidence"].is_sorted(descending=True)) == (len(expected), True)
     for antecedent, consequent, *figures in table.rows():

@@ -8,6 +8,7 @@ import ptree
 import ptree_cf as cf
 from ptree.mining import frequent_itemsets
 from ptree.mining.transaction_files import read_file
+from ptree.mining.transaction_tables import Roles
 
 MARKS = [",", "\t", ";", "|", "::"]
 TITLES = ["My export\n\n", "Exported{0}2024\n"]
@@ -105,7 +106,7 @@ def test_words_in_a_first_basket_are_not_a_header(write):
 def test_columns_may_have_the_names_that_the_reader_uses(write):
     rows = [(5, 6, 7), (8, 9, 10)]
     for form in (",", ""), "parquet":
-        frame, _ = read_file(write(form, ["line", "item", "id"], rows), "columns")
+        frame = read_file(write(form, ["line", "item", "id"], rows), "columns", Roles())
         assert (frame.columns, frame.rows()) == (["line", "item", "id"], rows)
 
 
