@@ -3,7 +3,6 @@
 from typing import Any, get_args
 
 import click
-from click.core import ParameterSource
 
 import ptree
 from ptree import terminal
@@ -87,10 +86,11 @@ def rules_command(
 ) -> None:
     """Find association rules in baskets, in a table, or among the band intervals of a scene."""
     if itemsets:
-        for name in filter(_is_given, ("min_confidence", "max_consequent", "by_lift")):
-            raise click.UsageError(f"--{name.replace('_', '-')} is for rules, not --itemsets")
+        terminal.refuse_given(
+            ["min_confidence", "max_consequent", "by_lift"], "is for rules, not --itemsets"
+        )
     file_options = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
-    reading = {name: value for name, value in file_options.items() if _is_given(name)}
+    reading = {name: value for name, value in file_options.items() if terminal.is_given(name)}
     reading |= _pop_roles(options)
     source = inputs.open_table(paths) if inputs.is_raster(paths) or len(paths) > 1 else paths[0]
     with terminal.working("Reading"):
@@ -124,7 +124,3 @@ def _pop_roles(options: dict[str, Any]) -> dict[str, Any]:
                 raise click.UsageError(f"--{role} and --no-{role} cannot be used together")
             roles[role] = False
     return roles
-
-
-def _is_given(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT

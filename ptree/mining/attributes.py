@@ -80,10 +80,9 @@ def flagged_rows(column: Column) -> PTree | None:
         return column.isin([True])
     if not column.count():
         return column.present
-    if is_numeric(column):
-        return column == 1 if column.isin([0, 1]).count() == column.count() else None
     if not isinstance(column.coding, Categories):
-        return None
+        are_flags = column.max() in (0, 1) and column.isin([0, 1]).count() == column.count()
+        return column == 1 if are_flags else None
     values = column.value_counts().to_series().drop_nulls()
     if len(values) > len(ABSENT):
         return None

@@ -56,7 +56,9 @@ def read_file(
         if form != "pairs" and text.isspace():
             return from_lists([])
         text, layout = baskets.sniff_baskets(text, separator)
-        is_named = header is not False and (bool(layout.header) or _is_indexed_series(layout))
+        is_named = header is not False and bool(layout.header)
+        if header is not False and not is_named and _is_indexed_series(layout):
+            is_named = header = True
         if is_named and _has_id_then_items(layout):
             layout, header, roles = layout._replace(header=[]), True, roles._replace(basket=1)
         elif form == "matrix" or baskets.is_matrix(layout):

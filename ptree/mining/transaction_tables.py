@@ -187,6 +187,12 @@ def _as_matrix(table: Table, form: Form, find_ids: bool) -> RowBaskets | None:
     """Take each column of flags for an item, if most of the columns are such."""
     flags = {name: rows for name in table if (rows := flagged_rows(table[name])) is not None}
     others = [name for name in table if name not in flags]
+    if (
+        form != "matrix"
+        and len(flags) < 2
+        and not _is_mostly_absent(table[len(table.columns) // 2])
+    ):
+        return None  # a table of measurements needs no closer look
     ids = [name for name in others if find_ids and _is_label(table, name)]
     others = [name for name in others if name not in ids]
     if form == "matrix":
@@ -214,10 +220,9 @@ def _as_matrix(table: Table, form: Form, find_ids: bool) -> RowBaskets | None:
 def _is_label(table: Table, name: str) -> bool:
     """Tell whether a column of a matrix says which basket a row is."""
     column = table[name]
-    if _is_mostly_absent(column):
-        return False
     is_named = any(find_column([name], role) for role in ("basket", "user", "time"))
-    return is_named or (name == table.columns[0] and _is_unique(column))
+    is_label = is_named or (name == table.columns[0] and _is_unique(column))
+    return is_label and not _is_mostly_absent(column)
 
 
 def _are_sparse_counts(table: Table, names: list[str], n_flags: int) -> bool:
@@ -234,7 +239,7 @@ def _are_sparse_counts(table: Table, names: list[str], n_flags: int) -> bool:
 
 
 def _is_mostly_absent(column: Column) -> bool:
-    return is_numeric(column) and len(column) - (column != 0).count() > max(1, len(column) // 4)
+    return is_numeric(column) and len(column) - (column != 0).count() > max(1, len(column) // 10)
 
 
 def _item_slots(table: Table, form: Form) -> list[str]:
