@@ -92,7 +92,8 @@ def rules_command(
     file_options = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
     reading = {name: value for name, value in file_options.items() if terminal.is_given(name)}
     reading |= _pop_roles(options)
-    source = inputs.open_table(paths) if inputs.is_raster(paths) or len(paths) > 1 else paths[0]
+    is_scene = inputs.is_raster(paths) or len(paths) > 1 or raw
+    source = inputs.open_table(paths, raw) if is_scene else paths[0]
     with terminal.working("Reading"):
         baskets = read_transactions(source, form, options["intervals"], **reading)
     terminal.note(baskets.description)
