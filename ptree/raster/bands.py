@@ -61,6 +61,7 @@ class Bands:
         self.paths = [os.path.abspath(f.name) if os.path.exists(f.name) else f.name for f in files]
         self._bands = [band for file in files for band in data_bands(file)]
         self.files = [band.file.name for band in self._bands]
+        self.declare_nodata = all(file.nodata is not None for file in files)
         self.names = band_names(
             self.files, [file.descriptions[number - 1] for file, number, _ in self._bands]
         )

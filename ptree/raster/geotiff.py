@@ -17,6 +17,7 @@ from ptree.storage.atomic_write import PathLike, replacing
 _METADATA = ".aux.xml"  # It holds what the format cannot, such as a CRS with a rotated pole.
 # What is added to an image's name for its metadata, overviews, mask and table of classes.
 _SIDECAR_ENDINGS = _METADATA, ".aux", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr", ".vat.dbf"
+_WORLD_FILES = {"GTiff": ".tfw", "PNG": ".pgw"}  # These take the place of the image's own suffix.
 
 
 def nodata_for(classes: Array) -> tuple[str, int]:
@@ -66,10 +67,10 @@ def replacing_image(path: PathLike) -> Iterator[Path]:
 def _sidecars(image: str) -> list[Path]:
     """List the files that may describe the image of this name, and no other."""
     found = [image + ending for lower in _SIDECAR_ENDINGS for ending in (lower, lower.upper())]
-    # Overviews in `map.aux` and the world file `map.tfw` are the image's only if GDAL says so. Its
-    # list is not taken whole, because it also has shared files, such as a Landsat scene's metadata.
+    # Overviews in `map.aux` are the image's only if GDAL says so. Its list is not taken whole,
+    # because it also has shared files, such as a Landsat scene's metadata.
     with suppress(OSError), rasterio_session() as rasterio, rasterio.open(image) as old:
-        endings = ".aux", ".rrd", ".tfw", ".tifw", ".pgw"
-        if old.driver in ("GTiff", "PNG"):
-            found += [name for name in old.files[1:] if name.lower().endswith(endings)]
+        if world_file := _WORLD_FILES.get(old.driver):
+            found += [name for name in old.files[1:] if name.lower().endswith((".aux", ".rrd"))]
+            found.append(os.path.splitext(image)[0] + world_file)
     return list(map(Path, found))

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from ptree._util.arrays import Array
+from ptree.raster.bands import Bands
 from ptree.storage.atomic_write import PathLike
 
 NO_VALUE = "none"  # As `unlabeled`, this says that every value is a class.
@@ -16,15 +17,12 @@ class LabelTally:
     """The number of pixels with each label, added up a window at a time.
 
     Attributes:
-        has_nodata: Whether the file declares a nodata value, a mask or an alpha band.
-        marks_gaps: Whether any pixel has been seen that the file itself marks as having no label.
         kept: The counts of the pixels that have data in every band.
         dropped: The counts of the others.
     """
 
-    def __init__(self, path: PathLike, has_nodata: bool) -> None:
+    def __init__(self, path: PathLike) -> None:
         self._path = path
-        self.has_nodata, self.marks_gaps = has_nodata, False
         self.kept: Counter[int] = Counter()
         self.dropped: Counter[int] = Counter()
 
@@ -43,15 +41,21 @@ class LabelTally:
         """Raise if most labels have a value that may as well mean no label as be a class."""
         ((value, count),) = self.kept.most_common(1)
         share = count / self.kept.total()
-        # A nodata value that no pixel has is often a copy of the scene's, and settles nothing. But
-        # such a file with two values is a yes-or-no map, since one class alone could teach nothing.
-        is_settled = self.marks_gaps or (self.has_nodata and len(self.kept) <= 2)
-        if share > 0.5 and (value < 0 or value in _USUAL_FILLS) and not is_settled:
+        if share > 0.5 and (value < 0 or value in _USUAL_FILLS) and not self._marks_its_gaps():
             raise ValueError(
                 f"{value} fills {share:.1%} of {self._path}, which marks no pixel as nodata: pass "
                 f"unlabeled={value} if it means no label, "
                 f"or unlabeled='{NO_VALUE}' if it is a class"
             )
+
+    def _marks_its_gaps(self) -> bool:
+        """Whether the file has its own way to say that a pixel has no label."""
+        with Bands.open(self._path, raw=True) as labels:
+            # A nodata value that no pixel has is often a copy of the scene's, and settles nothing.
+            # But with two values the file is a yes-or-no map, since one class could teach nothing.
+            if len(self.kept) <= 2 and labels.declare_nodata:
+                return True
+            return not all(labels.pixels(window)[1].all() for window in labels.windows())
 
     def warn_of_dropped(self) -> None:
         """Warn of the labels that lie on the scene's nodata, and of classes with no others."""

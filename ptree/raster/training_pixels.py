@@ -84,8 +84,8 @@ def labeled_pixels(
     # allows the sample to be cut back to `limit` after every window, which bounds the memory.
     parts: list[LabeledPixels] = []
     keys: list[Array] = []
-    with Bands.open(paths, raw) as bands, _open_labels(labels, bands) as (band, has_nodata):
-        tally = LabelTally(labels, has_nodata)
+    with Bands.open(paths, raw) as bands, _open_labels(labels, bands) as band:
+        tally = LabelTally(labels)
         windows = bands.windows()
         progress = Progress("sampling", len(windows))
         for window in windows:
@@ -118,9 +118,7 @@ def _read_window(
 ) -> LabeledPixels | None:
     """Read and tally a window's labelled pixels. Without any, skip the bands and return None."""
     image = labels.read(window)
-    is_finite = np.isfinite(image.data)
-    has_label = ~np.ma.getmaskarray(image) & is_finite
-    tally.marks_gaps |= not (has_label if tally.has_nodata else is_finite).all()
+    has_label = ~np.ma.getmaskarray(image) & np.isfinite(image.data)
     if unlabeled not in (None, NO_VALUE):
         has_label &= image.data != unlabeled
     if not has_label.any():
@@ -139,17 +137,15 @@ def _concatenate(parts: list[LabeledPixels]) -> LabeledPixels:
 
 
 @contextmanager
-def _open_labels(labels: PathLike, bands: Bands) -> Iterator[tuple[Band, bool]]:
-    """Yield the labels on the bands' grid, and whether their file has nodata, a mask or alpha."""
+def _open_labels(labels: PathLike, bands: Bands) -> Iterator[Band]:
+    """Open the band of labels, reprojected onto the grid of the bands if it is on another."""
     with rasterio_session() as rasterio, rasterio.open(labels) as file:
         band, *others = data_bands(file)
         if others:
             raise ValueError(f"labels must have one band, but {labels} has {file.count}")
-        has_mask = any(flag.name != "all_valid" for flag in file.mask_flag_enums[band.number - 1])
-        has_nodata = has_mask or bool(band.alphas)
         grid = PixelGrid.of_file(file)
         if grid.coincides(bands.grid):
-            yield band, has_nodata
+            yield band
             return
         grids = f"{file.name} is {grid}, and {bands.placed_by} is {bands.grid}"
         if grid.control or bands.grid.control:
@@ -163,7 +159,7 @@ def _open_labels(labels: PathLike, bands: Bands) -> Iterator[tuple[Band, bool]]:
         needs_alpha = file.nodata is None and file.count == 1
         target = bands.grid.creation_options()
         with WarpedVRT(file, tolerance=1e-6, add_alpha=needs_alpha, **target) as warped:
-            yield Band(warped, band.number, [2] if needs_alpha else band.alphas), has_nodata
+            yield Band(warped, band.number, [2] if needs_alpha else band.alphas)
 
 
 def held_out_predictions(

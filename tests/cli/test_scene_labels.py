@@ -47,6 +47,15 @@ def test_a_value_that_fills_most_labels_is_asked_about(fill, nodata, capsys):
     assert fill in pl.read_csv("map-confusion.csv")["class"]
 
 
+@pytest.mark.filterwarnings("ignore:the labels are reprojected")
+@pytest.mark.parametrize("nodata", [None, 255])
+def test_pixels_off_the_labels_grid_do_not_settle_what_zero_means(nodata):
+    shifted = TRANSFORM @ rasterio.Affine.translation(10, 10)
+    write_raster("labels.tif", (IS_LABELED * (CLASSES + 1)).astype("u1"), nodata, shifted)
+    with pytest.raises(ValueError, match="unlabeled=0 if it means no label"):
+        ptree.raster.labeled_pixels("scene.tif", "labels.tif")
+
+
 def test_zero_is_a_class_where_the_file_shows_it():
     mostly_zero = np.where(IS_LABELED, CLASSES, 0).astype("u1")
     with_gap = np.where(np.arange(90) == 1, 9, mostly_zero).astype("u1")

@@ -156,6 +156,7 @@ def test_sidecars_move_with_their_file_and_stale_ones_go(tmp_path):
         file.write_mask(False)
         file.build_overviews([2])
     assert {"LT05_B1.tif.ovr", "LT05_B1.tif.msk"} < set(os.listdir(tmp_path))
+    (tmp_path / "LT05_B1.tfw").write_text("1\n0\n0\n-1\n5\n5\n")
 
     second = Raster.from_array(np.ones((64, 64)), crs=32612, transform=TRANSFORM)
     second.write(path, second[0] == 0)
