@@ -20,7 +20,7 @@ from ptree.parallel.chunking import chunks
 from ptree.parallel.fork import has_polars_threads
 from ptree.parallel.threads import run_all
 from ptree.storage.strings import pack_texts, unpack_texts
-from ptree_cf.data.raw_ids import as_ids, batches, distinct_texts, is_one_id
+from ptree_cf.data.raw_ids import as_ids, batches, factorize_texts, is_one_id
 
 if TYPE_CHECKING:
     import polars as pl
@@ -55,6 +55,9 @@ class IdIndex:
             self, indices = cls.encode(texts, role)
             return self, indices[codes]
         raw = as_ids(ids, role)
+        if _type_of(raw) is str and len(raw):
+            values, indices = factorize_texts(raw)
+            return cls(values, role), indices
         self = cls(_distinct(raw), role)
         return self, self.find(raw)
 
@@ -244,8 +247,8 @@ def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
 
 
 def _distinct(raw: Array) -> Array:
-    if _type_of(raw) is str or len(raw) == 0:
-        return distinct_texts(raw)
+    if len(raw) == 0:
+        return np.array([], object)
     parts = [raw[chunk] for chunk in chunks(len(raw))]
     ends = np.array(run_all(lambda part: (part.min(), part.max()), parts), np.int64)
     lowest, highest = int(ends.min()), int(ends.max())

@@ -5,6 +5,7 @@ Python sees Ctrl-C only between calls, so long lists of objects are taken a batc
 
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -54,20 +55,28 @@ def as_ids(ids: Any, role: str) -> Array:
     return _from_objects([each for batch in batches(array) for each in batch.tolist()], role)
 
 
-def distinct_texts(raw: Array) -> Array:
-    """The distinct strings of an array, sorted."""
-    seen: set[str] = set()
-    for batch in batches(raw):
-        seen.update(batch)
-    if len(seen) <= _BATCH:
-        return np.array(sorted(seen), object)
-    # One sort of them all would take seconds, so they are dealt into ranges that are sorted apart.
-    texts = np.fromiter((text for text in seen), object, len(seen))
-    bounds = np.array(sorted(texts[:: _BATCH // 4]), object)
+def factorize_texts(raw: Array) -> tuple[Array, Array]:
+    """The distinct strings of an array, sorted, and the index of each element among them."""
+    seen: dict[str, int] = {}
+    rows = count()
+    first_rows = np.concatenate(
+        [np.fromiter(map(seen.setdefault, batch, rows), np.int64) for batch in batches(raw)]
+    )
+    distinct = np.flatnonzero(first_rows == np.arange(len(raw)))
+    ascending = distinct[_sorted_order(raw[distinct])]
+    indices = np.empty(len(raw), np.int32)
+    indices[ascending] = np.arange(len(ascending))
+    return np.concatenate([raw[batch] for batch in batches(ascending)]), indices[first_rows]
+
+
+def _sorted_order(texts: Array) -> Array:
+    """One sort of many strings would take seconds, so they are dealt into ranges, sorted apart."""
+    bounds = np.array(sorted(texts[_BATCH // 2 :: _BATCH // 2]), object)
     ranges = np.concatenate([bounds.searchsorted(batch) for batch in batches(texts)])
     order = ranges.astype(np.min_scalar_type(len(bounds))).argsort(kind="stable")
-    parts = np.split(order, np.bincount(ranges).cumsum()[:-1])
-    return np.concatenate([np.array(sorted(texts[part].tolist()), object) for part in parts])
+    for part in np.split(order, np.bincount(ranges).cumsum()[:-1]):
+        part[:] = part[sorted(range(len(part)), key=texts[part].tolist().__getitem__)]
+    return order
 
 
 def _from_floats(ids: Array, role: str) -> Array:

@@ -184,9 +184,9 @@ def test_a_long_list_of_strings_is_taken_in_batches(monkeypatch):
     """No one call may take the whole list, since Ctrl-C is seen only between calls."""
     sizes = []
 
-    def measured_sort(texts):
+    def measured_sort(texts, key=None):
         sizes.append(len(texts))
-        return sorted(texts)
+        return sorted(texts, key=key)
 
     monkeypatch.setattr(raw_ids, "_BATCH", 200)
     monkeypatch.setattr(raw_ids, "sorted", measured_sort, raising=False)
