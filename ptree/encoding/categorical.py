@@ -4,6 +4,7 @@ import datetime
 import itertools
 import sys
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from ptree._util.arrays import Array, as_vector, is_missing
 from ptree.encoding.encodings import DATES, DURATIONS, Categories, as_time
 from ptree.parallel.chunking import chunks
 from ptree.parallel.fork import check_polars_threads
-from ptree.parallel.threads import run
+from ptree.parallel.threads import run, run_all
 
 MISSING = -1  # the code of a missing label
 _CHUNK = 1 << 16  # this many strings are hashed or sorted in well under a tenth of a second
@@ -92,30 +93,24 @@ def _from_objects(objects: Any) -> tuple[Categories, Array]:
     A call that loops over Python objects holds the GIL, and so delays Ctrl-C until it ends. Each
     such call here is given only a chunk.
     """
-    # With a key that is not a string, a dict stores its keys' hashes and grows far more quickly.
-    distinct: dict[Any, int] = {None: MISSING}
+    # Each new label takes the next number. With None, a key that is not a string, the dict stores
+    # its keys' hashes, and so grows without reading every string again.
+    numbers: dict[Any, int] = defaultdict(itertools.count(1).__next__, {None: 0})
     try:
-        for part in _in_chunks(objects):
-            distinct.update(dict.fromkeys(part, MISSING))
+        numbered = _look_up(numbers, objects)
     except TypeError as error:
         raise TypeError(f"values must be numbers, text or dates: {error}") from None
-    known = [label for label in distinct if not is_missing(label)]
+    known = [label for label in numbers if not is_missing(label)]
+    codes = np.full(len(numbers), MISSING, np.int32)
     if all(type(label) is str for label in known):
-        labels = np.empty(len(known), object)
-        start = 0
+        coding, start = Categories(np.empty(len(known), object)), 0
         for part in _sorted_in_parts(known):
-            labels[start : start + len(part)] = part
-            distinct.update(zip(part, itertools.count(start)))
+            coding.labels[start : start + len(part)] = part
+            codes[_look_up(numbers, part)] = np.arange(start, start + len(part))
             start += len(part)
-        coding = Categories(labels)
     else:
-        coding, codes = _code_others(known)
-        for part, part_codes in zip(_in_chunks(known), _in_chunks(codes), strict=True):
-            distinct.update(zip(part, part_codes, strict=True))
-    codes = np.empty(len(objects), np.int32)
-    for chunk, part in zip(chunks(len(codes), _CHUNK), _in_chunks(objects), strict=True):
-        codes[chunk] = np.fromiter(map(distinct.__getitem__, part), np.int32, len(part))
-    return coding, codes
+        coding, codes[_look_up(numbers, known)] = _code_others(known)
+    return coding, codes[numbered]
 
 
 def _code_others(known: list[Any]) -> tuple[Categories, Array]:
@@ -128,15 +123,22 @@ def _code_others(known: list[Any]) -> tuple[Categories, Array]:
     raise TypeError(f"values must be all numbers, all text or all dates, not {names}")
 
 
-def _in_chunks(objects: Any) -> Iterator[Any]:
-    """Yield a list's or an array's values as short lists, and stop after Ctrl-C."""
-    parts = run(objects.__getitem__, chunks(len(objects), _CHUNK), threads=1)
-    return (part.tolist() if isinstance(part, np.ndarray) else part for part in parts)
+def _look_up(numbers: dict[Any, int], labels: Any) -> Array:
+    """Return the number of each label in a list or an array."""
+    found, remaining = np.empty(len(labels), np.int32), iter(labels)
+
+    def fill(chunk: slice) -> None:
+        # A list is not sliced, because that would touch every string twice more.
+        part = labels[chunk].tolist() if isinstance(labels, np.ndarray) else remaining
+        found[chunk] = np.fromiter(map(numbers.__getitem__, part), np.int32, len(found[chunk]))
+
+    run_all(fill, chunks(len(labels), _CHUNK), threads=1)
+    return found
 
 
 def _sorted_in_parts(labels: list[str]) -> Iterator[list[str]]:
     """Yield distinct strings in ascending order, a short list at a time. This is a sample sort."""
-    runs = [sorted(part) for part in _in_chunks(labels)]
+    runs = run_all(lambda chunk: sorted(labels[chunk]), chunks(len(labels), _CHUNK), threads=1)
     sample = sorted(label for each in runs for label in each[::_SAMPLE_STEP])
     bounds = sample[:: _CHUNK // _SAMPLE_STEP][1:]
     cuts = [[0, *(bisect(each, bound) for bound in bounds), len(each)] for each in runs]
