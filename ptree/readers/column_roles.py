@@ -184,7 +184,10 @@ def _choose(options: Options, layout: Layout) -> dict[str, int]:
 
 def _refuse_lists(rows: list[Row], index: int) -> None:
     """Refuse lists of numbers that differ in length, each of which would become one item."""
-    lists = [re.split(r"[ ,;|]+", "".join(row.fields[index:]).strip("[]")) for row in rows]
+    fields = ["".join(row.fields[index : index + 1]) for row in rows]
+    if all(map(NUMBER.fullmatch, fields)):  # a comma may mark decimals
+        return
+    lists = [re.split(r"[ ,;|]+", field.strip("[]")) for field in fields]
     if all("".join(each).isdecimal() for each in lists) and len(set(map(len, lists))) > 1:
         raise ValueError(
             f"column {index + 1} holds lists of numbers: {_SEQUENCES_ADVICE}, or item={index + 1} "
