@@ -34,7 +34,7 @@ text_flags = terminal.together(
         metavar="TEXT",
         multiple=True,
         callback=lambda _context, _option, marks: marks or None,
-        help="What marks a missing value. Repeatable.  [default: a word like NA among numbers]",
+        help="Another mark of a missing value, besides NA and the like. Repeatable.",
     ),
     terminal.date_order_flag,
 )

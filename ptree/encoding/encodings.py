@@ -191,7 +191,7 @@ class Categories:
             unit, _ = np.datetime_data(start.dtype)
             if unit not in ("Y", "M", "D") and not (isinstance(value, str) and unit in ("h", "m")):
                 return None
-            end = start + np.timedelta64(1, unit)
+            end = start + np.ones((), f"m8[{unit}]")
         elif self.name == "category" and self._is_date_among_dates(value):
             start, end = value, value + chr(sys.maxunicode)
         else:

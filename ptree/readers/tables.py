@@ -31,6 +31,8 @@ def read_frame(
 ) -> pl.DataFrame:
     """Read a table as a Polars frame. The options are those of `ptree.read_table`."""
     check_date_order(date_order)
+    is_one_mark = isinstance(null_values, str | int | float)
+    marks = [str(null_values)] if is_one_mark else [*map(str, null_values or ())]
     shape = Shape(separator=separator, header=header)
     with open_columns(source, shape, encoding, sheet=sheet) as found:
         if not found.is_text and (header is not None or separator is not None):
@@ -42,9 +44,7 @@ def read_frame(
         # Each column goes by its name in quotes, which suits messages. Polars would take a bare
         # name such as ^a$ for a pattern.
         fields = [found.rows[name].alias(repr(name)) for name in names]
-        if null_values:
-            marks = [null_values] if isinstance(null_values, str) else list(map(str, null_values))
-            fields = [_without(column, marks) for column in fields]
+        fields = [_without(column, marks) for column in fields]
         rows = pl.DataFrame([found.rows[LINE], *fields])
         typed = {}
         for name in wanted:
@@ -52,8 +52,8 @@ def read_frame(
             if name in texts:
                 column = _as_text(column)
             elif found.is_text:
-                column = _typed(rows, column.name, date_order)
-                if column.dtype == pl.String and null_values is None:
+                column = _without(_typed(rows, column.name, date_order), marks)
+                if column.dtype == pl.String and (null_values is None or any(marks)):
                     column = _without(column, _null_marks(column, fields))
             elif column.dtype == pl.String and (date_order or not found.is_parquet):
                 known = _without(column, ["", *_NULL_WORDS])
@@ -73,7 +73,7 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 def _without(column: pl.Series, marks: list[str]) -> pl.Series:
     """Make these values missing. In a column that has a type already, -999 is also -999.0."""
-    if column.dtype.is_numeric():
+    if marks and column.dtype.is_numeric():
         numbers = pl.Series(marks, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
         is_mark = column.cast(pl.Float64).is_in(numbers.to_list())
     elif marks and column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Date):

@@ -292,9 +292,9 @@ def read_table(
         sheet: The sheet to read, if an Excel workbook has several.
         columns: The names of the only columns to read. The default is all of them.
         text: The names of columns that stay text, even if they look like numbers or dates.
-        null_values: What the file writes for a missing value, in any column. By default, a word
-            such as `NA` is missing in text only if the file also has it among numbers or dates.
-            Those never keep such a word, so an empty list keeps it just in text.
+        null_values: What the file writes for a missing value, in any column. Besides these, a
+            word such as `NA` is missing among numbers and dates, and then in the same file's text
+            too. An empty list keeps such words in text.
         date_order: "dmy", "mdy" or "ymd", for dates such as `9/7/24` that do not show their order.
 
     Returns:

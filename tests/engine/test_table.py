@@ -358,4 +358,6 @@ def test_the_commands(run):
 
 def test_json_tells_infinite_from_missing(run):
     Path("odd.csv").write_text("a,b\ninf,\n")
-    assert json.loads(run("query odd.csv --rows --format json")[1]) == [{"a": np.inf, "b": None}]
+    assert json.loads(run("query odd.csv --rows --format json")[1]) == [
+        {"a": "Infinity", "b": None}
+    ]

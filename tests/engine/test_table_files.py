@@ -85,7 +85,7 @@ def test_codes_and_versions_are_not_dates(read, values):
 
 def test_na_is_missing_in_text_only_where_numbers_have_it_too(read):
     flights = "tail,delay\nN1,3\nNA,NA\nN2,5\nNULL,1\n"
-    for options in {}, {"columns": ["tail"]}:
+    for options in {}, {"columns": ["tail"]}, {"null_values": ["-999"]}:
         assert read(flights, **options)["tail"].to_series().to_list() == ["N1", None, "N2", "NULL"]
     for options in {"null_values": []}, {"text": ["tail"]}:
         assert read(flights, **options).rows().row(1) == ("NA", None)
@@ -93,13 +93,13 @@ def test_na_is_missing_in_text_only_where_numbers_have_it_too(read):
 
 
 def test_null_values_apply_to_every_column_of_text_and_of_parquet(read, tmp_path):
-    frame = pl.DataFrame({"site": ["a", "unknown", "b"], "depth": [-999, 4, 5]})
+    frame = pl.DataFrame({"site": ["a", "unknown", "b"], "depth": [-999.0, 4, 5]})
     frame.write_parquet(tmp_path / "t.parquet")
     marks = ["unknown", "-999"]
     expected = [("a", None), (None, 4), ("b", 5)]
     assert read(frame.write_csv(), null_values=marks).rows().rows() == expected
     assert ptree.read_table(tmp_path / "t.parquet", null_values=marks).rows().rows() == expected
-    assert ptree.read_table(tmp_path / "t.parquet", text=["depth"])["depth"].max() == "5"
+    assert ptree.read_table(tmp_path / "t.parquet", text=["depth"])["depth"].max() == "5.0"
 
 
 def test_json_has_no_type_for_dates_so_its_text_is_parsed(tmp_path):
