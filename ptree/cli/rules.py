@@ -1,5 +1,6 @@
 """`ptree rules`: association rules or frequent itemsets from a file."""
 
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -92,8 +93,9 @@ def rules_command(
     file_options = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
     reading = {name: value for name, value in file_options.items() if terminal.is_given(name)}
     reading |= _pop_roles(options)
-    is_scene = inputs.is_raster(paths) or len(paths) > 1 or raw
-    source = inputs.open_table(paths, raw) if is_scene else paths[0]
+    is_scene = any(inputs.is_raster([path]) for path in paths) or raw
+    files = paths[0] if len(paths) == 1 else list(map(Path, paths))
+    source = inputs.open_table(paths, raw) if is_scene else files
     with terminal.working("Reading"):
         baskets = read_transactions(source, form, options["intervals"], **reading)
     terminal.note(baskets.description)

@@ -79,6 +79,25 @@ def read_file(
         return from_lines(rows, "one on each line" + ", after its id" * bool(has_ids))
 
 
+def read_files(
+    paths: Sequence[PathLike], form: Form, roles: Roles, **options: Any
+) -> Purchases | Table | pl.DataFrame:
+    """Read one file as `read_file` does, or several files of columns as one table."""
+    if len(paths) == 1:
+        return read_file(paths[0], form, roles, **options)
+    if form == "columns" or has_types(paths):
+        return read_frame(paths, columns=() if roles.basket else roles.columns, **options)
+    frames: list[pl.DataFrame] = []
+    for path in paths:
+        frame = read_file(path, form, roles, **options)
+        if not isinstance(frame, pl.DataFrame):
+            raise ValueError(f"{path} is not a file of columns, so it can only be read alone")
+        if frames and set(frame.columns) != set(frames[0].columns):
+            raise ValueError(f"{path} does not have the same columns as {paths[0]}")
+        frames.append(frame)
+    return pl.concat(frames, how="diagonal_relaxed")
+
+
 def parse_matrix(
     text: str, layout: Layout, header: bool | None, has_ids: bool | None
 ) -> Mapping[str, PTree]:

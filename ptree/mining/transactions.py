@@ -16,7 +16,7 @@ import numpy as np
 
 from ptree.mining.attributes import Intervals, RowBaskets
 from ptree.mining.purchases import Purchases, from_lists, from_numbered
-from ptree.mining.transaction_files import Bands, read_file, refuse_options
+from ptree.mining.transaction_files import Bands, read_files, refuse_options
 from ptree.mining.transaction_tables import Form, Roles, by_value, from_table, named_column
 from ptree.readers.baskets import are_pairs
 from ptree.readers.column_roles import find_column
@@ -46,8 +46,10 @@ def read_transactions(
     if unknown := options.keys() - {*Roles._fields, *signature(read_frame).parameters}:
         raise TypeError(f"there is no option {min(unknown)!r}")
     roles = Roles(**{name: options.pop(name) for name in Roles._fields if name in options})
-    if isinstance(source, str | os.PathLike):
-        contents = read_file(source, form, roles, **options)
+    # Only path objects make a list of files, as strings in a list may be meant for items.
+    are_paths = isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike)
+    if are_paths or isinstance(source, str | os.PathLike):
+        contents = read_files(source if are_paths else [source], form, roles, **options)
         with error_context(source):
             return _from_object(contents, form, roles, intervals)
     refuse_options(options, "data that is not in a file")

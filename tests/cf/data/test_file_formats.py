@@ -17,9 +17,11 @@ import xlsxwriter
 import ptree
 import ptree_cf as cf
 from ptree._util import memory
+from ptree.cli import main as ptree_main
 from ptree.mining import frequent_itemsets
 from ptree.readers import source, typed_files
 from ptree.readers.tables import read_frame
+from ptree_cf.cli import main as cf_main
 from ptree_cf.reading import read_table
 
 READERS = [cf.read_ratings, cf.read_items, cf.read_baskets, ptree.read_table, frequent_itemsets]
@@ -340,3 +342,24 @@ def test_an_error_in_several_files_names_the_file_and_its_own_line():
         cf.read_ratings(paths)
     with pytest.raises(ValueError, match=r"^c\.csv: it has \['user', 'item'\], but others"):
         cf.read_ratings([paths[0], write("c.csv", "user,item\n1,2\n")])
+
+
+def test_the_commands_take_several_files_a_sheet_and_a_folder(capsys):
+    def output(*arguments):
+        assert ptree_main([*arguments, "--format", "csv"]) == 0
+        return capsys.readouterr().out.splitlines()[1:]
+
+    rows = [["order", "item"], [1, "tea"], [1, "jam"], [2, "tea"]]
+    book = workbook("a.xlsx", notes=[["x"]], sales=rows)
+    paths = write("a.csv", "order,item\n1,tea\n1,jam\n"), write("b.csv", "item,order\ntea,2\n")
+    write("t/0.parquet", pl.DataFrame(rows[1:], rows[0], orient="row"))
+    for given in paths, [book, "--sheet", "sales"], ["t"]:
+        assert output("query", *given, "--sum", "order") == ["3,4"]
+        (itemset,) = output("rules", *given, "--itemsets", "--min-count", "2")
+        assert itemset.startswith("tea,2")
+    assert ptree_main(["rules", write("c", "a b\nc\n"), write("d", "a b\nd\n")]) == 1
+    assert "can only be read alone" in capsys.readouterr().err
+    assert cf_main(["fit", write("log.csv", "ann,tea\nbob,jam\n"), "-o", "m"]) == 1
+    assert "--no-header" in capsys.readouterr().err
+    assert cf_main(["fit", "log.csv", "--no-header", "-o", "m"]) == 0
+    assert list(cf.load("m").ratings.users) == ["ann", "bob"]
