@@ -1,5 +1,7 @@
 """Read an event log that has one customer's items on each line."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ptree.readers.baskets import is_matrix, parse_baskets, sniff_baskets
