@@ -24,7 +24,8 @@ from ptree._util.arrays import is_missing
 from ptree.encoding.encodings import Categories
 from ptree.mining.attributes import RowBaskets, flagged_rows, is_numeric
 from ptree.mining.purchases import Purchases, from_lines, from_lists, from_numbered, from_pairs
-from ptree.readers.baskets import ABSENT, ITEM_HEADING, POSITION_HEADING, PRESENT, split_cells
+from ptree.readers.basket_titles import ITEM_HEADING, POSITION_HEADING
+from ptree.readers.baskets import ABSENT, PRESENT, split_cells
 from ptree.readers.column_roles import (
     ColumnChoice,
     find_basket_and_item,
@@ -157,13 +158,15 @@ def _from_item_column(
     if item:
         items, keys = _series(columns[item]), {name: _series(columns[name]) for name in basket}
         is_one_a_row = not keys or not pl.DataFrame(keys).is_duplicated().any()
-        if not is_asked and _are_counts(items, is_one_a_row and len(names) > 2):
+        is_named = bool(find_basket_and_item(names))
+        may_be_matrix = not is_asked and not (is_named and len(names) == 2)
+        if may_be_matrix and _are_counts(items, is_one_a_row and len(names) > 2):
             return None  # a matrix may well have an item called "book"
         may_be_lists = bool(keys or is_asked or len(names) == 1 or _PLURAL.fullmatch(item))
         if may_be_lists and _are_joined(items, item, is_one_a_row):
             roles.refuse("a column of lists", allowed=["item", "columns", "basket"])
             return from_lines(split_cells(items), f"one in each row; items: {item}", len(items))
-        if keys and (is_asked or not is_one_a_row or find_basket_and_item(names)):
+        if keys and (is_asked or not is_one_a_row or is_named):
             others = [name for name in columns if name not in (item, LINE)]
             user, quantity = (
                 _role(others, "user", roles.user),
@@ -326,7 +329,12 @@ def _is_list(value: Any) -> bool:
 def _series(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
-    return (values if isinstance(values, Column) else Column(values)).to_series()
+    if isinstance(values, Column):
+        return values.to_series()
+    if getattr(values, "dtype", None) == np.dtype(object) and {int, str} <= set(map(type, values)):
+        # pandas reads a spreadsheet's codes, such as 71053 and 85123A, with a type for each cell.
+        return pl.Series([None if is_missing(each) else str(each) for each in values])
+    return Column(values).to_series()
 
 
 def _listed(names: Sequence[str]) -> str:

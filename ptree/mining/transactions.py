@@ -73,8 +73,12 @@ def _from_object(source: Any, form: Form, roles: Roles, intervals: Intervals) ->
     ):
         roles.refuse("lists of items")
         return from_lists(source.values())
+    if isinstance(source, list | tuple) and source and isinstance(source[0], Mapping):
+        source = _from_records(source)
     is_array = isinstance(source, np.ndarray) and (source.ndim == 2 or bool(source.dtype.names))
-    is_rows = not (is_array or isinstance(source, Table | Mapping) or hasattr(source, "columns"))
+    is_rows = not (
+        is_array or isinstance(source, Table | Mapping) or hasattr(type(source), "columns")
+    )
     may_be_lists = is_rows or (is_array and source.dtype.kind in "iuUO")
     if may_be_lists and form in ("auto", "baskets") and not roles.item:
         source = list(source) if hasattr(source, "__next__") else source
@@ -86,7 +90,14 @@ def _from_object(source: Any, form: Form, roles: Roles, intervals: Intervals) ->
     columns = _columns_of(source)
     is_scene = isinstance(source, Table) and type(source) is not Table
     if not is_scene and intervals is None:
-        return from_table(columns, form, roles, isinstance(source, Mapping))
+        found = from_table(columns, form, roles, isinstance(source, Mapping))
+        is_unnamed = is_rows or (is_array and not source.dtype.names)
+        if form == "auto" and is_unnamed and isinstance(found, RowBaskets) and not found.flags:
+            raise ValueError(
+                "say form='matrix' if each column counts an item, form='baskets' if each row lists "
+                "items, or form='columns' to cut the numbers into intervals"
+            )
+        return found
     if form not in ("auto", "columns"):
         raise ValueError(f"form={form!r} has no meaning for a scene")
     roles.refuse("the intervals of columns", allowed=["columns"])
@@ -109,6 +120,16 @@ def _columns_of(source: Any) -> dict[str, Any]:
             return {str(label): source[label] for label in labels}
     table = Table(pl.DataFrame(source) if hasattr(source, "column_names") else source)
     return {name: table[name] for name in table}
+
+
+def _from_records(records: Any) -> Any:
+    """Dictionaries with the same keys are a table's rows. Others map items to their quantities."""
+    keys = records[0].keys()
+    if len(records) > 1 and all(each.keys() == keys for each in records):
+        return pl.DataFrame(
+            {str(key): [each[key] for each in records] for key in keys}, strict=False
+        )
+    return [[item for item, quantity in each.items() if quantity] for each in records]
 
 
 def _is_ragged(mapping: Mapping[Any, Any]) -> bool:

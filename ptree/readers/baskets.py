@@ -8,14 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from ptree.readers.basket_titles import MOST_TITLES, Basket, below_header, find_headings
 from ptree.readers.column_roles import counts_up, find_basket_and_item
 from ptree.readers.dates import DATE
 from ptree.readers.delimited import split_rows
 from ptree.readers.lazy import pl
 from ptree.readers.sniff import Evidence, Layout, Shape, sniff
 from ptree.readers.values import LINE, NUMBER, typed_ids
-
-Basket = tuple[int, list[str]]  # a line's number and its fields
 
 # A header that names a basket and an item shows that a file has columns after all.
 BASKETS = Shape(
@@ -29,16 +28,12 @@ BASKETS = Shape(
 PRESENT = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
 ABSENT = frozenset({"0", "0.0", "false", "f", "no", "n", "?", "na", "nan", "-"})
 
-ITEM_HEADING = re.compile(r"(?i)(item|product|article)[ _]?\d+")
-POSITION_HEADING = re.compile(r"(?i)(v|x|col|column)?[ _]?\d+")  # as pandas, Polars and R write
-_LONE_HEADING = re.compile(r"(?i)(item|product|article|basket|transaction|itemset)s?")
 _COMMENT = re.compile(r'\n(?:"?#+[ \t]|#+(?=\n)|```|sep=.(?=\n)|@(?:ITEM=|CONVERTED_FROM)).*')
-_CAPTION = re.compile(
-    r"(?i)^#|:$|: |\b(baskets|transactions?|items|orders|purchases|sales|rows|data(set)?|report"
-    r"|export(ed)?|generated|totals?|\d{4}-\d\d-\d\d)\b"
-)
+_QUOTED_LINE = re.compile(r'(?m)^[ \t]*"((?:[^"\n]|"")*+)"[ \t,;]*$')
+_BRACKETED_LINE = re.compile(r"(?m)^[ \t]*[\[{(](.*)[\]})][ \t,]*$")
+_SEVERAL_LISTS = re.compile(r"[\]})]\s*[,;|\t ]\s*[\[{(]")
+_STRING = re.compile(r""""(?:[^"\n]|"")*"|(?<!\w)'([^'\n]*)'(?!\w)""")
 _PADDING = frozenset({"NA", "NaN", "nan", "None", "NULL", "null"})
-_MOST_CAPTIONS = 8  # at each end of a file
 _FEWEST_IDS, _FEWEST_LINE_NUMBERS = 4, 10  # fewer lines could look numbered by chance
 
 
@@ -70,7 +65,7 @@ def parse_baskets(
     baskets = _split(text, layout.separator)
     has_headings = False
     if header is not False and len(baskets) > 1:
-        baskets, has_headings = _below_header(baskets, layout.separator, header, bool(has_ids))
+        baskets, has_headings = below_header(baskets, layout.separator, header, bool(has_ids))
     baskets = _without_blanks(baskets)
     if has_ids is None and not has_headings and _start_with_ids(baskets):
         line, (first, *_) = baskets[0]
@@ -94,17 +89,18 @@ def split_cells(cells: pl.Series) -> pl.DataFrame:
 def is_matrix(layout: Layout) -> bool:
     """Tell whether most columns hold flags, such as 0 and 1. The first may hold ids."""
     rows = _below_titles(layout)
-    if len(rows) < 3 or len({len(row) for row in rows[1:]}) > 1:
+    if len(rows) < 2 or len({len(row) for row in rows[1:]}) > 1:
         return False
     columns = [{cell.lower() for cell in cells} - {""} for cells in zip(*rows[1:], strict=True)]
     flags = [values for values in columns[1:] if values <= PRESENT | ABSENT]
     marks = set().union(*flags)
     is_header = not any(cell.lower() in marks for cell in rows[0][1:]) and not layout.header
     is_wide = len(columns) > 2 or (is_header and columns[0] <= PRESENT | ABSENT)
-    has_one_mark = len({mark.removesuffix(".0") for mark in marks & PRESENT}) == 1
+    is_long = len(rows) > 2 or (is_header and len(rows[0]) == len(columns) > 2)
+    present = {mark.removesuffix(".0") for mark in marks & PRESENT} or columns[0] & PRESENT
     has_absences = bool(marks & ABSENT) or any("" in row[1:-1] for row in rows[1:])
     is_mostly_flags = 2 * sum(map(bool, flags)) > sum(map(bool, columns[1:]))
-    return is_wide and has_one_mark and has_absences and is_mostly_flags
+    return is_wide and is_long and len(present) == 1 and has_absences and is_mostly_flags
 
 
 def has_matrix_header(layout: Layout) -> bool:
@@ -122,10 +118,13 @@ def may_be_table(layout: Layout) -> bool:
     seldom the fullest.
     """
     rows = _below_titles(layout)
-    if len(rows) < 3 or len(set(map(len, rows))) > 1 or _headed(rows[0], rows[1]):
+    if len(rows) < 3 or len(set(map(len, rows))) > 1 or find_headings(rows[0], rows[1]):
         return False
     if layout.separator == " ":
-        return len(rows[0]) == 2 and are_pairs(*zip(*rows, strict=True))
+        columns = list(zip(*rows, strict=True))
+        kinds = {frozenset(bool(NUMBER.fullmatch(cell)) for cell in cells) for cells in columns}
+        has_types = kinds == {frozenset([True]), frozenset([False])}
+        return has_types or (len(columns) == 2 and are_pairs(*columns))
     sizes = [sum(bool(cell) and cell not in _PADDING for cell in row) for row in rows]
     has_gaps = sum(not all(row[:size]) for row, size in zip(rows, sizes, strict=True))
     return sizes[0] == max(sizes) or not rows[0][0] or 4 * has_gaps > len(rows)
@@ -143,7 +142,7 @@ def _below_titles(layout: Layout) -> list[list[str]]:
     """Return the first rows, without any at the top that are narrower than a table's."""
     rows = [row.fields for row in layout.above + layout.sample]
     width = len(rows[-1])
-    is_row = (len(row) >= width and any(row[1:]) for row in rows[:_MOST_CAPTIONS])
+    is_row = (len(row) >= width and any(row[1:]) for row in rows[:MOST_TITLES])
     start = next((at for at, found in enumerate(is_row) if found), 0)
     is_lone = all(not any(row[1:]) for row in rows[:start])
     return rows[start:] if is_lone or len(rows) > 3 * start + 2 else rows
@@ -151,25 +150,36 @@ def _below_titles(layout: Layout) -> list[list[str]]:
 
 def _unwrap(text: str, separator: str | None) -> str:
     """Remove the quotes or brackets around each line, as in `"tea,milk"` or `['tea', 'milk']`."""
+    if '"' in text and _has_quoted_baskets(text, separator):
+        text = _QUOTED_LINE.sub(lambda found: found[1].replace('""', '"'), text)
+    if not re.search(r"[\]})'][\s,]*\Z", text[-80:]):
+        return text
+    n_lines = len(re.findall(r"(?m)^.*\S", text)) - 1  # the first may be a heading
+    lists = _BRACKETED_LINE.findall(text)
+    if len(lists) >= max(n_lines, 1) and not any(map(_SEVERAL_LISTS.search, lists)):
+        text = _BRACKETED_LINE.sub(r"\1", text)
+    elif len(re.findall(r"(?m)^'.*'[ ,]*$", text)) < max(n_lines, 1):
+        return text
+    return _STRING.sub(_double_quoted, text)
+
+
+def _has_quoted_baskets(text: str, separator: str | None) -> bool:
+    """Tell whether every line is one field, and some of those in quotes have a separator."""
+    cells = _QUOTED_LINE.findall(text)
+    # A title may have anything in it, so a few lines at the top do not count.
+    rest = _QUOTED_LINE.sub("", text).split("\n", min(MOST_TITLES, len(cells) // 4))[-1]
     mark = re.escape(separator) if separator else r"[,;|\t]"
-    quoted = r'(?m)^[ \t]*"((?:[^"\n]|"")*+)"[ \t,;]*$'
-    if '"' in text and (cells := re.findall(quoted, text)):
-        rest = re.sub(quoted, "", text)
-        if not separator and not re.search(mark, "".join(cells)):
-            mark = r"[,;|\t]| "
-        # A title may have anything in it, so a few lines at the top do not count.
-        below = rest.split("\n", min(_MOST_CAPTIONS, len(cells) // 4))[-1]
-        if re.search(mark, "".join(cells)) and not re.search(rf'(?:{mark})[^\s,;]|, \S|"', below):
-            text = re.sub(quoted, lambda found: found[1].replace('""', '"'), text)
-    listed = r"(?m)^[ \t]*[\[{(](.*)[\]})][ \t,]*$"
-    if re.search(r"[\]})][\s,]*\Z", text[-80:]):
-        lists = re.findall(listed, text)
-        is_one_list = not any(re.search(r"[\]})]\s*[,;|\t ]\s*[\[{(]", each) for each in lists)
-        if is_one_list and len(lists) >= len(re.findall(r"(?m)^.*\S", text)) - 1:
-            text = re.sub(listed, r"\1", text)
-            strings = r""""(?:[^"\n]|"")*"|(?<!\w)'([^'\n]*)'(?!\w)"""
-            text = re.sub(strings, _double_quoted, text)
-    return text
+    if not cells or re.search(rf'{mark} *[^\s,;]|"', rest):
+        return False
+    if re.search(mark, "".join(cells)):
+        return True
+    words = [word for cell in set(cells) for word in set(cell.split())]
+    if not separator and len(set(words)) < len(words) and not re.search(r"\S \S", rest):
+        raise ValueError(
+            "each line is in quotes: say separator=' ' if spaces separate its items, or "
+            "separator=',' if it is one item"
+        )
+    return False
 
 
 def _double_quoted(string: re.Match[str]) -> str:
@@ -202,103 +212,11 @@ def _without_blanks(baskets: list[Basket]) -> list[Basket]:
     return [basket for basket in kept if basket[1]]
 
 
-def _below_header(
-    baskets: list[Basket], separator: str, header: bool | None, has_ids: bool
-) -> tuple[list[Basket], bool]:
-    """Drop headings and the columns beside the items, and tell whether there were such columns.
-
-    A title may be a basket of rare items, so it is dropped only if `header` says so.
-    """
-    for at, (_, fields) in enumerate(baskets[: min(_MOST_CAPTIONS, len(baskets) - 1)]):
-        if kept := _headed(fields, baskets[at + 1][1], has_row_above=at > 0):
-            others = set(range(len(fields))) - set(kept) - ({0} if has_ids else set())
-            below = baskets[at + 1 :]
-            if others:
-                below = [(n, [v for i, v in enumerate(r) if i not in others]) for n, r in below]
-            return _above_footer(below, separator), bool(others)
-    n_titles = _count_captions(baskets, separator)
-    is_heading = _LONE_HEADING.fullmatch("".join(baskets[n_titles][1]))
-    if is_heading and not _recurs(baskets, n_titles):
-        n_titles += 1
-    elif n_titles and not header:
-        raise ValueError(
-            f"line {baskets[0][0]} does not look like the baskets: say header=True to skip the "
-            "titles and headings, or header=False if there are none"
-        )
-    return _above_footer(baskets[max(n_titles, bool(header)) :], separator), False
-
-
-def _above_footer(baskets: list[Basket], separator: str) -> list[Basket]:
-    if _CAPTION.search(" ".join(baskets[-1][1]).strip()) and _is_caption(baskets, -1, separator):
-        raise ValueError(
-            f"line {baskets[-1][0]} does not look like the baskets: remove it, or say header=False "
-            "if every line is a basket"
-        )
-    return baskets
-
-
-def _headed(fields: list[str], below: list[str], has_row_above: bool = False) -> list[int]:
-    """Return the indices of headings such as Item 1 and Item 2, if that is what the fields are."""
-    for heading in ITEM_HEADING, POSITION_HEADING:
-        found = [at for at, field in enumerate(fields) if heading.fullmatch(field)]
-        if len(found) < 2 or any(heading.fullmatch(item) for item in below[found[0] :]):
-            continue
-        numbers = [int(re.sub(r"\D", "", fields[at])) for at in found]
-        is_counting = numbers[0] < 3 and all(b == a + 1 for a, b in pairwise(numbers))
-        if is_counting and (heading is ITEM_HEADING or (found[0] < 2 and not has_row_above)):
-            return found
-    return []
-
-
-def _count_captions(baskets: list[Basket], separator: str) -> int:
-    """Count the lines down to the last at the top that looks like a title."""
-    count = 0
-    for at in range(min(_MOST_CAPTIONS, len(baskets) - 1)):
-        if _is_caption(baskets, at, separator) and not (
-            at == count and _LONE_HEADING.fullmatch("".join(baskets[at][1]))
-        ):
-            count = at + 1
-        elif _recurs(baskets[:1000], at):
-            break
-    return count
-
-
-def _is_caption(baskets: list[Basket], at: int, separator: str) -> bool:
-    """Tell whether a line is unlike its neighbours, in a way that titles and totals are."""
-    line, fields = baskets[at]
-    others = baskets[at + 1 :][_MOST_CAPTIONS * (len(baskets) > 40) :][:200] if at >= 0 else []
-    others = others or baskets[-200:-1]
-    if not others:
-        return False
-    words = " ".join(fields).strip()
-    are_numbers = 2 * sum("".join(row).isdecimal() for _, row in others) > len(others)
-    if are_numbers:
-        is_apart = at <= 0 or not "".join(baskets[at - 1][1]).isdecimal()
-        return is_apart and not all(NUMBER.fullmatch(field) for field in fields if field)
-    is_worded = bool(_CAPTION.search(words))
-    is_usual = 4 * sum(bool(_CAPTION.search(" ".join(row))) for _, row in others) > len(others)
-    is_set_off = others[0][0] > line + 1 and baskets[at + 1][0] > line + 1
-    is_set_off &= others[-1][0] - others[0][0] < len(others)
-    most_spaces = max(item.count(" ") for _, row in others for item in row)
-    # Among a few lines, one item may well have a word more than the rest.
-    margin = len(others) < _FEWEST_LINE_NUMBERS or most_spaces > 0
-    is_sentence = not any(fields[1:]) and words.count(" ") > most_spaces + margin
-    is_unlike = (is_worded and not is_usual) or is_set_off or (is_sentence and separator != " ")
-    return is_unlike and not _recurs(baskets, at)
-
-
-def _recurs(baskets: list[Basket], at: int) -> bool:
-    """Tell whether another line has one of this line's items."""
-    own = baskets[at][1]
-    items = {field for field in own if field}
-    return any(fields is not own and not items.isdisjoint(fields) for _, fields in baskets)
-
-
 def _start_with_ids(baskets: list[Basket]) -> bool:
     """Tell whether the first fields count the lines, or are of another kind than the rest."""
     sample = [items for _, items in baskets[:200]]
     firsts, rest = [items[0] for items in sample], [item for row in sample for item in row[1:]]
-    are_numbered = all(re.fullmatch(r"\D*\d+", first) or DATE.match(first) for first in firsts)
+    are_numbered = all(re.fullmatch(r"\D*\d+:?", first) or DATE.match(first) for first in firsts)
     if len(sample) < _FEWEST_IDS or len(set(rest)) == len(rest) or not are_numbered:
         return False
     is_apart = set(firsts).isdisjoint(rest)

@@ -111,6 +111,9 @@ def test_a_frame_and_its_files_give_the_same_baskets(name):
         pd.DataFrame({"customer": 7, "bought": BASKETS}),
         pd.DataFrame(PAIRS, columns=["order_id", "product"]).set_index("order_id"),
         pd.DataFrame([pair[::-1] for pair in PAIRS], columns=["product", "ref"]),
+        ONES.to_dict("records"),
+        [{"order": at, "item": item} for at, item in PAIRS],
+        [{"jam": 0} | dict.fromkeys(basket, 2) for basket in BASKETS],
         [basket + [""] * (3 - len(basket)) for basket in BASKETS],
     ],
 )
@@ -169,6 +172,10 @@ def test_only_items_are_read_from_text(name):
         "What our customers took home",
         "Sales report\nExported 2024-05-01",
         "#v2",
+        "Groceries",
+        "basket_items",
+        "Item A,Item B,Item C",
+        "shop, may 2024",
     ],
 )
 def test_a_title_is_refused_and_the_advice_is_right(title):
@@ -178,7 +185,7 @@ def test_a_title_is_refused_and_the_advice_is_right(title):
             read(path)
     assert mined(path, header=True) == EXPECTED
     assert logged(header=True) == list(map(sorted, BASKETS))
-    assert (title.split("\n")[0],) in mined(path, header=False)
+    assert (title.splitlines()[0].split(",")[0],) in mined(path, header=False)
 
 
 def test_a_last_line_of_totals_is_refused():
@@ -218,6 +225,11 @@ def test_an_id_at_the_start_of_each_line_is_not_an_item(label):
 @pytest.mark.parametrize(
     ("source", "advice", "options"),
     [
+        (
+            "".join(f"1 {at} {item!r}\n" for at, item in PAIRS).replace("'", '"'),
+            "basket= and item=",
+            {"basket": 2, "item": 3, "header": False},
+        ),
         (COUNTS, "form='matrix'", {"form": "matrix"}),
         (COUNTS.set_axis(IDS).to_csv(index_label="InvoiceNo"), "'matrix'", {"form": "matrix"}),
         ([(f"t{at}", item) for at, item in PAIRS], "form='pairs'", {"form": "pairs"}),
@@ -235,6 +247,18 @@ def test_an_unclear_shape_is_refused_and_the_advice_is_right(source, advice, opt
     with pytest.raises(ValueError, match=advice):
         mined(source)
     assert mined(source, **options) == EXPECTED
+
+
+def test_spaces_within_quotes_may_or_may_not_separate_items():
+    with pytest.raises(ValueError, match="separator=' '"):
+        mined(saved('"oat milk"\n"milk"\n'))
+    assert mined("file.csv", separator=" ") == by_counting([["oat", "milk"], ["milk"]])
+    assert mined("file.csv", separator=",") == by_counting([["oat milk"], ["milk"]])
+
+
+def test_codes_that_mix_numbers_and_text():
+    frame = pd.DataFrame({"InvoiceNo": [1, 1, "C2"], "StockCode": [71, "85A", 71]})
+    assert mined(frame) == by_counting([["71", "85A"], ["71"]])
 
 
 def test_a_basket_belongs_to_its_user():
