@@ -11,7 +11,8 @@ from ptree import terminal
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.models.base import Model
 
-_PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]*")  # "007" is text: as an integer it would lose zeros.
+# "17850.0" is an id as pandas exports it. "007" is text: as an integer it would lose zeros.
+_PLAIN_INTEGER = re.compile(r"(0|-?[1-9][0-9]*)(\.0)?")
 
 model_argument = terminal.together(
     click.argument("path", metavar="MODEL", type=terminal.FILE), terminal.mmap_flag
@@ -51,7 +52,8 @@ def known_ids(texts: Sequence[str], index: IdIndex) -> list[int | str]:
 
 def _typed(text: str, index: IdIndex) -> int | str:
     """Convert an id from the command line to the type of the ids in `index`, if it can be."""
-    return int(text) if index.type is int and _PLAIN_INTEGER.fullmatch(text) else text
+    whole = _PLAIN_INTEGER.fullmatch(text)
+    return int(whole[1]) if whole and index.type is int else text
 
 
 def _warn_of_unknown(ids: list[int | str], index: IdIndex) -> None:

@@ -83,10 +83,7 @@ def _purchases(found: dict[str, Any]) -> dict[str, Any]:
     is_polars = not hasattr(users, "isna")
     if quantities is None and not (is_polars or users.hasnans):
         return found
-    if is_polars:
-        is_guest = are_guests(users) if users.dtype.is_float() else users.is_null()
-    else:
-        is_guest = pl.Series(users.isna().to_numpy())
+    is_guest = are_guests(users) if is_polars else pl.Series(users.isna().to_numpy())
     kept, left_out = find_purchases(is_guest, None if quantities is None else _series(quantities))
     report_left_out(left_out, len(kept))
     if not left_out:

@@ -44,6 +44,9 @@ def unpivot(
         labels = None if at is None else columns[at]
     # A column with no heading is the index that pandas writes, or follows a last separator.
     kept = [each for each in range(len(columns)) if each != at and (not names or names[each])]
+    for each in range((at or 0) + 1, len(columns)):
+        if each not in kept and columns[each].count():
+            raise ValueError(f"column {each + 1} has ratings but no heading")
     cells = _cells([columns[each] for each in kept], lines, missing)
     if missing is None:
         _refuse_filler(cells)

@@ -16,7 +16,11 @@ from ptree_cf.data.matrix import Missing, unpivot
 Found = tuple[Columns, dict[str, str]]  # the columns by role, and where each was in the file
 
 # A matrix's headings are ids, which look like ratings, so `_has_headings` judges the first row.
-MATRIX = Shape(lambda layout: {str(at): at for at in range(layout.width)}, header=False)
+MATRIX = Shape(
+    lambda layout: {str(at): at for at in range(layout.width)},
+    header=False,
+    ragged_advice=lambda rows: "a matrix must have no title, and a field for every cell",
+)
 
 
 def from_matrix(found: Columns, options: Options, missing: Missing, header: bool | None) -> Found:
@@ -40,18 +44,20 @@ def _has_headings(first: list[str], below: pl.DataFrame, options: Options) -> bo
     corner, *others = first[:-1] if len(first) > 2 and not first[-1] else first
     if any(each and not NUMBER.fullmatch(each) and not re.match(NO_VALUE, each) for each in others):
         return True
+    is_named = corner in options.values() or find_label_column([corner], None, None)[1] is not None
+    numbers = [parse_numbers(column) for column in below]
+    is_word_above_numbers = (
+        not (NUMBER.fullmatch(corner) or re.match(NO_VALUE, corner)) and not numbers[0].has_nulls()
+    )
+    if is_named or find_column([corner], "basket") or (corner and is_word_above_numbers):
+        return True
     if len(set(others)) < len(others) or not all(map(re.compile(r"\d+(\.0)?").fullmatch, others)):
         return False
-    if corner and not NUMBER.fullmatch(corner):
-        is_named = corner in options.values() or find_column([corner], "basket")
-        if is_named or find_label_column([corner], None, None)[1] is not None:
-            return True
-        if not parse_numbers(below.to_series(0)).has_nulls():
-            return True
-    elif not corner and not below.to_series(0).has_nulls():
+    if not corner and not below.to_series(0).has_nulls():
         return True
-    ids = [float(each) for each in others]
-    if len(ids) > 2 and ids == sorted(ids):
+    ids, ratings = pl.Series(others).cast(pl.Float64), pl.concat(numbers[1:] or numbers)
+    is_off_scale = ids > ratings.max() if ratings.count() else ids > 0
+    if (len(ids) > 2 and ids.is_sorted()) or 2 * is_off_scale.sum() > len(ids):
         raise ValueError(
             f"does the first row, {first[:5]}, hold item ids? Say header=True or header=False"
         )
@@ -71,6 +77,10 @@ def from_sequences(text: Text, header: bool | None) -> Found:
         ]
     if split and (find_column(split[0][1][:1], "user") if header is None else header):
         del split[0]
+    elif header is None and len(split) > 2:
+        first, *others = (bool(NUMBER.fullmatch(fields[0].strip())) for _, fields in split[:100])
+        if all(others) and not first:
+            raise ValueError(f"is line {split[0][0]} a header? Say header=True or header=False")
     schema = {LINE: pl.Int64(), "fields": pl.List(pl.String)}
     lines = pl.DataFrame(split, schema, orient="row")
     fields = pl.col("fields").list

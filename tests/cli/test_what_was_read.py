@@ -72,3 +72,7 @@ def test_titles_from_parquet(run):
     table = pl.read_csv(run(f"{command} --title kind")[1].encode())
     assert table["neighbor_title"].to_list() == [f"K{at}" for at in table["neighbor"]]
     assert_one_line_error(run("similar knn 1 --title kind"), "--titles")
+
+
+def test_an_id_may_be_typed_as_it_was_exported(run):
+    assert run("recommend knn 7.0") == run("recommend knn 7") != run("recommend knn 8")
