@@ -155,7 +155,7 @@ def layout_advice(rows: list[Row]) -> str:
         return f"{_MATRIX_ADVICE}, with missing= for any number that means no rating"
     if counts_up([line[0] for line in lines]):
         return _SEQUENCES_ADVICE
-    return f"{_SEQUENCES_ADVICE}, or use read_baskets if each line has only items"
+    return f"{_SEQUENCES_ADVICE}; read_baskets reads a basket a line, with no user"
 
 
 def counts_up(fields: Sequence[str]) -> bool:
@@ -241,9 +241,10 @@ def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
     if any(map(_TIME.match, guessed.get("rating", []))):
         raise ValueError("column 3 looks like times, not ratings: pass time=3 or rating=3")
     if guessed.get("time") and not any(map(_TIME.match, guessed["time"])):
+        has_gaps = any("" in row.fields[1:3] for row in rows)
+        advice = f", or {_MATRIX_ADVICE}" if has_gaps else ""
         raise ValueError(
-            "column 4 does not look like times: pass time=4, rating=4 or time=False, or "
-            + _MATRIX_ADVICE
+            f"column 4 does not look like times: pass time=4, rating=4 or time=False{advice}"
         )
     return {role: columns[role] for role in _RATING_ROLES if role in columns}
 

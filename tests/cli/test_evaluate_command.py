@@ -31,7 +31,8 @@ def rmse(model, train, test):
 
 def test_evaluate_prints_the_librarys_figures(run):
     status, out, err = run("evaluate ratings.csv")
-    assert (status, err) == (0, "")
+    assert (status, err.count("\n")) == (0, 1)
+    assert err.startswith("Read ratings.csv: user from 'user', item from 'item', rating from")
     assert f"Kernels: {ptree.isa()}" in out
     for model in cf.ItemKNN(), cf.Baseline():
         assert f"{rmse(model, *cf.split(RATINGS)):.4f}" in out

@@ -112,6 +112,8 @@ def test_the_message_for_numbered_lines_names_only_sequences(read):
 
 
 def test_numbered_lines_are_not_quietly_read_as_baskets(tmp_path):
-    (tmp_path / "lines.txt").write_text("".join(f"{at} 70 {at % 3}\n" for at in range(1, 30)))
-    with pytest.warns(UserWarning, match="sequences=True"):
+    (tmp_path / "lines.txt").write_text(
+        "".join(f"{at} 70{' 80' * (at % 3)}\n" for at in range(1, 30))
+    )
+    with pytest.raises(ValueError, match="sequences=True"):
         cf.read_baskets(tmp_path / "lines.txt")
