@@ -82,6 +82,15 @@ def test_version_1_opens(name):
     assert found[-7:] == [pytest.approx(row, abs=1e-5) for row in expected[-7:]]
 
 
+@pytest.mark.parametrize("name", json.loads((STORED / "answers-v2.json").read_text()))
+@pytest.mark.parametrize("mmap", [False, True])
+def test_version_2_opens(name, mmap):
+    expected = json.loads((STORED / "answers-v2.json").read_text())[name]
+    path = STORED / f"{name}-v2.ptree"
+    assert path.read_bytes()[8] == 2
+    assert answers(cf.load(path, mmap=mmap)) == [pytest.approx(row, abs=1e-5) for row in expected]
+
+
 def support(n, *_):
     return n
 
