@@ -74,6 +74,7 @@ _CELL_FORMATS = {"support": "{:.2%}", "confidence": "{:.1%}", "lift": "{:.2f}"}
 @click.option("--threads", type=int, help="The number of threads.  [default: all CPUs]")
 @inputs.text_flags
 @inputs.raw_flag
+@terminal.mmap_flag
 @terminal.format_flag
 def rules_command(
     paths: tuple[str, ...],
@@ -82,6 +83,7 @@ def rules_command(
     itemsets: bool,
     top: int | None,
     raw: bool,
+    mmap: bool,
     output_format: str,
     **options: Any,
 ) -> None:
@@ -93,9 +95,9 @@ def rules_command(
     file_options = {name: options.pop(name) for name in inputs.TEXT_OPTIONS}
     reading = {name: value for name, value in file_options.items() if terminal.is_given(name)}
     reading |= _pop_roles(options)
-    is_scene = any(inputs.is_raster([path]) for path in paths) or raw
+    is_table = any(inputs.is_raster([path]) for path in paths) or raw or mmap
     files = paths[0] if len(paths) == 1 else list(map(Path, paths))
-    source = inputs.open_table(paths, raw) if is_scene else files
+    source = inputs.open_table(paths, raw, mmap) if is_table else files
     with terminal.working("Reading"):
         baskets = read_transactions(source, form, options["intervals"], **reading)
     terminal.note(baskets.description)

@@ -150,6 +150,10 @@ def read_input(paths: Sequence[str], flags: Flags, like: cf.Ratings | None = Non
             rows.report(name_of(paths))
             ratings = cf.Ratings.from_frame(rows.table, duplicates=duplicates)
         origins = rows.origins
+        if like is None and "time" not in rows.table:
+            refuse_given(["date_order"], "is for times, and no column of times is read")
+            if ratings.is_event_log:
+                refuse_given(["duplicates"], "chooses among ratings or times, and none is read")
     note_reading(paths, origins, count_ratings(ratings))
     return ratings
 
