@@ -241,7 +241,7 @@ def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
     if any(map(_TIME.match, guessed.get("rating", []))):
         raise ValueError("column 3 looks like times, not ratings: pass time=3 or rating=3")
     if guessed.get("time") and not any(map(_TIME.match, guessed["time"])):
-        has_gaps = any("" in row.fields[1:3] for row in rows)
+        has_gaps = any({"", "0", "99"} & set(row.fields[1:3]) for row in rows)
         advice = f", or {_MATRIX_ADVICE}" if has_gaps else ""
         raise ValueError(
             f"column 4 does not look like times: pass time=4, rating=4 or time=False{advice}"
