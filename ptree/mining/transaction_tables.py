@@ -42,7 +42,7 @@ Form = Literal["auto", "baskets", "pairs", "matrix", "columns"]
 
 _INDEX = re.compile(r"|Unnamed: 0|column 1|(__)?index(_level_0__)?")  # as pandas writes its index
 _PLURAL = re.compile(r"(?i).*(items|products|articles|list|basket|itemset)")
-_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS, _FEWEST_IDS = 1000, 10
 
 
 class Roles(NamedTuple):
@@ -73,7 +73,7 @@ def from_table(
     all_names = [name for name in columns if name != LINE]
     names = [named_column(all_names, "columns", name) for name in roles.columns] or all_names
     names = list(dict.fromkeys(names))
-    choices = roles.basket if isinstance(roles.basket, list | tuple) else [roles.basket]
+    choices: Any = roles.basket if isinstance(roles.basket, list | tuple) else [roles.basket]
     basket = [named_column(all_names, "basket", each) for each in choices if each]
     if len(names) > 1 and _INDEX.fullmatch(names[0]) and names[0] not in basket:
         first = _series(columns[names[0]])
@@ -86,7 +86,7 @@ def from_table(
             return found
     roles.refuse("a table with a basket in each row", allowed=["basket", "columns"])
     table = Table({name: columns[name] for name in names if name not in basket})
-    rows = _as_matrix(table, form, find_ids=roles.basket is None and not roles.columns)
+    rows = _as_matrix(table, form, find_ids=roles.basket is not False)
     if rows is not None:
         return rows
     if form != "columns" and (slots := _item_slots(table, form)):
@@ -135,6 +135,7 @@ def _from_item_column(
     """Read a table that has its items in one column, or return None if there is no such column."""
     is_asked = form == "pairs" or bool(roles.item)
     free = [name for name in names if name not in basket]
+    item: str | None
     if roles.item:
         item = named_column([name for name in columns if name != LINE], "item", roles.item)
     else:
@@ -142,36 +143,34 @@ def _from_item_column(
     if not basket and roles.basket is not False:
         basket = [*filter(None, [find_column([name for name in free if name != item], "basket")])]
     rest = [name for name in names if name != item and name not in basket]
-    if (
-        len(names) <= 2
-        and (is_asked or not is_mapping)
-        and (is_asked or item or basket or not rest[1:])
-    ):
+    has_role = bool(item or basket) or len(names) == 1
+    if len(names) <= 2 and (is_asked or (has_role and not is_mapping)):
         # With two columns, each has the role that the other has not.
         item = item or (rest.pop() if rest else None)
         basket = basket or rest
+    keys = {name: _series(columns[name]) for name in basket} if item else {}
+    is_one_a_row = not keys or not pl.DataFrame(keys).is_duplicated().any()
+    for_lists = ["item", "columns", *["basket"] * is_one_a_row]
     if item and _has_lists(columns[item]):
-        roles.refuse("a column of lists", allowed=["item", "columns", "basket"])
+        roles.refuse("a column of lists", allowed=for_lists)
         cells = columns[item].to_list() if hasattr(columns[item], "to_list") else columns[item]
         lists = from_lists([each if _is_list(each) else [] for each in cells])
         return lists._replace(origin=f"one in each row; items: {item}")
     if item:
-        items, keys = _series(columns[item]), {name: _series(columns[name]) for name in basket}
-        is_one_a_row = not keys or not pl.DataFrame(keys).is_duplicated().any()
+        items = _series(columns[item])
         is_named = bool(find_basket_and_item(names))
         may_be_matrix = not is_asked and not (is_named and len(names) == 2)
         if may_be_matrix and _are_counts(items, is_one_a_row and len(names) > 2):
             return None  # a matrix may well have an item called "book"
         may_be_lists = bool(keys or is_asked or len(names) == 1 or _PLURAL.fullmatch(item))
-        if may_be_lists and _are_joined(items, item, is_one_a_row):
-            roles.refuse("a column of lists", allowed=["item", "columns", "basket"])
+        spans_rows = not is_one_a_row and bool(roles.basket or find_column(basket, "order"))
+        if may_be_lists and not spans_rows and _are_joined(items, item, is_one_a_row):
+            roles.refuse("a column of lists", allowed=for_lists)
             return from_lines(split_cells(items), f"one in each row; items: {item}", len(items))
         if keys and (is_asked or not is_one_a_row or is_named):
             others = [name for name in columns if name not in (item, LINE)]
-            user, quantity = (
-                _role(others, "user", roles.user),
-                _role(others, "quantity", roles.quantity),
-            )
+            user = _role(others, "user", roles.user)
+            quantity = _role(others, "quantity", roles.quantity)
             extras = {n: _series(columns[n]) for n in (user, quantity, LINE) if n and n in columns}
             return from_pairs(extras | keys | {item: items}, basket, item, user, quantity)
     if is_asked:
@@ -190,11 +189,8 @@ def _as_matrix(table: Table, form: Form, find_ids: bool) -> RowBaskets | None:
     """Take each column of flags for an item, if most of the columns are such."""
     flags = {name: rows for name in table if (rows := flagged_rows(table[name])) is not None}
     others = [name for name in table if name not in flags]
-    if (
-        form != "matrix"
-        and len(flags) < 2
-        and not _is_mostly_absent(table[len(table.columns) // 2])
-    ):
+    some = table.columns[len(table.columns) // 2], table.columns[-1]
+    if form != "matrix" and len(flags) < 2 and not any(_is_mostly_absent(table[n]) for n in some):
         return None  # a table of measurements needs no closer look
     ids = [name for name in others if find_ids and _is_label(table, name)]
     others = [name for name in others if name not in ids]
@@ -224,8 +220,12 @@ def _is_label(table: Table, name: str) -> bool:
     """Tell whether a column of a matrix says which basket a row is."""
     column = table[name]
     is_named = any(find_column([name], role) for role in ("basket", "user", "time"))
-    is_label = is_named or (name == table.columns[0] and _is_unique(column))
-    return is_label and not _is_mostly_absent(column)
+    is_id = name == table.columns[0] and _is_unique(column)
+    if is_id and is_numeric(column):  # measurements may all differ too, if they are few or precise
+        values = column.to_series()
+        is_run = values.sort().diff().max() == 1
+        is_id = bool((values % 1 == 0).all()) and (is_run or len(values) >= _FEWEST_IDS)
+    return (is_named or is_id) and not _is_mostly_absent(column)
 
 
 def _are_sparse_counts(table: Table, names: list[str], n_flags: int) -> bool:
@@ -234,11 +234,9 @@ def _are_sparse_counts(table: Table, names: list[str], n_flags: int) -> bool:
         return False
     has_zeros = any((table[name] == 0).count() for name in names)
     is_padded = not has_zeros and _is_padded(table, names)
-    n_absent = sum(len(table) - (table[name] != 0).count() for name in names)
-    are_all_sparse = all((table[name] != 0).count() < len(table) for name in names)
-    return (
-        not is_padded and (are_all_sparse or n_flags > 0) and 4 * n_absent > len(table) * len(names)
-    )
+    absences = [len(table) - (table[name] != 0).count() for name in names]
+    are_most_sparse = 4 * sum(map(bool, absences)) >= 3 * len(names) or n_flags > 0
+    return not is_padded and are_most_sparse and 4 * sum(absences) > len(table) * len(names)
 
 
 def _is_mostly_absent(column: Column) -> bool:
@@ -294,7 +292,7 @@ def _are_counts(items: pl.Series, may_be_counts: bool) -> bool:
     """Tell whether a column has flags or, where that is possible, quantities that are often 0."""
     sample = items.head(_SAMPLE_ROWS)
     values = {str(value).lower() for value in sample.drop_nulls().unique()}
-    if values <= PRESENT | ABSENT and len(values & PRESENT) <= 1:
+    if len(sample) and values <= PRESENT | ABSENT and len(values & PRESENT) <= 1:
         return True
     return may_be_counts and sample.dtype.is_numeric() and (sample.fill_null(0) == 0).sum() > 1
 

@@ -141,7 +141,7 @@ def _is_ragged(mapping: Mapping[Any, Any]) -> bool:
 def _is_grid(rows: Any) -> bool:
     """Tell whether rows of numbers have one length and repeat 0, as lists of items would not."""
     if not isinstance(rows, list | tuple | np.ndarray) or len(rows) < 3:
-        return isinstance(rows, np.ndarray) and rows.size > 4 and np.isin(rows, (0, 1)).all()
+        return isinstance(rows, np.ndarray) and rows.size > 4 and bool(np.isin(rows, (0, 1)).all())
     if not isinstance(rows[0], list | tuple | np.ndarray) or len(set(map(length_hint, rows))) > 1:
         return False
     try:

@@ -29,7 +29,7 @@ PRESENT = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
 ABSENT = frozenset({"0", "0.0", "false", "f", "no", "n", "?", "na", "nan", "-"})
 
 _COMMENT = re.compile(r'\n(?:"?#+[ \t]|#+(?=\n)|```|sep=.(?=\n)|@(?:ITEM=|CONVERTED_FROM)).*')
-_QUOTED_LINE = re.compile(r'(?m)^[ \t]*"((?:[^"\n]|"")*+)"[ \t,;]*$')
+_QUOTED_LINE = re.compile(r'(?m)^[ \t]*"((?:[^"\n]|"")*+)"(?:[ \t,;]|(?<=[,;])"")*$')
 _BRACKETED_LINE = re.compile(r"(?m)^[ \t]*[\[{(](.*)[\]})][ \t,]*$")
 _SEVERAL_LISTS = re.compile(r"[\]})]\s*[,;|\t ]\s*[\[{(]")
 _STRING = re.compile(r""""(?:[^"\n]|"")*"|(?<!\w)'([^'\n]*)'(?!\w)""")
@@ -224,4 +224,4 @@ def _start_with_ids(baskets: list[Basket]) -> bool:
     if is_apart and (are_words or len(set(firsts)) == len(firsts)):
         return True
     is_ragged = len(set(map(len, sample))) > 1
-    return counts_up(firsts) and is_ragged and len(sample) >= _FEWEST_LINE_NUMBERS
+    return counts_up(firsts) and len(sample) >= _FEWEST_LINE_NUMBERS * (1 if is_ragged else 2)

@@ -256,6 +256,16 @@ def test_spaces_within_quotes_may_or_may_not_separate_items():
     assert mined("file.csv", separator=",") == by_counting([["oat milk"], ["milk"]])
 
 
+def test_a_comma_in_an_item_does_not_split_it():
+    frame = pl.DataFrame({"order": [1, 1, 2], "items": ["nuts, salted", "tea", "nuts, salted"]})
+    assert mined(frame) == by_counting([["nuts, salted", "tea"], ["nuts, salted"]])
+
+
+def test_a_measurement_beside_flags_is_not_an_id():
+    frame = pl.DataFrame({"age": [31, 42, 60], "wed": [True, False, True], "fit": [True] * 3})
+    assert sum(items[0].startswith("age=") for items in mined(frame, max_size=1)) == 3
+
+
 def test_codes_that_mix_numbers_and_text():
     frame = pd.DataFrame({"InvoiceNo": [1, 1, "C2"], "StockCode": [71, "85A", 71]})
     assert mined(frame) == by_counting([["71", "85A"], ["71"]])
