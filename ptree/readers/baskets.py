@@ -33,6 +33,7 @@ _QUOTED_LINE = re.compile(r'(?m)^[ \t]*"((?:[^"\n]|"")*+)"(?:[ \t,;]|(?<=[,;])""
 _BRACKETED_LINE = re.compile(r"(?m)^[ \t]*[\[{(](.*)[\]})][ \t,]*$")
 _SEVERAL_LISTS = re.compile(r"[\]})]\s*[,;|\t ]\s*[\[{(]")
 _STRING = re.compile(r""""(?:[^"\n]|"")*"|(?<!\w)'([^'\n]*)'(?!\w)""")
+_SAMPLE_CHARACTERS = 1 << 16
 _PADDING = frozenset({"NA", "NaN", "nan", "None", "NULL", "null"})
 _FEWEST_IDS, _FEWEST_LINE_NUMBERS = 4, 10  # fewer lines could look numbered by chance
 
@@ -150,7 +151,8 @@ def _below_titles(layout: Layout) -> list[list[str]]:
 
 def _unwrap(text: str, separator: str | None) -> str:
     """Remove the quotes or brackets around each line, as in `"tea,milk"` or `['tea', 'milk']`."""
-    if '"' in text and _has_quoted_baskets(text, separator):
+    start = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]  # which rules most files out
+    if '"' in start and all(_has_quoted_baskets(each, separator) for each in (start, text)):
         text = _QUOTED_LINE.sub(lambda found: found[1].replace('""', '"'), text)
     if not re.search(r"[\]})'][\s,]*\Z", text[-80:]):
         return text
