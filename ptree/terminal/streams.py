@@ -29,10 +29,8 @@ class _Closed(io.RawIOBase):
     def readinto(self, _: Any) -> int:
         raise self._error
 
-    def write(self, content: Any) -> int:
-        if content:
-            raise self._error
-        return 0
+    def write(self, _: Any) -> int:
+        raise self._error
 
 
 class _StandardOutput(io.FileIO):
@@ -50,17 +48,20 @@ class _StandardOutput(io.FileIO):
 @contextmanager
 def checked_output() -> Iterator[None]:
     """Raise OSError unless all that the block prints reaches standard output."""
-    given: Any = sys.stdout
+    given = sys.stdout
+    raw: io.RawIOBase
+    errors: str | None
     if given is None:
-        stream = io.TextIOWrapper(_Closed("standard output"), "utf-8")
+        raw, encoding, errors = _Closed("standard output"), "utf-8", None
     elif given is sys.__stdout__:
-        given.flush()
-        # A buffered writer repeats a short write until it is complete or fails.
-        buffer = io.BufferedWriter(_StandardOutput(given.fileno(), "w", closefd=False))
-        stream = io.TextIOWrapper(buffer, given.encoding, given.errors)
+        sys.stdout.flush()
+        raw = _StandardOutput(sys.stdout.fileno(), "w", closefd=False)
+        encoding, errors = sys.stdout.encoding, sys.stdout.errors
     else:  # The caller has redirected it.
         yield
         return
+    # A buffered writer repeats a short write until it is complete or fails.
+    stream = io.TextIOWrapper(io.BufferedWriter(raw), encoding, errors)
     with stream, redirect_stdout(stream):
         yield
 

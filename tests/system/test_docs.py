@@ -27,8 +27,9 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     frame = cf.Ratings(*cf.datasets.netflix_like(120, 40)).to_frame()
     frame = frame.with_columns(pl.col("item").replace({0: 260, 1: 1196, 2: 571}))
-    for name in "ratings", "train", "test", "pairs":
-        frame.write_csv(f"{name}.csv")
+    parts = {"ratings": frame, "pairs": frame, "train": frame[::2], "test": frame[1::2]}
+    for name, part in parts.items():
+        part.write_csv(f"{name}.csv")
     frame.select(who="user", what="item", a=0, b=0, c="rating").write_csv("export.txt")
     frame.with_columns(part=pl.col("user") % 2).write_parquet("parquet", partition_by="part")
     rows = frame.cast(pl.Int64).rows()
