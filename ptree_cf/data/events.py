@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 
+from ptree.parallel.fork import has_polars_threads
 from ptree.readers.lazy import pl
 from ptree.readers.values import NO_VALUE, parse_numbers
 
@@ -23,6 +25,17 @@ def are_guests(users: pl.Series) -> pl.Series:
         if words.count():
             return users.str.contains(f"{NO_VALUE}|^$").fill_null(True)
     return users.is_null()
+
+
+def may_have_guests(users: pl.Series) -> bool:
+    """Return whether `are_guests` could mark a row. This needs none of Polars' threads."""
+    if users.has_nulls() or users.dtype.is_float():
+        return True
+    if str(users.dtype) != "String":
+        return False
+    return has_polars_threads() or any(
+        not user or re.search(NO_VALUE, user) for user in set(users.to_list())
+    )
 
 
 def are_returns(quantities: pl.Series) -> pl.Series:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ptree.parallel.fork import check_polars_threads
 from ptree.readers.column_roles import is_usual_time, match_columns
 from ptree.readers.dates import check_date_order
 from ptree.readers.lazy import pl
-from ptree_cf.data.events import are_guests, find_purchases, report_left_out
+from ptree_cf.data.events import are_guests, find_purchases, may_have_guests, report_left_out
 from ptree_cf.data.matrix import Missing, unpivot
 from ptree_cf.data.timestamps import as_times, warn_of_unread_times
 
@@ -81,8 +82,9 @@ def _purchases(found: dict[str, Any]) -> dict[str, Any]:
     """Leave out the rows of guests, and the returns."""
     users, quantities = found["user"], found.pop("quantity", None)
     is_polars = not hasattr(users, "isna")
-    if quantities is None and not (is_polars or users.hasnans):
+    if quantities is None and not (may_have_guests(users) if is_polars else users.hasnans):
         return found
+    check_polars_threads()
     is_guest = are_guests(users) if is_polars else pl.Series(users.isna().to_numpy())
     kept, left_out = find_purchases(is_guest, None if quantities is None else _series(quantities))
     report_left_out(left_out, len(kept))
