@@ -191,6 +191,8 @@ def _double_quoted(string: re.Match[str]) -> str:
 def _split(text: str, separator: str) -> list[Basket]:
     if separator == " ":
         text = re.sub(r"(?m)[;,|]+$", "", text)  # a spreadsheet pads short rows with these
+    elif _has_needless_quotes(text, separator):
+        text = text.replace('"', "")
     if '"' in text:
         rows = [(row.line, row.fields) for row in split_rows(text, separator)]
         for line, fields in rows:
@@ -202,6 +204,15 @@ def _split(text: str, separator: str) -> list[Basket]:
     if separator == " ":
         return [(at, fields) for at, line in lines if (fields := line.split())]
     return [(at, row) for at, line in lines if any(row := [*map(str.strip, line.split(separator))])]
+
+
+def _has_needless_quotes(text: str, separator: str) -> bool:
+    """Tell whether all the quotes go around whole fields that would read the same without them."""
+    inside = text.split('"')[1::2]
+    if not inside or any(mark in "".join(inside) for mark in (separator, "\n", "\\")):
+        return False
+    opened = text.count(separator + '"') + text.count('\n"') + text.startswith('"')
+    return opened == text.count('"' + separator) + text.count('"\n') == len(inside)
 
 
 def _without_blanks(baskets: list[Basket]) -> list[Basket]:

@@ -177,7 +177,7 @@ CHANGES = [
     ),
     ("rules", "baskets.txt --max-results 1", "--max-results 99999"),
     ("rules", "table.csv --form columns", "--intervals 2"),
-    ("rules", "table.csv --form columns", "--form baskets"),
+    ("rules", "flags.csv --no-basket --form columns --itemsets", "--form matrix"),
     *(
         ("rules", "orders.csv --itemsets --format csv", flag)
         for flag in (
@@ -345,7 +345,7 @@ def write_tables(random):
     columns = {"user": rows % 3, "basket": rows // 8, "item": rows % 7, "quantity": rows % 5}
     others = {"till": rows % 2, "brand": rows % 4, "kept": rows % 6}
     pl.DataFrame(columns | others).write_csv("orders.csv")
-    Path("flags.csv").write_text("tea,milk,jam\n5,1,0\n2,1,1\n3,0,1\n")
+    Path("flags.csv").write_text("tea,milk,jam\n4,1,0\n2,1,1\n3,0,1\n")
     write_raster("scene.tif", random.integers(0, 50, (2, 16, 16), np.uint8))
     with rasterio.open("scene.tif", "r+") as scene:
         scene.scales = 0.1, 2

@@ -140,6 +140,7 @@ TEXTS = {
     "quoted where needed": pd.Series(map(",".join, BASKETS)).to_csv(index=False, header=False),
     "printed lists": lines(str),
     "JSON arrays": lines(json.dumps).replace("\n", "\r\n"),
+    "each item quoted": lines(lambda basket: ",".join(map(json.dumps, basket))),
     "braces": "items\n" + lines(lambda basket: "{" + ",".join(basket) + "}"),
     "comments": "# Exported 2024-05-01, by Ann\n" + lines() + "# 12 rows\n",
     "a title and a heading": "Sales report\nitems\n" + lines(),
