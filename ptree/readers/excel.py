@@ -6,6 +6,8 @@ text, it gets the same treatment from every reader.
 
 from __future__ import annotations
 
+from functools import partial
+
 from ptree._util.optional import require_extra
 from ptree.readers.lazy import pl
 
@@ -27,12 +29,10 @@ def sheet_as_text(workbook: bytes, sheet: str | None) -> str:
             names = [each.name for each in sheets if each.width and each.visible == "visible"]
         if len(names) > 1:
             raise ValueError(f"it has the sheets {names}: choose one with sheet=, or save it alone")
-        texts, numbers = (
-            pl.DataFrame(
-                book.load_sheet((names or [0])[0], header_row=None, skip_rows=0, dtypes=kind)
-            )
-            for kind in ("string", "float")
+        load = partial(
+            book.load_sheet, (names or book.sheet_names)[0], header_row=None, skip_rows=0
         )
+        texts, numbers = pl.DataFrame(load(dtypes="string")), pl.DataFrame(load(dtypes="float"))
     except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
         raise ValueError(f"cannot read it as Excel: {str(error).splitlines()[0]}") from None
     cells = pl.DataFrame([_as_typed(*pair) for pair in zip(texts, numbers, strict=True)])

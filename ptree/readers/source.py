@@ -154,6 +154,7 @@ def open_bytes(source: Source) -> Iterator[Any]:
     name = str(source).lower()
     if source == STDIN and sys.stdin is None:
         raise ValueError("it is closed")
+    file: Any
     try:
         file = nullcontext(sys.stdin.buffer) if source == STDIN else _as_path(source).open("rb")
     except (RuntimeError, zipfile.BadZipFile) as error:  # encrypted, or packed by Deflate64
