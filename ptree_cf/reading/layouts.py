@@ -84,13 +84,15 @@ def from_sequences(text: Text, header: bool | None) -> Found:
     schema = {LINE: pl.Int64(), "fields": pl.List(pl.String)}
     lines = pl.DataFrame(split, schema, orient="row")
     fields = pl.col("fields").list
-    rows = lines.select(LINE, user=fields.first(), item=fields.slice(1)).explode("item")
+    rows = lines.select(LINE, user=fields.first(), item=fields.slice(1)).explode(
+        "item", empty_as_null=False
+    )
     rows = rows.with_columns(pl.col("user", "item").str.strip_chars().replace("", None))
     rows = rows.drop_nulls("item")
     if rows[LINE].is_unique().all():  # the items have a separator of their own
         has_marks = rows["item"].str.contains("[,;|]").any()
         items = pl.col("item").str.extract_all("[^,;|]+" if has_marks else r"\S+")
-        rows = rows.with_columns(items).explode("item")
+        rows = rows.with_columns(items).explode("item", empty_as_null=False)
         bare = (
             pl.col("item").str.strip_chars(" []'\"").replace("", None)
         )  # a printed list has these
