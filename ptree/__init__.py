@@ -19,13 +19,12 @@ The subpackages form layers, and each imports only from those listed before it:
 docs/architecture.md explains how they work.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
 from ptree._util.start_up import exit_if_command
 
 try:
-    from ptree.native._dispatch import available_isas, isa, use_isa
+    from ptree.native import _dispatch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ImportError(
         "ptree's native code is not built. In this checkout, run `make` and use .venv/bin/python, "
@@ -35,39 +34,5 @@ except ValueError as error:  # PTREE_ISA names no kernel set that this CPU runs.
     exit_if_command(error)
     raise
 
-from ptree.loading import load
-from ptree.pairwise.pair_sums import PairSums
-from ptree.parallel.progress import watch_progress
-from ptree.sparse.column_set import ColumnSet
-from ptree.table.column import Column
-from ptree.table.sums import Sums
-from ptree.table.table import Table, read_table
-from ptree.tree._ptree import PTree, count_all
-
-if TYPE_CHECKING:
-    from ptree import mining, raster
-
-__all__ = [
-    "Column",
-    "ColumnSet",
-    "PTree",
-    "PairSums",
-    "Sums",
-    "Table",
-    "available_isas",
-    "count_all",
-    "isa",
-    "load",
-    "mining",
-    "raster",
-    "read_table",
-    "use_isa",
-    "watch_progress",
-]
-
-
-def __getattr__(name: str) -> Any:
-    """Import `mining` and `raster` on first use, to keep `import ptree` quick."""
-    if name not in ("mining", "raster"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}.{name}")
+# __init__.pyi lists the public names. Each is imported on first use, which keeps start-up quick.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,14 +6,31 @@ subcommand of that name, and `inputs` reads the files that they are given.
 
 import click
 
-from ptree import terminal
-from ptree.cli.classify import classify_command
-from ptree.cli.query import build_command, info_command, query_command
-from ptree.cli.rules import rules_command
+from ptree.terminal.errors import run_command
+from ptree.terminal.subcommands import LazyGroup
+
+_SUBCOMMANDS = {
+    "build": (
+        "query",
+        "Turn a table or a scene into P-trees, and save them for the other commands.",
+    ),
+    "classify": (
+        "classify",
+        "Classify every pixel of a scene by closed k-NN, from the pixels that have labels.",
+    ),
+    "info": ("query", "Show each column's type, slices and compression."),
+    "query": ("query", "Count the rows that meet every condition, and aggregate their columns."),
+    "rules": (
+        "rules",
+        "Find association rules in baskets, in a table, or among the band intervals of a scene.",
+    ),
+}
 
 
 @click.group(
-    commands=[build_command, classify_command, info_command, query_command, rules_command],
+    cls=LazyGroup,
+    package=__name__,
+    subcommands=_SUBCOMMANDS,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ptree-cf")
@@ -23,4 +40,4 @@ def commands() -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run `ptree` with these arguments, or with the process's own. Return the exit status."""
-    return terminal.run_command(commands, "ptree", arguments)
+    return run_command(commands, "ptree", arguments)

@@ -11,30 +11,48 @@ Each subcommand has a module of its own name, except that `sharded` holds `shard
 
 import click
 
-from ptree import terminal
-from ptree_cf.cli.demo import demo_command
-from ptree_cf.cli.evaluate import evaluate_command
-from ptree_cf.cli.fit import fit_command
-from ptree_cf.cli.predict import predict_command
-from ptree_cf.cli.recommend import recommend_command
-from ptree_cf.cli.sharded import deviations_command, neighbors_command, shard_command
-from ptree_cf.cli.similar import similar_command
-from ptree_cf.cli.study import study_command
+from ptree.terminal.errors import run_command
+from ptree.terminal.subcommands import LazyGroup
+
+_SUBCOMMANDS = {
+    "demo": (
+        "demo",
+        "Compare k-NN, Slope One and SVD on generated ratings, and explain a top-10 list.",
+    ),
+    "deviations": (
+        "sharded",
+        "Write Slope One's deviation for each pair of items, from the folder that `shard` wrote.",
+    ),
+    "evaluate": (
+        "evaluate",
+        "Fit models, and score their predictions and top-N lists on held-out ratings.",
+    ),
+    "fit": ("fit", "Fit a model to RATINGS, and save the model and the ratings in one file."),
+    "neighbors": (
+        "sharded",
+        "List the most similar items to every item, from the folder that `shard` wrote.",
+    ),
+    "predict": (
+        "predict",
+        "Predict a rating for each user and item in the file PAIRS, in the file's order.",
+    ),
+    "recommend": ("recommend", "List the best items for each USER."),
+    "shard": (
+        "sharded",
+        "Split a folder of Parquet files into shards by user, without loading all the ratings.",
+    ),
+    "similar": ("similar", "List the items that are most similar to each ITEM."),
+    "study": (
+        "study",
+        "Rerun Lu and Perrizo's comparison of similarities, corrections and models on RATINGS.",
+    ),
+}
 
 
 @click.group(
-    commands=[
-        demo_command,
-        deviations_command,
-        evaluate_command,
-        fit_command,
-        neighbors_command,
-        predict_command,
-        recommend_command,
-        shard_command,
-        similar_command,
-        study_command,
-    ],
+    cls=LazyGroup,
+    package=__name__,
+    subcommands=_SUBCOMMANDS,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ptree-cf")
@@ -44,4 +62,4 @@ def commands() -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run `ptree-cf` with these arguments, or with the process's own. Return the exit status."""
-    return terminal.run_command(commands, "ptree-cf", arguments)
+    return run_command(commands, "ptree-cf", arguments)

@@ -36,7 +36,7 @@ PROGRAMS = {
 FLAGS = [
     (name, option)
     for name, program in PROGRAMS.items()
-    for option in program.commands.commands[name].params
+    for option in program.commands.load(name).params
     if isinstance(option, click.Option)
 ]
 # What each command is given before a case's own arguments. It writes only into the folder "out".

@@ -1,0 +1,57 @@
+from . import datasets, reading
+from .data.ratings import Ratings
+from .evaluation.cross_validation import cross_validate
+from .evaluation.metrics import evaluate
+from .evaluation.splits import split, split_probe
+from .evaluation.tuning import tune
+from .models.base import Model
+from .models.baseline import Baseline
+from .models.blend import Blend
+from .models.ease.model import EASE
+from .models.factor_model import FactorModel
+from .models.fitted import Fitted
+from .models.item_weights import ItemWeightModel
+from .models.knn.models import ItemKNN, UserKNN
+from .models.persistence import load
+from .models.popular import Popular
+from .models.registry import register_model
+from .models.slope_one.model import SlopeOne
+from .models.svd.local import LocalSVD
+from .models.svd.model import SVD
+from .ranking.explanations import Explanation
+from .reading.baskets import read_baskets
+from .reading.items import read_items
+from .reading.ratings import read_ratings
+from .sharded import ShardedRatings, shard_ratings
+
+__all__ = [
+    "EASE",
+    "SVD",
+    "Baseline",
+    "Blend",
+    "Explanation",
+    "FactorModel",
+    "Fitted",
+    "ItemKNN",
+    "ItemWeightModel",
+    "LocalSVD",
+    "Model",
+    "Popular",
+    "Ratings",
+    "ShardedRatings",
+    "SlopeOne",
+    "UserKNN",
+    "cross_validate",
+    "datasets",
+    "evaluate",
+    "load",
+    "read_baskets",
+    "read_items",
+    "read_ratings",
+    "reading",
+    "register_model",
+    "shard_ratings",
+    "split",
+    "split_probe",
+    "tune",
+]
