@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import ptree_cf as cf
 from ptree import terminal
 from ptree_cf.cli import inputs
 from ptree_cf.cli.model_flags import MODELS, build, model_flags
@@ -36,7 +35,7 @@ def fit_command(ratings: tuple[str, ...], out: Path, name: str, **flags: Any) ->
     with terminal.working("Reading"):
         train = inputs.read_input(ratings, flags)
         if flags["probe"]:
-            train, _ = cf.split_probe(train, flags["probe"], encoding=flags["encoding"])
+            train, _ = inputs.split_probe(train, flags)
     (model,) = build([name], flags, train).values()
     with terminal.working(name):
         model.fit(train).save(out)

@@ -1,6 +1,7 @@
 """The flags that say how to read ratings and which to hold out, and the code that obeys them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, get_args
 
 import click
@@ -49,6 +50,39 @@ def column_flags(*roles: str) -> Callable[[Command], Command]:
     )
 
 
+def file_flags(flag: str, name: str, kind: click.Path, text: str) -> Callable[[Command], Command]:
+    """A flag for a second input, such as `--probe`, and one for its sheet, such as `--probe-sheet`.
+
+    `--sheet` will not do for both inputs, since they may be two sheets of one workbook.
+    """
+
+    def keep(context: click.Context, _: click.Parameter, sheet: str | None) -> None:
+        if sheet is not None and not is_given(name):
+            raise click.UsageError(f"--{flag}-sheet is for the --{flag} file, and there is none")
+        context.meta[f"ptree_cf.{flag}-sheet"] = sheet
+
+    return together(
+        click.option(f"--{flag}", name, type=kind, is_eager=True, help=text),
+        click.option(
+            f"--{flag}-sheet",
+            metavar="NAME",
+            expose_value=False,
+            callback=keep,
+            help="That file's sheet, if it is a workbook of several.",
+        ),
+    )
+
+
+@contextmanager
+def sheet_of(flag: str) -> Iterator[str | None]:
+    """Yield the sheet of an input of `file_flags`, and have errors name its own flag for it."""
+    try:
+        yield click.get_current_context().meta[f"ptree_cf.{flag}-sheet"]
+    except ValueError as error:
+        keyword = f"{flag.replace('-', '_')}_sheet="
+        raise ValueError(str(error).replace(" sheet=", f" {keyword}")) from None
+
+
 frame_flags = together(
     column_flags(*_ROLES),
     click.option(
@@ -83,13 +117,13 @@ reading_flags = together(
 
 ratings_argument = click.argument("ratings", type=FILE_OR_FOLDER, nargs=-1, required=True)
 
-probe_flag = click.option(
-    "--probe", type=FILE, help="A file of (user, item) pairs to leave out of training."
+probe_flag = file_flags(
+    "probe", "probe", FILE, "A file of (user, item) pairs to leave out of training."
 )
 
 split_flags = together(
     probe_flag,
-    click.option("--test", type=FILE, help="Train on all of RATINGS and test on this file."),
+    file_flags("test", "test", FILE, "Train on all of RATINGS and test on this file."),
     click.option(
         "--holdout",
         type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -176,13 +210,20 @@ def hold_out(ratings: cf.Ratings, flags: Flags) -> tuple[Split, str]:
     if path := flags["test"]:
         if flags["baskets"]:
             raise click.UsageError("baskets have no user ids by which to match a --test file")
-        test = read_input([path], flags, like=ratings)
+        with sheet_of("test") as sheet:
+            test = read_input([path], flags | {"sheet": sheet}, like=ratings)
         return (ratings, test), f"Tested on the {len(test):,} rows of {path}."
     if path := flags["probe"]:
-        train, test = cf.split_probe(ratings, path, encoding=flags["encoding"])
+        train, test = split_probe(ratings, flags)
         return (train, test), f"Tested on the {len(test):,} pairs of {path}, taken out of training."
     train, test = cf.split(ratings, flags["holdout"], flags["by"], flags["seed"])
     return (train, test), f"Tested on {len(test):,} held out ({flags['by']} split)."
+
+
+def split_probe(ratings: cf.Ratings, flags: Flags) -> Split:
+    """Hold out the pairs of the `--probe` file."""
+    with sheet_of("probe") as sheet:
+        return cf.split_probe(ratings, flags["probe"], encoding=flags["encoding"], sheet=sheet)
 
 
 def given_encoding(flags: Flags) -> str | None:

@@ -7,7 +7,7 @@ import click
 
 import ptree_cf as cf
 from ptree.terminal import FILE_OR_FOLDER, is_given, refuse_given, together
-from ptree_cf.cli.inputs import Flags, given_encoding
+from ptree_cf.cli.inputs import Flags, file_flags, given_encoding, sheet_of
 from ptree_cf.models.knn.options import EFFECTS
 from ptree_cf.models.registry import MODELS
 from ptree_cf.models.slope_one.model import SCHEMES
@@ -60,8 +60,11 @@ _DESCRIBED = {
     "epochs": _flag("epochs", int),
     "learning_rate": _flag("learning_rate", float),
     "regularization": _flag("regularization", float),
-    "item_features": click.option(
-        "--item-features", type=FILE_OR_FOLDER, help="For svd: a file of items and their genres."
+    "item_features": file_flags(
+        "item-features",
+        "item_features",
+        FILE_OR_FOLDER,
+        "For svd: a file of items and their genres.",
     ),
     "users": _flag("users", int, "The users in a support.", "--support-users"),
     "items": _flag("items", int, "The items in a support.", "--support-items"),
@@ -102,7 +105,8 @@ def build(
         owners = " or ".join(name for name in _DEFAULTS if option in _DEFAULTS[name])
         refuse_given([option], f"has no effect without --model {owners}")
     if path := flags["item_features"]:
-        items = cf.read_items(path, like=known, encoding=given_encoding(flags))
+        with sheet_of("item-features") as sheet:
+            items = cf.read_items(path, like=known, encoding=given_encoding(flags), sheet=sheet)
         flags = flags | {"item_features": items}
     if "regularization" in given and {"svd", "ease"} <= set(names):
         raise click.UsageError(

@@ -17,11 +17,11 @@ _TITLE_COLUMNS = {"item": "title", "neighbor": "neighbor_title"}
 _TITLE_OPTION = "ptree_cf.title"  # where the context keeps --title, which only this module needs
 
 title_flags = terminal.together(
-    click.option(
-        "--titles",
+    inputs.file_flags(
+        "titles",
         "titles_path",
-        type=terminal.FILE_OR_FOLDER,
-        help="A file of item ids and titles, to show the titles beside the ids.",
+        terminal.FILE_OR_FOLDER,
+        "A file of item ids and titles, to show the titles beside the ids.",
     ),
     click.option(
         "--title",
@@ -41,9 +41,9 @@ def read_titles(path: str | None, encoding: str, ratings: cf.Ratings) -> dict[An
         if column is not None:
             raise click.UsageError("--title names a column of the --titles file, and there is none")
         return {}
-    items = cf.read_items(
-        path, title=column, like=ratings, encoding=inputs.given_encoding({"encoding": encoding})
-    )
+    given = inputs.given_encoding({"encoding": encoding})
+    with inputs.sheet_of("titles") as sheet:
+        items = cf.read_items(path, title=column, like=ratings, encoding=given, sheet=sheet)
     if "title" not in items:
         raise ValueError(f"{path} has no title column among {items.columns}: name it with title=")
     titles = dict(items.select("item", "title").drop_nulls().unique("item").rows())

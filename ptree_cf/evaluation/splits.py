@@ -61,7 +61,9 @@ def _share_of_each_user(ratings: Ratings, share: float, seed: int) -> Array:
     return is_held_out
 
 
-def split_probe(ratings: Ratings, path: PathLike, *, encoding: str = "utf-8") -> Split:
+def split_probe(
+    ratings: Ratings, path: PathLike, *, encoding: str = "utf-8", sheet: str | None = None
+) -> Split:
     """Hold out the pairs that a file lists, such as the Netflix Prize's probe.txt.
 
     Args:
@@ -69,6 +71,7 @@ def split_probe(ratings: Ratings, path: PathLike, *, encoding: str = "utf-8") ->
         path: A file of users and items. Pairs that are not among the ratings are counted in a
             warning.
         encoding: The file's text encoding.
+        sheet: The sheet to read, if an Excel workbook has several.
 
     Returns:
         The training ratings and the test ratings.
@@ -80,7 +83,9 @@ def split_probe(ratings: Ratings, path: PathLike, *, encoding: str = "utf-8") ->
         [(2, 'b', 1.0)]
     """
     check_ratings(ratings)
-    pairs = read_table(path, rating=False, time=False, id_types=ratings.id_types, encoding=encoding)
+    pairs = read_table(
+        path, rating=False, time=False, id_types=ratings.id_types, encoding=encoding, sheet=sheet
+    )
     users, items = (as_ids(pairs[role], role) for role in ("user", "item"))
     at = ratings.positions(ratings.user_ids.find(users), ratings.item_ids.find(items))
     if absent := np.count_nonzero(at == UNKNOWN):

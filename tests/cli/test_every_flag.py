@@ -91,6 +91,9 @@ CHANGES = [
     (READ_RATINGS, "ratings.csv", "--probe pairs.csv"),
     *(("evaluate study", "two.csv", flag) for flag in ("--holdout 0.5", "--by time", "--seed 1")),
     ("evaluate study", "train.csv", "--test test.csv"),
+    (READ_RATINGS, "ratings.csv --probe book.xlsx", "--probe-sheet table"),
+    ("evaluate study", "train.csv --test second.xlsx", "--test-sheet test"),
+    (FIT, "ratings.csv --model svd --item-features second.xlsx", "--item-features-sheet titles"),
     ("evaluate", "ratings.csv", "--folds 2"),
     ("evaluate", "ratings.csv", "--top 3"),
     *(
@@ -119,6 +122,10 @@ CHANGES = [
     # A saved model
     *((name, f"knn {ask}", "--titles titles.csv") for name, ask in ASK.items()),
     *((name, f"knn {ask} --titles titles.csv", "--title genres") for name, ask in ASK.items()),
+    *(
+        (name, f"knn {ask} --titles second.xlsx", "--titles-sheet titles")
+        for name, ask in ASK.items()
+    ),
     ("recommend similar", "knn 1 --titles titles16.csv", "--encoding utf-16"),
     *((name, f"knn {ask}", "--format json") for name, ask in ASK.items()),
     ("predict", "knn two.csv", "--user other_user"),
@@ -323,6 +330,9 @@ def write_ratings(random):
     titles = "item,title,genres\n" + "".join(f"{at},Film {at},{'AB'[at % 2]}\n" for at in range(40))
     Path("titles.csv").write_text(titles)
     Path("titles16.csv").write_text(titles, "utf-16")
+    with xlsxwriter.Workbook("second.xlsx") as book:
+        for name in "test", "titles":
+            pl.read_csv(f"{name}.csv").write_excel(book, name)
     RATINGS.save("ratings.ptree")
     cf.ItemKNN().fit(RATINGS).save("knn")
     cf.shard_ratings("two.parquet", "shards")
