@@ -43,7 +43,7 @@ _NAMES = {
         "item",
         f"({_ITEMS})(name|title|no|number)?|title",
     ),
-    "rating": (f"({_USERS}|{_ITEMS}|star)?ratings?", "score|stars?|overall|grade|vote|rate"),
+    "rating": (f"({_USERS}|{_ITEMS}|star)?ratings?", "score|stars?|overall|grade|rate", "vote"),
     "time": ("timestamp|datetime|unix(review)?time|ts", "(rating|review|order)?(time|date)"),
     "likely time": (
         f"({_EVENTS})(timestamp|datetime|ts)|eventtime",
@@ -210,7 +210,8 @@ def _check_header(layout: Layout, options: Options) -> None:
     if not layout.sample:
         raise ValueError("the file has a header but no rows")
     for row in titles:
-        if filled(row.fields) == width and all(row.fields[:width]):
+        is_comment = row.fields[0].startswith("# ")
+        if filled(row.fields) == width and all(row.fields[:width]) and not is_comment:
             raise ValueError(f"line {row.line} looks like data, but is above the header")
 
 

@@ -6,9 +6,10 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import isclose
 from typing import NamedTuple
 
-from ptree.readers.delimited import Dialect, parse
+from ptree.readers.delimited import Dialect, Row, parse
 from ptree.readers.lazy import pl
 from ptree.readers.sniff import Layout, Shape, sniff
 from ptree.readers.source import (
@@ -24,7 +25,16 @@ from ptree.readers.source import (
     refuse_sheet,
 )
 from ptree.readers.typed_files import read_typed
-from ptree.readers.values import LINE, TOTAL, refuse, typed_ids, whole_numbers
+from ptree.readers.values import (
+    LINE,
+    NO_VALUE,
+    NUMBER,
+    TOTAL,
+    parse_numbers,
+    refuse,
+    typed_ids,
+    whole_numbers,
+)
 
 
 class Columns(NamedTuple):
@@ -164,6 +174,8 @@ def parse_columns(text: Text, shape: Shape) -> Columns:
         rows = pl.DataFrame(schema=dict.fromkeys([LINE, *chosen], pl.String))
         return Columns(rows, _headings(layout, chosen), is_text=True)
     first = layout.sample[0]
+    if layout.header and shape.needed:
+        _refuse_units(layout.sample, chosen)
     kinds = {chosen[name]: kind for name, kind in shape.kinds.items() if name in chosen}
     for index in kinds:
         if kinds[index] == "t":
@@ -172,18 +184,40 @@ def parse_columns(text: Text, shape: Shape) -> Columns:
     ends_in_text = not layout.header and chosen.get("title") == layout.width - 1
     dialect = Dialect(layout.separator, layout.width, first, kinds, shape.is_ragged, ends_in_text)
     rows = parse(text, dialect, chosen)
-    _refuse_totals(rows, list(chosen))
+    _refuse_totals(rows, list(chosen), has_ids=bool(shape.needed))
     return Columns(rows, _headings(layout, chosen), is_text=True)
 
 
-def _refuse_totals(rows: pl.DataFrame, names: list[str]) -> None:
-    """Refuse a last row that says "Total" below integers, or for once in the first column."""
+def _refuse_units(sample: list[Row], chosen: dict[str, int]) -> None:
+    """Refuse a first row with words above several columns of numbers, which would become text."""
+    columns = list(zip(*(row.fields for row in sample), strict=False))
+    words = [
+        first
+        for first, *below in (columns[at] for at in chosen.values() if at < len(columns))
+        if re.fullmatch(r"\D+", first) and not re.match(NO_VALUE, first)
+        if any(below) and all(map(NUMBER.fullmatch, filter(None, below)))
+    ]
+    if len(words) > 1:
+        raise ValueError(f"line {sample[0].line} is a second header, with {words[:5]}: remove it")
+
+
+def _refuse_totals(rows: pl.DataFrame, names: list[str], *, has_ids: bool) -> None:
+    """Refuse a last row that says "Total" below integers, or for once in the first column.
+
+    A user or a product may be called Total, so among ids the row must also have a gap or a sum.
+    """
     for name in names[:2]:
         column = rows[name]
         if len(column) > 1 and TOTAL.fullmatch(str(column[-1])):
             is_label = name == names[0] and len(column) > 2 and (column == column[-1]).sum() == 1
+            is_label = is_label and (not has_ids or any(map(_ends_as_total, rows[names])))
             if is_label or column.cast(pl.Int64, strict=False).null_count() == 1:
                 raise ValueError(f"line {rows[LINE][-1]} is a row of totals: remove it")
+
+
+def _ends_as_total(column: pl.Series) -> bool:
+    numbers = parse_numbers(column.cast(pl.String)).fill_null(0).to_numpy()
+    return column[-1] is None or (numbers[-1] > 0 and isclose(numbers[-1], numbers[:-1].sum()))
 
 
 def _headings(layout: Layout, chosen: dict[str, int]) -> dict[str, str]:

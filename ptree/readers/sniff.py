@@ -230,10 +230,14 @@ def _find_header(rows: list[Row], shape: Shape) -> int:
 
 
 def _has_code(rows: list[Row]) -> bool:
-    """Tell whether the first row has an id such as `B0019`, or `u1` above `u2`, and so is data."""
+    """Tell whether the first row has an id such as `B0019`, `a@b.org`, or `u1` above `u2`."""
     for first, *below in zip(*(row.fields for row in rows), strict=False):
         stem, digits = re.subn(r"\d", "", first)
-        if digits > 2 or (digits and any(stem == re.sub(r"\d", "", each) for each in below)):
+        if (
+            digits > 2
+            or "@" in first[1:]
+            or (digits and any(stem == re.sub(r"\d", "", each) for each in below))
+        ):
             return True
     return False
 

@@ -42,6 +42,8 @@ def are_returns(quantities: pl.Series) -> pl.Series:
     """Mark the quantities of 0 or less. One that is missing or is no number marks nothing."""
     if quantities.dtype.is_numeric():
         return (quantities <= 0).fill_null(False)
+    if quantities.dtype.is_nested():
+        return pl.repeat(False, len(quantities), eager=True)
     text = quantities.cast(pl.String)
     return ((parse_numbers(text) <= 0) | text.str.contains(_ACCOUNTANTS_MINUS)).fill_null(False)
 

@@ -100,6 +100,11 @@ def _from_matrix(
     frame: Any, columns: dict[str, Any], options: dict[str, Any], missing: Missing
 ) -> dict[str, Any]:
     index = getattr(frame, "index", None)
+    if getattr(frame.columns, "nlevels", 1) > 1 or getattr(index, "nlevels", 1) > 1:
+        raise ValueError(
+            "a matrix needs one level of ids each way: pivot on one user column, one item column "
+            "and one column of values"
+        )
     if index is not None and (index.name is not None or type(index).__name__ != "RangeIndex"):
         columns = {str(index.name or ""): index, **columns}  # as pandas' pivot leaves the ids
     series = [_series(column) for column in columns.values()]

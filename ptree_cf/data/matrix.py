@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from statistics import mode
 
 import numpy as np
 
 from ptree._util.arrays import Array
 from ptree.readers.column_roles import ColumnChoice, find_column, find_label_column
 from ptree.readers.lazy import pl
-from ptree.readers.values import LINE, NO_VALUE, parse_numbers, refuse, typed_ids
+from ptree.readers.values import LINE, NO_VALUE, TOTAL, parse_numbers, refuse, typed_ids
 
 Missing = float | str | None  # what a cell holds where there is no rating
 
@@ -47,6 +48,8 @@ def unpivot(
     for each in range((at or 0) + 1, len(columns)):
         if each not in kept and columns[each].count():
             raise ValueError(f"column {each + 1} has ratings but no heading")
+    if names:
+        _check_headings([names[each] for each in kept], labels)
     cells = _cells([columns[each] for each in kept], lines, missing)
     if missing is None:
         _refuse_filler(cells)
@@ -67,6 +70,18 @@ def unpivot(
         "rating": "the cells",
     }
     return pl.DataFrame(table).select(LINE, "user", "item", "rating"), origins
+
+
+def _check_headings(headings: list[str], labels: pl.Series | None) -> None:
+    """Refuse an id that heads two columns, and the margins that a pivot table may have."""
+    if len(set(headings)) < len(headings):
+        raise ValueError(
+            f"two columns are named {mode(headings)!r}, but a matrix needs one row of distinct ids"
+        )
+    last_label = None if labels is None or labels.is_empty() else labels[-1]
+    for last in headings[-1:]:
+        if TOTAL.fullmatch(last) or last == last_label == "All":
+            raise ValueError(f"the last column, {last!r}, holds totals: remove it")
 
 
 def _cells(columns: Sequence[pl.Series], lines: pl.Series, missing: Missing) -> Array:

@@ -14,6 +14,7 @@ from ptree.readers.sniff import Evidence, Layout, Shape
 from ptree.readers.source import Sources, files_in
 from ptree.readers.values import NO_VALUE, parse_numbers
 from ptree_cf.data.ratings import Ratings
+from ptree_cf.reading.rows import checked_ids
 
 _FILE_NAMES = "movies.csv", "movies.dat", "u.item", "movie_titles.txt", "movie_titles.csv"
 _SAMPLE_ROWS = 100
@@ -72,7 +73,7 @@ def read_items(
             while names[-1] not in [*found.names(), "title"]:  # drop only the empty ones at the end
                 names.pop()
             others = [found.rows[name] for name in names if name != "item"]
-            ids = found.ids("item", None if like is None else like.id_types[1])
+            ids = checked_ids(found, "item", None if like is None else like.id_types[1])
             items = pl.DataFrame([ids, *(map(_typed, others) if found.is_text else others)])
             return _with_commonest_titles(items) if "title" in items else items
 

@@ -15,6 +15,8 @@ from ptree_cf.data.matrix import Missing, unpivot
 
 Found = tuple[Columns, dict[str, str]]  # the columns by role, and where each was in the file
 
+_UNNAMED_INDEX = "__index_level_0__"
+
 # A matrix's headings are ids, which look like ratings, so `_has_headings` judges the first row.
 MATRIX = Shape(
     lambda layout: {str(at): at for at in range(layout.width)},
@@ -32,6 +34,10 @@ def from_matrix(found: Columns, options: Options, missing: Missing, header: bool
             header = _has_headings(first, rows[1:].drop(LINE), options)
         rows, names = (rows[1:], first) if header else (rows, [])
     columns = rows.drop(LINE).get_columns()
+    if found.is_parquet and options["user"] is options["item"] is None:
+        index = "" if names[-1] == _UNNAMED_INDEX else names[-1]  # pandas writes its index last
+        if not index or (_names_ids(index) and not _names_ids(names[0])):
+            columns, names = [columns[-1], *columns[:-1]], [index, *names[:-1]]
     table, origins = unpivot(
         columns, names, rows[LINE], user=options["user"], item=options["item"], missing=missing
     )
@@ -40,11 +46,15 @@ def from_matrix(found: Columns, options: Options, missing: Missing, header: bool
     return found._replace(rows=table, headings=dict.fromkeys(table.columns[1:], "")), origins
 
 
+def _names_ids(heading: str) -> bool:
+    return find_label_column([heading], None, None)[1] is not None
+
+
 def _has_headings(first: list[str], below: pl.DataFrame, options: Options) -> bool:
     corner, *others = first[:-1] if len(first) > 2 and not first[-1] else first
     if any(each and not NUMBER.fullmatch(each) and not re.match(NO_VALUE, each) for each in others):
         return True
-    is_named = corner in options.values() or find_label_column([corner], None, None)[1] is not None
+    is_named = corner in options.values() or _names_ids(corner)
     numbers = [parse_numbers(column) for column in below]
     is_word_above_numbers = (
         not (NUMBER.fullmatch(corner) or re.match(NO_VALUE, corner)) and not numbers[0].has_nulls()
@@ -84,18 +94,15 @@ def from_sequences(text: Text, header: bool | None) -> Found:
     schema = {LINE: pl.Int64(), "fields": pl.List(pl.String)}
     lines = pl.DataFrame(split, schema, orient="row")
     fields = pl.col("fields").list
-    rows = lines.select(LINE, user=fields.first(), item=fields.slice(1)).explode(
-        "item", empty_as_null=False
-    )
+    user = fields.first().str.strip_suffix(":")
+    rows = lines.select(LINE, user=user, item=fields.slice(1)).explode("item", empty_as_null=False)
     rows = rows.with_columns(pl.col("user", "item").str.strip_chars().replace("", None))
     rows = rows.drop_nulls("item")
     if rows[LINE].is_unique().all():  # the items have a separator of their own
         has_marks = rows["item"].str.contains("[,;|]").any()
         items = pl.col("item").str.extract_all("[^,;|]+" if has_marks else r"\S+")
         rows = rows.with_columns(items).explode("item", empty_as_null=False)
-        bare = (
-            pl.col("item").str.strip_chars(" []'\"").replace("", None)
-        )  # a printed list has these
+        bare = pl.col("item").str.strip_chars(" []'\"").replace("", None)  # as in a printed list
         rows = rows.with_columns(bare).drop_nulls("item")
     origins = {"user": "each line's first field", "item": "the other fields"}
     return Columns(rows, {"user": "", "item": ""}, is_text=True), origins

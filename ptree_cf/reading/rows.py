@@ -94,8 +94,7 @@ def convert(
             table = table.drop("time")
     described = {role: origins[role] for role in table.columns if role in origins}
     for role, kind in zip(("user", "item"), types, strict=True):
-        table = table.with_columns(found._replace(rows=table).ids(role, kind))
-        _warn_of_rounded_ids(table[role])
+        table = table.with_columns(checked_ids(found._replace(rows=table), role, kind))
     return Rows(table.drop(LINE), described, left_out, first_unrated)
 
 
@@ -106,15 +105,17 @@ def _refuse_repeated_header(found: Columns) -> None:
         refuse(found.rows, "user", is_header, "the header is repeated")
 
 
-def _warn_of_rounded_ids(ids: pl.Series) -> None:
-    """Ids that a float could not hold have been rounded, which may have merged some of them."""
+def checked_ids(found: Columns, role: str, kind: type | None) -> pl.Series:
+    """Return a column as ids, with a warning if a spreadsheet has rounded them, perhaps merging some."""
+    ids = found.ids(role, kind)
     if ids.dtype.is_integer():
-        return
+        return ids
     sample = ids.gather_every(1 + len(ids) // _SAMPLED_IDS)
-    rounded = sample.filter(sample.str.contains(r"^(\d[.,]\d+[Ee]\+\d+|\d{16,}\.0)$"))
+    rounded = sample.filter(sample.str.contains(r"^(\d([.,]\d+)?[Ee]\+\d+|\d{16,}\.0)$"))
     if len(rounded):
         message = f"{ids.name} ids such as {rounded[0]!r} were saved as floats"
         warnings.warn(f"{message}, which may have merged some, and are read as text", stacklevel=4)
+    return ids
 
 
 def _ratings(rows: pl.DataFrame) -> pl.Series:
