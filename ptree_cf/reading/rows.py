@@ -106,7 +106,7 @@ def _refuse_repeated_header(found: Columns) -> None:
 
 
 def checked_ids(found: Columns, role: str, kind: type | None) -> pl.Series:
-    """Return a column as ids, with a warning if a spreadsheet has rounded them, perhaps merging some."""
+    """Return a column as ids, with a warning if they were rounded, which may merge some."""
     ids = found.ids(role, kind)
     if ids.dtype.is_integer():
         return ids
