@@ -7,6 +7,7 @@ import click
 
 from ptree.terminal.output import escape_control_codes
 from ptree.terminal.streams import checked_output, without_closed_streams
+from ptree.terminal.subcommands import LazyGroup
 
 _INTERRUPTED_STATUS = 130  # The shell's convention for Ctrl-C: 128 + SIGINT.
 # A word in a message that may be a keyword argument: "min_support", "rating=" or "time=False".
@@ -14,18 +15,12 @@ _KEYWORD = re.compile(r"(?<=[ (])(?P<name>[a-z_]+)(?P<value>=False|=True|=|(?=[ 
 
 
 @without_closed_streams()
-def run_command(commands: click.Group, program: str, arguments: list[str] | None) -> int:
+def run_command(commands: LazyGroup, program: str, arguments: list[str] | None) -> int:
     """Run the command that `arguments` name, and return the exit status.
 
     Errors that a user can cause are printed without a traceback. With `arguments` of None, the
     process's own are used.
     """
-    flags = {
-        flag
-        for command in commands.commands.values()
-        for option in command.params
-        for flag in (*option.opts, *option.secondary_opts)
-    }
     try:
         with checked_output(), warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
@@ -43,7 +38,7 @@ def run_command(commands: click.Group, program: str, arguments: list[str] | None
         return _INTERRUPTED_STATUS
     except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         # A MemoryError from a failed allocation has no message.
-        _report("Error", _keywords_to_flags(str(error), flags) or "out of memory")
+        _report("Error", _keywords_to_flags(str(error), _flags_of(commands)) or "out of memory")
         return 1
     return 0
 
@@ -55,6 +50,16 @@ def note(text: str) -> None:
 
 def _report(kind: str, message: str) -> None:
     note(f"{kind}: {' '.join(message.splitlines())}")
+
+
+def _flags_of(commands: LazyGroup) -> set[str]:
+    """Return the flags of every subcommand. This imports them all, so it waits for an error."""
+    return {
+        flag
+        for name in commands.commands
+        for option in commands.load(name).params
+        for flag in (*option.opts, *option.secondary_opts)
+    }
 
 
 def _keywords_to_flags(message: str, flags: set[str]) -> str:
