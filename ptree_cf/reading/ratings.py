@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from ptree.parallel.progress import Progress
 from ptree.readers.column_roles import ColumnChoice, Options, rating_shape
@@ -105,37 +106,14 @@ def read_ratings(
 
 
 def read_table(
-    path: Sources,
-    *,
-    user: ColumnChoice = None,
-    item: ColumnChoice = None,
-    rating: ColumnChoice = None,
-    time: ColumnChoice = None,
-    header: bool | None = None,
-    wide: bool = False,
-    missing: Missing = None,
-    sequences: bool = False,
-    date_order: str | None = None,
-    id_types: tuple[type, type] | None = None,
-    encoding: str = "utf-8",
-    sheet: str | None = None,
+    path: Sources, *, id_types: tuple[type, type] | None = None, **options: Any
 ) -> pl.DataFrame:
     r"""Read the same rows as `read_ratings` does, in file order and with repeated pairs kept.
 
     Args:
         path: Any path that `read_ratings` takes.
-        user: The column of user ids: its name, or its position counted from 1.
-        item: The column of item ids, likewise.
-        rating: The column of ratings, likewise. False leaves the ratings out.
-        time: The column of times, likewise. False leaves the times out.
-        header: Whether the text has a line of column names. The default is to detect it.
-        wide: Whether the file is a matrix, with a row for each user and a column for each item.
-        missing: What a matrix holds where there is no rating, such as 0 or 99.
-        sequences: Whether each line is a user and then that user's items.
-        date_order: "dmy", "mdy" or "ymd", for times written like 9/7/24.
         id_types: The types that the user ids and the item ids must have, such as `(int, str)`.
-        encoding: The encoding of the text.
-        sheet: The sheet to read, if an Excel workbook has several.
+        **options: Those of `read_ratings`, apart from `duplicates` and `like`.
 
     Returns:
         A frame of `user`, `item` and, where the file has them, `rating` and `time`.
@@ -146,21 +124,7 @@ def read_table(
         >>> cf.reading.read_table("log.txt", id_types=(int, str)).rows()
         [(2, '7'), (1, '7'), (2, '7')]
     """
-    rows = read_rows(
-        path,
-        user=user,
-        item=item,
-        rating=rating,
-        time=time,
-        header=header,
-        wide=wide,
-        missing=missing,
-        sequences=sequences,
-        date_order=date_order,
-        id_types=id_types,
-        encoding=encoding,
-        sheet=sheet,
-    )
+    rows = read_rows(path, id_types=id_types, every_row=False, **options)
     with error_context(path):
         rows.report(name_of(path))
     return rows.table
