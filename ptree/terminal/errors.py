@@ -21,10 +21,15 @@ def run_command(commands: LazyGroup, program: str, arguments: list[str] | None) 
     Errors that a user can cause are printed without a traceback. With `arguments` of None, the
     process's own are used.
     """
+
+    def warn(warning: Warning | str, *_: object, **__: object) -> None:
+        text = str(warning)  # Few warnings name an option, and finding the flags takes a moment.
+        _report("Warning", _keywords_to_flags(text, _flags_of(commands)) if "=" in text else text)
+
     try:
         with checked_output(), warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: _report("Warning", str(message))
+            warnings.showwarning = warn
             try:
                 commands(arguments, program, standalone_mode=False)
             except click.exceptions.NoArgsIsHelpError as error:
@@ -77,7 +82,7 @@ def _keywords_to_flags(message: str, flags: set[str]) -> str:
         if is_ordinary_word or flag not in flags:
             return match[0]
         next_character = message[match.end() : match.end() + 1]
-        has_argument = value == "=" and next_character not in ("", " ", ",")
+        has_argument = value == "=" and next_character not in ("", " ", ",", ";")
         return f"{flag} " if has_argument else flag
 
     return _KEYWORD.sub(as_flag, message)

@@ -128,3 +128,15 @@ def test_each_input_of_a_command_has_its_own_sheet(capsys):
     assert main([*ask, "--titles-sheet", "films"]) == 0
     assert ",12,Up," in capsys.readouterr().out
     assert main(["recommend", "m", "1", "--titles-sheet", "films"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("sale_date,user,item\n1/8/2016,1,7\n6/2/2016,2,8\n", "given by --date-order 'dmy'"),
+        ("who,what\nann,tea\nbob,jam\n", "with --user and --item; if not, pass --no-header"),
+    ],
+)
+def test_a_command_spells_its_advice_as_flags(text, advice, capsys):
+    main(["fit", saved(text), "--model", "popular", "-o", "m"])
+    assert advice in capsys.readouterr().err
