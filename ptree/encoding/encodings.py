@@ -35,7 +35,9 @@ DATES, DURATIONS = datetime.date | np.datetime64, datetime.timedelta | np.timede
 _NOT_ISO = re.compile(r"\s*(?!\d{4}(-|$))\d")
 _ISO_DATE = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])($|-[0-3]\d($|[ T]))")
 # Three numbers, or a month's name in any language and a year.
-_OTHER_DATE = re.compile(r"\d+([-/.])\d\d?\1\d|(\d\d?\W+)?[^\W\d]{3,9}\W+(\d\d?\W+)?(19|20)?\d\d\b")
+_OTHER_DATE = re.compile(
+    r"\d+([-/.])\d\d?\1\d|(\w{3},? )?(\d\d?\W+)?[^\W\d]{3,9}\W+(\d\d?\W+)?(19|20)?\d\d\b"
+)
 _SAMPLE_SIZE = 1000  # floats that lie on no grid nearly always show it in a sample this small
 _MAX_SCALAR_LOOKUPS = 20  # up to this many values are quicker to look up one by one than by NumPy
 _MAX_UNITS = 10**15  # with more digits than this, two decimals may convert to the same float

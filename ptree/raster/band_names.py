@@ -13,7 +13,7 @@ _PLACEHOLDERS = "Band 1", "Layer_1"  # What ENVI and Imagine files call a band t
 
 def band_names(files: Sequence[str], descriptions: Sequence[str | None]) -> list[str]:
     """Return a distinct name for each band, given each band's file and description."""
-    stems = [PurePath(file.partition("?")[0]).stem.lower() for file in files]
+    stems = [_stem(file) for file in files]
     n_bands = Counter(files)
     # A number in the name of a file of several bands cannot be the number of each.
     numbers = [
@@ -36,6 +36,12 @@ def band_names(files: Sequence[str], descriptions: Sequence[str | None]) -> list
         for found, description, stem in zip(numbers, descriptions, stems, strict=True)
     ]
     return _made_distinct(names)
+
+
+def _stem(file: str) -> str:
+    """Return a file's name in lower case. A capital B starts a word of its own, as in sceneB4."""
+    stem = PurePath(file.partition("?")[0]).stem
+    return re.sub(r"(?<=[a-z])(?=B(and)?\d)", "_", stem).lower()
 
 
 def _made_distinct(names: list[str]) -> list[str]:

@@ -61,7 +61,8 @@ class PixelGrid(NamedTuple):
         if not isinstance(other, PixelGrid):
             raise ValueError(
                 "a scene's pixels are in Peano order, and these rows may not be: make them from "
-                "a 2-D image with the scene's to_tree(image) or to_column(image)"
+                "a 2-D image with the scene's to_tree(image) or to_column(image). Values "
+                "that came from the scene's own columns become an image with to_image(values)"
             )
         fuller, barer = sorted([self, other], key=_known_parts, reverse=True)
         if not fuller.coincides(

@@ -40,6 +40,7 @@ def amend(path, **attributes):
         {"x_sr_band5": "b5", "sur_refl_b02": "b2"},
         {"LC08_T1_QA_PIXEL": "qa_pixel", "LC08_T1_SR_B2": "b2"},
         {"may_B4": "b4_1", "may_B5": "b5", "june_B4": "b4_2"},
+        {"sceneB10": "b10", "sceneB4": "b4", "sceneBand5": "b5"},
         {"feb2": "b1", "web10": "b2", "b2b": "b3"},
     ],
 )

@@ -46,7 +46,9 @@ def test_a_date_to_compare_with_must_be_iso(value):
         ptree.Column(TIMES).between(value, "2012")
 
 
-@pytest.mark.parametrize("text", ["9/7/24", "7 Sep 2024", "7 août 2024", "Sep 2024"])
+@pytest.mark.parametrize(
+    "text", ["9/7/24", "7 Sep 2024", "7 août 2024", "Sep 2024", "Sat Sep  7 10:11:12 2024"]
+)
 @pytest.mark.parametrize("condition", ["day >= '2024-03-01'", "day == '2024-09'"])
 def test_dates_held_as_text_are_not_compared_with_a_date(text, condition):
     with pytest.raises(TypeError, match="convert it to dates"):
