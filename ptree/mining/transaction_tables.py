@@ -194,6 +194,10 @@ def _as_matrix(table: Table, form: Form, find_ids: bool) -> RowBaskets | None:
         return None  # a table of measurements needs no closer look
     ids = [name for name in others if find_ids and _is_label(table, name)]
     others = [name for name in others if name not in ids]
+    if form == "columns" or (others and form != "matrix"):
+        # Among other attributes, as in a survey, "no" is an answer and not an absence.
+        others += [name for name in flags if _has_answers(table[name])]
+        flags = {name: rows for name, rows in flags.items() if name not in others}
     if form == "matrix":
         for name in others:
             if not is_numeric(table[name]):
@@ -216,6 +220,10 @@ def _as_matrix(table: Table, form: Form, find_ids: bool) -> RowBaskets | None:
     return RowBaskets(items, flags, f"Read {len(table):,} baskets ({origin}).")
 
 
+def _has_answers(column: Column) -> bool:
+    return any(str(value).lower() in ("n", "no") for value, _ in column.value_counts().rows())
+
+
 def _is_label(table: Table, name: str) -> bool:
     """Tell whether a column of a matrix says which basket a row is."""
     column = table[name]
@@ -235,7 +243,7 @@ def _are_sparse_counts(table: Table, names: list[str], n_flags: int) -> bool:
     has_zeros = any((table[name] == 0).count() for name in names)
     is_padded = not has_zeros and _is_padded(table, names)
     absences = [len(table) - (table[name] != 0).count() for name in names]
-    are_most_sparse = 4 * sum(map(bool, absences)) >= 3 * len(names) or n_flags > 0
+    are_most_sparse = 4 * (sum(map(bool, absences)) + n_flags) >= 3 * (len(names) + n_flags)
     return not is_padded and are_most_sparse and 4 * sum(absences) > len(table) * len(names)
 
 

@@ -84,7 +84,10 @@ def _from_object(source: Any, form: Form, roles: Roles, intervals: Intervals) ->
         source = list(source) if hasattr(source, "__next__") else source
         if form == "baskets" or not _is_grid(source):
             roles.refuse("lists of items")
-            return _checked(from_lists(source), form)
+            lists = from_lists(source)
+            if form == "auto":
+                _refuse_pairs(source, lists)
+            return lists
     if is_rows:
         source = Table(dict(enumerate(zip(*source, strict=True))))
     columns = _columns_of(source)
@@ -154,15 +157,19 @@ def _is_grid(rows: Any) -> bool:
         is_typed = isinstance(rows, np.ndarray) or sample.dtype == bool
         return is_typed and bool(np.isin(sample, (0, 1)).all())
     zeros = (sample == 0).sum(axis=1)
-    has_flags = np.isin(sample[:, 1:], (0, 1)).all() and zeros.any()
+    has_repeats = (np.diff(np.sort(sample)) == 0).any()
+    has_flags = np.isin(sample[:, 1:], (0, 1)).all() and zeros.any() and has_repeats
     return bool(has_flags or 4 * np.count_nonzero(zeros > 1) > len(sample))
 
 
-def _checked(found: Purchases, form: Form) -> Purchases:
-    """Refuse baskets of two that look like rows of a basket and an item."""
-    is_even = form == "auto" and found.size and (np.diff(found.indptr) == 2).all()
-    if is_even and are_pairs(found.codes[::2].tolist(), found.codes[1::2].tolist()):
+def _refuse_pairs(rows: Any, found: Purchases) -> None:
+    """Refuse tuples, or an array, that look like rows of a basket and an item.
+
+    Those are what a database or `zip` gives. A list or a set of two is simply a basket.
+    """
+    is_even = found.size and (np.diff(found.indptr) == 2).all()
+    are_records = is_even and isinstance(next(iter(rows)), tuple | np.ndarray)
+    if are_records and are_pairs(found.codes[::2].tolist(), found.codes[1::2].tolist()):
         raise ValueError(
             "each row may be a basket's id and an item: say form='pairs' if so, or form='baskets'"
         )
-    return found

@@ -16,9 +16,10 @@ MOST_TITLES = 8
 ITEM_HEADING = re.compile(r"(?i)(item|product|article)[ _.#-]*\d+")
 POSITION_HEADING = re.compile(r"(?i)(v|x|col|column)?[ _]?\d+")  # as pandas, Polars and R write
 _LONE_HEADING = re.compile(r"(?i)(item|product|article|basket|transaction|itemset)s?")
+_CODE = re.compile(rf"{NUMBER.pattern}|\d+[A-Za-z]{{1,2}}", NUMBER.flags)
 # What marks a title, unless the baskets have it too.
 _TITLE_WORDS = re.compile(
-    r"(?i)^#|:$|: |(\b|_)(baskets?_|baskets|transactions?|items?|products|orders|purchases|sales"
+    r"(?i)^#|:$|(\b|_)(baskets?_|baskets|transactions?|items?|products|orders|purchases|sales"
     r"|rows|data(set)?|report|export(ed)?|generated|totals?|\d{4}-\d\d-\d\d)(\b|_)"
 )
 _TITLE_STYLES = re.compile(r"^[A-Z]"), re.compile(r"\b(19|20)\d\d\b")
@@ -74,8 +75,10 @@ def _count_titles(baskets: list[Basket], separator: str) -> int:
     gap = MOST_TITLES if len(baskets) > 5 * MOST_TITLES else 0
     for at, basket in enumerate(baskets[: min(MOST_TITLES, len(baskets) - 1)]):
         others = baskets[at + 1 + gap : at + _SAMPLE_LINES]
-        if _are_numbers(others):
-            if _is_numbers(basket):
+        if _are_codes(others):
+            # Titles and a last line of totals may share a word, so those lines do not count.
+            words = _words(basket)
+            if not words or _recurs((basket[0], words), baskets[MOST_TITLES:-1]):
                 break
             count = at + 1
         elif _is_lone_heading(basket) or _recurs(basket, baskets[:_SAMPLE_LINES]):
@@ -91,7 +94,9 @@ def _refuse_totals(baskets: list[Basket]) -> None:
     if len(baskets) < 2:
         return
     last = baskets[-1]
-    if _has_title_words(last, baskets[-_SAMPLE_LINES:-1]) and not _recurs(last, baskets):
+    has_figure = re.search(r"\d", _text(last))  # "Total Recall" is a film
+    is_unlike = has_figure and _has_title_words(last, baskets[-_SAMPLE_LINES:-1])
+    if is_unlike and not _recurs(last, baskets):
         raise ValueError(
             f"line {last[0]} does not look like the baskets: remove it, or say header=False if "
             "every line is a basket"
@@ -99,8 +104,11 @@ def _refuse_totals(baskets: list[Basket]) -> None:
 
 
 def _has_title_words(basket: Basket, others: list[Basket]) -> bool:
-    has_words = [bool(_TITLE_WORDS.search(_text(each))) for each in (basket, *others)]
-    return has_words[0] and 4 * sum(has_words[1:]) <= len(others)
+    text, rest = _text(basket), list(map(_text, others))
+    if ": " in text and not any(": " in each for each in rest):  # films' titles often have one
+        return True
+    n_alike = sum(bool(_TITLE_WORDS.search(each)) for each in rest)
+    return bool(_TITLE_WORDS.search(text)) and 4 * n_alike <= len(others)
 
 
 def _stands_out(basket: Basket, following: Basket, others: list[Basket], separator: str) -> bool:
@@ -134,12 +142,13 @@ def _is_lone_heading(basket: Basket) -> bool:
     return bool(_LONE_HEADING.fullmatch(_text(basket)))
 
 
-def _is_numbers(basket: Basket) -> bool:
-    return all(NUMBER.fullmatch(field) for field in basket[1] if field)
+def _words(basket: Basket) -> list[str]:
+    """Return the fields that are neither numbers nor codes such as 85123A."""
+    return [field for field in basket[1] if field and not _CODE.fullmatch(field)]
 
 
-def _are_numbers(baskets: list[Basket]) -> bool:
-    return 2 * sum(map(_is_numbers, baskets)) > len(baskets)
+def _are_codes(baskets: list[Basket]) -> bool:
+    return 2 * sum(not _words(basket) for basket in baskets) > len(baskets)
 
 
 def _text(basket: Basket) -> str:

@@ -33,7 +33,7 @@ _QUOTED_LINE = re.compile(r'(?m)^[ \t]*"((?:[^"\n]|"")*+)"(?:[ \t,;]|(?<=[,;])""
 _BRACKETED_LINE = re.compile(r"(?m)^[ \t]*[\[{(](.*)[\]})][ \t,]*$")
 _SEVERAL_LISTS = re.compile(r"[\]})]\s*[,;|\t ]\s*[\[{(]")
 _STRING = re.compile(r""""(?:[^"\n]|"")*"|(?<!\w)'([^'\n]*)'(?!\w)""")
-_SAMPLE_CHARACTERS = 1 << 16
+_SAMPLE_CHARACTERS, _SAMPLE_LINES = 1 << 16, 200
 _PADDING = frozenset({"NA", "NaN", "nan", "None", "NULL", "null"})
 _FEWEST_IDS, _FEWEST_LINE_NUMBERS = 4, 10  # fewer lines could look numbered by chance
 
@@ -218,8 +218,11 @@ def _has_needless_quotes(text: str, separator: str) -> bool:
 def _without_blanks(baskets: list[Basket]) -> list[Basket]:
     """Drop empty fields, and the words such as NA that pad every line to one width."""
     if len({len(fields) for _, fields in baskets}) == 1:
+        # A word that comes before an item is an item too, as NA is among the regions NA and EU.
+        pairs = (pair for _, fields in baskets[:_SAMPLE_LINES] for pair in pairwise(fields))
+        padding = _PADDING - {word for word, after in pairs if after and after not in _PADDING}
         for _, fields in baskets:
-            while fields and fields[-1] in _PADDING:
+            while fields and fields[-1] in padding:
                 fields.pop()
     kept = ((at, row if all(row) else list(filter(None, row))) for at, row in baskets)
     return [basket for basket in kept if basket[1]]
@@ -227,14 +230,22 @@ def _without_blanks(baskets: list[Basket]) -> list[Basket]:
 
 def _start_with_ids(baskets: list[Basket]) -> bool:
     """Tell whether the first fields count the lines, or are of another kind than the rest."""
-    sample = [items for _, items in baskets[:200]]
+    sample = [items for _, items in baskets[:_SAMPLE_LINES]]
     firsts, rest = [items[0] for items in sample], [item for row in sample for item in row[1:]]
     are_numbered = all(re.fullmatch(r"\D*\d+:?", first) or DATE.match(first) for first in firsts)
     if len(sample) < _FEWEST_IDS or len(set(rest)) == len(rest) or not are_numbered:
         return False
     is_apart = set(firsts).isdisjoint(rest)
     are_words = not any(item[-1].isdecimal() for item in rest)
-    if is_apart and (are_words or len(set(firsts)) == len(firsts)):
+    # Codes from a large catalogue seldom recur either, but they are written alike and unsorted.
+    are_alike = not set(map(_pattern, firsts)).isdisjoint(map(_pattern, rest))
+    are_sorted = firsts == sorted(firsts, key=lambda first: (len(first), first))
+    are_distinct = len(set(firsts)) == len(firsts)
+    if is_apart and (are_words or (are_distinct and (are_sorted or not are_alike))):
         return True
     is_ragged = len(set(map(len, sample))) > 1
     return counts_up(firsts) and len(sample) >= _FEWEST_LINE_NUMBERS * (1 if is_ragged else 2)
+
+
+def _pattern(code: str) -> str:
+    return re.sub(r"\d", "0", code)

@@ -189,6 +189,12 @@ def test_a_title_is_refused_and_the_advice_is_right(title):
     assert (title.splitlines()[0].split(",")[0],) in mined(path, header=False)
 
 
+def test_a_title_with_a_number_is_refused_above_numbers():
+    with pytest.raises(ValueError, match="header=True"):
+        mined(saved("Shop 2\nShop of Ann\n1 2\n2 3 4\n1\n"))
+    assert mined("file.csv", header=True) == by_counting([[1, 2], [2, 3, 4], [1]])
+
+
 def test_a_last_line_of_totals_is_refused():
     with pytest.raises(ValueError, match="line 13 does not look like"):
         mined(saved(lines() + "Total: 12\n"))
@@ -203,6 +209,11 @@ def test_a_last_line_of_totals_is_refused():
         [["1", "2"], ["2", "3", "1"], ["3", "4"], ["4"]],
         [["0", "1"], ["1"], ["0", "1", "2"], ["0"]],
         [["item1", "item2"], ["item2"], ["item1", "item3"]],
+        [["S31", "S20"], ["S12"], ["S77", "S20", "S45"], ["S50", "S45"]],
+        [*BASKETS, ["Total Recall"]],
+        [["85123A", "21"], ["21", "22"], ["23"], ["22", "23", "24"], ["21"]],
+        [["POST", "21"], ["21", "22"], ["23"], ["22", "23", "24"], ["21"]] * 3,
+        [["Alien: Covenant"], ["Up", "Heat"], ["Up"], ["Heat"], ["Up"], ["Tron: Legacy", "Up"]],
     ],
 )
 def test_baskets_that_only_resemble_other_shapes_are_kept(baskets):
@@ -255,6 +266,36 @@ def test_spaces_within_quotes_may_or_may_not_separate_items():
         mined(saved('"oat milk"\n"milk"\n'))
     assert mined("file.csv", separator=" ") == by_counting([["oat", "milk"], ["milk"]])
     assert mined("file.csv", separator=",") == by_counting([["oat milk"], ["milk"]])
+
+
+@pytest.mark.parametrize("kind", [list, set])
+@pytest.mark.parametrize(
+    "baskets",
+    [
+        [[drink, food] for drink in ("tea", "beer", "milk") for food in ("jam", "nuts")],
+        [[first, second] for first in (1, 2, 3) for second in (4, 5)],
+        [[2, 0, 1], [4, 0, 1], [3, 1, 0]],
+    ],
+)
+def test_lists_and_sets_of_one_size_are_baskets(kind, baskets):
+    assert mined(list(map(kind, baskets))) == by_counting(baskets)
+
+
+def test_na_is_an_item_where_it_pads_nothing():
+    baskets = [["NA", "EU"], ["EU", "NA"], ["AS", "NA"]]
+    assert mined(saved("NA EU\nEU NA\nAS NA\n")) == by_counting(baskets)
+
+
+def test_no_is_an_answer_beside_other_attributes():
+    votes = pl.DataFrame({"party": list("ddrr"), "tax": list("yynn"), "aid": list("ynnn")})
+    rows = [[f"{name}={value}" for name, value in row.items()] for row in votes.to_dicts()]
+    assert mined(votes) == by_counting(rows)
+    assert mined(votes.drop("party"), form="columns") == by_counting([row[1:] for row in rows])
+
+
+def test_one_measurement_that_is_often_zero_makes_no_matrix():
+    frame = pl.DataFrame({"rain": [0, 0, 0, 3], "heat": [9, 9, 7, 8], "wet": [False] * 3 + [True]})
+    assert mined(frame)["rain=3", "wet"] == 1
 
 
 def test_a_comma_in_an_item_does_not_split_it():
