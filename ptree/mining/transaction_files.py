@@ -61,6 +61,11 @@ def read_file(
             is_named = header = True
         if is_named and _has_id_then_items(layout):
             layout, header, roles = layout._replace(header=[]), True, roles._replace(basket=1)
+        elif form in ("baskets", "pairs") and roles == Roles() and _has_id_and_list(layout):
+            top = (layout.above + layout.sample)[0].fields
+            header = not top[0][-1:].isdecimal() if header is None else header
+            frame = _read_columns(text, layout, header, is_matrix=False, **options)
+            return cast(Purchases, from_table(frame.to_dict(), "pairs", Roles(basket=1, item=2)))
         elif form == "matrix" or baskets.is_matrix(layout):
             return _read_columns(text, layout, header, is_matrix=True, **options)
         elif form == "pairs" or (is_named and form == "auto") or _names_columns(roles, layout):
@@ -124,6 +129,14 @@ def _has_id_then_items(layout: Layout) -> bool:
     is_wider = any(filled(row.fields) > 2 for row in layout.sample)
     is_plural = filled(layout.header) == 2 and layout.header[1].lower().endswith("s")
     return is_wider and is_plural and layout.above[0].fields == layout.header
+
+
+def _has_id_and_list(layout: Layout) -> bool:
+    """Tell whether each row is a new id and one field that lists items, as in `7,"tea,milk"`."""
+    rows = [row.fields for row in layout.sample[1:]]
+    if len(rows) < 2 or any(len(row) != 2 or not row[0][-1:].isdecimal() for row in rows):
+        return False
+    return len({row[0] for row in rows}) == len(rows) < 4 * sum("," in items for _, items in rows)
 
 
 def _names_columns(roles: Roles, layout: Layout) -> bool:

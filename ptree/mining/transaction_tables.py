@@ -194,10 +194,6 @@ def _as_matrix(table: Table, form: Form, find_ids: bool) -> RowBaskets | None:
         return None  # a table of measurements needs no closer look
     ids = [name for name in others if find_ids and _is_label(table, name)]
     others = [name for name in others if name not in ids]
-    if form == "columns" or (others and form != "matrix"):
-        # Among other attributes, as in a survey, "no" is an answer and not an absence.
-        others += [name for name in flags if _has_answers(table[name])]
-        flags = {name: rows for name, rows in flags.items() if name not in others}
     if form == "matrix":
         for name in others:
             if not is_numeric(table[name]):
@@ -213,8 +209,12 @@ def _as_matrix(table: Table, form: Form, find_ids: bool) -> RowBaskets | None:
         )
     elif sum(table[name].count() > 0 for name in flags) <= max(1, len(others)):
         return None
+    if form == "columns" or others:
+        # Among other attributes, as in a survey, "no" is an answer and not an absence.
+        others += [name for name in flags if _has_answers(table[name])]
+        flags = {name: rows for name, rows in flags.items() if name not in others}
     items = Table({name: table[name] for name in table if name not in ids})
-    origin = f"one in each row; an item for each of {_listed(list(flags))}"
+    origin = "one in each row" + f"; an item for each of {_listed(list(flags))}" * bool(flags)
     origin += f"; the values of {_listed(others)}" * bool(others)
     origin += f"; not items: {_listed(ids)}" * bool(ids)
     return RowBaskets(items, flags, f"Read {len(table):,} baskets ({origin}).")

@@ -163,13 +163,19 @@ def _is_grid(rows: Any) -> bool:
 
 
 def _refuse_pairs(rows: Any, found: Purchases) -> None:
-    """Refuse tuples, or an array, that look like rows of a basket and an item.
+    """Refuse baskets of two that look like rows of a basket and an item.
 
-    Those are what a database or `zip` gives. A list or a set of two is simply a basket.
+    Tuples and arrays are what a database gives, so they are suspect. A list of two is a basket,
+    unless a code such as `T1` always comes before a word.
     """
-    is_even = found.size and (np.diff(found.indptr) == 2).all()
-    are_records = is_even and isinstance(next(iter(rows)), tuple | np.ndarray)
-    if are_records and are_pairs(found.codes[::2].tolist(), found.codes[1::2].tolist()):
+    if not found.size or (np.diff(found.indptr) != 2).any():
+        return
+    firsts, seconds = found.codes[::2], found.codes[1::2]
+    is_code = found.names.cast(pl.String).str.contains(r"\d$").to_numpy()
+    row = next(iter(rows))
+    has_ids = isinstance(row, list) and is_code[firsts].all() and not is_code[seconds].any()
+    is_suspect = has_ids or isinstance(row, tuple | np.ndarray)
+    if is_suspect and are_pairs(firsts.tolist(), seconds.tolist()):
         raise ValueError(
             "each row may be a basket's id and an item: say form='pairs' if so, or form='baskets'"
         )

@@ -40,7 +40,7 @@ def below_header(
             rest = baskets[at + 1 :]
             if others:
                 rest = [(n, [v for i, v in enumerate(row) if i not in others]) for n, row in rest]
-            _refuse_totals(rest)
+            _refuse_totals(rest, separator)
             return rest, bool(others)
     n_titles = _count_titles(baskets, separator)
     if _is_lone_heading(baskets[n_titles]) and not _recurs(baskets[n_titles], baskets):
@@ -51,7 +51,7 @@ def below_header(
             "titles and headings, or header=False if there are none"
         )
     rest = baskets[max(n_titles, bool(header)) :]
-    _refuse_totals(rest)
+    _refuse_totals(rest, separator)
     return rest, False
 
 
@@ -90,12 +90,13 @@ def _count_titles(baskets: list[Basket], separator: str) -> int:
     return count
 
 
-def _refuse_totals(baskets: list[Basket]) -> None:
+def _refuse_totals(baskets: list[Basket], separator: str) -> None:
     if len(baskets) < 2:
         return
     last = baskets[-1]
-    has_figure = re.search(r"\d", _text(last))  # "Total Recall" is a film
-    is_unlike = has_figure and _has_title_words(last, baskets[-_SAMPLE_LINES:-1])
+    # Several fields of words are items, even if one of them is "Total Recall".
+    is_phrase = separator == " " or not any(last[1][1:]) or re.search(r"\d", _text(last))
+    is_unlike = is_phrase and _has_title_words(last, baskets[-_SAMPLE_LINES:-1])
     if is_unlike and not _recurs(last, baskets):
         raise ValueError(
             f"line {last[0]} does not look like the baskets: remove it, or say header=False if "

@@ -195,9 +195,10 @@ def test_a_title_with_a_number_is_refused_above_numbers():
     assert mined("file.csv", header=True) == by_counting([[1, 2], [2, 3, 4], [1]])
 
 
-def test_a_last_line_of_totals_is_refused():
+@pytest.mark.parametrize("last", ["Total: 12", "Total,12", "End of report"])
+def test_a_last_line_of_totals_is_refused(last):
     with pytest.raises(ValueError, match="line 13 does not look like"):
-        mined(saved(lines() + "Total: 12\n"))
+        mined(saved(f"{lines()}{last}\n"))
 
 
 @pytest.mark.parametrize(
@@ -210,7 +211,7 @@ def test_a_last_line_of_totals_is_refused():
         [["0", "1"], ["1"], ["0", "1", "2"], ["0"]],
         [["item1", "item2"], ["item2"], ["item1", "item3"]],
         [["S31", "S20"], ["S12"], ["S77", "S20", "S45"], ["S50", "S45"]],
-        [*BASKETS, ["Total Recall"]],
+        [*BASKETS, ["Total Recall", "Heat"]],
         [["85123A", "21"], ["21", "22"], ["23"], ["22", "23", "24"], ["21"]],
         [["POST", "21"], ["21", "22"], ["23"], ["22", "23", "24"], ["21"]] * 3,
         [["Alien: Covenant"], ["Up", "Heat"], ["Up"], ["Heat"], ["Up"], ["Tron: Legacy", "Up"]],
@@ -244,6 +245,7 @@ def test_an_id_at_the_start_of_each_line_is_not_an_item(label):
         ),
         (COUNTS, "form='matrix'", {"form": "matrix"}),
         (COUNTS.set_axis(IDS).to_csv(index_label="InvoiceNo"), "'matrix'", {"form": "matrix"}),
+        ([[f"t{at}", item] for at, item in PAIRS], "form='pairs'", {"form": "pairs"}),
         ([(f"t{at}", item) for at, item in PAIRS], "form='pairs'", {"form": "pairs"}),
         (SLOTS.set_axis(["a", "b", "c"], axis=1), "form='baskets'", {"form": "baskets"}),
         (pd.DataFrame(PAIRS, columns=["order_id", "what"]).assign(n=1), "item=", {"item": "what"}),
@@ -259,6 +261,13 @@ def test_an_unclear_shape_is_refused_and_the_advice_is_right(source, advice, opt
     with pytest.raises(ValueError, match=advice):
         mined(source)
     assert mined(source, **options) == EXPECTED
+
+
+@pytest.mark.parametrize("form", ["baskets", "pairs"])
+@pytest.mark.parametrize(("top", "row"), [("id,basket\n", '{},"{}"\n'), ("", "T{}\t{}\n")])
+def test_an_id_and_a_list_give_the_same_in_either_form(form, top, row):
+    text = top + "".join(row.format(at, ",".join(each)) for at, each in enumerate(BASKETS))
+    assert mined(saved(text), form=form) == EXPECTED
 
 
 def test_spaces_within_quotes_may_or_may_not_separate_items():
@@ -290,6 +299,7 @@ def test_no_is_an_answer_beside_other_attributes():
     votes = pl.DataFrame({"party": list("ddrr"), "tax": list("yynn"), "aid": list("ynnn")})
     rows = [[f"{name}={value}" for name, value in row.items()] for row in votes.to_dicts()]
     assert mined(votes) == by_counting(rows)
+    assert mined(votes.with_row_index("id")) == by_counting(rows)
     assert mined(votes.drop("party"), form="columns") == by_counting([row[1:] for row in rows])
 
 
