@@ -19,11 +19,11 @@ The subpackages form layers, and each imports only from those listed before it:
 docs/architecture.md explains how they work.
 """
 
-import lazy_loader
-
 from ptree._util.start_up import exit_if_command
 
 try:
+    import lazy_loader
+
     from ptree.native import _dispatch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ImportError(

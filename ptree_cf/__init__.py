@@ -7,6 +7,9 @@ scores a model, and `testing` checks that one keeps the contract of `Model`.
 
 import threading
 
+import ptree  # noqa: F401 (it reports a missing build, or a bad choice of kernels)
+
+# isort: split
 import lazy_loader
 
 # __init__.pyi lists the public names. Each is imported on first use, which keeps start-up quick.

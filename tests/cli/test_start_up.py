@@ -25,7 +25,13 @@ def test_the_environment_picks_the_kernels():
 
 
 def test_start_up_loads_no_heavy_library():
-    code = "import sys, ptree_cf.cli; print({'polars', 'scipy', 'rich'} & set(sys.modules))"
+    code = """
+import sys, ptree_cf.cli
+from ptree_cf import *
+for name in ptree_cf.cli.commands.commands:
+    ptree_cf.cli.commands.load(name)
+print({'polars', 'scipy', 'rich'} & set(sys.modules))
+"""
     assert python(code) == "set()\n"
 
 

@@ -42,7 +42,9 @@ def check_consistent(stored):
         assert stored.count() == len(stored.to_indices()) == len(stored) - (~stored).count()
     elif isinstance(stored, ptree.Column):
         values = stored.to_series(stored.present)
-        assert stored.count() == len(values) == stored.value_counts()["count"].sum()
+        counts = stored.value_counts()
+        assert stored.count() == len(values) == counts.drop_nulls()["count"].sum()
+        assert len(stored) == counts["count"].sum()
     elif isinstance(stored, ptree.Table):
         for name in stored:
             check_consistent(stored[name])

@@ -156,8 +156,8 @@ def test_answers_depend_only_on_the_ratings(make):
 def test_bad_calls(make, model):
     with pytest.raises(TypeError, match="user ids are int here, but '5' is str"):
         model.predict(["5"], [3])
-    with pytest.raises(TypeError, match="not float"):
-        model.predict([5], [3.0])
+    with pytest.raises(TypeError, match="float"):
+        model.predict([5], [3.5])
     with pytest.raises(ValueError, match="2 users, 1 items"):
         model.predict([5, 6], [3])
     with pytest.raises(ValueError, match="not fitted"):

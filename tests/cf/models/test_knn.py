@@ -206,7 +206,7 @@ def test_unknown_items_have_no_similarity():
     with pytest.raises(ValueError, match="unknown item 1"):
         model.similarity(0, 1)
     with pytest.raises(ValueError, match="unknown item 1"):
-        model.similar_items([0, 1])
+        model.similar_items([1])
 
 
 @pytest.mark.parametrize("memory", [None, 0])
