@@ -232,7 +232,9 @@ def _start_with_ids(baskets: list[Basket]) -> bool:
     """Tell whether the first fields count the lines, or are of another kind than the rest."""
     sample = [items for _, items in baskets[:_SAMPLE_LINES]]
     firsts, rest = [items[0] for items in sample], [item for row in sample for item in row[1:]]
-    are_numbered = all(re.fullmatch(r"\D*\d+:?", first) or DATE.match(first) for first in firsts)
+    are_numbered = all(
+        re.fullmatch(r"\D*\d+:?", first) or re.match(DATE, first) for first in firsts
+    )
     if len(sample) < _FEWEST_IDS or len(set(rest)) == len(rest) or not are_numbered:
         return False
     is_apart = set(firsts).isdisjoint(rest)

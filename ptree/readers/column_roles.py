@@ -23,7 +23,7 @@ _RATING_ROLES = "user", "item", "rating", "time"
 _MOST_SHOWN = 30  # of the columns' names, in a message
 _MATRIX_ADVICE = "pass wide=True if there is a row for each user and a column for each item"
 _SEQUENCES_ADVICE = "pass sequences=True if each line is a user and then that user's items"
-_TIME = re.compile(rf"\d{{8,}}(\.\d*)?$|{DATE.pattern}")  # an epoch or a date
+_looks_like_time = partial(re.match, rf"\d{{8,}}(\.\d*)?$|{DATE}")  # an epoch or a date
 
 # A basket may well hold a "person" and a "game", so only the first few nouns of each kind can show
 # that a line of a basket file is a header.
@@ -239,9 +239,9 @@ def _by_position(rows: list[Row], options: Options) -> dict[str, int]:
         )
     values = [list(filter(None, each)) for each in zip(*(row.fields for row in rows), strict=True)]
     guessed = {role: values[index] for role, index in columns.items() if options[role] is None}
-    if any(map(_TIME.match, guessed.get("rating", []))):
+    if any(map(_looks_like_time, guessed.get("rating", []))):
         raise ValueError("column 3 looks like times, not ratings: pass time=3 or rating=3")
-    if guessed.get("time") and not any(map(_TIME.match, guessed["time"])):
+    if guessed.get("time") and not any(map(_looks_like_time, guessed["time"])):
         has_gaps = any({"", "0", "99"} & set(row.fields[1:3]) for row in rows)
         advice = f", or {_MATRIX_ADVICE}" if has_gaps else ""
         raise ValueError(

@@ -33,7 +33,7 @@ _FORMS = {
     rf"{_WEEKDAY}{_NAME}[-/ ]{_NTH},?[-/ ]\d{{4}}{_END}": ("mdy", ""),
     rf"{_WEEKDAY}{_NAME}[-/ ]{_NTH},?[-/ ]\d\d{_END}": ("mdy", ""),
 }
-DATE = re.compile("|".join(_FORMS))
+DATE = "|".join(_FORMS)  # Compiling it takes milliseconds, so that is left to its first use.
 _FIELD = re.compile(r"\d+|[A-Za-z]+")
 # What is dropped before parsing, in this order. Only the groups that these capture are kept.
 _ORNAMENTS = (
@@ -54,7 +54,7 @@ def check_date_order(order: str | None) -> None:
 
 def is_date(text: pl.Series) -> pl.Series:
     """Tell which values start like a date."""
-    return text.str.contains(f"^(?:{DATE.pattern})")
+    return text.str.contains(f"^(?:{DATE})")
 
 
 def parse_dates(text: pl.Series, order: str | None = None) -> pl.Series:
@@ -68,7 +68,7 @@ def parse_dates(text: pl.Series, order: str | None = None) -> pl.Series:
 
 
 def _parse_column(text: pl.Series, order: str | None) -> pl.Series:
-    first = next(value for value in text if value and DATE.match(value))
+    first = next(value for value in text if value and re.match(DATE, value))
     start = next(start for start in _FORMS if re.match(start, first))
     usual, rare = (orders.split() for orders in _FORMS[start])
     text = text.set(~text.str.contains(f"^{start}").fill_null(False), None)

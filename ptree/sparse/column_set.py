@@ -101,7 +101,7 @@ class ColumnSet(PopularityOrder):
         return self.from_forest, (self.forest, self.grid)  # which leaves the caches behind
 
     def save(self, path: PathLike) -> None:
-        """Write the columns to one file, which `ptree.load` maps into memory.
+        """Write the columns to one file, which `ptree.load` opens.
 
         Args:
             path: The file to create or replace.

@@ -367,7 +367,7 @@ class Ratings:
         return interruptible(len(self), pl.DataFrame, table)
 
     def save(self, path: PathLike) -> None:
-        """Write the ratings to one file, which `ptree_cf.load` maps into memory.
+        """Write the ratings to one file, which `ptree_cf.load` opens.
 
         Args:
             path: The file to create or replace.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,7 @@ def parse_times(text: pl.Series, date_order: str | None = None) -> pl.Series:
         return text.cast(pl.Datetime("us"))
     if text.dtype != pl.String:
         return text
-    if DATE.match(text[0]):
+    if re.match(DATE, text[0]):
         return parse_dates(text, date_order)
     times = text.cast(pl.Int64, strict=False)
     if times.has_nulls():  # a spreadsheet may have added .0 or .00

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from support.netflix_files import netflix_blocks, write_files
 
 import ptree_cf as cf
 from ptree.readers import source
@@ -27,20 +28,6 @@ BARE = CSV.partition("\n")[2]
 pytestmark = pytest.mark.native
 
 
-def blocks(rows, line="{0},{2},2005-09-06"):
-    return {
-        item: f"{item}:\n" + "".join(line.format(*row) + "\n" for row in rows if row[1] == item)
-        for item in sorted({row[1] for row in rows})
-    }
-
-
-def write(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        content = text.encode("latin-1")
-        Path(name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
-
-
 def rows_of(ratings):
     return ratings.to_frame().select("user", "item", "rating").rows()
 
@@ -51,9 +38,9 @@ def run(capsys, tmp_path, monkeypatch):
     return lambda command: (main(shlex.split(command)), *capsys.readouterr())
 
 
-MOVIES = list(blocks(ROWS).values())
+MOVIES = list(netflix_blocks(ROWS).values())
 LAYOUTS = {
-    "mv": {f"d/training_set/mv_{item:07}.txt": text for item, text in blocks(ROWS).items()}
+    "mv": {f"d/training_set/mv_{item:07}.txt": text for item, text in netflix_blocks(ROWS).items()}
     | {"d/movie_titles.txt": "1,NULL,Amélie, 2\n2,1995,Heat\n", "d/README": "x"},
     "combined": {f"d/combined_data_{n + 1}.txt": "".join(MOVIES[n::4]) for n in range(4)}
     | {"d/movie_titles.csv": "1,2001,Amélie, 2\n2,1995,Heat\n", "d/probe.txt": "1:\n2\n"},
@@ -77,7 +64,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("is_zipped", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_folders_and_archives(layout, is_zipped):
-    write(LAYOUTS[layout])
+    write_files(LAYOUTS[layout])
     path = shutil.make_archive("download", "zip", ".", "d") if is_zipped else "d"
     assert rows_of(cf.read_ratings(path)) == ROWS
     assert cf.read_items(path).select("item", "title").row(0) == (1, "Amélie, 2")
@@ -87,7 +74,7 @@ def test_folders_and_archives(layout, is_zipped):
 @pytest.mark.parametrize("change", [("", ""), ("\n", "\r\n"), (",", ", "), ("\n", "\n\n")])
 def test_a_netflix_file_as_people_save_it(change, block, monkeypatch):
     monkeypatch.setattr(source, "_BLOCK", block)
-    write({"file": "".join(MOVIES).replace(*change).rstrip()})
+    write_files({"file": "".join(MOVIES).replace(*change).rstrip()})
     ratings = cf.read_ratings("file")
     assert (rows_of(ratings), ratings.to_frame()["time"][0]) == (ROWS, datetime(2005, 9, 6))
 
@@ -97,29 +84,29 @@ def test_blocks_that_take_different_parsers_keep_their_rows_and_lines(block, mon
     monkeypatch.setattr(source, "_BLOCK", block)
     forms = ["{},7,4,x\n"] * 40 + ['"{}",7,4,x\n'] * 40 + ['{},7,4,"two\nlines"\n'] * 20
     lines = ["user,item,rating,note\n", *(form.format(at) for at, form in enumerate(forms * 2))]
-    write({"file": "".join(lines)})
+    write_files({"file": "".join(lines)})
     assert rows_of(cf.read_ratings("file")) == [(at, 7, 4) for at in range(200)]
     for at in 30, 70, 95, 130, 170, 200:
         before = "".join(lines[:at])
-        write({"file": before + "1,8,good,x\n" + "".join(lines[at:])})
+        write_files({"file": before + "1,8,good,x\n" + "".join(lines[at:])})
         with pytest.raises(ValueError, match=f"line {len(before.splitlines()) + 1}: .*good"):
             cf.read_ratings("file")
 
 
 def test_the_probe_is_taken_out_of_training(run):
-    write(LAYOUTS["mv"] | {"probe.txt": "".join(blocks(PROBE, "{0}").values())})
+    write_files(LAYOUTS["mv"] | {"probe.txt": "".join(netflix_blocks(PROBE, "{0}").values())})
     train, test = cf.split_probe(cf.read_ratings("d"), "probe.txt")
     assert (rows_of(train), rows_of(test)) == ([row for row in ROWS if row not in PROBE], PROBE)
     (found,) = json.loads(run("evaluate d --probe probe.txt --model item-knn --format json")[1])
     assert found["rmse"] == cf.evaluate(cf.ItemKNN().fit(train), test)["rmse"]
     run("fit d --probe probe.txt -o model")
     assert rows_of(cf.load("model").ratings) == rows_of(train)
-    write({"probe.txt": f"{ROWS[0][1]}:\n{ROWS[0][0]}\n999\n"})
+    write_files({"probe.txt": f"{ROWS[0][1]}:\n{ROWS[0][0]}\n999\n"})
     assert "1 of its 2 pairs are not among the ratings" in run("evaluate d --probe probe.txt")[2]
 
 
 def test_the_qualifying_file_gets_its_answer_file(run):
-    write({"qualifying.txt": "3:\n7,2005-12-19\n999,2005-12-23\n1:\n7,2005-10-02\n"})
+    write_files({"qualifying.txt": "3:\n7,2005-12-19\n999,2005-12-23\n1:\n7,2005-10-02\n"})
     model = cf.ItemKNN().fit(cf.Ratings(USERS, ITEMS, STARS))
     model.save("model")
     expected = "3:\n{:.4f}\n{:.4f}\n1:\n{:.4f}\n".format(*model.predict([7, 999, 7], [3, 3, 1]))
@@ -149,7 +136,7 @@ def test_columns_that_only_folder_names_hold(kind):
         folder = Path(f"d/a=1/b=1/month={month}/rating={stars}/item=x%20y")
         folder.mkdir(parents=True)
         pl.DataFrame({"user": [7, month]}).cast(kind).write_parquet(folder / name)
-    write({"d/_temporary/c.parquet": "unfinished"})
+    write_files({"d/_temporary/c.parquet": "unfinished"})
     expected = [(7, "x y", 4.5), (9, "x y", 2), (10, "x y", 4.5)]
     assert rows_of(cf.read_ratings("d", duplicates="last")) == expected
     assert rows_of(cf.load(*cf.shard_ratings("d", "shards", duplicates="last").paths)) == expected
@@ -165,7 +152,7 @@ def test_columns_that_only_folder_names_hold(kind):
     ],
 )
 def test_dates_whose_day_and_month_are_clear(written, expected):
-    write({"file": "user,item,date\n" + "".join(f"1,2,{date}\n" for date in written)})
+    write_files({"file": "user,item,date\n" + "".join(f"1,2,{date}\n" for date in written)})
     assert read_table("file")["time"][0] == expected
 
 
@@ -192,7 +179,7 @@ def test_dates_whose_day_and_month_are_clear(written, expected):
     ],
 )
 def test_what_cannot_be_read(files, path, message):
-    write(files)
+    write_files(files)
     with pytest.raises(ValueError, match=message):
         cf.read_ratings(path)
 
