@@ -21,8 +21,9 @@ from benchmarks.harness.report import Row, compare_times
 WORKLOADS = ("ml-100k", "start-up")
 CALLS = 1000
 START_UP_COMMANDS = {
-    "import ptree": ["-c", "import ptree"],
-    "import ptree_cf": ["-c", "import ptree_cf"],
+    # A bare import defers nearly all its work, so these take a name too.
+    "from ptree import Table": ["-c", "from ptree import Table"],
+    "from ptree_cf import ItemKNN": ["-c", "from ptree_cf import ItemKNN"],
     "ptree --help": ["-m", "ptree", "--help"],
     "ptree-cf --help": ["-m", "ptree_cf", "--help"],
 }

@@ -22,8 +22,8 @@ def run_command(commands: LazyGroup, program: str, arguments: list[str] | None) 
     process's own are used.
     """
 
-    def warn(warning: Warning | str, *_: object, **__: object) -> None:
-        text = str(warning)  # Few warnings name an option, and finding the flags takes a moment.
+    def warn(message: Warning | str, *_: object, **__: object) -> None:
+        text = str(message)  # Few warnings name an option, and finding the flags takes a moment.
         _report("Warning", _keywords_to_flags(text, _flags_of(commands)) if "=" in text else text)
 
     try:

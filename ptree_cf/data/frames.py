@@ -13,14 +13,8 @@ from ptree.readers.dates import check_date_order
 from ptree.readers.lazy import pl
 from ptree_cf.data.events import are_guests, find_purchases, may_have_guests, report_left_out
 from ptree_cf.data.matrix import Missing, unpivot
+from ptree_cf.data.raw_ids import from_arrow
 from ptree_cf.data.timestamps import as_times, warn_of_unread_times
-
-
-def from_arrow(data: Any) -> Any:
-    """Convert a PyArrow array or table to Polars. Anything else is returned as it is."""
-    if not type(data).__module__.startswith("pyarrow"):
-        return data
-    return pl.DataFrame(data) if hasattr(data, "column_names") else pl.Series(data)
 
 
 def named_columns(frame: Any) -> dict[str, Any]:

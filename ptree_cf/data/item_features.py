@@ -10,8 +10,6 @@ import numpy as np
 
 from ptree._util.arrays import Array, indptr_of, is_missing
 from ptree._util.validation import checked_array
-from ptree.readers.column_roles import find_item_id
-from ptree_cf.data.frames import named_columns
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.ratings import Ratings
 
@@ -140,6 +138,9 @@ class ItemFeatures:
 
 def _read_table(frame: Any) -> tuple[Any, dict[str, Any]]:
     """Split a pandas or Polars frame into its item ids and its other columns."""
+    from ptree.readers.column_roles import find_item_id  # on first use, to keep start-up quick
+    from ptree_cf.data.frames import named_columns
+
     columns = named_columns(frame)
     # A genre's column of flags may well be called "Film" or "Game".
     name = find_item_id([name for name in columns if not _is_flags(columns[name])])

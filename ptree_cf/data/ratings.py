@@ -23,14 +23,15 @@ from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree_cf._validation import check_choice
 from ptree_cf.data.deduplicate import Duplicates, resolve_duplicates
-from ptree_cf.data.frames import from_arrow, rating_columns
 from ptree_cf.data.id_index import IdIndex
-from ptree_cf.data.matrix import Missing
+from ptree_cf.data.raw_ids import from_arrow
 from ptree_cf.data.sorting import sort_coo
 from ptree_cf.data.timestamps import as_days, as_times, from_days
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from ptree_cf.data.matrix import Missing
 
 DECIMALS = 6  # ratings are rounded to this many
 _SAMPLED_RATINGS = 100  # enough to show whether rounding merges most of them
@@ -161,6 +162,8 @@ class Ratings:
             >>> cf.Ratings.from_frame(frame, item="film")
             Ratings(2 ratings, 2 users, 1 items)
         """
+        from ptree_cf.data.frames import rating_columns  # on first use, to keep start-up quick
+
         labels = {"user": user, "item": item, "rating": rating, "time": time}
         found = rating_columns(frame, labels, wide, missing, date_order)
         return cls(

@@ -125,3 +125,12 @@ def _as_array(objects: list[Any], dtype: type) -> Array:
     if len(objects) <= _BATCH:
         return np.array(objects, dtype)
     return np.concatenate([np.array(batch, dtype) for batch in batches(objects)])
+
+
+def from_arrow(data: Any) -> Any:
+    """Convert a PyArrow array or table to Polars. Anything else is returned as it is."""
+    if not type(data).__module__.startswith("pyarrow"):
+        return data
+    from ptree.readers.lazy import pl
+
+    return pl.DataFrame(data) if hasattr(data, "column_names") else pl.Series(data)

@@ -199,10 +199,10 @@ class Fitted(ABC):
 
 
 def _as_estimates(result: Estimates | Array, count: int) -> Estimates:
-    estimates = result if isinstance(result, Estimates) else Estimates(result)
-    values = np.asarray(estimates.values, float)
-    if values.shape != (count,):
-        raise ValueError(f"estimate was given {count} pairs, and returned the shape {values.shape}")
-    if not np.isfinite(values).all():
-        raise ValueError("estimate returned NaN or an infinity")
-    return Estimates(values, estimates.neighbors)
+    if not isinstance(result, Estimates):
+        result = Estimates(np.array(result, float))
+        if not np.isfinite(result.values).all():
+            raise ValueError("estimate returned NaN or an infinity")
+    if (shape := result.values.shape) != (count,):
+        raise ValueError(f"estimate was given {count} pairs, and returned the shape {shape}")
+    return result
