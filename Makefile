@@ -9,8 +9,9 @@ build: .venv/built
 demo: build
 	$(BIN)/ptree-cf demo
 
+# A file stays in one process, because its tests share fitted models.
 test: build .venv/with-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: build .venv/with-lint
 	$(BIN)/ruff check .
