@@ -32,4 +32,6 @@ PTREE_MODULE_FLAGS=-O0 PTREE_KERNEL_FLAGS=-O1 "$python" -m pip install -q --no-b
 
 # Without PYTHONSAFEPATH, the packages in the current folder would come first.
 unset PYTHONPATH
-PYTHONSAFEPATH=1 "$python" -m pytest -q -p no:cacheprovider "$@"
+# The lowest Matplotlib calls pyparsing by names that newer releases of pyparsing warn about.
+PYTHONSAFEPATH=1 "$python" -m pytest -q -p no:cacheprovider --numprocesses auto --dist loadfile \
+  -W ignore::pyparsing.warnings.PyparsingDeprecationWarning "$@"

@@ -55,13 +55,13 @@ def unpivot(
         _refuse_filler(cells)
     headings = [names[each] for each in kept] if names else range(1, len(kept) + 1)
     across = typed_ids(pl.DataFrame({"id": headings}), "id", None)
-    rows, places = np.nonzero(~np.isnan(cells))
+    rows, positions = np.nonzero(~np.isnan(cells))
     column_role = "item" if row_role == "user" else "user"
     table = {
         LINE: lines.gather(rows),
         row_role: rows + 1 if labels is None else labels.gather(rows),
-        column_role: across.gather(places),
-        "rating": cells[rows, places],
+        column_role: across.gather(positions),
+        "rating": cells[rows, positions],
     }
     label = repr(names[at]) if names and at is not None and names[at] else f"column {(at or 0) + 1}"
     origins = {
