@@ -39,4 +39,4 @@ def test_an_unbuilt_checkout_says_what_to_do(tmp_path):
     source = Path(ptree.__file__).parent
     shutil.copytree(source, tmp_path / "ptree", ignore=shutil.ignore_patterns("*.so"))
     # -S leaves out any installed copy.
-    assert "run `make`" in python("import ptree", "-S", folder=tmp_path)
+    assert "run `make`" in python("import ptree", "-S", PYTHONPATH=str(tmp_path), folder=tmp_path)
