@@ -61,7 +61,7 @@ class RatingChanges:
         if added is None:
             return np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0)
         users, items, _ = added.to_coo()
-        old_users = self._base_users(added.users)[users]
+        old_users = self.base_users(added.users)[users]
         old_values = self.base.values_at(old_users, self.base.item_ids.find(added.items)[items])
         users = self.ratings.user_ids.find(added.users)[users]
         items = self.ratings.item_ids.find(added.items)[items]
@@ -69,7 +69,7 @@ class RatingChanges:
         differs = values != old_values
         return users[differs], items[differs], values[differs]
 
-    def _base_users(self, ids: Array) -> Array:
+    def base_users(self, ids: Array) -> Array:
         """Return the users' indices in `base`, with UNKNOWN for those who are new or removed."""
         indices = self.base.user_ids.find(ids)
         indices[np.isin(indices, self.removed)] = UNKNOWN

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ptree._util.arrays import Array
@@ -11,9 +9,6 @@ from ptree._util.validation import check_whole
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import Ratings, check_ratings
 from ptree_cf.models.base import Model, require_model
-
-if TYPE_CHECKING:
-    pass
 
 DEFAULT_N = 10
 

@@ -39,7 +39,7 @@ class Likes:
 
     @property
     def history_threshold(self) -> float:
-        """The same for a new user's history, in which the lowest value never shows interest."""
+        """The lowest rating that shows interest in a history: any but the scale's bottom."""
         lowest, _ = self.columns.grid.value_range
         return lowest + _TOLERANCE if self.columns.grid.top else -math.inf
 

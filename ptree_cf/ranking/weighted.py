@@ -24,9 +24,10 @@ _GROWTH = 4  # Each round predicts this many times as many candidates.
 
 @dataclass
 class WeightedLists:
-    """`predict(users, items)` gives unclipped ratings, which belong on `scale`.
+    """Makes and explains lists whose co-occurrence scores are weighted by predicted ratings.
 
-    `pair_scorer` gives the same ratings in native code, if the model has one.
+    `predict(users, items)` gives unclipped ratings, and `scale` is the lowest and the highest
+    training rating. `pair_scorer` gives the same ratings in native code, if the model has one.
     """
 
     neighbors: ListScoring
@@ -52,7 +53,7 @@ class WeightedLists:
         def select_block(block: Array) -> TopN:
             candidates, scores, counts = wider.select(self.neighbors.item_scorer, block)
             is_scored = np.arange(wider.n) < counts[:, :1]
-            bounds = np.where(is_scored[:, -1], scores[:, -1], -np.inf)
+            bounds = scores[:, -1].copy()
             items = request.columns.by_popularity[candidates[is_scored]]
             scores[is_scored] *= self._weights(block.repeat(counts[:, 0]), items)
             candidates[~is_scored] = UNKNOWN

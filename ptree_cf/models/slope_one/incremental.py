@@ -63,8 +63,7 @@ class IncrementalUpdate:
         # These two turn an index in `added` into the update's numbering.
         self._added_users = self._added_items = users = items = codes = np.zeros(0, np.int32)
         if added is not None:
-            known_users = base.user_ids.find(added.users)
-            known_users[np.isin(known_users, changes.removed)] = UNKNOWN
+            known_users = changes.base_users(added.users)
             known_items = base.item_ids.find(added.items)
             self._added_users, self.n_users = _number_unknown(known_users, self.n_users)
             self._added_items, self.n_items = _number_unknown(known_items, self.n_items)

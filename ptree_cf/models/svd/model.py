@@ -121,10 +121,11 @@ class SVD(FactorModel):
 
     def _has_same_scale(self, factors: Factors, changes: RatingChanges) -> bool:
         """Whether the old factors suit the new ratings, which a single outlier can change."""
+        if changes.ratings.scale != changes.base.scale:
+            return False
         rows = UserRows.of(changes.ratings.columns, self.threads)
         _, _, spread = standardized(rows, self.threads)
-        is_close = math.isclose(spread, factors.spread, rel_tol=_SPREAD_TOLERANCE)
-        return is_close and changes.ratings.scale == changes.base.scale
+        return math.isclose(spread, factors.spread, rel_tol=_SPREAD_TOLERANCE)
 
     def _carry_over(self, fitted: FittedFactors, changes: RatingChanges) -> Factors:
         """Return the old factors in the rows that their users and items have after the changes."""
