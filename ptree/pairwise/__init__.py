@@ -10,7 +10,7 @@ are computed in blocks and handed to a *reducer*, which keeps only what it needs
         v              blocks, and picks the cheapest exact method for each block
     +-------------------+-------------------+--------------------+
     | "adders"          | "multiply"        | "scatter", "wide"  |
-    | 512 columns       | 128 columns       | up to 32,768       |  _tiles: a block,
+    | 512 columns       | 128 columns       | up to 32,768       |  a tile: a block,
     | bit slices        | decoded int16     | decoded CSR        |  laid out by row
     | carry-save adders | multiply-add      | scatter-add        |
     +-------------------+-------------------+--------------------+

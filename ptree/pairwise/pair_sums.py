@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from ptree._util.arrays import Array, as_vector
 from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_whole
-from ptree.pairwise import _tiles
+from ptree.pairwise._dense_tiles import BitSlicedTile, Int16Tile
+from ptree.pairwise._sparse_tiles import SPARSE_LABELS, SparseTile, WideSparseTile
+from ptree.pairwise._tiles import Tile
 from ptree.pairwise.planner import DENSE_METHODS, ColumnBlock, Method, Planner
 from ptree.pairwise.scheduler import Scheduler
 from ptree.parallel.progress import Progress
@@ -75,7 +77,7 @@ class PairSums:
         self._is_plain = from_zero is None and not np.ptp(shifts)
         # Both of these are keyed by the number of sums.
         self._planners: dict[int, Planner] = {}
-        self._kept_tiles: dict[int, list[_tiles.Tile]] = {}
+        self._kept_tiles: dict[int, list[Tile]] = {}
 
     def of(self, i: int, j: int) -> Sums[int]:
         """Sum one pair, by ANDing its presence trees and reading the values in the shared rows.
@@ -195,7 +197,7 @@ class PairSums:
 
     def _tiles(
         self, planner: Planner, blocks: list[ColumnBlock], threads: int | None
-    ) -> Iterator[_tiles.Tile]:
+    ) -> Iterator[Tile]:
         """Build each block's tile in turn. A dense tile's memory is reused for the next one."""
         columns, values, memory = self.columns, self._values, None
         forest, order = columns.forest, columns.by_popularity
@@ -204,20 +206,20 @@ class PairSums:
             common = forest, values, order, block.first, block.width, planner.n_sums
             if block.method in DENSE_METHODS:
                 tile = (
-                    _tiles.BitSlicedTile(*common, columns.grid.top)
+                    BitSlicedTile(*common, columns.grid.top)
                     if block.method == "adders"
-                    else _tiles.Int16Tile(*common)
+                    else Int16Tile(*common)
                 )
                 memory = tile.reserve(memory)
                 run_all(tile.fill, key_tasks(forest, int(columns.counts[members].sum())), threads)
                 yield tile
                 continue
             memory, narrow = None, block.method == "scatter"
-            index = columns.index_by_row(members, values, _tiles.SPARSE_LABELS, narrow, threads)
+            index = columns.index_by_row(members, values, SPARSE_LABELS, narrow, threads)
             if narrow:
-                yield _tiles.SparseTile(*common, index, block.overlap * planner.overlap)
+                yield SparseTile(*common, index, block.overlap * planner.overlap)
             else:
-                yield _tiles.WideSparseTile(*common, index)
+                yield WideSparseTile(*common, index)
 
 
 def _checked_offsets(offsets: ArrayLike | None, count: int, name: str) -> Array:

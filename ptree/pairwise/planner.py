@@ -11,7 +11,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree.pairwise._tiles import BIT_CODES, BIT_COLUMNS, COUNT_ONLY, INT16_COLUMNS, SPARSE_LABELS
+from ptree.pairwise._dense_tiles import BIT_CODES, BIT_COLUMNS, INT16_COLUMNS
+from ptree.pairwise._sparse_tiles import SPARSE_LABELS
+from ptree.pairwise._tiles import COUNT_ONLY
 
 Method = Literal["adders", "multiply", "scatter", "wide"]
 DENSE_METHODS = ("adders", "multiply")

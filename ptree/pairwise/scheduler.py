@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from ptree._util.arrays import Array, aligned_zeros
-from ptree.pairwise._tiles import DenseTile, Tile
+from ptree.pairwise._dense_tiles import DenseTile
+from ptree.pairwise._tiles import Tile
 from ptree.parallel.chunking import balanced_chunks, chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run, thread_count
