@@ -9,6 +9,7 @@ import click
 # The folder of each benchmark, in the order of the report.
 BENCHMARKS = {
     "neighbors": "cf",
+    "real_neighbors": "cf",
     "build": "cf",
     "reading": "cf",
     "netflix": "cf",

@@ -4,7 +4,7 @@ import gc
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,6 +46,36 @@ def timed(work: Callable[..., T], *arguments: object) -> tuple[float, T]:
     start = time.perf_counter()
     result = work(*arguments)
     return time.perf_counter() - start, result
+
+
+class Afresh(NamedTuple):
+    """Work on an input that is prepared anew, untimed, for each run, so that no run finds what an
+    earlier one has cached."""
+
+    prepare: Callable[[], Any]
+    work: Callable[[Any], Any]
+
+
+Side = Callable[[], Any] | Afresh
+
+
+def best_times(repeats: int, *sides: Side) -> list[tuple[float, Any]]:
+    """Each side's best time, and its last answer. This is the rule for every comparison.
+
+    The sides take turns, so that a slow spell of the machine falls on all of them, and each runs
+    ``repeats`` times. If any side is too slow to repeat, then every side runs only once.
+    """
+    best = [_run(side) for side in sides]
+    if max(seconds for seconds, _ in best) < RUN_ONCE_SECONDS:
+        for _ in range(repeats - 1):
+            for index, side in enumerate(sides):
+                seconds, answer = _run(side)
+                best[index] = min(seconds, best[index][0]), answer
+    return best
+
+
+def _run(side: Side) -> tuple[float, Any]:
+    return timed(side.work, side.prepare()) if isinstance(side, Afresh) else timed(side)
 
 
 def best_time(repeats: int, work: Callable[..., T], *arguments: object) -> tuple[float, T]:

@@ -5,19 +5,28 @@ import sys
 import time
 
 # getrusage would report a peak inherited from the parent, which holds the whole workload.
-_REPORT = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+_PRELUDE = """import sys
+def memory(field):
+    with open("/proc/self/status") as status:
+        return 1024 * int(status.read().split(field + ":")[1].split()[0])
+"""
 
 
 def of_code(code: str, *arguments: object) -> tuple[float, int, str]:
-    """Run Python code. Return the seconds, the peak resident bytes, and what it printed."""
-    command = [sys.executable, "-c", f"import sys\n{code}\n{_REPORT}", *map(str, arguments)]
+    """Run Python code. Return the seconds, the peak resident bytes, and what it printed.
+
+    The code can call ``memory("VmRSS")`` for its resident bytes, and ``memory("VmHWM")`` for their
+    peak so far.
+    """
+    program = f"{_PRELUDE}{code}\nprint(memory('VmHWM'))"
+    command = [sys.executable, "-c", program, *map(str, arguments)]
     start = time.perf_counter()
     child = subprocess.run(command, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - start
-    printed, _, peak_kib = child.stdout.rstrip().rpartition("\n")
+    printed, _, peak = child.stdout.rstrip().rpartition("\n")
     if child.returncode:
         raise RuntimeError(child.stderr)
-    return seconds, 1024 * int(peak_kib), printed
+    return seconds, int(peak), printed
 
 
 def of_command(arguments: list[str]) -> tuple[float, int, str]:

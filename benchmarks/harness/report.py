@@ -18,6 +18,7 @@ LIBRARIES = (
     "cornac",
     "myfm",
     "implicit",
+    "sparse-dot-topn",
     "irspack",
     "duckdb",
     "scikit-learn",
@@ -46,7 +47,6 @@ def heading(settings: Settings) -> str:
         f"Python {platform.python_version()}, {libraries}",
         "A ratio of times is the peer's over ours. SciPy, Surprise, pyroaring and bitarray have "
         "no threads to use.",
-        "Speed targets are for AVX-512; with AVX2 kernels, those above 2x are shown halved.",
     ]
     columns = Row(*Row._fields)
     rule = Row(*["---"] * len(columns))
@@ -73,10 +73,6 @@ def verdict(target: str, met: bool) -> str:
 
 
 def speed_target(ratio: float, target: float) -> str:
-    """Whether a ratio meets its target. The targets are set for AVX-512, whose vectors are twice
-    as wide as AVX2's."""
-    if target > 2 and ptree.isa() == "avx2":
-        target /= 2
     return verdict(f"{target:.3g}x", ratio >= target)
 
 
