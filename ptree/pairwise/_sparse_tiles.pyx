@@ -15,9 +15,6 @@ import numpy as np
 
 SPARSE_LABELS = np.arange(0, 1 << 16, LABEL_STEP, dtype=np.int32)
 
-# The partners 0, 1, 2 ..., for delivering every pair.
-cdef const int32_t[::1] all_partners = np.arange(len(SPARSE_LABELS), dtype=np.int32)
-
 
 # A column's running sums with a sparse tile: the kernel's 32-bit counters, then totals in doubles.
 cdef struct SparseSums:
@@ -33,6 +30,7 @@ cdef class SparseTile(Tile):
     cdef object row_index  # keeps alive the arrays that `layout` points into
     cdef SparseLayout layout
     cdef const double[::1] hits
+    cdef const int32_t[::1] all_partners
 
     def __init__(self, forest, values, by_popularity, first, width, n_sums, row_index, hits):
         super().__init__(forest, values, by_popularity, first, width, n_sums)
@@ -41,6 +39,7 @@ cdef class SparseTile(Tile):
         cdef int64_t stride = (width + SLACK + 15) // 16 * 16
         self.layout = SparseLayout(&indptr[0], <const uint32_t*>&entries[0], stride, width, n_sums)
         self.row_index, self.hits = row_index, hits
+        self.all_partners = np.arange(width, dtype=np.int32)
         self.sums_bytes = sizeof(SparseSums) + (sizeof(int32_t) + sizeof(double)) * n_sums * stride
         self.scratch_bytes = (sizeof(double) * n_sums + sizeof(int32_t)) * stride
 
@@ -89,7 +88,8 @@ cdef class SparseTile(Tile):
             return 0
         cdef Totals totals = self.spill(current)
         cdef int s
-        self.deliver(reducer, current.pop_index, &all_partners[0], current.partners, &totals, NULL)
+        cdef const int32_t* partners = &self.all_partners[0]
+        self.deliver(reducer, current.pop_index, partners, current.partners, &totals, NULL)
         for s in range(self.n_sums):
             memset(totals.at + s * totals.stride, 0, 8 * current.partners)
         return 0

@@ -10,7 +10,7 @@ from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_whole
 from ptree.pairwise._dense_tiles import BitSlicedTile, Int16Tile
 from ptree.pairwise._sparse_tiles import SPARSE_LABELS, SparseTile, WideSparseTile
-from ptree.pairwise._tiles import Tile
+from ptree.pairwise._tiles import COUNT_ONLY, Tile
 from ptree.pairwise.planner import DENSE_METHODS, ColumnBlock, Method, Planner
 from ptree.pairwise.scheduler import Scheduler
 from ptree.parallel.progress import Progress
@@ -182,6 +182,14 @@ class PairSums:
         for tile, columns, cost in zip(tiles, scanned, costs, strict=True):
             scheduler.scan(tile, columns, cost)
 
+    def has_few_overlaps(self, threads: int | None = None) -> bool:
+        """Whether the columns overlap so little that it costs little to sum each pair twice.
+
+        A reducer that keeps something for each column is then quicker if `reduce` is given every
+        popularity index, because a column's pairs all come together.
+        """
+        return self._planner(COUNT_ONLY, threads).has_few_hits
+
     def _planner(self, n_sums: int, threads: int | None) -> Planner:
         if n_sums not in self._planners:
             columns, order = self.columns, self.columns.by_popularity
@@ -215,7 +223,10 @@ class PairSums:
                 yield tile
                 continue
             memory, narrow = None, block.method == "scatter"
-            index = columns.index_by_row(members, values, SPARSE_LABELS, narrow, threads)
+            if planner.n_sums == COUNT_ONLY:
+                index = columns.presence_by_row(block.first, block.width, threads)
+            else:
+                index = columns.index_by_row(members, values, SPARSE_LABELS, narrow, threads)
             if narrow:
                 yield SparseTile(*common, index, block.overlap * planner.overlap)
             else:

@@ -19,6 +19,8 @@ Method = Literal["adders", "multiply", "scatter", "wide"]
 DENSE_METHODS = ("adders", "multiply")
 
 _MAX_SPARSE_WIDTH = len(SPARSE_LABELS)
+_MAX_COUNTED_WIDTH = 1 << 17  # a tile without values may have as many counters as stay in cache
+_FEW_HITS = 20_000  # for each column
 _MIN_SPARSE_WIDTH = 2048  # the counters of this many columns still fit the first-level cache
 _HITS_PER_ROW = 48  # enough to repay fetching a row of a sparse tile
 _MIN_SAFE_ROWS = 256  # if 32-bit counters must be emptied more often, wide ones are cheaper
@@ -99,13 +101,21 @@ class Planner:
     @cached_property
     def reusable(self) -> list[ColumnBlock]:
         """The widest sparse blocks, whose tiles are worth keeping for calls that scan little."""
-        firsts = range(0, len(self.counts), _MAX_SPARSE_WIDTH)
-        return [self._block(self._sparse_method, first, _MAX_SPARSE_WIDTH) for first in firsts]
+        width = _MAX_COUNTED_WIDTH if self.n_sums == COUNT_ONLY else _MAX_SPARSE_WIDTH
+        firsts = range(0, len(self.counts), width)
+        return [self._block(self._sparse_method, first, width) for first in firsts]
+
+    @cached_property
+    def has_few_hits(self) -> bool:
+        """Whether a scan is so short that narrower or denser blocks would not repay their number."""
+        return bool(self.overlap.sum() ** 2 < _FEW_HITS * len(self.counts))
 
     def best(self, scanned: Array | None) -> list[ColumnBlock]:
         """`reusable` itself if scanning it is cheaper than building and scanning a new plan."""
         if scanned is None:
             return self.plan(None)
+        if self.has_few_hits:
+            return self.reusable
         reusing = self._total_cost(self.reusable, scanned)
         building = _BUILD_ENTRY_COST * self._entries + _BUILD_ROW_COST * self.size
         if reusing < building:

@@ -353,6 +353,14 @@ class ColumnSet(PopularityOrder):
         counts = self.row_counts(threads) if is_all else self._count_by_row(columns, threads)
         return RowIndex.build(self.forest, columns, counts, values, labels, narrow, threads)
 
+    def presence_by_row(self, first: int, width: int, threads: int | None) -> RowIndex:
+        """An index of `width` columns from the popularity index `first`, with no values."""
+        if width == len(self) and not self.grid.bits:
+            return self.by_row(threads)
+        members = self.by_popularity[first : first + width]
+        zeros = ValueTransform(0, np.zeros(len(self), np.int64), None, 0)
+        return self.index_by_row(members, zeros, self._all[:width], True, threads)
+
     def _index_codes(self, order: Array, threads: int | None) -> RowIndex:
         """Each row's codes, labelled with their columns' indices in `order`."""
         codes = ValueTransform(1, np.zeros(len(self), np.int64), None, self.grid.top)

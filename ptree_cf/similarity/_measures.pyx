@@ -2,14 +2,14 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from ptree.reducer cimport ALL_SUMS, N, ONLY_COUNT, UP_TO_PRODUCTS, X, XX, XY, Y, YY, Pairs, Reducer
 from ptree_cf.native._dispatch cimport (
-    AGREEMENT, COOCCURRENCE, COSINE, CUSTOM, FACTORS, LOG, MAX_BLOCK_PAIRS, NO_CORRECTION, PEARSON,
-    SHRINK, Formula, PairBlock, kernels,
+    AGREEMENT, COOCCURRENCE, COSINE, CUSTOM, FACTORS, KEY_SLACK, LOG, MAX_BLOCK_PAIRS,
+    NO_CORRECTION, PEARSON, SHRINK, Formula, PairBlock, kernels,
 )
-from ptree_cf.similarity._top_k cimport Neighbor, TopKNeighbors, priority
+from ptree_cf.similarity._top_k cimport ANY_KEY, Neighbor, TopKNeighbors, priority
 
 import numpy as np
 
@@ -149,7 +149,8 @@ cdef class SimilarityReducer(Reducer):
         self.formula, self.by_popularity = formula, by_popularity
         self.top_k, self.both_ways = top_k, both_ways
         self.n_sums, self.min_count = formula.n_sums, formula.min_count
-        if formula.function is not None:  # large blocks spread the fixed cost of a Python call
+        # Large blocks spread the fixed cost of a Python call, and of choosing the nearest.
+        if formula.function is not None or not both_ways:
             self.max_pairs = MAX_BLOCK_PAIRS
         self.has_table = rows is not None
         if self.has_table:
@@ -157,7 +158,7 @@ cdef class SimilarityReducer(Reducer):
 
     cdef int take(self, const Pairs* pairs) except -1 nogil:
         cdef float similarities[MAX_BLOCK_PAIRS]
-        cdef int32_t keys[MAX_BLOCK_PAIRS]
+        cdef int32_t keys[MAX_BLOCK_PAIRS + KEY_SLACK]
         cdef int32_t itself = <int32_t>(pairs.pop_index - pairs.first)
         cdef float* row
         cdef int j
@@ -179,19 +180,21 @@ cdef class SimilarityReducer(Reducer):
     # Few pairs enter a list, so both methods filter in two rounds: by key, and then by priority.
     # To avoid branches, a round writes every pair to its output and counts only those that pass.
 
-    cdef int offer_partners(self, const Pairs* pairs, const int32_t* keys) except -1 nogil:
+    cdef int offer_partners(self, const Pairs* pairs, int32_t* keys) except -1 nogil:
         """Offer the partners to the list of the item that is in every pair."""
-        cdef int32_t passing[MAX_BLOCK_PAIRS]
+        cdef int32_t passing[MAX_BLOCK_PAIRS + KEY_SLACK]
         cdef Neighbor found[MAX_BLOCK_PAIRS]
         cdef const int32_t* partners = pairs.partners
         cdef const double* supports = pairs.sums + N * pairs.stride
         cdef int64_t slot = self.top_k.slots[pairs.pop_index]
-        cdef int32_t min_key = self.top_k.min_keys[slot]
+        cdef int32_t min_key = self.top_k.entry_bound(slot)
         cdef const int64_t* cutoffs = self.top_k.cutoffs
-        cdef int i, j, n_passing = 0, n_found = 0
-        for j in range(pairs.count):
-            passing[n_passing] = j
-            n_passing += keys[j] >= min_key
+        cdef int i, j, n_passing, n_found = 0
+        if min_key == ANY_KEY:
+            n_passing = kernels().select_largest(keys, pairs.count, self.top_k.k, passing)
+        else:
+            memset(keys + pairs.count, 0, KEY_SLACK * sizeof(int32_t))
+            n_passing = kernels().select_above(keys, pairs.count, min_key - 1, passing)
         for i in range(n_passing):
             j = passing[i]
             found[n_found] = Neighbor(

@@ -2,6 +2,9 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+cdef enum:
+    ANY_KEY = 1  # the least key of a similarity above 0
+
 cdef struct Neighbor:
     int32_t key  # the bits of a positive float32 similarity, whose integer order is its order
     int32_t item  # an item index, not a popularity index
@@ -25,7 +28,8 @@ cdef class TopKNeighbors:
 
     cdef void prefetch_end(self, int64_t slot) noexcept nogil
     cdef int add(self, int64_t slot, const Neighbor* found, int count) except -1 nogil
-    cdef int prune(self, int64_t slot) except -1 nogil
+    cdef int32_t entry_bound(self, int64_t slot) except -1 nogil
+    cdef int prune(self, int64_t slot, const Neighbor* more, int64_t n_more) except -1 nogil
 
 
 cdef inline int64_t priority(const Neighbor* neighbor) noexcept nogil:

@@ -6,7 +6,9 @@ depend on the order in which the neighbours arrive.
 """
 
 cimport cython
+from libc.stdint cimport INT32_MAX, INT64_MAX
 from libc.stdlib cimport free, malloc, qsort
+from libc.string cimport memcpy
 
 from ptree.native._dispatch cimport prefetch
 from ptree.parallel._atomics cimport (
@@ -65,7 +67,7 @@ cdef class TopKNeighbors:
         )
         cdef int32_t[::1] neighbors = np.empty(NEIGHBOR_WORDS * n_lists * self.capacity, np.int32)
         cdef int32_t[::1] headers = np.zeros(HEADER_WORDS * n_lists, np.int32)
-        cdef int32_t[::1] min_keys = np.ones(n_lists, np.int32)  # any similarity above 0
+        cdef int32_t[::1] min_keys = np.full(n_lists, ANY_KEY, np.int32)
         cdef int64_t[::1] cutoffs = np.zeros(n_lists, np.int64)
         self.memory = neighbors, headers, min_keys, cutoffs
         self.neighbors = <Neighbor*>&neighbors[0]
@@ -79,50 +81,68 @@ cdef class TopKNeighbors:
         prefetch(&self.neighbors[slot * self.capacity + count + 1])
 
     cdef int add(self, int64_t slot, const Neighbor* found, int count) except -1 nogil:
-        """Add to a list those of `found` that could be among its nearest. It is thread-safe."""
+        """Add neighbours to a list. It is thread-safe."""
         cdef ListHeader* header = &self.headers[slot]
+        cdef Neighbor* end
         cdef int i
         lock(header)
         try:
+            if header.count + count > self.capacity:
+                return self.prune(slot, found, count)
+            end = self.neighbors + slot * self.capacity + header.count
             for i in range(count):
-                if header.count == self.capacity:
-                    self.prune(slot)
-                self.neighbors[slot * self.capacity + header.count] = found[i]
-                header.count += found[i].key >= self.min_keys[slot]
+                end[i] = found[i]
+            header.count += count
         finally:
             clear(&header.locked, RELEASE)
         return 0
 
-    cdef int prune(self, int64_t slot) except -1 nogil:
-        """Cut a list back to its k nearest and raise its bounds. No other thread may be in it."""
+    cdef int32_t entry_bound(self, int64_t slot) except -1 nogil:
+        """The least key that could enter a list, which is ANY_KEY until the list has k."""
+        cdef ListHeader* header = &self.headers[slot]
+        if self.min_keys[slot] == ANY_KEY and load(&header.count, RELAXED) >= self.k:
+            lock(header)
+            try:
+                self.prune(slot, NULL, 0)
+            finally:
+                clear(&header.locked, RELEASE)
+        return self.min_keys[slot]
+
+    cdef int prune(self, int64_t slot, const Neighbor* more, int64_t n_more) except -1 nogil:
+        """Keep the k nearest of a list and `more`, which have k or more, and raise its bounds.
+
+        No other thread may be in the list.
+        """
         cdef Neighbor* held = self.neighbors + slot * self.capacity
-        cdef int64_t i, count = self.headers[slot].count, size = count + KEY_SLACK
-        if count <= self.k:
-            return 0
-        cdef int32_t* keys = <int32_t*>malloc(3 * size * sizeof(int32_t))
-        if keys == NULL:
+        cdef int64_t i, n_held = self.headers[slot].count, count = n_held + n_more
+        cdef int64_t size = count + KEY_SLACK
+        cdef Neighbor* both = <Neighbor*>malloc(size * (sizeof(Neighbor) + 3 * sizeof(int32_t)))
+        if both == NULL:
             with gil:
                 raise MemoryError()
+        cdef int32_t* keys = <int32_t*>(both + size)
         cdef int32_t* items = keys + size
         cdef int32_t* selected = items + size
+        memcpy(both, held, n_held * sizeof(Neighbor))
+        if n_more:
+            memcpy(both + n_held, more, n_more * sizeof(Neighbor))
         for i in range(count):
-            keys[i] = held[i].key
+            keys[i] = both[i].key
         count = kernels().select_largest(keys, count, self.k, selected)
-        cdef int32_t min_key = keys[selected[0]]
-        for i in range(count):
-            held[i] = held[selected[i]]
-            keys[i], items[i] = held[i].key, held[i].item
-            min_key = min(min_key, keys[i])
         if count > self.k:
-            for i in range(break_ties(keys, items, count, self.k, selected)):
-                held[i] = held[selected[i]]
-        cdef int64_t cutoff = priority(held)
+            for i in range(count):
+                both[i] = both[selected[i]]
+                keys[i], items[i] = both[i].key, both[i].item
+            break_ties(keys, items, count, self.k, selected)
+        cdef int32_t min_key = INT32_MAX
+        cdef int64_t cutoff = INT64_MAX
         for i in range(self.k):
-            cutoff = min(cutoff, priority(held + i))
+            held[i] = both[selected[i]]
+            min_key, cutoff = min(min_key, held[i].key), min(cutoff, priority(held + i))
         self.headers[slot].count = self.k
         store_wide(&self.cutoffs[slot], cutoff, RELAXED)
         store(&self.min_keys[slot], min_key, RELAXED)
-        free(keys)
+        free(both)
         return 0
 
     def finish(self, pop_indices, threads):
@@ -141,16 +161,19 @@ cdef class TopKNeighbors:
         self, const int32_t[::1] slots, const int64_t[::1] offsets, int32_t[:, ::1] out
     ):
         """Write each list from its offset in `out`, whose rows are items, keys and supports."""
-        cdef int64_t[::1] positions = np.empty(self.k, np.int64)
+        cdef int64_t[::1] positions = np.empty(self.capacity + KEY_SLACK, np.int64)
         cdef Neighbor* held
-        cdef int64_t at, i, count
+        cdef int64_t at, i, count, place
         with nogil:
             for at in range(slots.shape[0]):
-                self.prune(slots[at])
+                if self.headers[slots[at]].count > self.k + self.k // 4:
+                    self.prune(slots[at], NULL, 0)
                 count = self.headers[slots[at]].count
                 held = self.neighbors + slots[at] * self.capacity
                 find_positions(held, count, &positions[0])
                 for i in range(count):
-                    out[0, offsets[at] + positions[i]] = held[i].item
-                    out[1, offsets[at] + positions[i]] = held[i].key
-                    out[2, offsets[at] + positions[i]] = held[i].support
+                    if positions[i] < self.k:
+                        place = offsets[at] + positions[i]
+                        out[0, place] = held[i].item
+                        out[1, place] = held[i].key
+                        out[2, place] = held[i].support

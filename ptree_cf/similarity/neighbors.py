@@ -238,7 +238,11 @@ class SimilarityMatrix(PairCache):
     def _find_all_nearest(
         self, n: int, rows: PairRows | None = None, companion: SimilarityMatrix | None = None
     ) -> NeighborLists:
-        pop_indices = None if self.similarity.is_symmetric else self.pop_indices
+        # Summing each pair once halves the sums, but each list then fills in many small steps.
+        is_triangle = self.similarity.is_symmetric and (
+            rows is not None or not self.similarity.sums.has_few_overlaps(self.threads)
+        )
+        pop_indices = None if is_triangle else self.pop_indices
         top_k = TopKNeighbors(self.pop_indices, len(self.columns), n)
         reducer = self.reducer(pop_indices, rows, top_k)
         if companion is None:

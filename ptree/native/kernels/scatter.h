@@ -1,7 +1,8 @@
 /* Pair sums by scatter-add, for sparse tiles: a row adds only to the columns that it has values in.
  *
  * A pair's 32-bit counters for N, XX, YY and XY lie side by side, so that an entry costs one vector
- * addition. Those for X and Y follow in an array of their own. */
+ * addition. Those for X and Y follow in an array of their own. A tile that is only counted has no
+ * values, so a whole entry is its column's number, and the tile can be far wider. */
 #pragma once
 
 enum {
@@ -13,10 +14,14 @@ enum {
 typedef VECTOR_OF(int32_t, 8) i32x2;
 typedef uint16_t __attribute__((may_alias)) HalfEntry;
 
-INLINE int64_t label_of(const uint32_t *entry) { return *(const HalfEntry *)entry; }
+INLINE int label_step(int n_sums) { return n_sums == ONLY_COUNT ? 1 : LABEL_STEP; }
+
+INLINE int64_t label_of(const uint32_t *entry, int n_sums) {
+    return n_sums == ONLY_COUNT ? *entry : *(const HalfEntry *)entry;
+}
 
 INLINE int32_t *counter_of(int32_t *counters, int64_t stride, int64_t label, int s, int n_sums) {
-    if (n_sums == ONLY_COUNT) return (int32_t *)((char *)counters + 2 * label);
+    if (n_sums == ONLY_COUNT) return counters + label;
     return s < X ? counters + 2 * label + s : counters + 4 * stride + label + s - X;
 }
 
@@ -30,7 +35,7 @@ INLINE void add_entries(int32_t *counters, int64_t stride, const uint32_t *entry
     i32x4 gain[4] = {SHUFFLE(own[0], low, 0, 1, 4, 5), SHUFFLE(own[0], low, 2, 3, 6, 7),
                      SHUFFLE(own[1], high, 0, 1, 4, 5), SHUFFLE(own[1], high, 2, 3, 6, 7)};
     for (int k = 0; k < count; k++) {
-        int64_t label = label_of(entry + k);
+        int64_t label = label_of(entry + k, n_sums);
         int32_t *counter = counter_of(counters, stride, label, N, n_sums);
         if (n_sums == ONLY_COUNT) *counter += n[k];
         else *(i32x4 *)counter += gain[k];
@@ -54,13 +59,14 @@ INLINE void look_ahead(const SparseLayout *tile, const Batch *batch, int64_t i, 
  * Entries are taken eight at a time, so that a row costs only one mispredicted branch. */
 INLINE void scatter(SparseLayout tile, Batch batch, int columns, int32_t *counters, int n_sums) {
     const i32x4 all = {-1, -1, -1, -1}, lane = {0, 1, 2, 3};
+    const int64_t stop = label_step(n_sums) * columns;
     for (int64_t i = -3 * SCATTER_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, LINES_AHEAD);
     for (int64_t i = 0; i < batch.count; i++) {
         look_ahead(&tile, &batch, i, LINES_AHEAD);
         const int64_t *start = tile.indptr + batch.rows[i];
         const uint32_t *entry = tile.entries + start[0], *end = tile.entries + start[1];
         int32_t x = n_sums == ONLY_COUNT ? 0 : batch.values[i];
-        for (; entry + 8 < end && label_of(entry + 8) < LABEL_STEP * columns; entry += 8) {
+        for (; entry + 8 < end && label_of(entry + 8, n_sums) < stop; entry += 8) {
             __builtin_prefetch(entry + LINE_ENTRIES * LINES_AHEAD);
             for (int k = 0; k < 8; k += 4)
                 add_entries(counters, tile.stride, entry + k, 4, all, x, n_sums);
@@ -75,17 +81,22 @@ INLINE void scatter(SparseLayout tile, Batch batch, int columns, int32_t *counte
  * `labels` when it is first met. Returns the number of labels. */
 INLINE int scatter_few(SparseLayout tile, Batch batch, int columns, int32_t *counters,
                        int32_t *labels, int n_sums) {
-    int found = 0;
+    const int64_t stop = label_step(n_sums) * columns;
+    int64_t found = 0;
     for (int64_t i = -3 * SCATTER_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, 2);
     for (int64_t i = 0; i < batch.count; i++) {
         look_ahead(&tile, &batch, i, 2);
         const int64_t *start = tile.indptr + batch.rows[i];
         const uint32_t *entry = tile.entries + start[0], *end = tile.entries + start[1];
         int32_t x = n_sums == ONLY_COUNT ? 0 : batch.values[i];
-        for (; entry < end && label_of(entry) < LABEL_STEP * columns; entry++) {
-            labels[found] = label_of(entry);
-            found += *counter_of(counters, tile.stride, label_of(entry), N, n_sums) == 0;
-            add_entries(counters, tile.stride, entry, 1, (i32x4){-1}, x, n_sums);
+        for (; entry < end; entry++) {
+            const uint32_t own = *entry; /* a copy, which the stores below cannot change */
+            const int64_t label = label_of(&own, n_sums);
+            if (label >= stop) break;
+            const int32_t before = *counter_of(counters, tile.stride, label, N, n_sums);
+            add_entries(counters, tile.stride, &own, 1, (i32x4){-1}, x, n_sums);
+            labels[found] = label;
+            found += before == 0;
         }
     }
     return found;
@@ -97,7 +108,7 @@ INLINE int collect(const SparseLayout *tile, const Batch *batch, int columns, in
     int kept = 0, found = scatter_few(*tile, *batch, columns, counters, partners, n_sums);
     for (int i = 0; i < found; i++) {
         int64_t label = partners[i];
-        partners[kept] = label / LABEL_STEP;
+        partners[kept] = (uint32_t)label / label_step(n_sums);
         int32_t sums[ALL_SUMS];
         for (int s = 0; s < n_sums; s++) sums[s] = *counter_of(counters, stride, label, s, n_sums);
         for (int s = 0; s < n_sums; s++) *counter_of(counters, stride, label, s, n_sums) = 0;
@@ -114,7 +125,8 @@ INLINE void spill(const SparseLayout *tile, int columns, int32_t *counters, doub
         int32_t sums[ALL_SUMS][64];
         for (int j = 0; j < 64; j++)
             for (int s = 0; s < n_sums; s++)
-                sums[s][j] = *counter_of(counters, stride, LABEL_STEP * (first + j), s, n_sums);
+                sums[s][j] =
+                    *counter_of(counters, stride, label_step(n_sums) * (first + j), s, n_sums);
         int count = columns - first < 64 ? columns - first : 64;
         for (int s = 0; s < n_sums; s++)
             for (int j = 0; j < count; j++) totals[s * stride + first + j] += sums[s][j];

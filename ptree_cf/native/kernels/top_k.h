@@ -71,13 +71,16 @@ static int64_t select_largest(int32_t *keys, int64_t count, int64_t k, int32_t *
 }
 
 /* For each key, counts the keys that are larger: if all differ, that is its position in descending
- * order. `keys` needs one spare vector after `count`. */
+ * order. Both arrays need KEY_SLACK spare elements after `count`. */
 static void count_larger(int64_t *keys, int64_t count, int64_t *larger) {
     typedef VECTOR_OF(int64_t, VECTOR_BYTES) signed64;
-    for (int lane = 0; lane < LANES64; lane++) keys[count + lane] = INT64_MIN;
-    for (int64_t i = 0; i < count; i++) {
-        signed64 found = {0};
-        for (int64_t at = 0; at < count; at += LANES64) found -= *(signed64 *)(keys + at) > keys[i];
-        larger[i] = sum_lanes((vec64)found);
+    enum { VECTORS = 4 };
+    memset(keys + count, 0, VECTORS * VECTOR_BYTES);
+    for (int64_t at = 0; at < count; at += VECTORS * LANES64) {
+        signed64 own[VECTORS], found[VECTORS] = {0};
+        for (int v = 0; v < VECTORS; v++) own[v] = ((signed64 *)(keys + at))[v];
+        for (int64_t i = 0; i < count; i++)
+            for (int v = 0; v < VECTORS; v++) found[v] -= own[v] < keys[i];
+        for (int v = 0; v < VECTORS; v++) ((signed64 *)(larger + at))[v] = found[v];
     }
 }
