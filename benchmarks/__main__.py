@@ -1,7 +1,8 @@
 """The command line. Heavy modules are imported late, once the process's threads are settled."""
 
+import gc
 import os
-from collections import defaultdict
+import time
 from importlib import import_module
 
 import click
@@ -40,6 +41,14 @@ BENCHMARKS = {
     "memory": "logs",
 }
 FOLDERS = tuple(dict.fromkeys(BENCHMARKS.values()))
+# These would hold a library to slower kernels, or to other threads than the rest have.
+UNFAIR_VARIABLES = (
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+    "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+)
 
 
 def _limit_cpus(threads: int | None) -> int:
@@ -78,7 +87,7 @@ def _check_known(given: tuple[str, ...], choices: list[tuple[str, ...]], flag: s
     type=click.IntRange(min=1),
     default=3,
     show_default=True,
-    help="Report the best of this many runs. A peer that takes over 10 s runs once.",
+    help="Report the best of this many runs. If a side is slow, every side runs once.",
 )
 def main(
     names: tuple[str, ...],
@@ -91,15 +100,15 @@ def main(
 
     A folder's name, such as logs, stands for all the benchmarks in it.
 
-    The table and its plot are also written to build/benchmarks. Real ratings and scenes come from
-    the folders in PTREE_DATA. For each of predict and slope_one on 10M, Surprise needs about ten
-    minutes and up to 16 GB to fit.
+    Real data comes from the folders in PTREE_DATA. The latest rows of every benchmark and workload
+    are gathered in results.md and results.png, in build/benchmarks. Delete the folder results
+    there to forget the earlier runs.
     """
     threads = _limit_cpus(threads)
-    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(variable, None)  # these would hold a peer to slower kernels
+    for variable in UNFAIR_VARIABLES:
+        os.environ.pop(variable, None)
 
-    from benchmarks.harness import plot, report, workloads
+    from benchmarks.harness import report, results
     from benchmarks.harness.measure import Settings, WrongAnswer
 
     modules = {
@@ -111,22 +120,28 @@ def main(
     _check_known(models, [getattr(module, "MODELS", ()) for module in modules.values()], "--model")
 
     settings = Settings(threads, repeats, models)
-    lines, rows = [report.heading(settings)], defaultdict(list)
-    click.echo(lines[0])
+    heading, wrong = report.heading(settings), []
+    click.echo(heading)
+    gc.freeze()  # or the collection before each timing would go through every imported module
     for name, module in modules.items():
         for workload in module.WORKLOADS:
             if only and workload not in only:
                 continue
+            rows, start = [], time.perf_counter()
             try:
                 for row in module.run(workload, settings):
-                    rows[name].append(row)
-                    lines.append(report.line(row))
-                    click.echo(lines[-1])
+                    rows.append(row)
+                    click.echo(report.line(row))
             except WrongAnswer as error:
-                raise click.ClickException(f"wrong answer on {workload}: {error}") from error
-    workloads.FOLDER.mkdir(parents=True, exist_ok=True)
-    (workloads.FOLDER / "results.md").write_text("\n".join([*lines, ""]), encoding="utf-8")
-    plot.draw(rows, workloads.FOLDER / "results.png")
+                wrong.append(f"wrong answer in {name} on {workload}: {error}")
+                click.echo(wrong[-1], err=True)
+                results.forget(name, workload)
+            else:
+                results.keep(name, workload, heading, rows, is_partial=bool(models))
+                click.echo(f"{name} on {workload}: {time.perf_counter() - start:.0f} s", err=True)
+    results.publish(BENCHMARKS)
+    if wrong:
+        raise click.ClickException("\n".join(wrong))
 
 
 if __name__ == "__main__":

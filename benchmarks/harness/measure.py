@@ -1,18 +1,24 @@
-"""Timing a call, and checking its answer before the time is reported."""
+"""Timing the sides of a comparison alike, and checking their answers."""
 
 import gc
+import os
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import psutil
 from numpy.typing import ArrayLike
 
 T = TypeVar("T")
 
-RUN_ONCE_SECONDS = 10
+RUN_ONCE_SECONDS = 5
 BATCH_SECONDS = 0.02
+PAUSE_SECONDS, MAX_PAUSES = 0.005, 40
 
 
 class Settings(NamedTuple):
@@ -56,46 +62,90 @@ class Afresh(NamedTuple):
     work: Callable[[Any], Any]
 
 
-Side = Callable[[], Any] | Afresh
+class OnOneCpu(NamedTuple):
+    """A side that is kept to one CPU. Our calls then take one thread by default."""
+
+    side: "Side"
 
 
-def best_times(repeats: int, *sides: Side) -> list[tuple[float, Any]]:
+Side = Callable[[], Any] | Afresh | OnOneCpu
+Timed = tuple[float, Any]  # seconds, and the answer
+
+
+def best_times(repeats: int, *sides: Side) -> list[Timed]:
     """Each side's best time, and its last answer. This is the rule for every comparison.
 
     The sides take turns, so that a slow spell of the machine falls on all of them, and each runs
     ``repeats`` times. If any side is too slow to repeat, then every side runs only once.
     """
-    best = [_run(side) for side in sides]
-    if max(seconds for seconds, _ in best) < RUN_ONCE_SECONDS:
-        for _ in range(repeats - 1):
-            for index, side in enumerate(sides):
-                seconds, answer = _run(side)
-                best[index] = min(seconds, best[index][0]), answer
-    return best
+    results = [_run(side) for side in sides]
+    if max(seconds for seconds, _ in results) < RUN_ONCE_SECONDS:
+        for _, (index, side) in product(range(repeats - 1), enumerate(sides)):
+            best = results[index][0]
+            results[index] = best, None  # An answer can take gigabytes.
+            results[index] = _at_most(best, *_run(side))
+    return results
 
 
-def _run(side: Side) -> tuple[float, Any]:
-    return timed(side.work, side.prepare()) if isinstance(side, Afresh) else timed(side)
+def best_times_per_call(repeats: int, *calls: Callable[[], Any]) -> list[Timed]:
+    """Like ``best_times`` for very quick work: each run is the mean of about 20 ms of calls."""
+    counts = [max(1, int(BATCH_SECONDS / timed(call)[0])) for call in calls]
+    batches = (partial(_last_of, call, n) for call, n in zip(calls, counts, strict=True))
+    results = best_times(repeats, *batches)
+    return [(seconds / n, answer) for (seconds, answer), n in zip(results, counts, strict=True)]
 
 
 def best_time(repeats: int, work: Callable[..., T], *arguments: object) -> tuple[float, T]:
-    """The best time of ``repeats`` runs. Work so slow that noise hardly matters runs only once."""
-    best, result = timed(work, *arguments)
-    if best < RUN_ONCE_SECONDS:
-        for _ in range(repeats - 1):
-            best = min(best, timed(work, *arguments)[0])
-    return best, result
+    """The best time of work that is compared with nothing."""
+    return best_times(repeats, partial(work, *arguments))[0]
 
 
 def best_time_per_call(repeats: int, work: Callable[..., T], *arguments: object) -> tuple[float, T]:
-    """Like ``best_time`` for very quick work: each run is the mean of about 20 ms of calls."""
-    calls = max(1, int(BATCH_SECONDS / timed(work, *arguments)[0]))
+    """The best time of very quick work that is compared with nothing."""
+    return best_times_per_call(repeats, partial(work, *arguments))[0]
 
-    def last_of_batch() -> T:
-        return deque((work(*arguments) for _ in range(calls)), maxlen=1)[0]
 
-    seconds, result = best_time(repeats, last_of_batch)
-    return seconds / calls, result
+@contextmanager
+def on_one_cpu() -> Iterator[None]:
+    """Keep all the process's threads to one CPU, since Polars' and BLAS's outlive any call."""
+    cpus = os.sched_getaffinity(0)
+    _keep_threads_to({min(cpus)})
+    try:
+        yield
+    finally:
+        _keep_threads_to(cpus)
+
+
+def _keep_threads_to(cpus: set[int]) -> None:
+    for thread in psutil.Process().threads():
+        with suppress(ProcessLookupError):  # It has just ended.
+            os.sched_setaffinity(thread.id, cpus)
+
+
+def _run(side: Side) -> Timed:
+    if isinstance(side, OnOneCpu):
+        with on_one_cpu():
+            return _run(side.side)
+    work = partial(side.work, side.prepare()) if isinstance(side, Afresh) else side
+    _wait_until_idle()
+    return timed(work)
+
+
+def _wait_until_idle() -> None:
+    """OpenMP's and BLAS's threads spin for a while after a call, which would slow the next side."""
+    for _ in range(MAX_PAUSES):
+        before = time.process_time()
+        time.sleep(PAUSE_SECONDS)
+        if time.process_time() - before < PAUSE_SECONDS / 4:
+            return
+
+
+def _at_most(best: float, seconds: float, answer: Any) -> Timed:
+    return min(best, seconds), answer
+
+
+def _last_of(call: Callable[[], T], count: int) -> T:
+    return deque((call() for _ in range(count)), maxlen=1)[0]
 
 
 def rmse(predicted: ArrayLike, actual: ArrayLike) -> float:

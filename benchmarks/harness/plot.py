@@ -1,4 +1,4 @@
-"""Every ratio of a run in one picture."""
+"""Every ratio to a peer in one picture."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,14 +12,14 @@ MISSED = {"color": "#d55e00", "marker": "x", "label": "target missed"}
 
 
 def draw(rows: Mapping[str, Sequence[Row]], path: Path) -> None:
-    """Draw a line for each benchmark, with a dot for each of its rows that has a ratio."""
-    ratios = {name: [row for row in rows[name] if row.ratio.endswith("x")] for name in rows}
+    """Draw a line for each benchmark, with a dot for each of its times beside a peer's."""
+    ratios = {name: list(filter(_is_beside_a_peer, rows[name])) for name in rows}
     ratios = {name: found for name, found in ratios.items() if found}
     figure = Figure((8, 1.4 + 0.32 * len(ratios)), layout="constrained")
     axes = figure.subplots()
     for is_missed, style in (False, MET), (True, MISSED):
         dots = [
-            (float(row.ratio[:-1].replace(",", "")), line)
+            (float(row.ratio.partition("x")[0].replace(",", "")), line)
             for line, found in enumerate(ratios.values())
             for row in found
             if ("missed" in row.target) == is_missed
@@ -33,3 +33,8 @@ def draw(rows: Mapping[str, Sequence[Row]], path: Path) -> None:
     axes.grid(alpha=0.25)
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     figure.savefig(path, dpi=110)
+
+
+def _is_beside_a_peer(row: Row) -> bool:
+    """A summary has no time of ours, and some rows compare two ways of our own."""
+    return "x" in row.ratio and bool(row.ours) and not row.peer.startswith(("own ", "one process"))

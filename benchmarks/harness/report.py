@@ -1,12 +1,13 @@
 """The Markdown table, printed a row at a time because a full run is long."""
 
 import platform
+from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import NamedTuple
 
 import ptree
-from benchmarks.harness.measure import Settings
+from benchmarks.harness.measure import RUN_ONCE_SECONDS, Settings
 
 LIBRARIES = (
     "ptree-cf",
@@ -29,7 +30,11 @@ LIBRARIES = (
 
 
 class Row(NamedTuple):
-    """A line of the report: what was done, on which input, our result and the peer's."""
+    """A line of the report: what was done, on which input, our result and the peer's.
+
+    ``checked`` says what was checked, if that is less than both sides' answers against an
+    independent computation.
+    """
 
     work: str
     workload: str
@@ -37,6 +42,7 @@ class Row(NamedTuple):
     peer: str = ""
     ratio: str = ""
     target: str = ""
+    checked: str = ""
 
 
 def heading(settings: Settings) -> str:
@@ -45,8 +51,10 @@ def heading(settings: Settings) -> str:
         f"CPU: {_cpu()}; kernels: {ptree.isa()}; threads: {settings.threads}; "
         f"repeats: {settings.repeats}",
         f"Python {platform.python_version()}, {libraries}",
-        "A ratio of times is the peer's over ours. SciPy, Surprise, pyroaring and bitarray have "
-        "no threads to use.",
+        "A ratio of times is the peer's over ours. The sides take turns, and each time is the best "
+        f"of the repeats. If a side takes over {RUN_ONCE_SECONDS} s, every side runs once.",
+        "Both sides' answers are checked against an independent computation, unless the last "
+        "column says otherwise.",
     ]
     columns = Row(*Row._fields)
     rule = Row(*["---"] * len(columns))
@@ -77,20 +85,44 @@ def speed_target(ratio: float, target: float) -> str:
 
 
 def compare_times(
-    work: str, workload: str, ours: float, peer: str, theirs: float, target: float | None = None
+    work: str,
+    workload: str,
+    ours: float,
+    peer: str,
+    theirs: float,
+    target: float | None = None,
+    *,
+    one_thread: float | None = None,
+    checked: str = "",
+    show: Callable[[float], str] = duration,
 ) -> Row:
-    """A row that compares two times in seconds."""
-    ratio = theirs / ours
+    """A row that compares two times in seconds.
+
+    If the peer's call has no threads, pass our time on ``one_thread`` too. The ratio that counts is
+    then that one.
+    """
+    ratio = theirs / (one_thread or ours)
+    cells = show(ours), f"{peer} {show(theirs)}", times(ratio)
+    if one_thread:
+        cells = (
+            f"{show(one_thread)} on one thread; {show(ours)} on all",
+            f"{peer}, which has no threads, {show(theirs)}",
+            f"{times(ratio)}; {times(theirs / ours)} on all",
+        )
     goal = "" if target is None else speed_target(ratio, target)
-    return Row(work, workload, duration(ours), f"{peer} {duration(theirs)}", times(ratio), goal)
+    return Row(work, workload, *cells, goal, checked)
+
+
+def rate_of(count: float) -> Callable[[float], str]:
+    """A ``show`` for ``compare_times``, for work that gives ``count`` answers."""
+    return lambda seconds: f"{count / seconds:,.0f} a second"
 
 
 def compare_rates(
     work: str, workload: str, ours: float, peer: str, theirs: float, target: float
 ) -> Row:
     """A row that compares two throughputs, in answers a second."""
-    fields = f"{ours:,.0f} a second", f"{peer} {theirs:,.0f} a second", times(ours / theirs)
-    return Row(work, workload, *fields, speed_target(ours / theirs, target))
+    return compare_times(work, workload, 1 / ours, peer, 1 / theirs, target, show=rate_of(1))
 
 
 def _figure(number: float) -> str:
