@@ -19,6 +19,7 @@ def select_top_n(
     item_limit: int,
     rules: Rules,
     include_seen: bool | Literal["only"],
+    like_threshold: float,
     fill_order: Array | None,
     related: Scorer | None,
     items: Array,

@@ -1,8 +1,8 @@
 """Selects each user's n best items.
 
 A model's `Scorer` offers candidates to a heap. If fewer than n are offered, the most popular of the
-remaining items fill the list. Ties go to the more popular item. That makes the order total, so a
-short list is always a prefix of a longer one.
+remaining items fill the list, and after them any that the user dislikes. Ties go to the more
+popular item. That makes the order total, so a short list is always a prefix of a longer one.
 
 Items are numbered by their popularity index.
 """
@@ -19,6 +19,7 @@ cdef enum:  # the flags in `TopNHeap.blocked`
     SEEN = 2
     SELECTED = 4
     UNSEEN = 8  # where only the user's own items may be listed
+    DISLIKED = 16  # while a list is filled
 
 
 cdef class Scorer:
@@ -147,7 +148,8 @@ cdef class TopNHeap:
 def select_top_n(
     TopNHeap heap not None, Scorer scorer not None, UserRowReader user_rows not None,
     const int32_t[::1] users, int64_t first, int64_t stop,
-    int64_t item_limit, rules, include_seen, const int32_t[::1] fill_order, Scorer related,
+    int64_t item_limit, rules, include_seen, double like_threshold,
+    const int32_t[::1] fill_order, Scorer related,
     int32_t[:, ::1] items, double[:, ::1] scores, int32_t[:, ::1] counts,
 ):
     """Write the recommendations for `users[first:stop]` to those rows of the last three arrays.
@@ -162,13 +164,14 @@ def select_top_n(
         item_limit: Only the items below this are scored. Any item may fill a short list.
         rules: The call's `Rules`. The heap knows their `denied` array again by its identity.
         include_seen: Whether a user's own items may be recommended, or "only".
+        like_threshold: An own item with a lower rating fills a list only if no other is left.
         fill_order: All the items, in the order in which they fill a list, or None for popularity.
         related: If not None, its best candidates fill a short list first.
         items: Receives the items, best first. Its width is the n of top-N.
         scores: Receives their scores.
         counts: Receives the three counts that `TopN` describes.
     """
-    cdef int64_t q, i, item, count, n = items.shape[1]
+    cdef int64_t q, i, turn, item, count, n = items.shape[1]
     cdef uint8_t* blocked = heap.blocked
     cdef bint only_seen = include_seen == "only"
     # A user's own items flip this flag, and flip it back afterwards.
@@ -176,6 +179,8 @@ def select_top_n(
     cdef const int32_t* fillers = NULL
     cdef int64_t n_fillers = heap.n_items
     cdef double filler_score
+    cdef uint8_t wanted_flags
+    cdef bint heeds_dislikes = like_threshold > -INFINITY, has_dislikes
     heap.prepare(n, rules.denied, only_seen)
     cdef const int32_t[::1] allowed = rules.few_allowed
     heap.allowed, heap.n_allowed = NULL, 0
@@ -205,25 +210,34 @@ def select_top_n(
 
             # Other items fill a short list, with a score that keeps it in descending order.
             filler_score = min(0, scores[q, count - 1]) if count else 0
+            has_dislikes = False
+            if (has_related or heeds_dislikes) and count < n and users[q] >= 0:
+                user_rows.read(users[q], heap.rated_items, heap.ratings)  # A scorer may reuse them.
+                for i in range(heap.n_rated):
+                    if heap.ratings[i] < like_threshold:
+                        blocked[heap.rated_items[i]] |= DISLIKED
+                        has_dislikes = True
             if has_related and count < n and users[q] >= 0:
                 heap.capacity, heap.is_weighted = n - count, False
-                user_rows.read(users[q], heap.rated_items, heap.ratings)  # A scorer may reuse them.
                 related.score(heap)
                 count += heap.drain(&items[q, count], &scores[q, count])
                 heap.capacity, heap.is_weighted = n, True
                 for i in range(counts[q, 0], count):
                     scores[q, i] = filler_score
             counts[q, 2] = count
-            for i in range(heap.n_rated if only_seen else n_fillers):
-                if count == n:
-                    break
-                item = fillers[i] if fillers else i
-                items[q, count], scores[q, count] = item, filler_score
-                count += not blocked[item]
+            for turn in range(1 + has_dislikes):
+                wanted_flags = DISLIKED if turn else 0
+                for i in range(heap.n_rated if only_seen else n_fillers):
+                    if count == n:
+                        break
+                    item = fillers[i] if fillers else i
+                    items[q, count], scores[q, count] = item, filler_score
+                    count += blocked[item] == wanted_flags
             counts[q, 1] = count
 
             for i in range(heap.n_rated):
-                blocked[heap.rated_items[i]] ^= own_flag
+                item = heap.rated_items[i]
+                blocked[item] = (blocked[item] ^ own_flag) & ~DISLIKED
             for i in range(counts[q, 2]):
                 blocked[items[q, i]] &= ~SELECTED
     heap.scorer = None

@@ -87,6 +87,7 @@ class TopNRequest:
         n: The length of each list.
         rules: The call's filters. Selection applies all but their cap.
         include_seen: Whether a user's own items may be listed, or "only" for no others.
+        like_threshold: An own item with a lower rating fills a list only if no other is left.
         by_rating: Whether the caller asks for the order of the predicted ratings.
         min_raters: The raters that an item needs to be scored.
         fill_order: The order in which items fill a short list, if not that of popularity.
@@ -100,6 +101,7 @@ class TopNRequest:
     n: int
     rules: Rules
     include_seen: IncludeSeen
+    like_threshold: float
     by_rating: bool
     min_raters: int
     fill_order: Array | None
@@ -128,12 +130,13 @@ class TopNRequest:
         count = len(users)
         top = TopN.blank(count, self.n)
         limit = self.listed_items.count_with(self.min_raters)
-        filters = limit, self.rules, self.include_seen, self.fill_order, self.related
+        filters = limit, self.rules, self.include_seen
+        filling = self.like_threshold, self.fill_order, self.related
 
         def select_by(own: Scorer, task: slice) -> int:
-            first, stop = int(task.start), int(task.stop)
+            first, stop, rows = int(task.start), int(task.stop), self.user_rows
             with self.heaps.lend() as heap:
-                select_top_n(heap, own, self.user_rows, users, first, stop, *filters, *top)
+                select_top_n(heap, own, rows, users, first, stop, *filters, *filling, *top)
             return stop - first
 
         def select_for(task: slice) -> int:

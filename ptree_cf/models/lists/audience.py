@@ -48,8 +48,10 @@ def _best_users(
     if item < len(columns):
         is_allowed[columns.present(item).to_indices()] = bool(include_seen)
     users = np.flatnonzero(is_allowed).astype(np.int32)
-    scores = maker.scores(users, np.full_like(users, item))
-    keys = np.where(scores == 0, -np.inf, scores)  # As in a list, those with no score come last.
+    scores = maker.scores(users, items := np.full_like(users, item))
+    # As in a list, those with no score come last, and of them those who dislike the item.
+    lasts = np.where(maker.dislikes(users, items, include_seen), -np.inf, np.finfo(float).min)
+    keys = np.where(scores == 0, lasts, scores)
     least = np.partition(keys, -n)[-n] if n < len(keys) else -np.inf
     best = np.flatnonzero(keys >= least)
     best = best[np.argsort(-keys[best], kind="stable")[:n]]

@@ -48,7 +48,9 @@ def rank_candidates(
     scores = maker.scores(users, items, options.by_rating)
     is_scored = (users != UNKNOWN) & (items != UNKNOWN) if options.by_rating else scores != 0
     indptr = indptr_of(np.bincount(owners, minlength=len(user_ids)))
-    tie_ranks = np.where(items == UNKNOWN, len(listed) + choices, _ranks(maker, items, is_scored))
+    is_unwanted = ~is_scored & maker.dislikes(users, items, options.include_seen)
+    ranks = _ranks(maker, items, is_scored) + len(listed) * is_unwanted
+    tie_ranks = np.where(items == UNKNOWN, 2 * len(listed) + choices, ranks)
     order = best_first(indptr, np.where(is_scored, scores, -np.inf), tie_ranks.astype(np.int64))
     rules = _filters_over(item_ids).rules(*filters)
     kept, counts = rules.sift(choices[order], indptr[:-1], indptr[1:], options.n)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from ptree_cf.models.predictions import Queries
 from ptree_cf.ranking._top_n import TopNHeap
 from ptree_cf.ranking.explanations import Explanation
 from ptree_cf.ranking.filters import Filters, Rules
+from ptree_cf.ranking.likes import Likes
 from ptree_cf.ranking.neighbors import ListScoring, cooccurrences
 from ptree_cf.ranking.pool import Pool
 from ptree_cf.ranking.top_n import IncludeSeen, TopN, TopNRequest
@@ -50,6 +52,7 @@ class ListMaker:
         listed_items: The items that lists may have.
         filters: Turns a call's filters into arrays over those items.
         heaps: Scratch space for native selection.
+        likes: Which ratings are likes.
         neighbors: It is there if the model's scores are predicted ratings, which only weigh lists.
         threads: The most threads to use.
         new_rows: The items of the users who are asked about, if they are not the stored ones.
@@ -59,6 +62,7 @@ class ListMaker:
     listed_items: ListedItems
     filters: Filters
     heaps: Pool[TopNHeap]
+    likes: Likes
     neighbors: ListScoring | None
     threads: int | None
     new_rows: UserRows | None = None
@@ -67,12 +71,11 @@ class ListMaker:
     def of(
         cls, fitted: Fitted, has_predictions: bool, threads: int | None, state: State | None = None
     ) -> ListMaker:
-        listed, neighbors = fitted.listed_items, None
+        listed, columns, neighbors = fitted.listed_items, fitted.ratings.columns, None
         if has_predictions and not fitted.has_list_scores:
-            columns = fitted.ratings.columns
             neighbors = ListScoring(cooccurrences(columns, threads, state), columns, threads)
-        heaps = Pool(partial(TopNHeap, len(listed)))
-        return cls(fitted, listed, Filters.by_popularity(listed), heaps, neighbors, threads)
+        heaps, likes = Pool(partial(TopNHeap, len(listed))), Likes(columns, threads)
+        return cls(fitted, listed, Filters.by_popularity(listed), heaps, likes, neighbors, threads)
 
     def state(self) -> State | None:
         """Return the nearest neighbours, so that no process that loads them has to find them."""
@@ -85,8 +88,8 @@ class ListMaker:
         """Return what answers for the owner of a history, and their index in it."""
         if not len(new_user.sequence):
             return self, np.array([new_user.user], np.int32)
-        shared = self.listed_items, self.filters, self.heaps, self.neighbors, self.threads
-        maker = ListMaker(self.fitted.fold_in(new_user), *shared, new_user.user_rows)
+        shared = self.listed_items, self.filters, self.heaps, self.likes, self.neighbors
+        maker = ListMaker(self.fitted.fold_in(new_user), *shared, self.threads, new_user.user_rows)
         return maker, np.zeros(1, np.int32)
 
     def select(self, options: ListOptions, users: Array) -> TopN:
@@ -102,6 +105,7 @@ class ListMaker:
             n,
             rules,
             include_seen,
+            self._like_threshold(include_seen),
             by_rating,
             0 if by_rating else fitted.min_raters,
             fitted.fill_order,
@@ -129,6 +133,15 @@ class ListMaker:
                 scores[is_scored] = weighted.scores(self._user_rows, users, items)
         return scores
 
+    def dislikes(self, users: Array, items: Array, include_seen: IncludeSeen) -> Array:
+        """Return whether each pair has a stored rating that is no like, where that matters."""
+        if (threshold := self._like_threshold(include_seen)) == -math.inf:
+            return np.zeros(len(users), bool)
+        ratings = self.listed_items.ratings
+        rated = np.where(items < len(ratings.items), items, UNKNOWN).astype(np.int32)
+        is_disliked: Array = ratings.values_at(users, rated) < threshold
+        return is_disliked
+
     def explain(self, query: Queries) -> Explanation:
         """Explain the score that one item has in one user's list."""
         if not self.scores(query.users, query.items)[0]:
@@ -136,6 +149,10 @@ class ListMaker:
         if (weighted := self._weighted) is None:
             return self.fitted.explain(query, in_list=True)
         return weighted.explain(self._user_rows, *query.first)
+
+    def _like_threshold(self, include_seen: IncludeSeen) -> float:
+        can_list_dislikes = include_seen and not self.listed_items.ratings.is_event_log
+        return self.likes.threshold if can_list_dislikes else -math.inf
 
     def _select(self, request: TopNRequest, users: Array) -> TopN:
         if request.by_rating or (weighted := self._weighted) is None:

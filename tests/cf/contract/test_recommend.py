@@ -221,6 +221,40 @@ def test_the_lowest_rating_is_never_a_like(make):
     assert disliked.select("item", "fallback").rows() == [(9, "popular")]
 
 
+@pytest.mark.parametrize("name", [name for name in PERSONAL if name != "user-knn"])
+def test_a_disliked_item_fills_a_list_last(name):
+    """User 0 dislikes the two most popular items, and likes none. Only UserKNN can score that."""
+    rows = [(user, item, 5) for item in range(12) for user in range(1, 20 - item)]
+    model = MODELS[name]().fit(cf.Ratings(*zip(*rows, (0, 0, 1), (0, 1, 1), strict=True)))
+    history, expected = {0: 1, 1: 1}, [*range(2, 12), 0, 1]
+    for asked in (
+        {"users": 0},
+        {"history": history},
+        {"histories": {"cart": history}},
+        {"candidates": {"user": [0] * 12, "item": range(12)}},
+    ):
+        for n in 3, 12:
+            table = model.recommend(n=n, include_seen=True, **asked)
+            assert set(table["fallback"]) == {"popular"}
+            assert table["item"].to_list() == expected[:n]
+    narrow = model.recommend(history=history, allow=[0, 11], include_seen=True)
+    assert narrow["item"].to_list() == [11, 0]
+    assert model.recommend(0, include_seen="only")["item"].to_list() == [0, 1]
+
+
+def test_a_disliked_item_is_not_offered_as_related_nor_its_critic_as_an_audience():
+    """Item 1 shares the neighbour 2 with item 0, and no user. The other items make up numbers."""
+    rows = [(user, item, 5) for user in (1, 2) for item in (0, 2)]
+    rows += [(user, item, 5) for user in (3, 4) for item in (1, 2)]
+    rows += [(user, item, 5) for user in (5, 6) for item in range(3, 12)]
+    model = cf.ItemKNN().fit(cf.Ratings(*zip(*rows, (0, 11, 1), strict=True)))
+    options = {"allow": [1, 5], "include_seen": True}
+    lists = [model.recommend(history=each, **options) for each in ({0: 5}, {0: 5, 1: 1})]
+    assert lists[0]["item", "fallback"].rows() == [(1, "related"), (5, "popular")]
+    assert lists[1]["item"].to_list() == [5, 1]
+    assert model.audience(11, include_seen=True)["user"].to_list() == [5, 6, 1, 2, 3, 4, 0]
+
+
 @pytest.mark.parametrize("name", PERSONAL)
 def test_every_default_list_is_clearly_better_than_popular(name):
     train, test = cf.split(cf.Ratings.from_frame(genre_rows()))
