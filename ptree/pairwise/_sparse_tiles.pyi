@@ -15,7 +15,6 @@ class SparseTile(Tile):
         width: int,
         n_sums: int,
         row_index: RowIndex,
-        hits: Array,
     ) -> None: ...
 
 class WideSparseTile(Tile):

@@ -25,34 +25,33 @@ cdef struct SparseSums:
 
 @cython.final
 cdef class SparseTile(Tile):
-    """The CSR tile for scatter-add. Scanning column c is expected to touch `hits[c]` entries."""
+    """The CSR tile for scatter-add."""
 
     cdef object row_index  # keeps alive the arrays that `layout` points into
     cdef SparseLayout layout
-    cdef const double[::1] hits
     cdef const int32_t[::1] all_partners
 
-    def __init__(self, forest, values, by_popularity, first, width, n_sums, row_index, hits):
+    def __init__(self, forest, values, by_popularity, first, width, n_sums, row_index):
         super().__init__(forest, values, by_popularity, first, width, n_sums)
         cdef const int64_t[::1] indptr = row_index.indptr
         cdef const int32_t[::1] entries = row_index.packed
         cdef int64_t stride = (width + SLACK + 15) // 16 * 16
         self.layout = SparseLayout(&indptr[0], <const uint32_t*>&entries[0], stride, width, n_sums)
-        self.row_index, self.hits = row_index, hits
+        self.row_index = row_index
         self.all_partners = np.arange(width, dtype=np.int32)
         self.sums_bytes = sizeof(SparseSums) + (sizeof(int32_t) + sizeof(double)) * n_sums * stride
-        self.scratch_bytes = (sizeof(double) * n_sums + sizeof(int32_t)) * stride
+        self.scratch_bytes = (sizeof(double) * n_sums + 3 * sizeof(int32_t)) * stride
 
     cdef int add(self, Scan scan, const Scanned* current, Reducer reducer) except -1 nogil:
         cdef SparseSums* sums = <SparseSums*>current.sums
         cdef Batch part = scan.batch
-        cdef int64_t column, left = part.count
+        cdef int64_t left = part.count
+        cdef bint is_whole = left == self.forest.count_at(scan.columns[scan.index])
         if self.n_sums != ONLY_COUNT:
             scan.read_values(self.values)
-        if self.hits[current.pop_index] < self.width and left <= self.safe_rows:
-            column = self.by_popularity[current.pop_index]
-            if reducer.min_count and left == self.forest.count_at(column):
-                return self.collect(&part, current, reducer)
+        if is_whole and reducer.min_count and left <= self.safe_rows:
+            if self.collect(&part, current, reducer):
+                return 0
         while left:
             if sums.rows == self.safe_rows:
                 self.spill(current)
@@ -64,17 +63,18 @@ cdef class SparseTile(Tile):
             left -= part.count
         return 0
 
-    cdef int collect(
+    cdef bint collect(
         self, const Batch* whole, const Scanned* current, Reducer reducer
     ) except -1 nogil:
-        """Sum and deliver a whole column that has few partners, without visiting the others."""
+        """Sum and deliver a whole column if it has few hits, and return whether it has."""
         cdef Totals totals = Totals(<double*>current.scratch, self.layout.stride, self.n_sums)
         cdef int32_t* partners = <int32_t*>(totals.at + self.n_sums * totals.stride)
         cdef int count = kernels().collect_sparse(
             &self.layout, whole, current.partners, reducer.min_count,
             (<SparseSums*>current.sums).counters, partners, totals.at
         )
-        return self.deliver(reducer, current.pop_index, partners, count, &totals, NULL)
+        self.deliver(reducer, current.pop_index, partners, count, &totals, NULL)
+        return count >= 0
 
     cdef Totals spill(self, const Scanned* current) noexcept nogil:
         cdef SparseSums* sums = <SparseSums*>current.sums

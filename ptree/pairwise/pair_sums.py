@@ -227,10 +227,7 @@ class PairSums:
                 index = columns.presence_by_row(block.first, block.width, threads)
             else:
                 index = columns.index_by_row(members, values, SPARSE_LABELS, narrow, threads)
-            if narrow:
-                yield SparseTile(*common, index, block.overlap * planner.overlap)
-            else:
-                yield WideSparseTile(*common, index)
+            yield (SparseTile if narrow else WideSparseTile)(*common, index)
 
 
 def _checked_offsets(offsets: ArrayLike | None, count: int, name: str) -> Array:

@@ -19,5 +19,5 @@ def balanced_chunks(costs: Array, cost_each: float) -> list[slice]:
     cost_before = indptr_of(costs)
     if cost_before[-1] <= cost_each:
         return chunks(len(costs), max(len(costs), 1))
-    cuts = np.flatnonzero(np.diff(cost_before[:-1] // cost_each)) + 1
+    cuts = np.flatnonzero(np.diff(np.floor(cost_before[:-1] / cost_each))) + 1
     return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(costs)])]

@@ -86,7 +86,7 @@ class ColumnSet(PopularityOrder):
         self.counts = np.diff(self.indptr)
         # Each of these is computed on first use, with that call's threads, and then kept.
         self._row_counts: Array | None = None
-        self._expected_overlap: Array | None = None
+        self._shared_entries: Array | None = None
         self._row_index: RowIndex | None = None
         self._transposed: ColumnSet | None = None
 
@@ -314,11 +314,14 @@ class ColumnSet(PopularityOrder):
 
     def expected_overlap(self, threads: int | None = None) -> Array:
         """A number for each column, such that two columns share about their product in rows."""
-        if self._expected_overlap is None:
-            weights = self.row_counts(threads).astype(np.float64)
-            norm = max(math.sqrt(np.square(weights).sum()), 1)
-            self._expected_overlap = self.column_sums(weights, threads) / norm
-        return self._expected_overlap
+        shared = self.shared_entries(threads)
+        return shared / max(math.sqrt(shared.sum(dtype=np.float64)), 1)
+
+    def shared_entries(self, threads: int | None = None) -> Array:
+        """For each column, the number of entries of all columns in the rows that it has."""
+        if self._shared_entries is None:
+            self._shared_entries = self.column_sums(self.row_counts(threads), threads)
+        return self._shared_entries
 
     def _count_by_row(self, columns: Array, threads: int | None) -> Array:
         return self._sum_by_row(columns, np.ones(len(columns), np.int64), threads)

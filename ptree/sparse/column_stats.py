@@ -45,9 +45,14 @@ class PopularityOrder:
     @cached_property
     def by_popularity(self) -> Array:
         """The columns from fullest to emptiest. Those that tie keep their order."""
-        return np.argsort(-self.counts, kind="stable").astype(np.int32)
+        most = int(self.counts.max(initial=0))
+        # NumPy sorts numbers of up to 16 bits by radix, which is far quicker.
+        shortfall = (most - self.counts).astype(np.min_scalar_type(most))
+        return np.argsort(shortfall, kind="stable").astype(np.int32)
 
     @cached_property
     def popularity_index(self) -> Array:
         """For each column, its index in `by_popularity`."""
-        return np.argsort(self.by_popularity).astype(np.int32)
+        indices = np.empty(len(self.counts), np.int32)
+        indices[self.by_popularity] = np.arange(len(indices), dtype=np.int32)
+        return indices

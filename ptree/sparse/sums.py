@@ -78,7 +78,8 @@ def by_column(forest: Forest, counts: Array, row_weights: Array, threads: int | 
     def add(part: slice) -> None:
         _scans.sum_by_column(forest, columns[part], row_weights, totals[part])
 
-    run_all(add, balanced_chunks(counts, max(TASK_ENTRIES, counts.sum() / MAX_TASKS)), threads)
+    task_entries = max(TASK_ENTRIES / 4, counts.sum() / MAX_TASKS)
+    run_all(add, balanced_chunks(counts, task_entries), threads)
     return totals
 
 

@@ -20,6 +20,8 @@ from ptree.tree._packing import check_trees
 cdef enum:
     PIECE_BITS = 24  # a wide code is unpacked in pieces of this many bits
     LOOK_AHEAD = 8  # how many columns ahead `start` prefetches
+    SHORT_BATCH = 32  # rows
+    MAX_SPAN = 8  # keys
     LINE_WORDS = 32  # the payload words in a cache line
 
 ARRAY_SLACK = SLACK  # elements that a kernel may read or write past the end of an array
@@ -239,7 +241,12 @@ cdef inline void unpack(Scan scan, int64_t low, int bits) noexcept nogil:
 
 
 cdef Scan scan_by_key(Forest forest, const int32_t[::1] columns, slice keys):
-    """Start a scan of one key at a time, so that the caller's data for each row stays in cache."""
+    """Start a scan of few keys at a time, so that the caller's data for each row stays in cache."""
     cdef Scan scan = Scan(forest, columns.shape[0])
-    scan.start(&columns[0], columns.shape[0], keys.start, keys.stop, 1)
+    cdef int64_t i, n_entries = 1
+    for i in range(columns.shape[0]):
+        n_entries += forest.count_at(columns[i])
+    # Nearly empty columns take several keys at a time, because each batch has a fixed cost.
+    cdef int64_t span = min(1 + SHORT_BATCH * columns.shape[0] * forest.keys // n_entries, MAX_SPAN)
+    scan.start(&columns[0], columns.shape[0], keys.start, keys.stop, span)
     return scan

@@ -16,7 +16,7 @@ import numpy as np
 
 from ptree._util.arrays import Array
 from ptree.encoding.categorical import as_enum
-from ptree.parallel.chunking import chunks
+from ptree.parallel.chunking import CHUNK, chunks
 from ptree.parallel.fork import has_polars_threads
 from ptree.parallel.threads import run_all
 from ptree.storage.strings import pack_texts, unpack_texts
@@ -75,8 +75,18 @@ class IdIndex:
         new = other.values[self.find(other.values) == UNKNOWN] if len(self) else other.values
         return IdIndex(np.insert(self.values, self.values.searchsorted(new), new), self.role)
 
-    def series(self, indices: Array, name: str = "") -> pl.Series:
-        """The ids at `indices`, as a column for a Polars frame."""
+    def series(self, indices: Array, name: str = "", repeats: Array | None = None) -> pl.Series:
+        """The ids at `indices`, each once or `repeats` times, as a column for a Polars frame."""
+        if repeats is not None:
+            if self.type is int:
+                return ids_as_series(self.values[indices].repeat(repeats), name)
+            indices = indices.repeat(repeats)
+        if self.type is int and len(indices) > CHUNK:
+            ids = np.empty(len(indices), self.values.dtype)
+            # By default, `take` writes to a buffer first.
+            parts = chunks(len(ids), CHUNK // 4)
+            run_all(lambda at: self.values.take(indices[at], out=ids[at], mode="wrap"), parts)
+            return ids_as_series(ids, name)
         if self.type is int or len(indices) <= _FEW_STRINGS:
             return ids_as_series(self.values[indices], name)
         return self._series.gather(indices).alias(name)

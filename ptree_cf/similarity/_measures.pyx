@@ -184,12 +184,14 @@ cdef class SimilarityReducer(Reducer):
         """Offer the partners to the list of the item that is in every pair."""
         cdef int32_t passing[MAX_BLOCK_PAIRS + KEY_SLACK]
         cdef Neighbor found[MAX_BLOCK_PAIRS]
+        cdef Neighbor neighbor
         cdef const int32_t* partners = pairs.partners
         cdef const double* supports = pairs.sums + N * pairs.stride
         cdef int64_t slot = self.top_k.slots[pairs.pop_index]
         cdef int32_t min_key = self.top_k.entry_bound(slot)
-        cdef const int64_t* cutoffs = self.top_k.cutoffs
         cdef int i, j, n_passing, n_found = 0
+        cdef int64_t cutoff = self.top_k.cutoffs[slot]
+        cdef const int32_t* items = &self.by_popularity[pairs.first]
         if min_key == ANY_KEY:
             n_passing = kernels().select_largest(keys, pairs.count, self.top_k.k, passing)
         else:
@@ -197,10 +199,9 @@ cdef class SimilarityReducer(Reducer):
             n_passing = kernels().select_above(keys, pairs.count, min_key - 1, passing)
         for i in range(n_passing):
             j = passing[i]
-            found[n_found] = Neighbor(
-                keys[j], self.by_popularity[pairs.first + partners[j]], <int32_t>supports[j]
-            )
-            n_found += priority(&found[n_found]) > cutoffs[slot]
+            neighbor = Neighbor(keys[j], items[partners[j]], <int32_t>supports[j])
+            found[n_found] = neighbor
+            n_found += priority(&neighbor) > cutoff
         if n_found:
             self.top_k.add(slot, found, n_found)
         return 0

@@ -18,7 +18,8 @@ cdef struct ListHeader:
 cdef class TopKNeighbors:
     cdef readonly int64_t k
     cdef const int32_t[::1] slots  # for each popularity index, the slot of that item's list
-    cdef int64_t capacity  # of each list
+    cdef int64_t capacity  # of the largest list
+    cdef const int64_t[::1] starts  # of each list's room in `neighbors`, and then its end
     cdef object memory  # owns the four arrays below
     cdef Neighbor* neighbors
     cdef ListHeader* headers
@@ -27,6 +28,7 @@ cdef class TopKNeighbors:
     cdef int64_t* cutoffs  # the priority to beat, which also keeps out the ties that would lose
 
     cdef void prefetch_end(self, int64_t slot) noexcept nogil
+    cdef void prefetch_list(self, int64_t slot) noexcept nogil
     cdef int add(self, int64_t slot, const Neighbor* found, int count) except -1 nogil
     cdef int32_t entry_bound(self, int64_t slot) except -1 nogil
     cdef int prune(self, int64_t slot, const Neighbor* more, int64_t n_more) except -1 nogil

@@ -26,6 +26,7 @@ from ptree.parallel.threads import run_all
 cdef enum:
     MAX_COUNTED = 512  # up to this many neighbours, counting orders them faster than sorting
     TASK_NEIGHBORS = 1 << 17  # that one task puts in order
+    LINE_NEIGHBORS = 5  # in a cache line
     NEIGHBOR_WORDS = 3  # the 32-bit words in a Neighbor
     HEADER_WORDS = 2  # and in a ListHeader
 
@@ -56,16 +57,24 @@ cdef void find_positions(Neighbor* neighbors, int64_t count, int64_t* positions)
 
 @cython.final
 cdef class TopKNeighbors:
-    """`n_lists` lists of at most `k` neighbours. _top_k.pxd describes the fields."""
+    """`n_lists` lists of at most `k` neighbours. _top_k.pxd describes the fields.
 
-    def __init__(self, slots, int64_t n_lists, int64_t k):
+    `max_offers` bounds how many neighbours each list is given, which saves memory in a long tail.
+    So does `in_bulk`, which says that each list's neighbours come in a few large blocks.
+    """
+
+    def __init__(self, slots, int64_t n_lists, int64_t k, max_offers=None, bint in_bulk=False):
         self.slots, self.k = slots, k
-        self.capacity = k + k // 2 + 16  # the spare room makes pruning rare
+        self.capacity = k + (k // 8 if in_bulk else k // 2 + 16)  # spare room makes pruning rare
+        room = np.full(n_lists, self.capacity)
+        if max_offers is not None:
+            room = np.minimum(room, max_offers)
+        self.starts = indptr_of(room)
         check_free_memory(
-            sizeof(Neighbor) * n_lists * (self.capacity + k),  # the buffers and the result
+            sizeof(Neighbor) * (room + np.minimum(room, k)).sum(),  # the buffers and the result
             f"the {k:,} nearest of each of {n_lists:,}",
         )
-        cdef int32_t[::1] neighbors = np.empty(NEIGHBOR_WORDS * n_lists * self.capacity, np.int32)
+        cdef int32_t[::1] neighbors = np.empty(NEIGHBOR_WORDS * (room.sum() + 1), np.int32)
         cdef int32_t[::1] headers = np.zeros(HEADER_WORDS * n_lists, np.int32)
         cdef int32_t[::1] min_keys = np.full(n_lists, ANY_KEY, np.int32)
         cdef int64_t[::1] cutoffs = np.zeros(n_lists, np.int64)
@@ -78,7 +87,12 @@ cdef class TopKNeighbors:
     cdef void prefetch_end(self, int64_t slot) noexcept nogil:
         """Prefetch the end of a list. The lock in `add` would make its cache misses queue up."""
         cdef int64_t count = load(&self.headers[slot].count, RELAXED)
-        prefetch(&self.neighbors[slot * self.capacity + count + 1])
+        prefetch(&self.neighbors[self.starts[slot] + count + 1])
+
+    cdef void prefetch_list(self, int64_t slot) noexcept nogil:
+        cdef int64_t line
+        for line in range(2 + self.headers[slot].count // LINE_NEIGHBORS):
+            prefetch(self.neighbors + self.starts[slot] + line * LINE_NEIGHBORS)
 
     cdef int add(self, int64_t slot, const Neighbor* found, int count) except -1 nogil:
         """Add neighbours to a list. It is thread-safe."""
@@ -87,9 +101,9 @@ cdef class TopKNeighbors:
         cdef int i
         lock(header)
         try:
-            if header.count + count > self.capacity:
+            if self.starts[slot] + header.count + count > self.starts[slot + 1]:
                 return self.prune(slot, found, count)
-            end = self.neighbors + slot * self.capacity + header.count
+            end = self.neighbors + self.starts[slot] + header.count
             for i in range(count):
                 end[i] = found[i]
             header.count += count
@@ -113,9 +127,12 @@ cdef class TopKNeighbors:
 
         No other thread may be in the list.
         """
-        cdef Neighbor* held = self.neighbors + slot * self.capacity
+        cdef Neighbor* held = self.neighbors + self.starts[slot]
         cdef int64_t i, n_held = self.headers[slot].count, count = n_held + n_more
         cdef int64_t size = count + KEY_SLACK
+        if self.starts[slot + 1] - self.starts[slot] < self.k:
+            with gil:
+                raise ValueError("a list was offered more neighbours than `max_offers`")
         cdef Neighbor* both = <Neighbor*>malloc(size * (sizeof(Neighbor) + 3 * sizeof(int32_t)))
         if both == NULL:
             with gil:
@@ -166,10 +183,12 @@ cdef class TopKNeighbors:
         cdef int64_t at, i, count, place
         with nogil:
             for at in range(slots.shape[0]):
+                if at + 2 < slots.shape[0]:
+                    self.prefetch_list(slots[at + 2])
                 if self.headers[slots[at]].count > self.k + self.k // 4:
                     self.prune(slots[at], NULL, 0)
                 count = self.headers[slots[at]].count
-                held = self.neighbors + slots[at] * self.capacity
+                held = self.neighbors + self.starts[slots[at]]
                 find_positions(held, count, &positions[0])
                 for i in range(count):
                     if positions[i] < self.k:

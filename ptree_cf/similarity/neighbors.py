@@ -20,9 +20,8 @@ from ptree_cf.similarity.pair_cache import PairCache, PairRows
 if TYPE_CHECKING:
     import polars as pl
 
-N_CACHED_NEIGHBORS = (
-    100  # by default, the neighbours that are kept for each item and score its lists
-)
+N_CACHED_NEIGHBORS = 100  # by default, this many are kept for each item, and score its lists
+_SMALL_TABLE_WORDS = 1 << 20
 
 
 class NeighborLists(NamedTuple):
@@ -107,7 +106,7 @@ class NeighborLists(NamedTuple):
         if len(owners) == 1:  # Polars is slow to make a small series, and slower to make a frame
             first = ids.repeated(ids.values, owners.item(), len(self.items))
         else:
-            first = ids.series(owners.repeat(np.diff(self.indptr)), ids.role)
+            first = ids.series(owners, ids.role, repeats=np.diff(self.indptr))
         others = [
             ids.series(self.items, "neighbor"),
             pl.Series("similarity", self.similarities),
@@ -119,7 +118,7 @@ class NeighborLists(NamedTuple):
 class SimilarityMatrix(PairCache):
     """The similarity of every pair of items, cached as float32 within a memory budget.
 
-    If the whole matrix fits, the pass that computes it also finds each item's nearest neighbours.
+    If the whole matrix is kept, the pass that computes it also finds each item's nearest neighbours.
 
     Args:
         similarity: The measure, and the ratings that it applies to.
@@ -196,9 +195,9 @@ class SimilarityMatrix(PairCache):
         """
         count = len(self.columns)
         n = min(n, count)
+        if items is None and n == self.n_cached:
+            return self.cached_neighbors()
         if self._nearest is not None and n <= self.n_cached:
-            if items is None and n == self.n_cached:
-                return self._nearest
             return self._nearest.select(self._all_items if items is None else items, n)
         if items is None:
             return self._find_all_nearest(n)
@@ -213,6 +212,10 @@ class SimilarityMatrix(PairCache):
 
     def fill(self, pop_indices: Array | None, rows: PairRows, stage: str | None) -> None:
         self._reduce(self.reducer(pop_indices, rows, None), pop_indices, stage)
+
+    def repays_table(self, words: int) -> bool:
+        # In sparse ratings nearly every similarity is 0, and a row is quicker to compute than to keep.
+        return words <= _SMALL_TABLE_WORDS or self.products >= words
 
     def fill_all(self, rows: PairRows) -> None:
         self._nearest = self._find_all_nearest(self.n_cached, rows, self._companion)
@@ -239,20 +242,24 @@ class SimilarityMatrix(PairCache):
         self, n: int, rows: PairRows | None = None, companion: SimilarityMatrix | None = None
     ) -> NeighborLists:
         # Summing each pair once halves the sums, but each list then fills in many small steps.
-        is_triangle = self.similarity.is_symmetric and (
-            rows is not None or not self.similarity.sums.has_few_overlaps(self.threads)
-        )
-        pop_indices = None if is_triangle else self.pop_indices
-        top_k = TopKNeighbors(self.pop_indices, len(self.columns), n)
+        in_bulk = rows is None and self.similarity.sums.has_few_overlaps(self.threads)
+        pop_indices = None if self.similarity.is_symmetric and not in_bulk else self.pop_indices
+        top_k = self._lists_for_all(n, in_bulk)
         reducer = self.reducer(pop_indices, rows, top_k)
         if companion is None:
             self._reduce(reducer, pop_indices, self.stage)
         else:
-            companion_top_k = TopKNeighbors(self.pop_indices, len(self.columns), n)
+            companion_top_k = self._lists_for_all(n, in_bulk)
             both = Both(reducer, companion.reducer(pop_indices, None, companion_top_k))
             self._reduce(both, pop_indices, self.stage)
             companion.cache_neighbors(self._lists_by_item(companion_top_k))
         return self._lists_by_item(top_k)
+
+    def _lists_for_all(self, n: int, in_bulk: bool) -> TopKNeighbors:
+        max_offers = None
+        if self.similarity.formula.min_count:  # a neighbour then shares a user with the item
+            max_offers = self.columns.shared_entries(self.threads)[self.columns.by_popularity]
+        return TopKNeighbors(self.pop_indices, len(self.columns), n, max_offers, in_bulk)
 
     def _lists_by_item(self, top_k: TopKNeighbors) -> NeighborLists:
         return NeighborLists(*top_k.finish(self.columns.popularity_index, self.threads))

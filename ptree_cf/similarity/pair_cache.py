@@ -41,8 +41,8 @@ class PairRows(NamedTuple):
 class PairCache(ABC):
     """The base of the item-by-item tables. A subclass sets `stage` and defines `fill`.
 
-    If the whole table fits the budget, the constructor computes it in one pass. Otherwise an item's
-    row is computed when it is asked for, and the rows of the most popular items are kept.
+    If the whole table fits the budget and `repays_table`, the constructor computes it in one pass.
+    Otherwise an item's row is computed when it is asked for, and the most popular items' are kept.
 
     Args:
         columns: The ratings, with a column for each item.
@@ -78,7 +78,9 @@ class PairCache(ABC):
         )
         max_words = memory // _WORD.itemsize
         stored = None if state is None else state.get("cells")
-        self._is_complete = int(indptr[-1]) <= max_words if state is None else stored is not None
+        self._is_complete = stored is not None or (
+            state is None and int(indptr[-1]) <= max_words and self.repays_table(int(indptr[-1]))
+        )
         self._is_filled = np.full(count, self._is_complete)
         if stored is not None:
             words = checked_array(stored, _WORD, (indptr[-1],))
@@ -100,6 +102,15 @@ class PairCache(ABC):
         None stands for the whole lower triangle. Progress is reported under `stage`, if given.
         """
 
+    def repays_table(self, words: int) -> bool:
+        """Whether to compute a whole table of this size at once."""
+        return True
+
+    @property
+    def products(self) -> float:
+        """The number of products of two ratings that the lower triangle adds up."""
+        return float(self.columns.shared_entries(self.threads).sum(dtype=np.float64)) / 2
+
     def fill_all(self, rows: PairRows) -> None:
         """Compute the whole table. A subclass may override this to do more in the same pass."""
         self.fill(None if rows.is_triangle else self.pop_indices, rows, self.stage)
@@ -110,9 +121,8 @@ class PairCache(ABC):
 
     def state(self) -> dict[str, Any]:
         """Return what to save: the table, if it is complete and quicker to read than to compute."""
-        products = self.columns.expected_overlap(self.threads).sum() ** 2 / 2
-        is_costly = products >= _PRODUCTS_PER_WORD * len(self.kept.words)
-        return {"cells": self.kept.words} if self._is_complete and is_costly else {}
+        is_costly = self._is_complete and self.products >= _PRODUCTS_PER_WORD * len(self.kept.words)
+        return {"cells": self.kept.words} if is_costly else {}
 
     def look_up(
         self, work: Callable[[PairRows, Array, Array], Array], items: Array, users: Array
@@ -176,5 +186,5 @@ class PairCache(ABC):
 
     def _count_costly_rows(self) -> int:
         """Count the rows that take longer to compute than to write. The rest are nearly empty."""
-        overlap = self.columns.expected_overlap(self.threads)
-        return int(np.count_nonzero(overlap * overlap.sum() >= len(overlap) / 2))
+        products = self.columns.shared_entries(self.threads)
+        return int(np.count_nonzero(products >= len(products) / 2))

@@ -7,6 +7,7 @@
 #include "algebra.h"
 #include "slice_scan.h"
 #include "circuit.h"
+#include "collect.h"
 #include "decode.h"
 #include "distances.h"
 #include "multiply.h"

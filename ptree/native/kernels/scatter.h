@@ -25,32 +25,32 @@ INLINE int32_t *counter_of(int32_t *counters, int64_t stride, int64_t label, int
     return s < X ? counters + 2 * label + s : counters + 4 * stride + label + s - X;
 }
 
-/* Adds `count` entries, one or four, but nothing for those whose lane of `keep` is zero. */
-INLINE void add_entries(int32_t *counters, int64_t stride, const uint32_t *entry, int count,
-                        i32x4 keep, int32_t x, int n_sums) {
-    i32x4 y = (count == 4 ? *(const i32x4 *)entry : (i32x4){*entry}) >> 16 & keep;
-    i32x4 n = keep & 1, xx = keep & x * x, yy = y * y, xy = y * x;
+/* Adds four entries, but nothing for those whose lane of `keep` is zero. */
+INLINE void add_entries(int32_t *counters, int64_t stride, const uint32_t *entry, i32x4 keep,
+                        i32x4 x, int n_sums) {
+    i32x4 y = *(const i32x4 *)entry >> 16 & keep;
+    i32x4 n = keep & 1, kept_x = keep & x, xx = keep & x * x, yy = y * y, xy = y * x;
     i32x4 own[2] = {SHUFFLE(n, xx, 0, 4, 1, 5), SHUFFLE(n, xx, 2, 6, 3, 7)};
     i32x4 low = SHUFFLE(yy, xy, 0, 4, 1, 5), high = SHUFFLE(yy, xy, 2, 6, 3, 7);
     i32x4 gain[4] = {SHUFFLE(own[0], low, 0, 1, 4, 5), SHUFFLE(own[0], low, 2, 3, 6, 7),
                      SHUFFLE(own[1], high, 0, 1, 4, 5), SHUFFLE(own[1], high, 2, 3, 6, 7)};
-    for (int k = 0; k < count; k++) {
+    for (int k = 0; k < 4; k++) {
         int64_t label = label_of(entry + k, n_sums);
         int32_t *counter = counter_of(counters, stride, label, N, n_sums);
         if (n_sums == ONLY_COUNT) *counter += n[k];
         else *(i32x4 *)counter += gain[k];
         if (n_sums == ALL_SUMS)
-            *(i32x2 *)counter_of(counters, stride, label, X, n_sums) += (i32x2){x & keep[k], y[k]};
+            *(i32x2 *)counter_of(counters, stride, label, X, n_sums) += (i32x2){kept_x[k], y[k]};
     }
 }
 
 /* Prefetches for the rows after row i: the offsets of a far one, and the entries of a near one. */
-INLINE void look_ahead(const SparseLayout *tile, const Batch *batch, int64_t i, int lines) {
+INLINE void look_ahead(const SparseLayout *tile, const Batch *batch, int64_t i) {
     const uint32_t *rows = batch->rows + i;
     if (i + 3 * SCATTER_LOOKAHEAD < batch->count)
         __builtin_prefetch(tile->indptr + rows[3 * SCATTER_LOOKAHEAD]);
     if (i + SCATTER_LOOKAHEAD >= 0 && i + SCATTER_LOOKAHEAD < batch->count)
-        for (int line = 0; line < lines; line++)
+        for (int line = 0; line < LINES_AHEAD; line++)
             __builtin_prefetch(tile->entries + tile->indptr[rows[SCATTER_LOOKAHEAD]] +
                                LINE_ENTRIES * line);
 }
@@ -60,62 +60,20 @@ INLINE void look_ahead(const SparseLayout *tile, const Batch *batch, int64_t i, 
 INLINE void scatter(SparseLayout tile, Batch batch, int columns, int32_t *counters, int n_sums) {
     const i32x4 all = {-1, -1, -1, -1}, lane = {0, 1, 2, 3};
     const int64_t stop = label_step(n_sums) * columns;
-    for (int64_t i = -3 * SCATTER_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, LINES_AHEAD);
+    for (int64_t i = -3 * SCATTER_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i);
     for (int64_t i = 0; i < batch.count; i++) {
-        look_ahead(&tile, &batch, i, LINES_AHEAD);
+        look_ahead(&tile, &batch, i);
         const int64_t *start = tile.indptr + batch.rows[i];
         const uint32_t *entry = tile.entries + start[0], *end = tile.entries + start[1];
-        int32_t x = n_sums == ONLY_COUNT ? 0 : batch.values[i];
+        i32x4 x = (i32x4){0} + (n_sums == ONLY_COUNT ? 0 : batch.values[i]);
         for (; entry + 8 < end && label_of(entry + 8, n_sums) < stop; entry += 8) {
             __builtin_prefetch(entry + LINE_ENTRIES * LINES_AHEAD);
             for (int k = 0; k < 8; k += 4)
-                add_entries(counters, tile.stride, entry + k, 4, all, x, n_sums);
+                add_entries(counters, tile.stride, entry + k, all, x, n_sums);
         }
         for (int k = 0; k < 8; k += 4)
-            add_entries(counters, tile.stride, entry + k, 4, lane + k < (int)(end - entry), x,
-                        n_sums);
+            add_entries(counters, tile.stride, entry + k, lane + k < (int)(end - entry), x, n_sums);
     }
-}
-
-/* Like `scatter`, but it touches only the first `columns` columns, and writes each one's label to
- * `labels` when it is first met. Returns the number of labels. */
-INLINE int scatter_few(SparseLayout tile, Batch batch, int columns, int32_t *counters,
-                       int32_t *labels, int n_sums) {
-    const int64_t stop = label_step(n_sums) * columns;
-    int64_t found = 0;
-    for (int64_t i = -3 * SCATTER_LOOKAHEAD; i < 0; i++) look_ahead(&tile, &batch, i, 2);
-    for (int64_t i = 0; i < batch.count; i++) {
-        look_ahead(&tile, &batch, i, 2);
-        const int64_t *start = tile.indptr + batch.rows[i];
-        const uint32_t *entry = tile.entries + start[0], *end = tile.entries + start[1];
-        int32_t x = n_sums == ONLY_COUNT ? 0 : batch.values[i];
-        for (; entry < end; entry++) {
-            const uint32_t own = *entry; /* a copy, which the stores below cannot change */
-            const int64_t label = label_of(&own, n_sums);
-            if (label >= stop) break;
-            const int32_t before = *counter_of(counters, tile.stride, label, N, n_sums);
-            add_entries(counters, tile.stride, &own, 1, (i32x4){-1}, x, n_sums);
-            labels[found] = label;
-            found += before == 0;
-        }
-    }
-    return found;
-}
-
-INLINE int collect(const SparseLayout *tile, const Batch *batch, int columns, int min_count,
-                   int32_t *counters, int32_t *partners, double *totals, int n_sums) {
-    const int64_t stride = tile->stride;
-    int kept = 0, found = scatter_few(*tile, *batch, columns, counters, partners, n_sums);
-    for (int i = 0; i < found; i++) {
-        int64_t label = partners[i];
-        partners[kept] = (uint32_t)label / label_step(n_sums);
-        int32_t sums[ALL_SUMS];
-        for (int s = 0; s < n_sums; s++) sums[s] = *counter_of(counters, stride, label, s, n_sums);
-        for (int s = 0; s < n_sums; s++) *counter_of(counters, stride, label, s, n_sums) = 0;
-        for (int s = 0; s < n_sums; s++) totals[s * stride + kept] = sums[s];
-        kept += sums[N] >= min_count;
-    }
-    return kept;
 }
 
 INLINE void spill(const SparseLayout *tile, int columns, int32_t *counters, double *totals,
@@ -150,12 +108,4 @@ static void add_sparse(const SparseLayout *tile, const Batch *batch, int columns
 /* Moves the counters into totals of the same stride. */
 static void spill_sparse(const SparseLayout *tile, int columns, int32_t *counters, double *totals) {
     FOR_N_SUMS(spill, tile, columns, counters, totals);
-}
-
-/* Sums a batch that is a whole column. It writes totals only for the tile's columns that share at
- * least `min_count` rows with it, lists those in `partners`, and returns their number. The counters
- * are left at zero. */
-static int collect_sparse(const SparseLayout *tile, const Batch *batch, int columns, int min_count,
-                          int32_t *counters, int32_t *partners, double *totals) {
-    return FOR_N_SUMS(collect, tile, batch, columns, min_count, counters, partners, totals);
 }

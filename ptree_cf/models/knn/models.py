@@ -71,7 +71,7 @@ class _KNN(Model):
                     "event log: the options of its lists are list_k and cooccurrence_damping"
                 )
 
-    def train(self, ratings: Ratings) -> Fitted:
+    def train(self, ratings: Ratings) -> FittedKNN:
         options, columns = self._predictor_options(ratings), self._neighbor_columns(ratings)
         for_lists = self._matrix_for_lists(columns, options, None)
         predictor = NeighborPredictor.train(columns, options, companion=for_lists)
@@ -94,7 +94,7 @@ class _KNN(Model):
         return PredictorOptions(
             similarity,
             correction,
-            budget(self.memory),
+            0 if ratings.is_event_log else budget(self.memory),  # only predictions read the table
             self.threads,
             self.list_k,
             self.cooccurrence_damping,
@@ -110,7 +110,7 @@ class _KNN(Model):
 
     def _assemble(
         self, ratings: Ratings, predictor: NeighborPredictor, for_lists: SimilarityMatrix | None
-    ) -> Fitted:
+    ) -> FittedKNN:
         lists = ListScoring(for_lists or predictor.matrix, ratings.columns, self.threads)
         options = {name: getattr(self, name) for name in (*self.serving_options, "threads")}
         return self._fitted_class(ratings, predictor, lists, **options)
@@ -166,6 +166,12 @@ class ItemKNN(_KNN, ComparesItems):
         """
         ids = self.ratings.item_ids
         return self._matrix.between(ids.index(i), ids.index(j))
+
+    def train(self, ratings: Ratings) -> FittedKNN:
+        fitted = super().train(ratings)
+        if ratings.is_event_log:  # The nearest items are then all that there is to learn.
+            fitted.lists.matrix.cached_neighbors()
+        return fitted
 
     def _neighbor_columns(self, ratings: Ratings) -> ColumnSet:
         return ratings.columns
