@@ -166,6 +166,8 @@ class PairSums:
             if reducer.n_sums not in self._kept_tiles:
                 self._kept_tiles[reducer.n_sums] = list(self._tiles(planner, blocks, threads))
             tiles = iter(self._kept_tiles[reducer.n_sums])
+            if pop_indices is not None and len(pop_indices) == len(self.columns):
+                pop_indices = self.columns.popularity_index  # the order of the trees in memory
         else:
             blocks = blocks[::-1] if reducer.emptiest_first else blocks
             tiles = self._tiles(planner, blocks, threads)

@@ -48,7 +48,7 @@ class RowIndex(NamedTuple):
         def fill(keys: slice) -> None:
             _scans.index_by_row(forest, columns, keys, values, labels, label_bits, ends, packed)
 
-        run_all(fill, key_tasks(forest, n_entries), threads)
+        run_all(fill, key_tasks(forest, n_entries, threads), threads)
         return cls(indptr, packed, label_bits)
 
     def sum_by_row(self, label_weights: Array, threads: int | None) -> Array:

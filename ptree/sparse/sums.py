@@ -43,9 +43,11 @@ def _unit_for(weights: Array) -> float:
     return 2.0 ** (exponent + len(weights).bit_length() - 62)
 
 
-def key_tasks(forest: Forest, n_entries: int) -> list[slice]:
+def key_tasks(forest: Forest, n_entries: int, threads: int | None = None) -> list[slice]:
     """Ranges of node keys, for tasks that write by row. Each must seek in every column."""
     count = min(MAX_TASKS, 1 + 4 * n_entries // TASK_ENTRIES)
+    if count > (workers := thread_count(threads)):
+        count -= count % workers
     return chunks(forest.keys, max(1, math.ceil(forest.keys / count)))
 
 
@@ -66,7 +68,7 @@ def by_row(
     def add(keys: slice) -> None:
         _scans.sum_by_row(forest, columns, keys, weights, with_codes, totals)
 
-    run_all(add, key_tasks(forest, n_entries), threads)
+    run_all(add, key_tasks(forest, n_entries, threads), threads)
     return totals
 
 

@@ -8,6 +8,7 @@ after column, and none for the absent rows.
 cimport cython
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from ptree.native._dispatch cimport FANOUT, NODE_ROWS, SLACK, kernels, prefetch
 from ptree.tree._containers cimport Container, Node, Writer, container_at, finish, list_rows
@@ -193,6 +194,9 @@ cdef class Scan:
         cdef int64_t i, low = 0, count = self.batch.count
         cdef int64_t* wide = self.wide
         cdef const int32_t* piece = self.batch.values
+        if not self.forest.bits:
+            memset(wide, 0, count * sizeof(int64_t))
+            return
         unpack(self, 0, min(self.forest.bits, PIECE_BITS))
         for i in range(count):
             wide[i] = piece[i]

@@ -184,7 +184,6 @@ cdef class SimilarityReducer(Reducer):
         """Offer the partners to the list of the item that is in every pair."""
         cdef int32_t passing[MAX_BLOCK_PAIRS + KEY_SLACK]
         cdef Neighbor found[MAX_BLOCK_PAIRS]
-        cdef Neighbor neighbor
         cdef const int32_t* partners = pairs.partners
         cdef const double* supports = pairs.sums + N * pairs.stride
         cdef int64_t slot = self.top_k.slots[pairs.pop_index]
@@ -199,9 +198,13 @@ cdef class SimilarityReducer(Reducer):
             n_passing = kernels().select_above(keys, pairs.count, min_key - 1, passing)
         for i in range(n_passing):
             j = passing[i]
-            neighbor = Neighbor(keys[j], items[partners[j]], <int32_t>supports[j])
-            found[n_found] = neighbor
-            n_found += priority(&neighbor) > cutoff
+            found[i] = Neighbor(keys[j], items[partners[j]], <int32_t>supports[j])
+        if min_key == ANY_KEY:
+            n_found = n_passing
+        else:
+            for i in range(n_passing):
+                found[n_found] = found[i]
+                n_found += priority(&found[i]) > cutoff
         if n_found:
             self.top_k.add(slot, found, n_found)
         return 0

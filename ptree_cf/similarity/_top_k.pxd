@@ -20,6 +20,7 @@ cdef class TopKNeighbors:
     cdef const int32_t[::1] slots  # for each popularity index, the slot of that item's list
     cdef int64_t capacity  # of the largest list
     cdef const int64_t[::1] starts  # of each list's room in `neighbors`, and then its end
+    cdef bint in_bulk
     cdef object memory  # owns the four arrays below
     cdef Neighbor* neighbors
     cdef ListHeader* headers

@@ -60,11 +60,12 @@ cdef class TopKNeighbors:
     """`n_lists` lists of at most `k` neighbours. _top_k.pxd describes the fields.
 
     `max_offers` bounds how many neighbours each list is given, which saves memory in a long tail.
-    So does `in_bulk`, which says that each list's neighbours come in a few large blocks.
+    So does `in_bulk`, which says that each list's neighbours come in a few large blocks, and
+    from one thread at a time.
     """
 
     def __init__(self, slots, int64_t n_lists, int64_t k, max_offers=None, bint in_bulk=False):
-        self.slots, self.k = slots, k
+        self.slots, self.k, self.in_bulk = slots, k, in_bulk
         self.capacity = k + (k // 8 if in_bulk else k // 2 + 16)  # spare room makes pruning rare
         room = np.full(n_lists, self.capacity)
         if max_offers is not None:
@@ -99,7 +100,8 @@ cdef class TopKNeighbors:
         cdef ListHeader* header = &self.headers[slot]
         cdef Neighbor* end
         cdef int i
-        lock(header)
+        if not self.in_bulk:
+            lock(header)
         try:
             if self.starts[slot] + header.count + count > self.starts[slot + 1]:
                 return self.prune(slot, found, count)

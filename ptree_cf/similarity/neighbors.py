@@ -256,10 +256,12 @@ class SimilarityMatrix(PairCache):
         return self._lists_by_item(top_k)
 
     def _lists_for_all(self, n: int, in_bulk: bool) -> TopKNeighbors:
-        max_offers = None
+        columns, max_offers = self.columns, None
+        items = self._all_items if in_bulk else columns.by_popularity  # in the order of the scan
         if self.similarity.formula.min_count:  # a neighbour then shares a user with the item
-            max_offers = self.columns.shared_entries(self.threads)[self.columns.by_popularity]
-        return TopKNeighbors(self.pop_indices, len(self.columns), n, max_offers, in_bulk)
+            max_offers = columns.shared_entries(self.threads)[items]
+        slots = columns.by_popularity if in_bulk else self.pop_indices
+        return TopKNeighbors(slots, len(columns), n, max_offers, in_bulk)
 
     def _lists_by_item(self, top_k: TopKNeighbors) -> NeighborLists:
         return NeighborLists(*top_k.finish(self.columns.popularity_index, self.threads))

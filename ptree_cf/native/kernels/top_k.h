@@ -42,30 +42,36 @@ static void group_maxima(const int32_t *restrict keys, const uint8_t *restrict b
         }
 }
 
+/* Shrinks the range of keys above `low` and at most `high` to those that occur. One must. */
+INLINE void tighten(const int32_t *keys, int64_t count, int32_t *low, int32_t *high) {
+    /* As unsigned numbers, the gaps of the keys beyond either end are the larger. */
+    const uint32_t least = *low + 1u, most = *high;
+    uint32_t low_gap = UINT32_MAX, high_gap = UINT32_MAX;
+    count += -count & (KEY_STEP - 1);
+    for (int64_t i = 0; i < count; i++) {
+        low_gap = keys[i] - least < low_gap ? keys[i] - least : low_gap;
+        high_gap = most - keys[i] < high_gap ? most - keys[i] : high_gap;
+    }
+    *low += low_gap, *high -= high_gap;
+}
+
 /* Finds the k largest positive keys, and all that tie with the k-th, by bisecting on a threshold.
  * Writes their indices to `selected` in ascending order, and returns their number. Both arrays
  * need KEY_SLACK spare elements after `count`. */
 static int64_t select_largest(int32_t *keys, int64_t count, int64_t k, int32_t *selected) {
     memset(keys + count, 0, KEY_STEP * sizeof *keys);
-    int32_t low = 0;
-    if (count > k && count_above(keys, count, 0) > k) {
-        /* One less than the least positive key. As unsigned numbers, the others are larger. */
-        uint32_t below_least = UINT32_MAX;
-        int32_t high = 0;
-        for (int64_t at = 0; at < count; at += KEY_STEP)
-            for (int i = 0; i < KEY_STEP; i++) {
-                int32_t key = keys[at + i];
-                high = key > high ? key : high;
-                below_least = key - 1u < below_least ? key - 1u : below_least;
-            }
-        /* At least k keys are above `low`, and fewer than k above `high`. */
-        for (low = below_least; high - low > 1;) {
-            int32_t middle = low + (high - low) / 2;
-            int64_t above = count_above(keys, count, middle);
-            low = above >= k ? middle : low;
-            high = above >= k ? high : middle;
-            if (above == k) break;
-        }
+    /* At least k keys are above `low`, and fewer than k above `high`. */
+    int32_t low = 0, high = INT32_MAX;
+    int64_t above_low = count > k ? count_above(keys, count, 0) : 0, above_high = 0;
+    for (int is_loose = 1; above_low > k;) {
+        if (is_loose) tighten(keys, count, &low, &high);
+        if (high - low == 1) break;
+        int32_t middle = low + (high - low) / 2;
+        int64_t above = count_above(keys, count, middle);
+        /* An empty half suggests ties, on which halving alone would take 20 more steps. */
+        is_loose = above == above_low || above == above_high;
+        low = above >= k ? middle : low, above_low = above >= k ? above : above_low;
+        high = above >= k ? high : middle, above_high = above >= k ? above_high : above;
     }
     return select_above(keys, count, low, selected);
 }
