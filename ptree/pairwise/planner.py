@@ -107,7 +107,7 @@ class Planner:
 
     @cached_property
     def has_few_hits(self) -> bool:
-        """Whether a scan is so short that narrower or denser blocks would not repay their number."""
+        """Whether scans are so short that narrower or denser blocks cannot pay."""
         return bool(self.overlap.sum() ** 2 < _FEW_HITS * len(self.counts))
 
     def best(self, scanned: Array | None) -> list[ColumnBlock]:

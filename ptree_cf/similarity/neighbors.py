@@ -118,7 +118,7 @@ class NeighborLists(NamedTuple):
 class SimilarityMatrix(PairCache):
     """The similarity of every pair of items, cached as float32 within a memory budget.
 
-    If the whole matrix is kept, the pass that computes it also finds each item's nearest neighbours.
+    If the whole matrix is kept, the pass that computes it also finds each item's nearest.
 
     Args:
         similarity: The measure, and the ratings that it applies to.
@@ -127,7 +127,7 @@ class SimilarityMatrix(PairCache):
         state: What `state` returned for a saved model, or None for a new one.
         companion: A second matrix of the same ratings, whose measure needs only co-supports. The
             same pass finds its nearest neighbours too, which saves it a pass of its own.
-        n_kept: How many nearest neighbours to keep for each item.
+        n_cached: How many nearest neighbours to keep for each item.
     """
 
     stage = "similarities"
@@ -214,7 +214,7 @@ class SimilarityMatrix(PairCache):
         self._reduce(self.reducer(pop_indices, rows, None), pop_indices, stage)
 
     def repays_table(self, words: int) -> bool:
-        # In sparse ratings nearly every similarity is 0, and a row is quicker to compute than to keep.
+        # In sparse ratings nearly every similarity is 0, and a row is quick to compute.
         return words <= _SMALL_TABLE_WORDS or self.products >= words
 
     def fill_all(self, rows: PairRows) -> None:

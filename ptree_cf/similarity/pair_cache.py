@@ -42,7 +42,7 @@ class PairCache(ABC):
     """The base of the item-by-item tables. A subclass sets `stage` and defines `fill`.
 
     If the whole table fits the budget and `repays_table`, the constructor computes it in one pass.
-    Otherwise an item's row is computed when it is asked for, and the most popular items' are kept.
+    Otherwise an item's row is computed when it is asked for, and the costliest rows are kept.
 
     Args:
         columns: The ratings, with a column for each item.

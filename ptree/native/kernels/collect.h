@@ -30,6 +30,7 @@ INLINE int64_t list_hits(SparseLayout tile, Batch batch, uint32_t *hits, int32_t
         at += length;
     }
     memset(hits + count, 0, LINE_ENTRIES * sizeof *hits);
+    memset(xs + count, 0, LINE_ENTRIES * sizeof *xs);
     return count;
 }
 
@@ -44,7 +45,8 @@ INLINE int64_t choose_hits(const uint32_t *hits, int32_t *counts, int64_t n_hits
         unsigned mask = 0;
         for (int k = 0; k < LINE_ENTRIES; k += LANES32) {
             signed32 labels = (signed32)(*(const vec32 *)(hits + at + k) & label_mask);
-            mask |= true_lanes((labels < stop) & (*(signed32 *)(counts + at + k) >= min_count)) << k;
+            signed32 is_enough = *(signed32 *)(counts + at + k) >= min_count;
+            mask |= true_lanes((labels < stop) & is_enough) << k;
         }
         for (int k = 0; k < LINE_ENTRIES; k += 8) {
             const u16x8 positions = *(const u16x8 *)BITS_OF_BYTE[mask >> k & 255];
@@ -68,7 +70,8 @@ INLINE int collect(const SparseLayout *tile, const Batch *batch, int columns, in
     int64_t at = 0;
     for (; at + 4 <= n_hits; at += 4)
         add_entries(counters, stride, hits + at, all, *(i32x4 *)(xs + at), n_sums);
-    add_entries(counters, stride, hits + at, lane < (int)(n_hits - at), *(i32x4 *)(xs + at), n_sums);
+    const i32x4 last = lane < (int)(n_hits - at);
+    add_entries(counters, stride, hits + at, last, *(i32x4 *)(xs + at), n_sums);
 
     /* A partner's first hit takes its count, and leaves 0 for the others. */
 #pragma GCC unroll 4

@@ -63,9 +63,9 @@ class _KNN(Model):
 
     def check_trainable(self, ratings: Any) -> None:
         super().check_trainable(ratings)
-        defaults = ItemKNN().options()
+        defaults = ItemKNN() if ratings.is_event_log else self
         for name in self.serving_options:
-            if ratings.is_event_log and getattr(self, name) != defaults[name]:
+            if getattr(self, name) != getattr(defaults, name):
                 raise ValueError(
                     f"{name} changes only predicted ratings, so it needs ratings, and this is an "
                     "event log: the options of its lists are list_k and cooccurrence_damping"
