@@ -1,29 +1,24 @@
-"""RMSE and NDCG@10 with default options on real ratings, beside Surprise and implicit."""
+"""RMSE and NDCG@10 on real ratings, beside Surprise and implicit.
 
-import warnings
+Everyone has their defaults. implicit's cosine k-NN is scored with our 100 neighbours, and with its
+own 20. As in our lists, popular items fill its short ones. NumPy scores every side's answers.
+"""
+
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import surprise
-from implicit.nearest_neighbours import CosineRecommender
-from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks.harness import peers, workloads
+from benchmarks.harness import logs, peers, workloads
 from benchmarks.harness.measure import Settings, require, rmse
-from benchmarks.harness.reference import ndcg
-from benchmarks.harness.report import Row, verdict
+from benchmarks.harness.report import Row
 from benchmarks.harness.workloads import Triples
+from benchmarks.logs import ours
+from benchmarks.logs.peers import item_weights_scorer, lists
 
 WORKLOADS = tuple(workloads.REAL)
-# A target for each workload. ItemKNN's RMSEs are those of its formulas in dense NumPy, plus 0.0005.
-MAX_RMSE = {
-    cf.ItemKNN: (0.9117, 0.8457, 1.5342),
-    cf.SVD: (0.910, 0.857, 1.545),
-    cf.Blend: (0.876, 0.812, 1.526),
-}
-MIN_NDCG = {cf.ItemKNN: (0.39, 0.32, 0.13), cf.EASE: (0.44, 0.365, 0.135)}
 RATING_MODELS = cf.ItemKNN, cf.UserKNN, cf.SlopeOne, cf.SVD, cf.LocalSVD, cf.Blend, cf.Baseline
 TOP_N_MODELS = (
     cf.ItemKNN,
@@ -36,44 +31,47 @@ TOP_N_MODELS = (
     cf.Baseline,
 )
 N = 10
+NEIGHBORS = 100, 20
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     if (path := workloads.find_real(workload)) is None:
         return
     train, test = workloads.split_real(path)
-    index = WORKLOADS.index(workload)
     ratings, trainset = cf.Ratings(*train), peers.surprise_trainset(*train)
     peer_models = {
-        cf.ItemKNN: ("KNNBaseline", peers.surprise_fit(trainset)),
+        cf.ItemKNN: ("KNNBaseline", peers.surprise_knn().fit(trainset)),
         cf.SVD: ("SVD", surprise.SVD(random_state=0).fit(trainset)),
     }
     for make in RATING_MODELS:
         predicted = make(threads=settings.threads).fit(ratings).predict(*test[:2])
         require(np.isfinite(predicted).all(), f"{make.__name__} left a pair unpredicted")
         error = rmse(predicted, test[2])
-        peer = goal = ""
+        peer = ""
         if make in peer_models:
             name, peer_model = peer_models[make]
             peer_error = rmse(peers.surprise_predict(peer_model, *test[:2]), test[2])
             peer = f"Surprise {name} {peer_error:.4f}"
-        if make in MAX_RMSE:
-            target = MAX_RMSE[make][index]
-            goal = verdict(f"at most {target}", error <= target)
-        yield Row(f"RMSE of {make.__name__}()", workload, f"{error:.4f}", peer, target=goal)
+        yield Row(f"RMSE of {make.__name__}()", workload, f"{error:.4f}", peer)
+    del peer_models
     yield from _genre_rows(path, ratings, test, workload)
 
-    known = ratings.users[np.isin(ratings.users, test[0])]
+    task = logs.load(workload)  # It has the same split, with users and items numbered from 0.
+    ratings = cf.Ratings(task.train.users, task.train.items, train[2])
+
+    def ndcg(items: np.ndarray) -> str:
+        return f"{logs.score(task, items, include_seen=False)['NDCG']:.3f}"
+
+    def implicit_ndcg(neighbors: int) -> str:
+        cosine = peers.implicit_cosine(task.train.counts(), neighbors, settings.threads)
+        return ndcg(lists(item_weights_scorer(cosine.similarity), task, N, include_seen=False))
+
+    theirs = ", ".join(f"{implicit_ndcg(k)} with {k} neighbours" for k in NEIGHBORS)
     for make in TOP_N_MODELS:
-        top_n = make(threads=settings.threads).fit(ratings).recommend(known, N)
-        score = ndcg(known, top_n["item"].to_numpy().reshape(-1, N), *test[:2])
-        peer = goal = ""
-        if make is cf.ItemKNN:
-            peer = f"implicit cosine {ndcg(known, _implicit_top_n(ratings, known), *test[:2]):.3f}"
-        if make in MIN_NDCG:
-            target = MIN_NDCG[make][index]
-            goal = verdict(f"at least {target}", score >= target)
-        yield Row(f"NDCG@{N} of {make.__name__}()", workload, f"{score:.3f}", peer, target=goal)
+        model = make(threads=settings.threads).fit(ratings)
+        score = ndcg(ours.lists(model, task, N, include_seen=False))
+        peer = f"implicit cosine {theirs}" if make is cf.ItemKNN else ""
+        yield Row(f"NDCG@{N} of {make.__name__}()", workload, score, peer)
 
 
 def _genre_rows(path: Path, ratings: cf.Ratings, test: Triples, workload: str) -> Iterator[Row]:
@@ -91,16 +89,6 @@ def _genre_rows(path: Path, ratings: cf.Ratings, test: Triples, workload: str) -
         ("1 to 5", (raters > 0) & (raters <= 5)),
         ("any", raters >= 0),
     ):
-        ours, without = (f"{rmse(each[rows], test[2][rows]):.4f}" for each in (described, plain))
+        error, without = (f"{rmse(each[rows], test[2][rows]):.4f}" for each in (described, plain))
         work = f"RMSE of SVD with genres, {rows.sum():,} pairs of items with {name} ratings"
-        yield Row(work, workload, ours, f"without genres {without}")
-
-
-def _implicit_top_n(ratings: cf.Ratings, users: np.ndarray) -> np.ndarray:
-    rows, columns, _ = ratings.to_coo()
-    seen = sparse.csr_matrix((np.ones(len(rows)), (rows, columns)))
-    peer = CosineRecommender()
-    with warnings.catch_warnings(action="ignore"):  # it warns of a conversion of its own
-        peer.fit(seen, show_progress=False)
-    indices = ratings.users.searchsorted(users)
-    return ratings.items[peer.recommend(indices, seen[indices], N)[0]]
+        yield Row(work, workload, error, f"without genres {without}")

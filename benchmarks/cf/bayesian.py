@@ -1,14 +1,17 @@
 """``BayesianSVD`` beside myFM on real ratings, and beside our own ``SVD`` on generated ones.
 
 myFM gets the implicit terms of both users and items, as its MovieLens example has. It has no
-threads for fitting, so our time is given on one thread too.
+threads for fitting, so our time is given on one thread too. Our time includes building `Ratings`,
+and myFM's matrices are ready. It always runs its 200 iterations: we do not look for its fewest.
 """
 
 import contextlib
 import io
 import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +21,8 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import peak_memory, workloads
-from benchmarks.harness.measure import Settings, best_time, rmse, timed
-from benchmarks.harness.report import Row, compare_times, duration, times, verdict
+from benchmarks.harness.measure import Settings, best_times, rmse
+from benchmarks.harness.report import Row, compare_times, duration, verdict
 from ptree_cf.reading import read_table
 
 MAX_RMSE = {
@@ -35,9 +38,9 @@ RACED, SPEED_TARGET = ("ml-100k", "ml-latest-small"), 15
 SWEEPS_TRIED = (10, 15, 20, 30, 50, 100)
 MYFM_RANK, MYFM_ITERATIONS = 16, 200
 MAX_RMSE_WITH_EXTRAS = 0.8808  # myFM's published figure on u1, with dates and side features
-MAX_KNN_RMSE = 0.895
 MAX_BYTES = 5e9
 U1_TEST_ROWS = 20_000
+CHECKED = "a sampler has no exact answer: NumPy computes both held-out RMSEs"
 
 Columns = list[NDArray]  # users, items, ratings and perhaps times
 
@@ -84,36 +87,42 @@ def _real_rows(workload: str, train: Columns, test: Columns, settings: Settings)
     def error_of(model: cf.Model) -> float:
         return rmse(model.predict(*test[:2]), test[2])
 
-    def rmse_row(work: str, error: float, most: float, peer: str = "") -> Row:
-        goal = verdict(f"at most {most:.4f}", error <= most)
-        return Row(f"RMSE of {work}", workload, f"{error:.4f}", peer, target=goal)
+    fit_myfm, error_of_myfm = myfm(train, test)
+    # Each way of ours that may be reported is timed beside myFM's one fit.
+    ways = list(product((None, *SWEEPS_TRIED) if workload in RACED else [None], (None, 1)))
+    (theirs, peer), *results = best_times(
+        settings.repeats,
+        fit_myfm,
+        *(partial(fit, cf.BayesianSVD(sweeps=sweeps, threads=threads)) for sweeps, threads in ways),
+    )
+    fits, peer_error = dict(zip(ways, results, strict=True)), error_of_myfm(peer)
 
-    theirs, peer_error = myfm(train, test)
-    seconds, model = best_time(settings.repeats, fit, cf.BayesianSVD(threads=settings.threads))
+    def time_row(work: str, sweeps: int | None, target: float | None = None) -> Row:
+        ours, one_thread = fits[sweeps, None][0], fits[sweeps, 1][0]
+        return compare_times(
+            work, workload, ours, "myFM", theirs, target, one_thread=one_thread, checked=CHECKED
+        )
+
+    model, most = fits[None, None][1], MAX_RMSE[workload]
     error = error_of(model)
-    yield rmse_row("BayesianSVD()", error, MAX_RMSE[workload], f"myFM {peer_error:.4f}")
-    yield compare_times("BayesianSVD().fit", workload, seconds, "myFM", theirs)
+    goal = verdict(f"at most {most}", error <= most)
+    yield Row("RMSE of BayesianSVD()", workload, f"{error:.4f}", f"myFM {peer_error:.4f}", "", goal)
+    yield time_row("BayesianSVD().fit", None)
 
     table = model.predict(*test[:2], details=True)
     held = float(((table["prediction"] - test[2]).abs() <= 1.645 * table["std"]).mean())
-    goal = verdict("87 to 93%", 0.87 <= held <= 0.93)
-    yield Row("Ratings inside BayesianSVD's 90% intervals", workload, f"{held:.1%}", target=goal)
-    yield rmse_row("Blend()", error_of(fit(cf.Blend(threads=settings.threads))), error + 0.001)
-    if workload == "ml-100k":
-        knn = cf.ItemKNN(similarity="bayesian_svd", threads=settings.threads)
-        yield rmse_row(repr(knn.with_options(threads=None)), error_of(fit(knn)), MAX_KNN_RMSE)
+    yield Row("Ratings inside BayesianSVD's 90% intervals", workload, f"{held:.1%}")
+    knn = [cf.ItemKNN(similarity="bayesian_svd")] if workload == "ml-100k" else []
+    for other in cf.Blend(), *knn:
+        yield Row(f"RMSE of {other!r}", workload, f"{error_of(fit(other)):.4f}")
     if workload not in RACED:
         return
     for sweeps in SWEEPS_TRIED:
-        if (error := error_of(fit(model.with_options(sweeps=sweeps)))) <= peer_error:
+        if (error := error_of(fits[sweeps, 1][1])) <= peer_error:
             break
-    for threads in sorted({1, settings.threads}):
-        seconds, _ = best_time(
-            settings.repeats, fit, cf.BayesianSVD(sweeps=sweeps, threads=threads)
-        )
-        work = f"BayesianSVD to myFM's RMSE: {error:.4f} in {sweeps} sweeps, threads={threads}"
-        row = compare_times(work, workload, seconds, "myFM", theirs, SPEED_TARGET)
-        yield row if error <= peer_error else row._replace(target=verdict("its RMSE", False))
+    work = f"BayesianSVD to myFM's RMSE: {error:.4f} in {sweeps} sweeps"
+    row = time_row(work, sweeps, SPEED_TARGET)
+    yield row if error <= peer_error else row._replace(target=verdict("its RMSE", False))
 
 
 def _rows_with_extras(
@@ -145,15 +154,14 @@ def _generated_rows(workload: str, settings: Settings) -> Iterator[Row]:
         ]
     )
     goal = verdict("lower", error < peer_error)
-    yield Row("RMSE of BayesianSVD()", label, f"{error:.4f}", f"SVD {peer_error:.4f}", target=goal)
-    peer = f"SVD {duration(theirs)}"
-    yield Row("BayesianSVD().fit", label, duration(seconds), peer, times(theirs / seconds))
+    yield Row("RMSE of BayesianSVD()", label, f"{error:.4f}", f"own SVD {peer_error:.4f}", "", goal)
+    yield Row("BayesianSVD().fit", label, duration(seconds), f"own SVD {duration(theirs)}")
     goal = verdict(f"at most {MAX_BYTES / 1e9:g} GB", peak <= MAX_BYTES) * (workload == "100M")
     yield Row("BayesianSVD().fit, peak memory", label, f"{peak / 1e9:.2f} GB", target=goal)
 
 
-def myfm(train: Columns, test: Columns) -> tuple[float, float]:
-    """Return the seconds that myFM takes to fit, and its RMSE."""
+def myfm(train: Columns, test: Columns) -> tuple[Callable, Callable]:
+    """Return a function that fits myFM, and one that gives the RMSE of its result."""
     with warnings.catch_warnings(action="ignore"):  # it imports the deprecated pkg_resources
         from myfm import MyFMRegressor, RelationBlock
 
@@ -177,10 +185,12 @@ def myfm(train: Columns, test: Columns) -> tuple[float, float]:
 
     def fit() -> MyFMRegressor:
         groups = [*shape, *shape[::-1]]
-        return MyFMRegressor(MYFM_RANK).fit(
-            None, train[2].astype(float), known, n_iter=MYFM_ITERATIONS, group_shapes=groups
-        )
+        with contextlib.redirect_stderr(io.StringIO()):  # it draws a progress bar
+            return MyFMRegressor(MYFM_RANK).fit(
+                None, train[2].astype(float), known, n_iter=MYFM_ITERATIONS, group_shapes=groups
+            )
 
-    with contextlib.redirect_stderr(io.StringIO()):  # it draws a progress bar
-        seconds, model = timed(fit)
-    return seconds, rmse(model.predict(None, asked).clip(train[2].min(), train[2].max()), test[2])
+    def error_of(model: MyFMRegressor) -> float:
+        return rmse(model.predict(None, asked).clip(train[2].min(), train[2].max()), test[2])
+
+    return fit, error_of

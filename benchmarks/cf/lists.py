@@ -1,60 +1,119 @@
-"""Top-10 lists from ``ItemKNN()``, beside implicit's cosine k-NN. Both keep 100 neighbours.
+"""Top-10 lists from ``ItemKNN()``, beside implicit's cosine k-NN, on the same log.
 
-Our first call is the one timed for all users, so the indexes that it builds are charged to it.
-implicit's call for one user includes taking that user's row from the matrix.
+Both keep 100 neighbours. We add 20 to the cosine's denominator, and sum over a candidate's
+neighbours. implicit sums over the neighbours of the user's items. Its fit has threads, and its
+lists have none. Its call for one user includes taking that user's row from the matrix.
 """
 
-import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
+import polars as pl
 from implicit.nearest_neighbours import CosineRecommender
+from numpy.typing import NDArray
 from scipy import sparse
 
 import ptree_cf as cf
-from benchmarks.harness import workloads
-from benchmarks.harness.measure import Settings, best_time, require, require_close, timed
-from benchmarks.harness.reference import Reference
-from benchmarks.harness.report import Row, compare_rates, compare_times
+from benchmarks.harness import logs, nearest, peers
+from benchmarks.harness.measure import (
+    Afresh,
+    OnOneCpu,
+    Settings,
+    best_times,
+    require,
+    require_close,
+)
+from benchmarks.harness.reference import COOCCURRENCE_SHRINKAGE
+from benchmarks.harness.report import Row, compare_times, rate_of
 
-WORKLOADS = ("1M", "10M")
-ALL_USERS_TARGET = 3
-ONE_USER_TARGET = 1
+WORKLOADS = ("ml-100k", "gowalla", "10M")
 N = 10
 NEIGHBORS = 100
 SINGLE_CALLS = 1000
+CHECKED_USERS = 10
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
-    data, label = workloads.load(workload), workloads.label(workload)
-    fits, first_calls = [], []
-    for _ in range(settings.repeats):
-        fit, model = timed(cf.ItemKNN(threads=settings.threads).fit, cf.Ratings(*data))
-        first_call, top_n = timed(model.recommend, None, N)
-        fits.append(fit)
-        first_calls.append(first_call)
-    users, reference = model.ratings.users.tolist(), Reference(data)
-    require(len(top_n) == N * len(users), "not a whole list for each user")
-    for user in users[:: len(users) // 5]:
-        rows = top_n.filter(user=user)
-        expected = reference.top_n_scores(user, rows["item"].to_numpy(), NEIGHBORS)
-        require_close(rows["score"], expected, 1e-4, f"the list of user {user}")
-    singly, _ = best_time(
-        settings.repeats, lambda: [model.recommend(u, N) for u in users[:SINGLE_CALLS]]
-    )
+    if (log := logs.training_log(workload)) is None:
+        return
+    log = log._replace(items=np.unique(log.items, return_inverse=True)[1])
+    seen, label = log.counts().sign().astype(np.float64), logs.label(workload)
+    everyone = np.arange(seen.shape[0])
+    users = everyone[:: max(1, len(everyone) // SINGLE_CALLS)].tolist()
 
-    seen = sparse.csr_matrix((np.ones(len(data.users)), (data.users, data.items)))
-    peer = CosineRecommender(K=NEIGHBORS, num_threads=settings.threads)
-    with warnings.catch_warnings(action="ignore"):  # it warns of a conversion of its own
-        peer_fit, _ = timed(peer.fit, seen, False)
-    peer_all, (found, _) = best_time(settings.repeats, peer.recommend, np.array(users), seen, N)
-    require(found.shape == (len(users), N), "implicit gave no list for some user")
-    peer_singly, _ = best_time(
-        settings.repeats, lambda: [peer.recommend(u, seen[u], N) for u in users[:SINGLE_CALLS]]
+    def fit_ours(ratings: cf.Ratings) -> cf.ItemKNN:
+        model = cf.ItemKNN(list_k=NEIGHBORS).fit(ratings)
+        model.recommend(ratings.users[:2], N)  # Whatever the fit puts off is charged to it.
+        return model
+
+    fit = Afresh(partial(cf.Ratings, log.users, log.items), fit_ours)
+    (ours, model), (theirs, peer) = best_times(
+        settings.repeats, fit, partial(peers.implicit_cosine, seen, NEIGHBORS, settings.threads)
     )
-    yield compare_times("ItemKNN.fit", label, min(fits), "implicit", peer_fit)
-    for work, count, ours, theirs, target in (
-        ("top 10, all users", len(users), min(first_calls), peer_all, ALL_USERS_TARGET),
-        ("top 10, one user a call", SINGLE_CALLS, singly, peer_singly, ONE_USER_TARGET),
-    ):
-        yield compare_rates(work, label, count / ours, "implicit", count / theirs, target)
+    shared = nearest.SharedUsers(seen)
+    nearest.require_peers(
+        "implicit", peer.similarity, shared.items, shared.cosines(), NEIGHBORS + 1
+    )
+    fit_row = compare_times("ItemKNN: fit, and the first lists", label, ours, "implicit", theirs)
+
+    for_all = Afresh(lambda: fit.work(fit.prepare()), lambda fitted: fitted.recommend(None, N))
+    (ours, table), (one_thread, same), (theirs, (items, scores)) = best_times(
+        settings.repeats, for_all, OnOneCpu(for_all), partial(peer.recommend, everyone, seen, N)
+    )
+    require(len(table) == N * len(everyone) and table.equals(same), "lists are short, or differ")
+    for user in users[:: len(users) // CHECKED_USERS]:
+        _check_ours(table.filter(user=user), seen[user].indices, seen, shared.items)
+        _check_theirs(items[user], scores[user], seen[user], peer)
+    yield fit_row
+    yield _rates("top 10, all users", label, len(everyone), ours, one_thread, theirs)
+
+    def singly() -> list[pl.DataFrame]:
+        return [model.recommend(user, N) for user in users]
+
+    (ours, singles), (one_thread, _), (theirs, their_singles) = best_times(
+        settings.repeats,
+        singly,
+        OnOneCpu(singly),
+        lambda: [peer.recommend(user, seen[user], N) for user in users],
+    )
+    listed = table["item"].to_numpy().reshape(-1, N)
+    for user, single, (their_items, _) in zip(users, singles, their_singles, strict=True):
+        require(np.array_equal(single["item"], listed[user]), "a single list differs")
+        require(np.array_equal(their_items, items[user, : len(their_items)]), "implicit's differs")
+    yield _rates("top 10, one user a call", label, len(users), ours, one_thread, theirs)
+
+
+def _rates(work: str, label: str, count: int, ours: float, one_thread: float, theirs: float) -> Row:
+    show = rate_of(count)
+    return compare_times(work, label, ours, "implicit", theirs, one_thread=one_thread, show=show)
+
+
+def _check_ours(
+    listed: pl.DataFrame, history: NDArray, seen: sparse.csr_matrix, rivals: NDArray
+) -> None:
+    """Check a list's scores, and that none of a sample of other items should be in it."""
+    listed, counts = listed.filter(pl.col("fallback").is_null()), seen.getnnz(axis=0)
+    chosen = listed["item"].to_numpy()
+    rivals = np.setdiff1d(rivals[counts[rivals] > 1], np.append(history, chosen))[::10]
+    items = np.append(chosen, rivals)
+    norms = np.sqrt(np.outer(counts[items], counts)) + COOCCURRENCE_SHRINKAGE
+    similarities = ((seen[:, items].T @ seen).toarray() / norms).astype(np.float32)
+    similarities[np.arange(len(items)), items] = 0
+    neighbors = np.argsort(-similarities, axis=1, kind="stable")[:, :NEIGHBORS]
+    weights = np.take_along_axis(similarities, neighbors, axis=1)
+    scores = (weights * np.isin(neighbors, history)).sum(axis=1)
+    require(not np.isin(chosen, history).any(), "a list has a seen item")
+    require_close(listed["score"], scores[: len(chosen)], 1e-4, "a list's scores")
+    least = listed["score"].min() if len(chosen) == N else 0
+    require(np.all(scores[len(chosen) :] <= least + 1e-4), "a list misses a better item")
+
+
+def _check_theirs(
+    items: NDArray, scores: NDArray, history: sparse.csr_matrix, peer: CosineRecommender
+) -> None:
+    exact = (history @ peer.similarity).toarray()[0]
+    exact[history.indices] = 0
+    scores = scores[items >= 0]
+    require_close(scores, exact[items[items >= 0]], 1e-4, "implicit's scores")
+    require_close(scores, np.sort(exact)[::-1][: len(scores)], 1e-4, "implicit's best items")

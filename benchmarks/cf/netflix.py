@@ -1,55 +1,84 @@
 """One command, from text in the Netflix Prize's format to the RMSE of a probe file.
 
-The peer is similaripy's time for only the 100 nearest neighbours, from a matrix in memory.
+No peer does all this work, so there is no ratio. The command prints only scores. Its process is
+made to save the predictions behind them too, so that both can be checked.
 """
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
-import ptree_cf as cf
-from benchmarks.harness import peak_memory, peers, workloads
-from benchmarks.harness.measure import Settings, best_time, require_close, rmse
-from benchmarks.harness.report import Row, compare_times, duration, verdict
+from benchmarks.harness import peak_memory, workloads
+from benchmarks.harness.measure import Settings, best_time, require, require_close, rmse
+from benchmarks.harness.reference import Reference
+from benchmarks.harness.report import Row, duration
 from ptree_cf.datasets import Generated
 
-WORKLOADS = ("10M", "100M")
-MODELS = {"item-knn": cf.ItemKNN, "slope-one": cf.SlopeOne, "svd": cf.SVD}
+WORKLOADS = ("1M", "10M", "100M")
+CLASSES = {"item-knn": "ItemKNN", "slope-one": "SlopeOne", "svd": "SVD"}
 PROBE_SHARE = 0.014  # as in the published data, which also comes in four files
 FILES = 4
-TARGET = 2
-MAX_GB = 4
+CHECKED_PAIRS = 20
+TOLERANCE = 0.01  # an offset half-way between two units may round either way
+SVD_CHECKED = "SGD has no exact answer: the RMSE is recomputed, and must beat the biases'"
+
+_COMMAND_THAT_SAVES = """
+import numpy as np, ptree_cf
+from ptree_cf.cli import main
+name, path, *arguments = sys.argv[1:]
+model = getattr(ptree_cf, name)
+predict = model.predict
+def predict_and_save(self, users, items, **options):
+    table = predict(self, users, items, **options)
+    np.savez(path, users, items, table["prediction"].to_numpy())
+    return table
+model.predict = predict_and_save
+assert not main(arguments)
+"""
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     data, label = workloads.load(workload), workloads.label(workload)
     cut = round(PROBE_SHARE * len(data.values))
-    train, probe = workloads.rows(data, slice(cut, None)), workloads.rows(data, slice(cut))
-    by_item = sparse.csr_array((train.values.astype(np.float32), (train.items, train.users)))
-    theirs, _ = best_time(1, peers.similaripy_cosine, by_item, 100, settings.threads)
-    del by_item
+    probe = _in_order(workloads.rows(data, slice(cut)))
+    reference = Reference(workloads.rows(data, slice(cut, None)))
+    checked = reference.rows_to_check(probe, CHECKED_PAIRS)
+    pairs = probe.users[checked], probe.items[checked]
+    expected = {"item-knn": reference.item_knn(*pairs), "slope-one": reference.slope_one(*pairs)}
+    bias_error = reference.baseline_rmse(probe)
+    del reference
     with workloads.scratch_file("netflix") as folder:
         write_files(folder, data, probe)
-        for name, make in MODELS.items():
-            command = f"evaluate --model {name} --format json --threads {settings.threads}".split()
-            command += [str(folder), "--probe", str(folder / "probe.txt")]
-            has_target = (name, workload) == ("item-knn", "100M")
-            repeats = range(settings.repeats if has_target else 1)
-            seconds, peak, printed = min(peak_memory.of_command(command) for _ in repeats)
+        saved = folder.with_name("predictions.npz")
+        for name, kind in CLASSES.items():
+            command = ["evaluate", folder, "--probe", folder / "probe.txt", "--model", name]
+            command += ["--format", "json", "--threads", settings.threads]
+            evaluate = partial(peak_memory.of_code, _COMMAND_THAT_SAVES, kind, saved, *command)
+            seconds, (_, peak, printed) = best_time(settings.repeats, evaluate)
             (scores,) = json.loads(printed)
-            predicted = make().fit(cf.Ratings(*train)).predict(*probe[:2])
-            require_close(scores["rmse"], rmse(predicted, probe.values), 1e-9, f"{name}'s RMSE")
-            work = f"text to RMSE, {name}"
-            target = TARGET if has_target else None
-            yield compare_times(work, label, seconds, "similaripy cosine", theirs, target)
+            with np.load(saved) as arrays:
+                predicted = _in_order(Generated(*arrays.values()))
+            require_close(predicted[:2], probe[:2], 0, f"{name}'s pairs")
+            require_close(scores["rmse"], rmse(predicted.values, probe.values), 1e-9, "the RMSE")
+            if name in expected:
+                require_close(predicted.values[checked], expected[name], TOLERANCE, name)
+            else:
+                require(scores["rmse"] < bias_error, f"{name} is no better than the biases")
             fit, predict = (duration(scores[f"{step}_seconds"]) for step in ("fit", "predict"))
-            parts = f"{peak / 1e9:.2f} GB; fit {fit}, predict {predict}; RMSE {scores['rmse']:.4f}"
-            goal = verdict(f"at most {MAX_GB} GB", peak <= MAX_GB * 1e9) if has_target else ""
-            yield Row(f"{work}: process peak", label, parts, target=goal)
+            yield Row(
+                f"text to an RMSE of {scores['rmse']:.4f}, {name}",
+                label,
+                f"{duration(seconds)} (fit {fit}, predict {predict}); peak {peak / 1e9:.2f} GB",
+                checked="" if name in expected else SVD_CHECKED,
+            )
+
+
+def _in_order(rows: Generated) -> Generated:
+    return workloads.rows(rows, np.lexsort(rows[:2]))
 
 
 def write_files(folder: Path, data: Generated, probe: Generated) -> None:

@@ -1,84 +1,101 @@
-"""Item k-NN predictions for a held-out tenth of the ratings, beside Surprise's ``KNNBaseline``.
+"""Item k-NN's fit and predictions, beside Surprise's ``KNNBaseline`` with the same settings.
 
-Each repeat fits a new model on new ``Ratings`` and times its first call, so whatever that call has
-to build, such as the index by user, is charged to it.
+Each side fits from its own store. Our predictions are the first call of a newly fitted model, so
+whatever that call has to build, such as the index by user, is charged to it. Surprise would need
+ten minutes and 16 GB for 10M, so there we run alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
-import click
-import numpy as np
-import psutil
+import surprise
 from numpy.typing import NDArray
 
 import ptree_cf as cf
 from benchmarks.harness import peers, workloads
-from benchmarks.harness.measure import Settings, best_time, require, require_close, rmse, timed
+from benchmarks.harness.measure import (
+    Afresh,
+    OnOneCpu,
+    Settings,
+    Side,
+    Timed,
+    best_times,
+    require_close,
+)
 from benchmarks.harness.reference import Reference
-from benchmarks.harness.report import Row, compare_rates, compare_times, duration
+from benchmarks.harness.report import Row, compare_times, duration, rate_of
 from ptree_cf.datasets import Generated
 
-WORKLOADS = ("1M", "10M")
-TARGET = 200
-K = 40
-DAMPING = 0.2
-PEER_PAIRS = 10_000  # Surprise predicts a pair at a time, so a sample gives its rate
-TOLERANCE = 0.01  # leaves room for biases rounded to the library's unit
+WORKLOADS = ("ml-100k", "ml-latest-small", "10M")
+CHECKED_PAIRS = 50
+
+Formula = Callable[[Reference, NDArray, NDArray], NDArray]
+
+
+class Rivals(NamedTuple):
+    """Makers of our model and of Surprise's, each with the formula that checks it."""
+
+    ours: Callable[[], cf.Model]
+    our_formula: Formula
+    theirs: Callable[[], surprise.AlgoBase]
+    their_formula: Formula
+    tolerance: float
+
+    def check_ours(self, found: NDArray, train: Generated, test: Generated) -> None:
+        self._check("our predictions", found, self.our_formula, Reference(train), test)
+
+    def check_theirs(self, found: NDArray, train: Generated, test: Generated) -> None:
+        reference = Reference(train, rounds_offsets=False)
+        self._check("Surprise's predictions", found, self.their_formula, reference, test)
+
+    def _check(
+        self, what: str, found: NDArray, formula: Formula, reference: Reference, test: Generated
+    ) -> None:
+        rows = reference.rows_to_check(test, CHECKED_PAIRS)
+        expected = formula(reference, test.users[rows], test.items[rows])
+        require_close(found[rows], expected, self.tolerance, what)
+
+
+ITEM_KNN = Rivals(
+    cf.ItemKNN,
+    Reference.item_knn,
+    partial(peers.surprise_knn, **peers.OUR_BIASES),
+    partial(Reference.item_knn, damping=0),
+    tolerance=0.01,  # an offset half-way between two units may round either way
+)
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
-    label = workloads.label(workload)
-    train, test = workloads.split(workload)
-    fit, predict, predicted = _ours(train, test, settings)
-    rate = len(predicted) / predict
-    work = f"predict {len(predicted):,} pairs"
+    if (parts := workloads.split_known(workload)) is not None:
+        yield from compare(ITEM_KNN, workload, *parts, settings)
 
-    needed = peers.surprise_fit_bytes(len(np.unique(train.items)), len(train.values))
-    if needed > psutil.virtual_memory().available:
-        click.echo(f"Skipped Surprise on {workload}: it needs {needed / 1e9:.0f} GB.", err=True)
-        yield Row("fit", label, duration(fit), "skipped")
-        yield Row(work, label, f"{rate:,.0f} a second", "skipped")
+
+def compare(
+    rivals: Rivals, workload: str, train: Generated, test: Generated, settings: Settings
+) -> Iterator[Row]:
+    name, label = type(rivals.ours()).__name__, workloads.label(workload)
+    fit = Afresh(partial(cf.Ratings, *train), lambda ratings: rivals.ours().fit(ratings))
+    predict = Afresh(lambda: fit.work(fit.prepare()), lambda model: model.predict(*test[:2]))
+    works = f"{name}.fit", f"{name}.predict, {len(test.values):,} pairs"
+    shows = duration, rate_of(len(test.values))
+
+    def beside(ours: Side, theirs: Side) -> list[Timed]:
+        return best_times(settings.repeats, ours, OnOneCpu(ours), theirs)
+
+    if workload not in workloads.REAL:
+        results = best_times(settings.repeats, fit, predict)
+        rivals.check_ours(results[1][1], train, test)
+        for work, show, (seconds, _) in zip(works, shows, results, strict=True):
+            yield Row(work, label, show(seconds))
         return
 
-    sample = workloads.rows(test, slice(PEER_PAIRS))
-    peer_fit, peer_predict, peer_error = _surprise(train, sample, settings)
-    peer_rate = len(sample.values) / peer_predict
-    yield compare_times("fit", label, fit, "Surprise", peer_fit)
-    yield compare_rates(work, label, rate, "Surprise", peer_rate, TARGET)
-    yield Row(
-        f"RMSE of the first {len(sample.values):,} pairs",
-        label,
-        f"{rmse(predicted[:PEER_PAIRS], sample.values):.4f}",
-        f"Surprise {peer_error:.4f}",
-    )
-
-
-def _ours(train: Generated, test: Generated, settings: Settings) -> tuple[float, float, NDArray]:
-    """The best times to fit and to predict, and the predictions."""
-    reference = Reference(train)
-    checked = reference.rows_to_check(test)
-    expected = reference.predictions(test.users[checked], test.items[checked], K, DAMPING)
-
-    fits, predicts = [], []
-    for _ in range(settings.repeats):
-        unfitted = cf.ItemKNN(k=K, damping=DAMPING, threads=settings.threads)
-        fit, model = timed(unfitted.fit, cf.Ratings(*train))
-        predict, predicted = timed(model.predict, test.users, test.items)
-        require(len(predicted) == len(test.values), "not one prediction a pair")
-        require(np.all((predicted >= 1) & (predicted <= 5)), "a prediction is off the scale")
-        require_close(predicted[checked], expected, TOLERANCE, "predictions")
-        fits.append(fit)
-        predicts.append(predict)
-    return min(fits), min(predicts), predicted
-
-
-def _surprise(train: Generated, test: Generated, settings: Settings) -> tuple[float, float, float]:
-    """Surprise's times to fit and to predict, and its RMSE."""
-    fit, model = timed(peers.surprise_fit, peers.surprise_trainset(*train))
-    predict, predicted = best_time(
-        settings.repeats, peers.surprise_predict, model, test.users, test.items
-    )
-    # Its baselines and damping differ from ours, so the reference cannot give its exact answers.
-    error = rmse(predicted, test.values)
-    require(error < 0.95 * test.values.std(), "Surprise is hardly better than the mean rating")
-    return fit, predict, error
+    trainset = peers.surprise_trainset(*train)
+    fits = beside(fit, lambda: rivals.theirs().fit(trainset))
+    predictions = beside(predict, partial(peers.surprise_predict, fits[-1][1], *test[:2]))
+    for _, found in predictions[:-1]:
+        rivals.check_ours(found, train, test)
+    rivals.check_theirs(predictions[-1][1], train, test)
+    for work, show, results in zip(works, shows, (fits, predictions), strict=True):
+        ours, one_thread, theirs = (seconds for seconds, _ in results)
+        yield compare_times(work, label, ours, "Surprise", theirs, one_thread=one_thread, show=show)

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import logs, peak_memory, workloads
-from benchmarks.harness.measure import Afresh, Settings, best_times, require, require_close
+from benchmarks.harness.measure import Afresh, Settings, best_times
+from benchmarks.harness.nearest import SharedUsers, require_ours, require_peers
 from benchmarks.harness.neighbor_peers import PEERS
 from benchmarks.harness.reference import COOCCURRENCE_SHRINKAGE
 from benchmarks.harness.report import Row, compare_times, duration, verdict
@@ -28,9 +28,6 @@ N = 100
 LARGE_EVENTS = 500_000
 LARGE_TARGET, SMALL_TARGET = 2.5, 1.5
 MAX_FIT_MB = {"gowalla": 300}
-CHECKED_ITEMS = 200
-OUR_TOLERANCE = 1e-6
-PEER_TOLERANCE = 1e-3  # sparse-dot-topn adds up thousands of terms in single precision
 
 OURS_FIRST = f"""
 import time
@@ -63,7 +60,7 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     if (log := _baskets() if workload == "retail" else logs.training_log(workload)) is None:
         return
     by_user, threads = log.counts().sign(), settings.threads
-    expected = _Expected(by_user)
+    shared = SharedUsers(by_user)
     matrices = {name: peer.arrange(by_user) for name, peer in PEERS.items()}
     label = f"{workload} ({len(log.users):,} events)"
     with workloads.scratch_file("log") as store:
@@ -73,10 +70,10 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             Afresh(partial(cf.load, store), partial(_nearest, threads=threads)),
             *(partial(PEERS[name].nearest, matrices[name], N + 1, threads) for name in PEERS),
         )
-        expected.check_ours(table)
+        _check_ours(table, shared)
         theirs = {}
         for name, (seconds, found) in zip(PEERS, results, strict=True):
-            expected.check_peer(name, found)
+            _check_peer(name, found, shared)
             theirs[name] = seconds
         fastest, *others = sorted(theirs, key=theirs.get)
         target = LARGE_TARGET if len(log.users) >= LARGE_EVENTS else SMALL_TARGET
@@ -84,8 +81,8 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         slower = (f"{name} {duration(theirs[name])}" for name in others)
         yield row._replace(peer="; ".join([row.peer, *slower]))
 
-        ours, fit_bytes, our_bytes = _ours_first(store, threads, expected)
-        first, their_bytes = _peer_first(fastest, matrices[fastest], threads, expected)
+        ours, fit_bytes, our_bytes = _ours_first(store, threads, shared)
+        first, their_bytes = _peer_first(fastest, matrices[fastest], threads, shared)
     yield compare_times(f"{N} nearest, first in a process", label, ours, fastest, first)
     most = MAX_FIT_MB.get(workload)
     yield Row(
@@ -111,62 +108,29 @@ def _nearest(log: cf.Ratings, threads: int) -> pl.DataFrame:
     return cf.ItemKNN(threads=threads).fit(log).similar_items(n=N)
 
 
-class _Expected:
-    """The shared users, by SciPy, of items from the most to the least popular with all others."""
-
-    def __init__(self, by_user: sparse.csr_matrix) -> None:
-        counts = np.bincount(by_user.indices).astype(np.float64)
-        ranks = np.unique(np.geomspace(1, len(counts), CHECKED_ITEMS).astype(int)) - 1
-        self.items = np.argsort(-counts, kind="stable")[ranks]
-        self.shared = (by_user[:, self.items].T @ by_user).toarray()
-        self.norms = np.sqrt(np.outer(counts[self.items], counts))
-
-    def check_ours(self, table: pl.DataFrame) -> None:
-        table = table.filter(pl.col("item").is_in(self.items.tolist()))
-        pairs = table["item"].to_numpy(), table["neighbor"].to_numpy()
-        values, supports = (
-            sparse.csr_matrix((table[name].to_numpy(), pairs), [self.norms.shape[1]] * 2)
-            for name in ("similarity", "support")
-        )
-        self._check("ItemKNN", values, COOCCURRENCE_SHRINKAGE, is_peer=False)
-        supports = supports[self.items].toarray()
-        listed = values[self.items].toarray() > 0
-        require_close(supports[listed], self.shared[listed], 0, "ItemKNN's supports")
-
-    def check_peer(self, name: str, found: sparse.spmatrix) -> None:
-        self._check(name, sparse.csr_matrix(found), PEERS[name].shrinkage, is_peer=True)
-
-    def _check(self, who: str, found: sparse.csr_matrix, shrinkage: float, is_peer: bool) -> None:
-        exact, found = self.shared / (self.norms + shrinkage), found[self.items].toarray()
-        tolerance = PEER_TOLERANCE if is_peer else OUR_TOLERANCE
-        if not is_peer:  # The peers list an item among its own neighbours.
-            exact[np.arange(len(self.items)), self.items] = 0
-        n, listed = N + is_peer, found > 0
-        require(listed.sum(axis=1).max() <= n, f"{who} listed too many neighbours")
-        require_close(found[listed], exact[listed], tolerance, f"{who}'s similarities")
-        require_close(_largest(found, n), _largest(exact, n), tolerance, f"{who}'s nearest")
+def _check_ours(table: pl.DataFrame, shared: SharedUsers) -> None:
+    require_ours(table, shared.items, shared.cosines(COOCCURRENCE_SHRINKAGE), shared.counts, N)
 
 
-def _largest(rows: NDArray, n: int) -> NDArray:
-    """Each row's ``n`` largest values, which are the same however ties were broken."""
-    return np.sort(np.partition(rows, -n, axis=1)[:, -n:], axis=1)
+def _check_peer(name: str, found: sparse.spmatrix, shared: SharedUsers) -> None:
+    require_peers(name, found, shared.items, shared.cosines(PEERS[name].shrinkage), N + 1)
 
 
-def _ours_first(store: Path, threads: int, expected: _Expected) -> list[float]:
+def _ours_first(store: Path, threads: int, shared: SharedUsers) -> list[float]:
     """The seconds, and the peak bytes after the fit and at the end."""
     answer = store.with_name("answer.parquet")
     _, _, printed = peak_memory.of_code(OURS_FIRST, store, threads, answer)
-    expected.check_ours(pl.read_parquet(answer))
+    _check_ours(pl.read_parquet(answer), shared)
     return json.loads(printed)
 
 
 def _peer_first(
-    name: str, matrix: sparse.csr_matrix, threads: int, expected: _Expected
+    name: str, matrix: sparse.csr_matrix, threads: int, shared: SharedUsers
 ) -> list[float]:
     """The seconds and the peak bytes."""
     with workloads.scratch_file("matrix.npz") as path:
         answer = path.with_name("answer.npz")
         sparse.save_npz(path, matrix, compressed=False)
         _, _, printed = peak_memory.of_code(PEER_FIRST, name, path, threads, answer)
-        expected.check_peer(name, sparse.load_npz(answer))
+        _check_peer(name, sparse.load_npz(answer), shared)
     return json.loads(printed)

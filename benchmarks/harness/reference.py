@@ -1,28 +1,39 @@
 """The models' formulas in plain SciPy, which share no code with the library, to check answers."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from benchmarks.harness.measure import rmse
 from ptree_cf.datasets import Generated
 
 # These repeat the library's defaults, which docs/methods.md explains.
-UNIT = 1 / 256  # what offsets are rounded to, for whole ratings from 1 to 5
+RANGE_UNITS = 1024  # offsets are rounded to a unit that cuts the scale at least this finely
+K = 40
+DAMPING = 0.2
 BIAS_SWEEPS = 10
 BIAS_PRIOR = 3
 COOCCURRENCE_SHRINKAGE = 20
 SIMILARITY_SHRINKAGE = 100
-LOWEST_LIKED_RATING = 3
 
 
 class Reference:
-    """Generated ratings as a matrix whose rows and columns are the item and user ids."""
+    """Whole or half stars as a matrix whose rows and columns are the item and user ids.
 
-    def __init__(self, data: Generated) -> None:
+    Offsets are rounded as the library rounds them, unless ``rounds_offsets`` is False.
+    """
+
+    def __init__(self, data: Generated, rounds_offsets: bool = True) -> None:
         self.ratings = sparse.csr_array((data.values, (data.items, data.users))).astype(np.float64)
         self.present = self._with_values(np.ones(self.ratings.nnz))
+        self.scale = lowest, highest = float(data.values.min()), float(data.values.max())
+        decimal = 1 if data.values.dtype.kind in "iu" or not (data.values % 1).any() else 0.1
+        halvings = np.ceil(np.log2(RANGE_UNITS * decimal / (highest - lowest)))
+        self._unit = decimal / 2**halvings if rounds_offsets else 1e-12
         self.mean = self.ratings.data.mean()
         self.item_counts, self.item_sums = self.present.sum(axis=1), self.ratings.sum(axis=1)
         self.user_counts, self.user_sums = self.present.sum(axis=0), self.ratings.sum(axis=0)
@@ -60,46 +71,68 @@ class Reference:
         values[items, np.arange(len(items))] = 0
         return values.T.astype(np.float32), n.T
 
-    def predictions(self, users: NDArray, items: NDArray, k: int, damping: float) -> NDArray:
+    def baseline(self, users: NDArray, items: NDArray) -> NDArray:
+        user_bias, item_bias = self.biases
+        return np.clip(self.mean + user_bias[users] + item_bias[items], *self.scale)
+
+    def baseline_rmse(self, test: Generated) -> float:
+        """The error that any model should beat."""
+        items, users = self.ratings.shape
+        inside = (test.users < users) & (test.items < items)
+        return rmse(self.baseline(test.users[inside], test.items[inside]), test.values[inside])
+
+    def item_knn(self, users: NDArray, items: NDArray, damping: float = DAMPING) -> NDArray:
         """Closed item k-NN with the baseline similarity and effects."""
         user_bias, item_bias = self.biases
         similarities, _ = self.similarities("baseline", items)
-        user_rows = self.ratings[:, users].toarray().T
         predicted = []
-        for user, item, weights, history in zip(users, items, similarities, user_rows, strict=True):
-            expected = self.mean + user_bias[user] + item_bias
-            voters = np.flatnonzero((history > 0) & (weights > 0))
-            if len(voters) > k:
-                voters = voters[weights[voters] >= np.sort(weights[voters])[-k]]
-            vote = weights[voters] @ (history - expected)[voters]
-            predicted.append(expected[item] + vote / (damping + weights[voters].sum()))
-        return np.clip(predicted, 1, 5)
+        for row, (rated, values) in enumerate(self._histories(users)):
+            expected, weights = self.mean + user_bias[users[row]], similarities[row, rated]
+            if len(weights) > K:
+                weights[weights < np.sort(weights)[-K]] = 0
+            weights = weights.clip(min=0)
+            vote = weights @ (values - expected - item_bias[rated])
+            predicted.append(
+                expected + item_bias[items[row]] + vote / (damping + weights.sum() or 1)
+            )
+        return np.clip(predicted, *self.scale)
 
     def slope_one(self, users: NDArray, items: NDArray) -> NDArray:
         """Weighted Slope One, or the biases where it has no terms."""
-        user_rows, predicted = self.ratings[:, users].toarray().T, []
-        for user, item, history in zip(users, items, user_rows, strict=True):
-            own = self.ratings[[item]].toarray()[0]
-            n, differences = self.present @ (own > 0), self.present @ own - self.ratings @ (own > 0)
-            terms = (history > 0) & (n > 0) & (np.arange(len(n)) != item)
-            if terms.any():
-                predicted.append((n * history + differences)[terms].sum() / n[terms].sum())
-            else:
-                predicted.append(self.mean + self.biases[0][user] + self.biases[1][item])
-        return np.clip(predicted, 1, 5)
+        predicted = self.baseline(users, items)
+        for row, (values, n, differences) in enumerate(self._differences(users, items)):
+            if n.any():
+                predicted[row] = (n * values + differences).sum() / n.sum()
+        return np.clip(predicted, *self.scale)
 
-    def top_n_scores(self, user: int, items: NDArray, neighbors: int) -> NDArray:
-        """For each item, the summed similarities of its nearest neighbours that the user liked."""
-        similarities, _ = self.similarities("cooccurrence", items)
-        nearest = np.argsort(-similarities, axis=1, kind="stable")[:, :neighbors]
-        liked = self.ratings[:, [user]].toarray()[:, 0] >= LOWEST_LIKED_RATING
-        return (np.take_along_axis(similarities, nearest, axis=1) * liked[nearest]).sum(axis=1)
+    def surprise_slope_one(self, users: NDArray, items: NDArray) -> NDArray:
+        """Surprise's formula: the user's mean, plus the unweighted mean of the deviations."""
+        predicted = [
+            values.mean() + _divide(differences, n).sum() / max(1, np.count_nonzero(n))
+            for values, n, differences in self._differences(users, items)
+        ]
+        return np.clip(predicted, *self.scale)
 
     def rows_to_check(self, test: Generated, count: int = 50) -> NDArray:
-        """Evenly spaced rows of ``test`` whose user and item lie within the matrix."""
-        items, users = self.ratings.shape
-        inside = np.flatnonzero((test.users < users) & (test.items < items))
-        return inside[np.linspace(0, len(inside) - 1, count, dtype=int)]
+        """Evenly spaced rows of ``test`` whose user and item have ratings."""
+        is_known = np.isin(test.users, np.flatnonzero(self.user_counts))
+        known = np.flatnonzero(is_known & np.isin(test.items, np.flatnonzero(self.item_counts)))
+        return known[np.linspace(0, len(known) - 1, count, dtype=int)]
+
+    def _histories(self, users: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
+        """Each user's items and ratings."""
+        rows = self.ratings[:, users].tocsc()
+        for start, end in pairwise(rows.indptr):
+            yield rows.indices[start:end], rows.data[start:end]
+
+    def _differences(self, users: NDArray, items: NDArray) -> Iterator[tuple[NDArray, ...]]:
+        """For each pair, the user's ratings, and for each of those the co-support with the pair's
+        item and the summed differences from it."""
+        distinct, columns = np.unique(items, return_inverse=True)
+        own = self.ratings[distinct].toarray().T
+        n, differences = self.present @ (own > 0), self.present @ own - self.ratings @ (own > 0)
+        for column, (rated, values) in zip(columns, self._histories(users), strict=True):
+            yield values, n[rated, column], differences[rated, column]
 
     def _centered(self, name: str) -> sparse.csr_array:
         if name in ("cosine", "pearson"):
@@ -109,8 +142,8 @@ class Reference:
             item = _divide(self.item_sums, self.item_counts) - self.mean
         elif name == "baseline":
             user, item = self.biases[0], self.mean + self.biases[1]
-        values = self.ratings.data - (np.rint(user / UNIT) * UNIT)[self.ratings.indices]
-        values -= np.repeat(np.rint(item / UNIT) * UNIT, np.diff(self.ratings.indptr))
+        values = self.ratings.data - (np.rint(user / self._unit) * self._unit)[self.ratings.indices]
+        values -= np.repeat(np.rint(item / self._unit) * self._unit, np.diff(self.ratings.indptr))
         return self._with_values(values)
 
     def _with_values(self, values: NDArray) -> sparse.csr_array:
@@ -122,20 +155,6 @@ def items_across_popularity(counts: NDArray) -> NDArray:
     """A few items from the most to the least rated, since popularity decides the kernel's path."""
     ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     return ranked[(np.array([0, 0.01, 0.1, 0.5, 0.9, 1]) * (len(ranked) - 1)).astype(int)]
-
-
-def ndcg(users: NDArray, recommended: NDArray, test_users: NDArray, test_items: NDArray) -> float:
-    """The mean NDCG of ``users``, who each have a row of items. Every test row is relevant."""
-    relevant: dict[object, set[object]] = {}
-    for user, item in zip(test_users.tolist(), test_items.tolist(), strict=True):
-        relevant.setdefault(user, set()).add(item)
-    discounts = 1 / np.log2(2 + np.arange(recommended.shape[1]))
-    scores = []
-    for user, items in zip(users.tolist(), recommended.tolist(), strict=True):
-        gain = discounts @ [item in relevant[user] for item in items]
-        best_gain = discounts[: len(relevant[user])].sum()
-        scores.append(gain / best_gain)
-    return float(np.mean(scores))
 
 
 def _divide(top: NDArray, bottom: NDArray) -> NDArray:

@@ -33,7 +33,7 @@ REAL = {"ml-100k": "u.data", "ml-latest-small": "ratings.csv", "movietweetings-1
 
 
 def label(name: str) -> str:
-    return f"{name} (generated)"
+    return name if name in REAL else f"{name} (generated)"
 
 
 def load(name: str) -> datasets.Generated:
@@ -77,6 +77,26 @@ def split_real(path: Path) -> tuple[Triples, Triples]:
     users, items, values = (column.to_numpy() for column in read_table(path)[:, :3])
     held = np.random.RandomState(0).rand(len(values)) < 0.2
     return (users[~held], items[~held], values[~held]), (users[held], items[held], values[held])
+
+
+def split_known(name: str) -> tuple[datasets.Generated, datasets.Generated] | None:
+    """Split generated or real ratings, if the latter are there.
+
+    Real ids are numbered from 0, and their test keeps only the users and items of the training
+    part, so that no side can answer with a mere fallback.
+    """
+    if name in GENERATORS:
+        return split(name)
+    if (path := find_real(name)) is None:
+        return None
+    train, test = (datasets.Generated(*part) for part in split_real(path))
+    users, items = np.unique(train.users), np.unique(train.items)
+    test = rows(test, np.isin(test.users, users) & np.isin(test.items, items))
+    train, test = (
+        part._replace(users=users.searchsorted(part.users), items=items.searchsorted(part.items))
+        for part in (train, test)
+    )
+    return train, test
 
 
 @contextmanager

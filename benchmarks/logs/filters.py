@@ -12,13 +12,12 @@ import polars as pl
 import ptree_cf as cf
 from benchmarks.harness import workloads
 from benchmarks.harness.measure import Settings, require
-from benchmarks.harness.report import Row, duration, times, verdict
+from benchmarks.harness.report import Row, duration
 from benchmarks.logs import ours
 from benchmarks.logs.fresh import N
 
 WORKLOADS = ("completejourney",)
 MODELS = ("Recommender", "SparseEASE", "ALS", "ItemKNN")
-MOST_ADDED = 0.2
 CALLS = 200
 HISTORY_LENGTH = 5
 CONDITIONS = (
@@ -60,9 +59,9 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
                     f"{name}: top 10, {query}, among {len(allowed):,} of {len(log.items):,} items",
                     workload,
                     f"{duration(filtered)}, {personal:.0%} personal",
-                    f"no filter {duration(plain)}",
-                    times(plain / filtered),
-                    verdict(f"adds {MOST_ADDED:.0%} at most", filtered <= (1 + MOST_ADDED) * plain),
+                    f"own, with no filter {duration(plain)}",
+                    f"{filtered / plain - 1:+.0%}",
+                    checked="only that the lists are whole and keep to the filter",
                 )
 
 

@@ -1,6 +1,10 @@
 """The time to fit, beside implicit's ALS with 128 factors and 15 rounds.
 
-Each side starts from its own store, built afresh for each run: our `Ratings`, or a CSR matrix.
+Each side starts from its own store: a CSR matrix, or our `Ratings`, built afresh for each run. Only
+`ALS` is the same kind of model. For the others, it is what a user would run in their place.
+
+implicit's time grows about 20-fold from 10M to 100M. Its step for the items reads each rater's
+factors four times, and those of 480,189 users take 246 MB, which no longer fit in the CPU's cache.
 
 `ALS` must also reach implicit's NDCG. That says little on 10M, where who rates what has nothing to
 do with taste. So `ALS` runs on 10M-likes instead: 10 million generated ratings of 4 and 5 stars,
@@ -8,11 +12,14 @@ which do depend on taste. Popular's NDCG shows how much there is to learn.
 """
 
 from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
 
 import ptree_cf as cf
 from benchmarks.harness import logs, workloads
 from benchmarks.harness.logs import Log, Task
-from benchmarks.harness.measure import RUN_ONCE_SECONDS, Settings, best_time, require, timed
+from benchmarks.harness.measure import Afresh, Settings, best_times, require
 from benchmarks.harness.report import Row, compare_times, verdict
 from benchmarks.logs import fresh, ours, peers, tuning
 
@@ -27,7 +34,7 @@ TARGETS = {
 }
 WORKLOADS = tuple(TARGETS)
 MODELS = ("Recommender", "SparseEASE", "ALS")
-FIRST_CALL_SECONDS = 15  # A longer fit runs once, and a fresh process would add little to it.
+CHECKED = "these fits have no exact answer: each must give a whole list, and `quality` scores them"
 LIKE = 4
 SCORED_USERS = 30_000
 
@@ -43,21 +50,29 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     if task:
         options = tuning.tuned(fresh.PEER, workload, task, protocol, threads)[0].settings
     seen = peers.weighted(log.counts())
-    theirs, peer = best_time(settings.repeats, lambda: peers.fit_als(seen, threads, **options))
-    times_first = theirs < FIRST_CALL_SECONDS
+    (theirs, peer), *results = best_times(
+        settings.repeats,
+        lambda: peers.fit_als(seen, threads, **options),
+        *(Afresh(partial(ours.ratings_of, log), ours.make(name, threads).fit) for name in names),
+    )
+    require(np.isfinite(peer.recommend(0, seen[0], fresh.N)[1]).all(), "implicit gave no list")
+    times_first = workload in logs.SETS  # A fresh process adds little to the larger fits.
     if times_first:
         their_first = fresh.first_calls(fresh.PEER, log, threads, **options).fit_seconds
-    for name in names:
+    for name, (seconds, model) in zip(names, results, strict=True):
+        require(len(model.recommend(log.users[0], fresh.N)) == fresh.N, f"{name} gave a short list")
         target = TARGETS[workload][name]
-        seconds, model = _best_fit(name, log, settings)
-        yield compare_times(f"{name}.fit", label, seconds, "implicit ALS", theirs, target)
+        yield compare_times(
+            f"{name}.fit", label, seconds, "implicit ALS", theirs, target, checked=CHECKED
+        )
         if name == "ALS":
             yield _ndcg_row(model, peers.als_scorer(peer), task, protocol.n, label)
-        del model
         if times_first:
             first = fresh.first_calls(name, log, threads).fit_seconds
             work = f"{name}.fit, first in a process"
-            yield compare_times(work, label, first, "implicit ALS", their_first, target)
+            yield compare_times(
+                work, label, first, "implicit ALS", their_first, target, checked=CHECKED
+            )
 
 
 def _scored_task(workload: str) -> Task | None:
@@ -67,15 +82,6 @@ def _scored_task(workload: str) -> Task | None:
     return logs.random_rows(Log(data.users, data.items).rows(data.values >= LIKE)).sample(
         SCORED_USERS
     )
-
-
-def _best_fit(name: str, log: Log, settings: Settings) -> tuple[float, cf.Model]:
-    times: list[float] = []
-    while len(times) < settings.repeats and max(times, default=0) < RUN_ONCE_SECONDS:
-        seconds, model = timed(ours.make(name, settings.threads).fit, ours.ratings_of(log))
-        times.append(seconds)
-    require(len(model.recommend(log.users[0], fresh.N)) == fresh.N, f"{name} gave a short list")
-    return min(times), model
 
 
 def _ndcg_row(model: cf.Model, peer: peers.Scorer, task: Task, n: int, label: str) -> Row:

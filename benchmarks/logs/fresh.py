@@ -61,11 +61,17 @@ def _ours(name: str, columns: list, threads: int) -> tuple:
 
 
 def _peer(_: str, columns: list, threads: int) -> tuple:
+    from threadpoolctl import threadpool_limits
+
     from benchmarks.harness.logs import Log
     from benchmarks.logs import peers
 
     seen = peers.weighted(Log(*columns).counts())
-    return (
-        lambda **options: peers.fit_als(seen, threads, **options),
-        lambda fitted, count: fitted.recommend(np.arange(count), seen[:count], N)[0].size,
-    )
+
+    def fit(list_threads: tuple[int, int] = (threads, threads), **options: float) -> object:
+        model = peers.fit_als(seen, threads, **options)
+        blas_threads, model.num_threads = list_threads
+        threadpool_limits(blas_threads, "blas")
+        return model
+
+    return fit, lambda fitted, count: fitted.recommend(np.arange(count), seen[:count], N)[0].size

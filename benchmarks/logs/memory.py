@@ -23,4 +23,5 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         logs.label(workload),
         f"{gigabytes:.2f} GB (fit {duration(calls.fit_seconds)})",
         target=verdict(f"at most {most} GB", gigabytes <= most),
+        checked="only that the lists are whole",
     )

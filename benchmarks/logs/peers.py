@@ -62,7 +62,7 @@ def _bm25(matrix: sparse.csr_matrix, threads: int, _: int, **options: float) -> 
     model = BM25Recommender(num_threads=threads, **options)
     with warnings.catch_warnings(action="ignore"):  # it warns of a conversion of its own
         model.fit(matrix.astype(np.float64), show_progress=False)
-    return _item_weights_scorer(model.similarity)
+    return item_weights_scorer(model.similarity)
 
 
 def _ials(
@@ -83,10 +83,10 @@ def _ials(
 def _rp3beta(matrix: sparse.csr_matrix, threads: int, _: int, **options: Any) -> Scorer:
     from irspack import RP3betaRecommender
 
-    return _item_weights_scorer(RP3betaRecommender(matrix, n_threads=threads, **options).learn().W)
+    return item_weights_scorer(RP3betaRecommender(matrix, n_threads=threads, **options).learn().W)
 
 
-def _item_weights_scorer(weights: sparse.spmatrix) -> Scorer:
+def item_weights_scorer(weights: sparse.spmatrix) -> Scorer:
     weights = sparse.csr_matrix(weights, dtype=np.float32)
     return lambda rows, _: (rows @ weights).toarray()
 

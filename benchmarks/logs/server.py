@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +24,7 @@ import psutil
 
 from benchmarks.harness import http_load, logs
 from benchmarks.harness.measure import Settings, require
-from benchmarks.harness.report import Row, compare_rates, compare_times, duration, verdict
+from benchmarks.harness.report import Row, compare_times, duration, rate_of, verdict
 from benchmarks.logs import ours, peers
 from benchmarks.logs.fresh import N
 
@@ -35,6 +36,7 @@ P99_TARGET = 0.010
 ROUND_SECONDS = 2
 LATENCY_SECONDS = 5
 CHECKED_USERS = 200
+CHECKED = "only that each server gives its own library's lists, and that no request fails"
 
 
 class Server(NamedTuple):
@@ -76,7 +78,8 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             for user, path in zip(users[:CHECKED_USERS], paths, strict=False):
                 expected = model.recommend(user, N)["item"].to_list()
                 require(our.items(path) == expected, "a served list is not the library's")
-                require(len(set(their.items(path))) == N, "the peer served a short list")
+                expected = peer.recommend(user, seen[user], N)[0].tolist()
+                require(set(their.items(path)) == set(expected), "a served list is not implicit's")
             rounds = np.array(
                 [[each.flat_out(paths) for each in (our, their)] for _ in range(settings.repeats)]
             )
@@ -84,11 +87,15 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             cpu, their_cpu = rounds[..., 1].min(axis=0)
             waits = http_load.latencies(our.port, paths, LATENCY_SECONDS, rate / 2)
 
-    yield compare_rates("serve: top-10 requests", workload, rate, PEER, their_rate, TARGET)
-    yield compare_times("serve: CPU time of a request", workload, cpu, PEER, their_cpu)
+    compare = partial(compare_times, workload=workload, peer=PEER, checked=CHECKED)
+    work = "serve: top-10 requests"
+    yield compare(work, ours=1 / rate, theirs=1 / their_rate, target=TARGET, show=rate_of(1))
+    yield compare("serve: CPU time of a request", ours=cpu, theirs=their_cpu)
     p99 = float(np.quantile(waits, 0.99))
     met = verdict(duration(P99_TARGET), p99 < P99_TARGET)
-    yield Row("serve: p99 at half its highest load", workload, duration(p99), target=met)
+    yield Row(
+        "serve: p99 at half its highest load", workload, duration(p99), target=met, checked=CHECKED
+    )
 
 
 @contextmanager
