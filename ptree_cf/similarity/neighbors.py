@@ -242,8 +242,14 @@ class SimilarityMatrix(PairCache):
         self, n: int, rows: PairRows | None = None, companion: SimilarityMatrix | None = None
     ) -> NeighborLists:
         # Summing each pair once halves the sums, but each list then fills in many small steps.
-        in_bulk = rows is None and self.similarity.sums.has_few_overlaps(self.threads)
-        pop_indices = None if self.similarity.is_symmetric and not in_bulk else self.pop_indices
+        # That is slower in sparse data, unless a correction discards the pairs with one co-rater.
+        similarity = self.similarity
+        in_bulk = (
+            rows is None
+            and similarity.formula.min_count < 2
+            and similarity.sums.has_few_overlaps(self.threads)
+        )
+        pop_indices = None if similarity.is_symmetric and not in_bulk else self.pop_indices
         top_k = self._lists_for_all(n, in_bulk)
         reducer = self.reducer(pop_indices, rows, top_k)
         if companion is None:
