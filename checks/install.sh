@@ -14,6 +14,13 @@ unset PYTHONPATH
 venv/bin/ptree-cf demo
 venv/bin/ptree --help >/dev/null
 
+# The main job, from a file to evaluated lists and a saved model.
+venv/bin/python -c "import ptree_cf as cf; cf.datasets.shop_orders(300).write_csv('orders.csv')"
+venv/bin/ptree-cf evaluate orders.csv
+venv/bin/ptree-cf fit orders.csv -o shop.ptree
+venv/bin/ptree-cf recommend shop.ptree 7 -n 3 --format csv >list.csv
+[ "$(wc -l <list.csv)" = 4 ]
+
 # A missing extra is one line that says how to install it.
 printf 'II*\0' >scene.tif
 if said=$(venv/bin/ptree info scene.tif 2>&1) ||
