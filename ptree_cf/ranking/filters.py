@@ -124,8 +124,10 @@ class Filters:
         allowed = allow if isinstance(allow, PTree) else None
         denied = deny if isinstance(deny, PTree) else None
         cap, column = (0, None) if at_most is None else _checked_cap(at_most)
+        # Each `catalog["brand"]` is a new view of the same trees.
+        grouping = None if column is None else (id(column.slices), id(column.present))
         rules = self._rules.get(
-            (id(allowed), id(denied), id(column), cap),
+            (id(allowed), id(denied), grouping, cap),
             lambda: self._from_catalog(allowed, denied, cap, column),
             (allowed, denied, column),
         )

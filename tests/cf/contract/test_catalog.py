@@ -88,6 +88,13 @@ def test_a_cap_reaches_the_rare_brands(model, cap, n):
     assert alone.equals(found.filter(user=USERS[3]))
 
 
+def test_a_cap_is_prepared_once_for_each_column(knn):
+    rules = knn._lists().filters.rules
+    first = rules(None, None, (2, CATALOG["brand"]))
+    assert rules(None, None, (2, CATALOG["brand"])) is first
+    assert rules(None, None, (2, CATALOG["sku"])) is not first
+
+
 def test_similar_items_look_past_the_nearest_that_are_kept(knn):
     asked = LOG.items[LOG.columns.by_popularity[::60]]
     whole = knn.similar_items(asked, ALL)
