@@ -95,6 +95,8 @@ def evaluate_command(
         tables = scoring.compare_models(models, splits, n, kinds, client)
     if is_log:
         scoring.print_log_scores(tables, output_format)
+        if output_format == "table":
+            click.echo(scoring.LEGEND)
     else:
         output.print_results(tables[kinds[0]], output_format)
 

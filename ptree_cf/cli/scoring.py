@@ -27,6 +27,12 @@ _HEADINGS = {
     NEW: "New items: lists leave out what each user already has.",
     ALL: "All purchases: lists may have what a user already has, and buying it again counts.",
 }
+LEGEND = """\
+A hit is a listed item that the user chose in the held-out data. Higher is better.
+NDCG and MRR run from 0 to 1, and are highest when the hits come first. Precision is the share of a
+list that hits, recall the share of a user's held-out items that it finds, hit rate the share of
+users with a hit, and coverage the share of all items that some list has."""
+_BASELINES = "popular", "trending", "buy-again"
 _TRENDING_SHARE = 0.03  # of a log's span
 
 Scores = dict[tuple[str, str], dict[str, float]]  # by the kind of list and the model's name
@@ -140,6 +146,21 @@ def print_log_scores(tables: Mapping[str, list[dict[str, Any]]], output_format: 
     for kind, rows in tables.items():
         click.echo(_HEADINGS[kind])
         output.print_results(rows)
+        if verdict := _verdict(rows):
+            click.echo(f"{verdict}\n")
+
+
+def _verdict(rows: list[dict[str, Any]]) -> str | None:
+    """Compare the best model with the best baseline, if a table has both."""
+    ranked = sorted(rows, key=lambda row: -row["ndcg"])
+    model = next((row for row in ranked if row["model"] not in _BASELINES), None)
+    rival = next((row for row in ranked if row["model"] in _BASELINES), None)
+    if model is None or rival is None or not rival["ndcg"]:
+        return None
+    return (
+        f"{model['model']} has {model['ndcg'] / rival['ndcg']:.2f} times the NDCG of "
+        f"{rival['model']}, the best baseline."
+    )
 
 
 def describe_ratings(ratings: Ratings) -> str:

@@ -66,6 +66,15 @@ def test_the_default_model_has_two_tables_and_its_baselines(run):
     assert type(cf.load("model")) is MODELS[DEFAULT_FOR_LOGS]
 
 
+def test_each_table_ends_with_a_comparison_with_its_best_baseline(run):
+    out, scores = run("evaluate orders.csv --model item-knn")[1], scores_of(run, "")
+    for kind, table in zip(("new", "all"), out.split("All purchases"), strict=True):
+        rival = max(BASELINES, key=lambda name: scores[kind, name])
+        ratio = scores[kind, "item-knn"] / scores[kind, rival]
+        assert f"item-knn has {ratio:.2f} times the NDCG of {rival}," in table
+    assert "times the NDCG" not in run("evaluate orders.csv --model popular")[1]
+
+
 def test_the_trend_follows_the_logs_own_pace_and_unit(run):
     seconds = pl.col("time").dt.epoch("s")
     ORDERS.with_columns(seconds).write_csv("epochs.csv")
