@@ -126,7 +126,11 @@ class Factors(NamedTuple):
         targets = self.standardize(ratings) - biases
         penalty = row_regularization(np.array(count), self.noise, regularization)
         ridge = np.append(np.full(factors.shape[1], max(count * penalty, _MIN_RIDGE)), PRIOR_COUNT)
-        solution = np.linalg.solve(design.T @ design + np.diag(ridge), design.T @ targets)
+        if count < len(ridge):  # The dual form has an equation for each rating.
+            scaled = design / ridge
+            solution = np.linalg.solve(scaled @ design.T + np.eye(count), targets) @ scaled
+        else:
+            solution = np.linalg.solve(design.T @ design + np.diag(ridge), design.T @ targets)
         return solution[None, :-1].astype(np.float32), solution[-1:].astype(np.float32)
 
 

@@ -42,6 +42,7 @@ def _fitted(ratings: Ratings, estimator: BiasEstimator) -> Fitted:
 class FittedBaseline(Fitted):
     estimator: BiasEstimator
     biases: Biases
+    trained: FittedBaseline | None = None  # what this was folded into
 
     handles_unknown_ids = True
 
@@ -57,7 +58,7 @@ class FittedBaseline(Fitted):
 
     def fold_in(self, new_user: NewUser) -> Fitted:
         biases = self.estimator.of_new_user("baseline", new_user.items, new_user.ratings)
-        return replace(self, biases=biases)
+        return replace(self, biases=biases, trained=self)
 
     def state(self) -> State:
         return self.estimator.state()
@@ -65,4 +66,6 @@ class FittedBaseline(Fitted):
     @cached_property
     def pair_scorer(self) -> BiasScorer:
         mean, by_user, by_item = self.biases
+        if self.trained is not None:
+            return self.trained.pair_scorer.for_users(mean + by_user)
         return BiasScorer(by_item[self.ratings.columns.by_popularity], mean + by_user)

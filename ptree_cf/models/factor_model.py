@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -277,6 +278,17 @@ class FittedFactors(Fitted):
         rows = self.ratings.columns.popularity_index[new_user.items]
         vector, bias = self.model.fold_in_user(self.factors, rows, new_user.ratings)
         return replace(self, factors=self.with_one_user(vector, bias))
+
+    @property
+    def fold_in_all(self) -> Callable[[list[NewUser]], Fitted]:
+        def stacked(new_users: list[NewUser]) -> Fitted:
+            parts: list[Any] = [self.fold_in(new_user) for new_user in new_users]
+            users = np.concatenate([part.factors.users for part in parts])
+            biases = np.concatenate([part.factors.user_biases for part in parts])
+            first: FittedFactors = parts[0]
+            return replace(first, factors=self.factors._replace(users=users, user_biases=biases))
+
+        return stacked
 
     def with_one_user(self, vector: Array, bias: float) -> Factors:
         """Return the factors, with these in place of all the users'."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
@@ -205,6 +206,11 @@ class Fitted(ABC):
     @property
     def related_scorer(self) -> Scorer | None:
         """A native scorer that reaches further than `top_n`, to fill a narrow filter's lists."""
+        return None
+
+    @property
+    def fold_in_all(self) -> Callable[[list[NewUser]], Fitted] | None:
+        """A `fold_in` of many users, if there is one. Its result only has to make their lists."""
         return None
 
     @property

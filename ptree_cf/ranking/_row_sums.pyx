@@ -7,7 +7,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from ptree_cf.data._user_rows cimport UserRowReader
-from ptree_cf.ranking._sparse_weights cimport weight_of
+from ptree_cf.ranking._sparse_weights cimport LOOK_UP_COST, weight_of
 
 import numpy as np
 
@@ -32,6 +32,13 @@ cdef class RowSum:
     ) noexcept nogil:
         return 0
 
+    cdef bint all_at_once(
+        self, const int32_t* items, int64_t count, const int32_t* liked, int64_t n_liked,
+        double* zeros, double* scores,
+    ) noexcept nogil:
+        """Score a run of pairs, if that is quicker than one by one. `zeros` must be left so."""
+        return False
+
     def of_pairs(self, user_rows, users, items, threads):
         """Return the score of each pair of a user and an item, none of which may be unknown."""
         users, items = np.ascontiguousarray(users, np.int32), np.ascontiguousarray(items, np.int32)
@@ -53,18 +60,25 @@ cdef class RowSum:
         cdef int32_t[::1] liked = np.empty(self.n_items, np.int32)
         cdef double[::1] ratings = np.empty(self.n_items)
         cdef uint8_t[::1] is_liked = np.zeros(self.n_items, np.uint8)
-        cdef int64_t at, i, n_rated, n_liked = 0
+        cdef double[::1] zeros = np.zeros(self.n_items if users.shape[0] > 1 else 0)
+        cdef int64_t at, i, n_rated, n_liked, first = 0, stop = 0
         with nogil:
-            for at in range(users.shape[0]):
-                if at == 0 or users[at] != users[at - 1]:
-                    for i in range(n_liked):
-                        is_liked[liked[i]] = False
-                    n_rated, n_liked = reader.read(users[at], &liked[0], &ratings[0]), 0
-                    for i in range(n_rated):
-                        is_liked[liked[i]] = ratings[i] >= self.min_rating
-                        liked[n_liked] = liked[i]
-                        n_liked += ratings[i] >= self.min_rating
-                scores[at] = self.pair(items[at], &liked[0], n_liked, &is_liked[0])
+            while first < users.shape[0]:
+                while stop < users.shape[0] and users[stop] == users[first]:
+                    stop += 1
+                n_rated, n_liked = reader.read(users[first], &liked[0], &ratings[0]), 0
+                for i in range(n_rated):
+                    is_liked[liked[i]] = ratings[i] >= self.min_rating
+                    liked[n_liked] = liked[i]
+                    n_liked += ratings[i] >= self.min_rating
+                if stop - first == 1 or not self.all_at_once(
+                    &items[first], stop - first, &liked[0], n_liked, &zeros[0], &scores[first]
+                ):
+                    for at in range(first, stop):
+                        scores[at] = self.pair(items[at], &liked[0], n_liked, &is_liked[0])
+                for i in range(n_liked):
+                    is_liked[liked[i]] = False
+                first = stop
 
 
 @cython.final
@@ -106,6 +120,25 @@ cdef class SummedSparseWeights(RowSum):
         for i in range(n_liked):
             total += weight_of(&self.indptr[0], &self.targets[0], &self.values[0], liked[i], item)
         return total
+
+    cdef bint all_at_once(
+        self, const int32_t* items, int64_t count, const int32_t* liked, int64_t n_liked,
+        double* zeros, double* scores,
+    ) noexcept nogil:
+        cdef int64_t i, at, n_terms = 0
+        for i in range(n_liked):
+            n_terms += self.indptr[liked[i] + 1] - self.indptr[liked[i]]
+        if LOOK_UP_COST * count * n_liked < 2 * n_terms:  # Each term is added, and then cleared.
+            return False
+        for i in range(n_liked):
+            for at in range(self.indptr[liked[i]], self.indptr[liked[i] + 1]):
+                zeros[self.targets[at]] += self.values[at]
+        for i in range(count):
+            scores[i] = zeros[items[i]]
+        for i in range(n_liked):
+            for at in range(self.indptr[liked[i]], self.indptr[liked[i] + 1]):
+                zeros[self.targets[at]] = 0
+        return True
 
 
 @cython.final

@@ -117,10 +117,14 @@ cdef class BiasScorer(PairScorer):
     cdef const int64_t[::1] best_first
     cdef bint has_users
 
-    def __init__(self, by_item, by_user=None):
+    def __init__(self, by_item, by_user=None, best_first=None):
         self.by_item, self.by_user = by_item, by_user
-        self.best_first = np.argsort(-by_item, kind="stable")
+        self.best_first = np.argsort(-by_item, kind="stable") if best_first is None else best_first
         self.has_users = by_user is not None
+
+    def for_users(self, by_user):
+        """Return a scorer of the same items for other users, without sorting the items again."""
+        return BiasScorer(self.by_item, by_user, self.best_first)
 
     cdef double pair(self, int64_t user, int64_t item) noexcept nogil:
         return (self.by_user[user] if self.has_users else 0) + self.by_item[item]

@@ -10,5 +10,6 @@
 - `ranker` puts signals and weights together, and `model` is the public class.
 
 In native code, `_profile` sums up one user's events, `_measures` computes each term for the
-candidates, and `_ranker` drives the two. Items are numbered by their popularity index throughout.
+candidates, mostly through `_row_sum`, and `_ranker` drives the two. Items are numbered by their
+popularity index throughout.
 """

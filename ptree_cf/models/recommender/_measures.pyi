@@ -5,6 +5,7 @@ from ptree_cf.ranking.sparse_weights import SparseWeights
 class Measure: ...
 
 class Links(Measure):
+    twin: Measure | None
     def __init__(
         self, links: SparseWeights, squared_norms: Array, view: View, n_proposed: int
     ) -> None: ...

@@ -8,20 +8,18 @@ A measure holds scratch space, so each thread needs its own.
 
 cimport cython
 from libc.math cimport copysignf, fabsf, logf, sqrtf
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t
 
 from ptree.native._dispatch cimport prefetch
 from ptree_cf.models.recommender._profile cimport COUNT, View
-from ptree_cf.native._dispatch cimport FACTOR_STEP, KEY_GROUPS, KEY_SLACK, kernels
+from ptree_cf.models.recommender._row_sum cimport RowSum
+from ptree_cf.native._dispatch cimport FACTOR_STEP, kernels
+from ptree_cf.ranking._sparse_weights cimport LOOK_UP_COST
 
 import numpy as np
 
 cdef enum:
-    SCAN_SPEEDUP = 16  # A scan passes over this many sums in the time that it takes to visit one.
     LOOKAHEAD = 4  # how many candidates ahead their factors are prefetched
-    ROWS_AHEAD = 2  # While one row of links is added, the one this much later is prefetched.
-    LINE = 16  # the links in a cache line
 
 cdef float SHORTEST = 1e-12  # A shorter vector is divided by this instead of by its length.
 
@@ -33,98 +31,7 @@ cdef class Measure:
         """Add the items that this measure favours. For long lists `depth` is above 1."""
 
     cdef void measure(self, Profile profile, Candidates candidates, float* out) noexcept nogil:
-        """Write a value for each candidate. This always follows `propose`, if that was called."""
-
-
-@cython.final
-cdef class RowSum:
-    """A weighted sum of some rows of a CSR matrix, held densely."""
-
-    cdef const int64_t[::1] indptr
-    cdef const int32_t[::1] columns
-    cdef const float[::1] values
-    cdef float[::1] sums
-    cdef int32_t[::1] rows  # those that are in the sum
-    cdef int64_t n_rows, width
-    cdef bint is_dense  # whether so many sums are in use that it pays to scan them all
-    cdef int32_t[::1] maxima
-
-    def __init__(self, indptr, columns, values, width):
-        self.indptr, self.columns, self.values, self.width = indptr, columns, values, width
-        self.sums = np.zeros(width + KEY_SLACK, np.float32)
-        self.rows = np.empty(len(indptr), np.int32)
-        self.maxima = np.empty(KEY_GROUPS + KEY_SLACK, np.int32)
-
-    cdef void set(self, const int32_t* rows, const float* weights, int64_t count) noexcept nogil:
-        cdef const int64_t* indptr = &self.indptr[0]
-        cdef const int32_t* columns = &self.columns[0]
-        cdef const float* values = &self.values[0]
-        cdef float* sums = &self.sums[0]
-        cdef int64_t i, at, step, stop, ahead, n_terms = 0
-        cdef float weight
-        if self.is_dense:
-            memset(sums, 0, self.width * sizeof(float))
-        else:
-            for i in range(self.n_rows):
-                for at in range(indptr[self.rows[i]], indptr[self.rows[i] + 1]):
-                    sums[columns[at]] = 0
-        for i in range(count):  # This loop also brings the start of every row into the cache.
-            self.rows[i] = rows[i]
-            n_terms += indptr[rows[i] + 1] - indptr[rows[i]]
-            prefetch(columns + indptr[rows[i]])
-            prefetch(values + indptr[rows[i]])
-        self.n_rows, self.is_dense = count, SCAN_SPEEDUP * n_terms > self.width
-        for i in range(count):
-            weight, at, stop = weights[i], indptr[rows[i]], indptr[rows[i] + 1]
-            ahead = indptr[rows[min(i + ROWS_AHEAD, count - 1)]] - at
-            while at + LINE <= stop:
-                prefetch(columns + at + ahead)
-                prefetch(values + at + ahead)
-                for step in range(LINE):
-                    sums[columns[at + step]] += weight * values[at + step]
-                at += LINE
-            for step in range(at, stop):
-                sums[columns[step]] += weight * values[step]
-
-    cdef int64_t nonzero(self, int32_t* columns, float* values) noexcept nogil:
-        """Write the columns whose sums are not 0, and those sums. Return their number."""
-        cdef float* sums = &self.sums[0]
-        cdef int64_t i, at, count = 0
-        for i in range(self.n_rows):
-            for at in range(self.indptr[self.rows[i]], self.indptr[self.rows[i] + 1]):
-                columns[count], values[count] = self.columns[at], sums[self.columns[at]]
-                count += sums[self.columns[at]] != 0
-                sums[self.columns[at]] = 0  # Another row may have this column too.
-        for i in range(count):
-            sums[columns[i]] = values[i]
-        return count
-
-    cdef void propose(self, Candidates candidates, int64_t k) noexcept nogil:
-        """Add the k columns with the largest positive sums, of those that are not blocked."""
-        cdef int32_t* keys = &candidates.keys[0]
-        cdef int32_t* ids = &candidates.ids[0]
-        cdef const int32_t* sums = <int32_t*>&self.sums[0]  # As keys. See kernels/top_k.h.
-        cdef int64_t at, found, count = 0
-        if self.is_dense:
-            found = kernels().select_above(sums, self.width, self.bound(candidates, k), ids)
-        else:
-            found = self.nonzero(ids, <float*>keys)
-        for at in range(found):
-            ids[count], keys[count] = ids[at], sums[ids[at]]
-            count += not candidates.blocked[ids[at]]
-        candidates.add_best(count, k)
-
-    cdef int32_t bound(self, Candidates candidates, int64_t k) noexcept nogil:
-        """Return a key that the k best sums are all above: the k-th best of the groups' bests."""
-        cdef int32_t* maxima = &self.maxima[0]
-        cdef int32_t* selected = &candidates.selected[0]
-        cdef int32_t least = INT32_MAX
-        cdef int64_t at, count = min(self.width, KEY_GROUPS)
-        kernels().group_maxima(<int32_t*>&self.sums[0], candidates.blocked, self.width, maxima)
-        count = kernels().select_largest(maxima, count, k, selected)
-        for at in range(count):
-            least = min(least, maxima[selected[at]])
-        return least - 1 if count >= k else 0
+        """Write a value for each candidate."""
 
 
 @cython.final
@@ -136,39 +43,55 @@ cdef class Links(Measure):
         squared_norms: Of its rows.
         view: How the user's items are weighted.
         n_proposed: How many candidates to propose.
+
+    Attributes:
+        twin: Another measure of the same links that proposes after this one, or None.
     """
 
+    cdef public Links twin
     cdef RowSum total
     cdef const float[::1] squared_norms
     cdef View view
     cdef int64_t n_proposed
-    cdef float scale  # 0 until the sum for this user is made
+    cdef int64_t chosen_at  # the `loads` of the profile that `total` and `scale` are for
+    cdef float scale
 
     def __init__(self, links, squared_norms, view, n_proposed):
         self.total = RowSum(links.indptr, links.targets, links.values, len(squared_norms))
         self.squared_norms, self.view, self.n_proposed = squared_norms, view, n_proposed
 
-    cdef void add_up(self, Profile profile) noexcept nogil:
+    cdef void choose(self, Profile profile) noexcept nogil:
+        if self.chosen_at == profile.loads:
+            return
         cdef int64_t at, item, count = profile.choose(self.view)
         cdef float squares = 0
         for at in range(count):
             item = profile.chosen_items[at]
             squares += profile.chosen_tallies[at] ** 2 * self.squared_norms[item]
-        self.scale = 1 / max(sqrtf(squares), SHORTEST)
-        self.total.set(&profile.chosen_items[0], &profile.chosen_tallies[0], count)
+        self.chosen_at, self.scale = profile.loads, 1 / max(sqrtf(squares), SHORTEST)
+        self.total.choose(&profile.chosen_items[0], &profile.chosen_tallies[0], count)
 
     cdef void propose(self, Profile profile, Candidates candidates, int64_t depth) noexcept nogil:
-        if self.n_proposed:
-            self.add_up(profile)
-            self.total.propose(candidates, depth * self.n_proposed)
+        if not self.n_proposed:
+            return
+        self.choose(profile)
+        if self.twin is not None:
+            self.twin.choose(profile)
+            if self.twin.total.n_terms > self.total.width:  # Parting the two sums takes a scan.
+                self.total.add_with(self.twin.total, &profile.slots[0])
+        self.total.add()
+        self.total.propose(candidates, depth * self.n_proposed)
 
     cdef void measure(self, Profile profile, Candidates candidates, float* out) noexcept nogil:
         cdef int64_t at
-        if self.scale == 0:
-            self.add_up(profile)
+        self.choose(profile)
+        if LOOK_UP_COST * candidates.count * self.total.n_rows < self.total.n_terms:
+            for at in range(candidates.count):
+                out[at] = self.scale * self.total.look_up(candidates.items[at])
+            return
+        self.total.add()
         for at in range(candidates.count):
             out[at] = self.scale * self.total.sums[candidates.items[at]]
-        self.scale = 0
 
 
 @cython.final
@@ -235,12 +158,14 @@ cdef class SharedFeatures(Measure):
 
     cdef void add_up(self, Profile profile) noexcept nogil:
         cdef int64_t count = profile.choose(self.view)
-        self.taste.set(&profile.chosen_items[0], &profile.chosen_tallies[0], count)
+        self.taste.choose(&profile.chosen_items[0], &profile.chosen_tallies[0], count)
+        self.taste.add()
         self.n_features = self.taste.nonzero(&self.features[0], &self.weights[0])
 
     cdef void propose(self, Profile profile, Candidates candidates, int64_t depth) noexcept nogil:
         self.add_up(profile)
-        self.cosines.set(&self.features[0], &self.weights[0], self.n_features)
+        self.cosines.choose(&self.features[0], &self.weights[0], self.n_features)
+        self.cosines.add()
         self.cosines.propose(candidates, depth * self.n_proposed)
 
     cdef void measure(self, Profile profile, Candidates candidates, float* out) noexcept nogil:

@@ -28,6 +28,7 @@ cdef class Profile:
     cdef bint has_moments, has_weights, keeps_latest
     cdef int64_t basket_size, max_chosen
 
+    cdef int64_t loads  # It goes up with each user, so that a measure can tell what is out of date.
     cdef int64_t count  # of the user's distinct items
     cdef bint likes_any
     cdef int32_t[::1] items

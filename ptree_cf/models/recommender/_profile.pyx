@@ -45,6 +45,7 @@ cdef class Profile:
         for at in range(self.count):
             self.slots[self.items[at]] = 0
         self.count, self.likes_any = 0, False
+        self.loads += 1
 
         for at in reversed(range(fresh.count)):
             if self.basket_size:
@@ -146,3 +147,19 @@ def claim_places(const int32_t[::1] rows, int64_t[::1] cursors):
             places[at] = cursors[rows[at]]
             cursors[rows[at]] += 1
     return np.asarray(places)
+
+
+def add_capped(
+    const int64_t[::1] indptr, const int32_t[::1] items, const float[::1] values, float cap,
+    double[::1] totals,
+):
+    """Add each row of a CSR matrix to `totals`. Its values for one item add up to `cap` at most."""
+    cdef float[::1] sums = np.zeros(totals.shape[0], np.float32)
+    cdef int64_t row, at
+    with nogil:
+        for row in range(indptr.shape[0] - 1):
+            for at in range(indptr[row], indptr[row + 1]):
+                sums[items[at]] += values[at]
+            for at in range(indptr[row], indptr[row + 1]):
+                totals[items[at]] += min(sums[items[at]], cap)
+                sums[items[at]] = 0

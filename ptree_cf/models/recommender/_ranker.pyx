@@ -41,6 +41,8 @@ cdef class MixScorer(Scorer):
     cdef const int32_t[:, ::1] products
     cdef int64_t n_candidates
     cdef float[:, ::1] terms  # a row for each term, and a column for each candidate
+    cdef uint8_t[::1] is_needed  # for each term, whether it counts for the present candidates
+    cdef double[::1] scores
 
     cdef const float[:, ::1] weights
     cdef const int32_t[::1] fill_order, users, fresh_items
@@ -56,6 +58,7 @@ cdef class MixScorer(Scorer):
         self.shifts, self.scales, self.is_squashed = shifts, scales, is_squashed
         self.products, self.n_candidates = products, n_candidates
         self.terms = np.empty((len(measures) + len(products), n_items), np.float32)
+        self.is_needed, self.scores = np.empty(len(self.terms), np.uint8), np.empty(n_items)
 
     def ask(self, weights, histories, fill_order):
         """Set the weights, and who the users of later calls are.
@@ -72,18 +75,16 @@ cdef class MixScorer(Scorer):
 
     cdef void score(self, TopNHeap heap) noexcept nogil:
         cdef int64_t at
-        cdef double score
         self.load(heap.user)
         if not self.profile.likes_any:
             return
         # Lists of up to half the usual candidates share them, so a short one starts a longer one.
         cdef int64_t depth = 1 + (2 * heap.capacity - 1) // self.n_candidates
         self.find_candidates(heap.blocked, 0 if heap.only_seen else depth, True)
-        self.measure()
+        self.mix()
         for at in range(self.candidates.count):
-            score = self.mix(at)
-            if score >= heap.threshold:
-                heap.offer(self.candidates.items[at], score)
+            if self.scores[at] >= heap.threshold:
+                heap.offer(self.candidates.items[at], self.scores[at])
 
     def score_pairs(self, const int32_t[::1] users, const int32_t[::1] items, double[::1] out):
         """Write the score of each pair, or 0 if its user likes nothing. Users come in runs."""
@@ -96,14 +97,16 @@ cdef class MixScorer(Scorer):
                     and count < self.terms.shape[1]
                 ):
                     count += 1
-                self.measure_given(users[first], &items[first], count)
+                self.load_given(users[first], &items[first], count)
+                self.mix()
                 for at in range(count):
-                    out[first + at] = self.mix(at) if self.profile.likes_any else 0
+                    out[first + at] = self.scores[at] if self.profile.likes_any else 0
                 first += count
 
     def terms_of(self, int64_t user, int32_t item):
         """Return the terms of one pair, and whether the item is the user's own."""
-        self.measure_given(user, &item, 1)
+        self.load_given(user, &item, 1)
+        self.measure_all()
         return np.array(self.terms[:, 0], float), self.profile.slots[item] != 0
 
     def collect(self, int64_t first, const int32_t[:, ::1] extras, bint with_own, int64_t room):
@@ -130,7 +133,7 @@ cdef class MixScorer(Scorer):
                 self.find_candidates(
                     blocked, 1, with_own, &extras[user - first, 0], extras.shape[1]
                 )
-                self.measure()
+                self.measure_all()
                 for at in range(self.candidates.count):
                     facts[0, count + at], facts[1, count + at] = user, self.candidates.items[at]
                     facts[2, count + at] = self.profile.slots[self.candidates.items[at]]
@@ -177,21 +180,26 @@ cdef class MixScorer(Scorer):
         for at in range(self.candidates.count):
             blocked[self.candidates.items[at]] &= ~TAKEN
 
-    cdef void measure_given(self, int64_t user, const int32_t* items, int64_t count) noexcept nogil:
+    cdef void load_given(self, int64_t user, const int32_t* items, int64_t count) noexcept nogil:
         cdef int64_t at
         self.load(user)
         self.candidates.count = count
         for at in range(count):
             self.candidates.items[at] = items[at]
-        self.measure()
 
-    cdef void measure(self) noexcept nogil:
+    cdef void measure_all(self) noexcept nogil:
+        self.is_needed[:] = True
+        self.measure_needed()
+
+    cdef void measure_needed(self) noexcept nogil:
         cdef int64_t term, at, count = self.candidates.count, n_measures = self.addresses.shape[0]
         cdef float* values
         cdef const float* a
         cdef const float* b
         cdef float shift, scale
         for term in range(n_measures):
+            if not self.is_needed[term]:
+                continue
             values, shift, scale = &self.terms[term, 0], self.shifts[term], self.scales[term]
             (<Measure><void*>self.addresses[term]).measure(self.profile, self.candidates, values)
             for at in range(count):
@@ -200,14 +208,35 @@ cdef class MixScorer(Scorer):
                 for at in range(count):
                     values[at] = copysignf(logf(1 + STEEPNESS * fabsf(values[at])), values[at])
         for term in range(self.products.shape[0]):
+            if not self.is_needed[n_measures + term]:
+                continue
             a, b = &self.terms[self.products[term, 0], 0], &self.terms[self.products[term, 1], 0]
             values = &self.terms[n_measures + term, 0]
             for at in range(count):
                 values[at] = a[at] * b[at]
 
-    cdef inline double mix(self, int64_t candidate) noexcept nogil:
-        cdef int64_t term, is_own = self.profile.slots[self.candidates.items[candidate]] != 0
-        cdef double total = 0
+    cdef void mix(self) noexcept nogil:
+        """Fill `scores`. A term that has no weight for any candidate is not even measured."""
+        cdef int64_t term, at, n_own = 0, count = self.candidates.count
+        cdef int64_t n_measures = self.addresses.shape[0]
+        cdef double* scores = &self.scores[0]
+        cdef const float* values
+        cdef double for_new, for_own
+        cdef int32_t* is_own = &self.candidates.selected[0]
+        for at in range(count):
+            scores[at], is_own[at] = 0, self.profile.slots[self.candidates.items[at]] != 0
+            n_own += is_own[at]
         for term in range(self.terms.shape[0]):
-            total += <double>self.weights[is_own, term] * self.terms[term, candidate]
-        return total
+            self.is_needed[term] = (
+                (n_own < count and self.weights[0, term] != 0)
+                or (n_own > 0 and self.weights[1, term] != 0)
+            )
+        for term in range(self.products.shape[0]):
+            self.is_needed[self.products[term, 0]] |= self.is_needed[n_measures + term]
+            self.is_needed[self.products[term, 1]] |= self.is_needed[n_measures + term]
+        self.measure_needed()
+        for term in range(self.terms.shape[0]):
+            values = &self.terms[term, 0]
+            for_new, for_own = self.weights[0, term], self.weights[1, term]
+            for at in range(count if self.is_needed[term] else 0):
+                scores[at] += (for_own if is_own[at] else for_new) * values[at]

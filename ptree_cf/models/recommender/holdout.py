@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptree._util.arrays import Array, indptr_of
+from ptree_cf.data.events import Events
 from ptree_cf.data.holdout import last_basket_holdout, latest_holdout
 from ptree_cf.data.id_index import UNKNOWN
 from ptree_cf.data.ratings import Ratings
@@ -56,11 +57,7 @@ def examples_of(log: Log, seed: int) -> tuple[list[Examples], list[Examples]]:
     Only the end of the log, when it is held out, gives examples of the second kind.
     """
     random = np.random.RandomState(seed)
-    ratings = _sample_users(log.ratings, random)
-    is_held = _choose_held_out(log, ratings, random)
-    if (is_flood := _flooding_events(ratings, is_held)) is not None:
-        ratings = ratings.select(~is_flood)
-        is_held = _choose_held_out(log, ratings, random)
+    ratings, is_held = _without_floods(log, _sample_users(log.ratings, random), random)
     if len(is_held) < _MIN_EVENTS or is_held.all() or not is_held.any():
         return [], []
     kept, held = ratings.partition(~is_held, is_held)
@@ -86,33 +83,44 @@ def _sample_users(ratings: Ratings, random: np.random.RandomState) -> Ratings:
     return ratings.select(is_sampled[ratings.to_events().users])
 
 
-def _choose_held_out(log: Log, ratings: Ratings, random: np.random.RandomState) -> Array:
-    """Return a mask of the events to hold out."""
+def _without_floods(
+    log: Log, ratings: Ratings, random: np.random.RandomState
+) -> tuple[Ratings, Array]:
+    """Return the ratings without the users who flood them, and a mask of the events to hold out."""
+    events = ratings.to_events()
+    is_held = _choose_held_out(log, ratings, events, random)
+    if (is_flood := _flooding_events(events.users, is_held)) is None:
+        return ratings, is_held
+    ratings = ratings.select(~is_flood)
+    return ratings, _choose_held_out(log, ratings, ratings.to_events(), random)
+
+
+def _choose_held_out(
+    log: Log, ratings: Ratings, events: Events, random: np.random.RandomState
+) -> Array:
     if log.traits.holdout == "time":
-        return _latest_events(ratings)
+        return _latest_events(ratings, events.times)
     if log.traits.holdout == "random":
         return random.rand(ratings.n_events) < _RANDOM_SHARE
     # Holding out everyone's last basket would weaken the signals for no gain.
     is_chosen = random.rand(len(ratings.users)) * len(ratings.users) < 2 * _MAX_HISTORIES
-    is_held: Array = last_basket_holdout(ratings) & is_chosen[ratings.to_events().users]
+    is_held: Array = last_basket_holdout(ratings) & is_chosen[events.users]
     return is_held
 
 
-def _flooding_events(ratings: Ratings, is_held: Array) -> Array | None:
+def _flooding_events(users: Array, is_held: Array) -> Array | None:
     """Mark the events of users, such as robots, who would teach the mix their own habits."""
-    users = ratings.to_events().users
-    counts = np.bincount(users[is_held], minlength=len(ratings.users))
-    usual = ratings.n_events / len(counts)
+    counts = np.bincount(users[is_held], minlength=users.max() + 1)
+    usual = len(users) / len(counts)
     floods = counts > max(_FLOOD_SHARE * counts.sum(), _FLOOD_FACTOR * usual)
     return floods[users] if floods.any() else None
 
 
-def _latest_events(ratings: Ratings) -> Array:
+def _latest_events(ratings: Ratings, times: Array | None) -> Array:
     """Mark the end of the log. With coarse times, such as months, that takes a larger share."""
     is_held = latest_holdout(ratings, _LATEST_SHARE)
     if is_held.mean() >= _LATEST_SHARE / 2:
         return is_held
-    times = ratings.to_events().times
     assert times is not None
     with_one_more: Array = times >= times[~is_held].max()
     return with_one_more if with_one_more.mean() <= _MAX_LATEST_SHARE else is_held

@@ -143,10 +143,10 @@ class Log:
 
     def links_for_listed(self, links: SparseWeights) -> SparseWeights:
         """Do the same for the rows and the columns of a matrix."""
-        from scipy import sparse
-
         if self._is_liked_order_listed:
             return links
+        from scipy import sparse
+
         count, labels = len(self.listed), self._listed_of_liked
         sources = labels.repeat(np.diff(links.indptr))
         entries = links.values, (sources, labels[links.targets])

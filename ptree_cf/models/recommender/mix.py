@@ -18,6 +18,7 @@ from ptree_cf.models.recommender.signals.base import Term
 _RIDGE = 10.0  # This pulls the weights to their prior, as hard as a few dozen histories would.
 _MAX_STEPS = 25
 _MIN_GAIN = 3e-4  # A step that promises less than this share of the loss is the last.
+_MAX_PIVOTS = 200  # Only rounding errors could make `bounded_step` go round in circles.
 
 
 class _Choices(NamedTuple):
@@ -110,7 +111,6 @@ def _minimize(blocks: list[_Choices], prior: Array, lowest: Array, threads: int 
     weights = np.maximum(prior, lowest)
     if not (blocks := [block for block in blocks if len(block.targets)]):
         return weights
-    from scipy.optimize import lsq_linear
 
     def objective(at: Array) -> list[Any]:
         """Return the loss with the ridge, its gradient and its Hessian."""
@@ -121,11 +121,9 @@ def _minimize(blocks: list[_Choices], prior: Array, lowest: Array, threads: int 
 
     loss, gradient, hessian = objective(weights)
     for _ in range(_MAX_STEPS):
-        # With the Hessian's root, the best step within the bounds is a least-squares problem.
-        curvatures, axes = np.linalg.eigh(hessian)
-        roots = np.sqrt(np.maximum(curvatures, _RIDGE))
-        bounds = lowest - weights, np.inf
-        step = lsq_linear(roots[:, None] * axes.T, -gradient @ axes / roots, bounds, "bvls").x
+        curvatures, axes = np.linalg.eigh(hessian)  # Rounding may have taken some below the ridge.
+        hessian = axes * np.maximum(curvatures, _RIDGE) @ axes.T
+        step = bounded_step(gradient, hessian, lowest - weights)
         while (gain := -gradient @ step) > _MIN_GAIN * loss:
             if (trial := objective(weights + step))[0] < loss:
                 break
@@ -135,3 +133,25 @@ def _minimize(blocks: list[_Choices], prior: Array, lowest: Array, threads: int 
             break
         loss, gradient, hessian = trial
     return weights
+
+
+def bounded_step(gradient: Array, hessian: Array, least: Array) -> Array:
+    """Minimise a convex quadratic above bounds of at most 0, by the active-set method.
+
+    SciPy has this too, but importing it takes longer than many a whole fit.
+    """
+    step, is_free = np.zeros(len(gradient)), least < 0
+    for _ in range(_MAX_PIVOTS):
+        move, slopes = np.zeros_like(step), gradient + hessian @ step
+        move[is_free] = -np.linalg.solve(hessian[np.ix_(is_free, is_free)], slopes[is_free])
+        if len(crossing := np.flatnonzero(step + move < least)):
+            shares = (least - step)[crossing] / move[crossing]
+            step = np.maximum(step + shares.min() * move, least)
+            is_free[crossing[shares.argmin()]] = False
+            continue
+        step += move
+        slopes = np.where(is_free, 0, gradient + hessian @ step)
+        if slopes.min() >= 0:
+            break
+        is_free[slopes.argmin()] = True
+    return step

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -149,6 +150,7 @@ class FittedRecommender(Fitted):
     ranker: Ranker = field()
     mixes: Array = field()
     new_user: NewUser | None = None
+    histories: Histories | None = None  # of the users who are folded in
 
     min_raters = 0
 
@@ -177,7 +179,11 @@ class FittedRecommender(Fitted):
         return nearest_items(self.ranker, items, n)
 
     def fold_in(self, new_user: NewUser) -> Fitted:
-        return replace(self, new_user=new_user)
+        return replace(self, new_user=new_user, histories=self._histories_of([new_user]))
+
+    @property
+    def fold_in_all(self) -> Callable[[list[NewUser]], Fitted]:
+        return lambda new_users: replace(self, histories=self._histories_of(new_users))
 
     def state(self) -> State:
         return self.ranker.state() | {
@@ -196,23 +202,26 @@ class FittedRecommender(Fitted):
     @contextmanager
     def _scorer(self, rules: Rules = NO_RULES) -> Iterator[MixScorer]:
         with self.ranker.scorers.lend() as scorer:
-            scorer.ask(self._weights, self._histories(), self.ranker.fill_order_under(rules))
+            scorer.ask(self._weights, self.histories, self.ranker.fill_order_under(rules))
             yield scorer
 
     @property
     def _weights(self) -> Array:
-        has_fresh = self.new_user is not None and len(self.new_user.sequence)
+        has_fresh = self.histories is not None and len(self.histories.items)
         weights: Array = self.mixes[_FRESH if has_fresh else _USERS]
         return weights
 
-    def _histories(self) -> Histories | None:
-        if (new_user := self.new_user) is None:
-            return None
+    def _histories_of(self, new_users: list[NewUser]) -> Histories:
+        items, weights = zip(*map(self._fresh_events, new_users), strict=True)
+        users = np.array([each.user for each in new_users], np.int32)
+        indptr = np.array([0, *accumulate(map(len, items))])
+        return Histories(users, indptr, np.concatenate(items), np.concatenate(weights))
+
+    def _fresh_events(self, new_user: NewUser) -> tuple[Array, Array]:
         log, values = self.ranker.log, new_user.sequence_values
         items = self.listed_items.popularity_index[new_user.sequence]
         weights = np.ones(len(items), np.float32) if values is None else log.weigh(values)
-        if not log.traits.has_order:  # Then not even the rounding of sums may depend on the order.
-            order = items.argsort(kind="stable")
-            items, weights = items[order], weights[order]
-        users = np.array([new_user.user], np.int32)
-        return Histories(users, np.array([0, len(items)]), items, weights)
+        if log.traits.has_order:
+            return items, weights
+        order = items.argsort(kind="stable")  # Not even the rounding of sums may depend on it.
+        return items[order], weights[order]

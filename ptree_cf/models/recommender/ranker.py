@@ -12,6 +12,7 @@ from ptree._util.validation import checked_array
 from ptree.parallel.chunking import chunks
 from ptree.parallel.threads import run
 from ptree_cf.models.fitted import State
+from ptree_cf.models.recommender._measures import Links
 from ptree_cf.models.recommender._profile import Profile
 from ptree_cf.models.recommender._ranker import MixScorer
 from ptree_cf.models.recommender.log import Log
@@ -138,11 +139,15 @@ class Ranker:
         keeps_latest = not log.ratings.is_event_log
         max_chosen = _MAX_CHOSEN if log.traits.has_order else len(log.listed)
         factors = [term.measure for term in self.terms if not callable(term.measure)]
+        measures = [term.measure() for term in self.terms if callable(term.measure)]
+        for term, measure in zip(self._measured, measures, strict=True):
+            if term.twin is not None and isinstance(measure, Links):
+                measure.twin = measures[names.index(term.twin)]
         return MixScorer(
             Profile(
                 log.timelines, len(log.listed), log.traits.basket_size, keeps_latest, max_chosen
             ),
-            [term.measure() for term in self.terms if callable(term.measure)],
+            measures,
             scaling[0],
             scaling[1],
             np.array(

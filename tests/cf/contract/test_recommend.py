@@ -19,6 +19,7 @@ COUNTS = FRAME.group_by("item").len().sort(-pl.col("len").cast(int), "item")
 POPULAR = COUNTS["item"].to_list()
 PERSONAL = [name for name in registry.MODELS if name not in ("popular", "buy-again")]
 SOME = RATINGS.users[::7].tolist()
+BRANDS = cf.Catalog({"item": RATINGS.items, "brand": RATINGS.items % 12})
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -253,6 +254,17 @@ def test_a_disliked_item_is_not_offered_as_related_nor_its_critic_as_an_audience
     assert lists[0]["item", "fallback"].rows() == [(1, "related"), (5, "popular")]
     assert lists[1]["item"].to_list() == [5, 1]
     assert model.audience(11, include_seen=True)["user"].to_list() == [5, 6, 1, 2, 3, 4, 0]
+
+
+@pytest.mark.parametrize("name", ["recommender", "svd", "bayesian-svd", "als"])
+def test_histories_in_several_blocks_get_their_own_lists(name, monkeypatch):
+    monkeypatch.setattr("ptree_cf.models.lists.histories._BLOCK_HISTORIES", 3)
+    model = MODELS[name]().fit(RATINGS)
+    histories = [history_of(SOME[0]), [], POPULAR[:3], [-1], [], [], history_of(SOME[1])]
+    for options in {}, {"at_most": (1, BRANDS["brand"])}:
+        together = model.recommend(histories=dict(enumerate(histories)), **options)
+        alone = pl.concat(model.recommend(history=each, **options) for each in histories)
+        assert together.drop("user").equals(alone.drop("user"))
 
 
 @pytest.mark.parametrize("name", PERSONAL)

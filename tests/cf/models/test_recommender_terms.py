@@ -8,7 +8,7 @@ from scipy import optimize, sparse, special
 
 import ptree_cf as cf
 from ptree_cf.models.recommender.holdout import Examples
-from ptree_cf.models.recommender.mix import fit_weights
+from ptree_cf.models.recommender.mix import bounded_step, fit_weights
 from ptree_cf.models.recommender.signals.base import Term
 from ptree_cf.similarity.ridge import learn_sparse_weights
 
@@ -179,6 +179,29 @@ def test_the_candidates_hold_the_best_neighbors_that_a_filter_allows(isa, each):
         expected = np.sort(scores[scores > 0])[::-1][:n]
         found = model.recommend(user, n, deny=deny)["score"][: len(expected)]
         np.testing.assert_allclose(found, expected, 1e-4, 1e-6)
+
+
+def test_a_score_has_the_same_bits_alone_as_in_a_list():
+    """Lists add up two views of the long rows of links together. One pair is looked up in them."""
+    random = np.random.RandomState(1)
+    users, items, times = random.randint([[300], [200], [30]], size=(3, 9000))
+    model = cf.Recommender().fit(cf.Ratings(users, items, times=times))
+    for name in "neighbors", "recent neighbors":
+        one_term = with_one_term(model, name)
+        table = one_term.recommend(range(10), 5, include_seen=True)
+        assert (table["score"] > 0).all()
+        for user, item, score in table.select("user", "item", "score").rows():
+            assert one_term.score(user, item) == score
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_bounded_step_is_scipys(seed):
+    random = np.random.RandomState(seed)
+    design, targets = random.randn(15, 12) + random.randn(15, 1), 3 * random.randn(15)
+    least = random.choice([-np.inf, -0.3, 0], 12)
+    expected = optimize.lsq_linear(design, targets, (least, np.inf), "bvls").x
+    found = bounded_step(-targets @ design, design.T @ design, least)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 def test_the_weights_minimise_the_softmax_loss_within_their_bounds():

@@ -42,6 +42,7 @@ class Term(NamedTuple):
         sources: For a term that `explain` splits among the user's items.
         least: The lowest weight of a squashed term. None is negative, so more evidence never lowers
             a score, a dislike never raises one, and an explanation has no large parts that cancel.
+        twin: The name of a later term of the same links, if both propose candidates.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Term(NamedTuple):
     only_own: bool = False
     sources: Sources | None = None
     least: float = 0
+    twin: str | None = None
 
 
 class Signal(ABC):

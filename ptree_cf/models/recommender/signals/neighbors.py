@@ -38,6 +38,7 @@ class Neighbors(Signal):
             Term("neighbors, if popular", "popularity", ("neighbors", "popularity")),
         ]
         if has_order:
+            self.terms[0] = self.terms[0]._replace(twin="recent neighbors")
             self.terms += [
                 near.term("recent neighbors", View.RECENT, 0.3, n_proposed=30),
                 closest.term("closest to last basket", View.LAST, 0, n_proposed=10),

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from ptree._util.arrays import Array
 from ptree.parallel.chunking import CHUNK, balanced_chunks
 from ptree_cf.models.fitted import State
 from ptree_cf.models.recommender._measures import ItemValue
+from ptree_cf.models.recommender._profile import add_capped
 from ptree_cf.models.recommender.log import Log
 from ptree_cf.models.recommender.signals.base import Signal, Term, item_values
 
@@ -30,16 +30,12 @@ class Trends(Signal):
         assert moments is not None
         assert decays is not None
         counts = np.zeros((len(_NAMES), len(log.listed)))
-        has_repeats = log.ratings.n_events > len(log.ratings)
         for rows in balanced_chunks(np.diff(indptr), max(CHUNK, len(log.listed))):
             starts = indptr[rows.start : rows.stop + 1]
             chunk = slice(starts[0], starts[-1])
             is_like = True if weights is None else weights[chunk] > 0
             for count, left in zip(counts, decays[moments[chunk]].T, strict=True):
-                counted = items[chunk], left * is_like
-                if has_repeats:
-                    counted = _capped(starts - starts[0], *counted, len(count))
-                count += np.bincount(*counted, len(count))
+                add_capped(starts - starts[0], items[chunk], left * is_like, _MOST_PER_USER, count)
         return dict(zip(_NAMES, np.log1p(counts).astype(np.float32), strict=True))
 
     def __init__(self, log: Log, state: State) -> None:
@@ -49,12 +45,3 @@ class Trends(Signal):
             Term(name, "trending", partial(ItemValue, values), 0.1, "centered")
             for name, values in trends.items()
         ]
-
-
-def _capped(indptr: Array, items: Array, values: Array, n_items: int) -> tuple[Array, Array]:
-    """Return each user's distinct items, and the sum of the values of each, up to the cap."""
-    from scipy.sparse import csr_array
-
-    sums = csr_array((values, items, indptr), (len(indptr) - 1, n_items), copy=True)
-    sums.sum_duplicates()
-    return sums.indices, np.minimum(sums.data, _MOST_PER_USER)
