@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from ptree.bsi._node_reader cimport NodeReader
 from ptree.native._dispatch cimport Block
@@ -12,4 +12,7 @@ cdef struct Span:
 cdef int64_t count_rows(const Block* rows) noexcept nogil
 cdef void count_pairs(
     NodeReader reader, const Block* rows, Block* spare, Span xs, Span ys, int64_t* out
+) noexcept nogil
+cdef uint64_t extreme_of(
+    NodeReader reader, Block* rows, Block* spare, Span x, bint is_max
 ) noexcept nogil

@@ -1,16 +1,15 @@
 """Counting the ones of slices within a mask, for sums and order statistics."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from ptree.parallel._atomics cimport ACQUIRE, RELAXED, RELEASE, fetch_add, load, wait_again
-from ptree.bsi._node_reader cimport NodeReader
+from ptree.bsi._node_reader cimport NodeReader, allocate
 from ptree.native._dispatch cimport Block, Kernels, Leaves, kernels
 
 import numpy as np
-
-from ptree._util.arrays import aligned_empty
 
 cdef Leaves EVERYTHING = Leaves(~(<uint64_t>0), 0, NULL)
 
@@ -57,6 +56,35 @@ cdef void count_pairs(
                 row[j] = shared if counts_ones else out[j] - shared
 
 
+cdef uint64_t extreme_of(
+    NodeReader reader, Block* rows, Block* spare, Span x, bint is_max
+) noexcept nogil:
+    """Return the highest or the lowest code of some rows. Both blocks are overwritten."""
+    cdef uint64_t code = 0
+    cdef int64_t bit
+    for bit in reversed(range(x.bits)):
+        keep(rows, reader.at(x.first + bit), is_max, spare)
+        code |= <uint64_t>((spare.live != 0) == is_max) << bit
+        if spare.live:
+            rows, spare = spare, rows
+    return code
+
+
+def sum_floats(mask, slices, slice keys):
+    """List the sum in each node under `keys` of the mask's floats, which have 32 or 64 slices."""
+    cdef NodeReader reader = NodeReader([mask, *slices], 1)
+    cdef int64_t key, bits = len(slices), first = keys.start, stop = keys.stop
+    sums = np.zeros(stop - first)
+    cdef double[::1] out = sums
+    with nogil:
+        reader.rewind(first)
+        for key in range(first, stop):
+            reader.key = key
+            if reader.load(0, reader.blocks):
+                out[key - first] = kernels().sum_floats(reader.blocks, reader.span(1, bits), bits)
+    return sums.tolist()
+
+
 def count_slices(mask, xs, ys, slice keys):
     """Return a matrix that has the root count of `mask & xs[i] & ys[j]` at [i + 1, j + 1].
 
@@ -79,6 +107,23 @@ def count_slices(mask, xs, ys, slice keys):
     return counts
 
 
+def weigh(const int64_t[:, ::1] counts, bint is_square):
+    """Return Σx, Σy and Σxy from a matrix of `count_slices`, as Python's integers."""
+    cdef int64_t i, j, n_x = counts.shape[0] - 1, n_y = counts.shape[1] - 1, shift, ones
+    x = y = xy = 0
+    for i in range(n_x):
+        x += <object>counts[i + 1, 0] << i
+    for j in range(n_y):
+        y += <object>counts[0, j + 1] << j
+    for shift in range(n_x + n_y - 1):
+        ones = 0
+        for i in range(max(shift - n_y + 1, 0), min(shift + 1, n_x)):
+            j = shift - i
+            ones += counts[j + 1, i + 1] if is_square and j > i else counts[i + 1, j + 1]
+        xy += <object>ones << shift
+    return x, y, xy
+
+
 @cython.final
 cdef class Selection:
     """Finds the code that would be at `index` if the codes of a mask's rows were sorted.
@@ -90,7 +135,7 @@ cdef class Selection:
     calls `work` once, which takes the tasks of all the passes in order.
     """
 
-    cdef object trees, memory
+    cdef object trees
     cdef Block* blocks
     cdef int64_t bits, keys, parts, index, size
     cdef int64_t[:, ::1] ones
@@ -99,9 +144,11 @@ cdef class Selection:
     def __init__(self, mask, slices, keys, parts, index):
         self.trees, self.bits, self.size = [mask, *slices[::-1]], len(slices), mask.count()
         self.keys, self.parts, self.index = keys, parts, index
-        cdef uint8_t[::1] memory = aligned_empty(keys * sizeof(Block), np.uint8)
-        self.memory, self.blocks = memory, <Block*>&memory[0]
+        self.blocks = <Block*>allocate(keys * sizeof(Block))
         self.ones = np.zeros((self.bits + 1, parts), np.int64)
+
+    def __dealloc__(self):
+        free(self.blocks)
 
     def work(self):
         cdef NodeReader reader = NodeReader(self.trees, 0)

@@ -206,7 +206,4 @@ cdef void run_node(
     const Wiring* wiring, NodeReader reader, int64_t first, int64_t stop, uint64_t live
 ) noexcept nogil:
     """Run a circuit on the `live` leaves of the reader's node. Its inputs are `first:stop`."""
-    cdef int64_t i
-    for i in range(first, stop):
-        reader.at(i)
-    kernels().run_circuit(wiring, reader.leaves + first, live)
+    kernels().run_circuit(wiring, reader.span(first, stop - first), live)

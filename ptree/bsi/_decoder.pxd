@@ -5,7 +5,6 @@ from ptree.bsi._node_reader cimport NodeReader
 
 cdef class Decoder:
     cdef NodeReader reader
-    cdef object memory  # this keeps the memory behind the pointers alive
     cdef void* node  # the codes of a whole node, whole or as a plane for each byte
     cdef uint64_t* codes  # what `read` decoded last
     cdef uint16_t* positions  # the mask's rows within the node

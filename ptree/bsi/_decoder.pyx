@@ -2,13 +2,12 @@
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport free
 
-from ptree.bsi._node_reader cimport NodeReader
+from ptree.bsi._node_reader cimport NodeReader, allocate
 from ptree.native._dispatch cimport NODE_ROWS, SLACK, Leaves, kernels
 
 import numpy as np
-
-from ptree._util.arrays import aligned_empty
 
 
 @cython.final
@@ -19,10 +18,12 @@ cdef class Decoder:
     """
 
     def __init__(self, NodeReader reader):
-        cdef uint8_t[::1] memory = aligned_empty(16 * NODE_ROWS + 2 * (NODE_ROWS + SLACK), "u1")
-        self.reader, self.memory, self.node = reader, memory, &memory[0]
+        self.reader, self.node = reader, allocate(16 * NODE_ROWS + 2 * (NODE_ROWS + SLACK))
         self.codes = <uint64_t*>self.node + NODE_ROWS
         self.positions = <uint16_t*>(self.codes + NODE_ROWS)
+
+    def __dealloc__(self):
+        free(self.node)
 
     cdef int64_t select(self) noexcept nogil:
         """Find the mask's rows in the current node, and return how many there are."""
@@ -45,7 +46,7 @@ cdef class Decoder:
         cdef uint8_t* node = <uint8_t*>self.node
         if n_planes > 3:
             self.transpose(first, bits, 8 * n_planes, node)
-        else:  # bytes are several times quicker to transpose than wider codes
+        else:  # bytes are quicker to transpose than wider codes
             for plane in range(n_planes):
                 self.transpose(first + 8 * plane, bits - 8 * plane, 8, node + plane * NODE_ROWS)
         # With a constant number of planes, each call compiles to a loop of its own.

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from ptree.bsi._aggregates cimport Span, count_pairs, count_rows
+from ptree.bsi._aggregates cimport Span, count_pairs, count_rows, extreme_of
 from ptree.bsi._decoder cimport Decoder
 from ptree.bsi._node_reader cimport NodeReader
 from ptree.native._dispatch cimport NODE_ROWS, Block, Leaves, kernels, popcount
@@ -394,18 +394,10 @@ cdef void add_products(
 cdef uint64_t extreme(NodeReader reader, const Block* rows, Measure measure) noexcept nogil:
     """Return the highest code among `rows`, or the complement of the lowest, or 0 if none."""
     cdef Block* candidates = reader.blocks + MAX_BLOCKS + 1
-    cdef Block* spare = candidates + 1
-    cdef bint is_max = measure.kind == MAX
-    cdef const Leaves* by
-    cdef uint64_t code = 0
-    cdef int64_t bit
     kernels().split(rows, reader.at(measure.y.first), NULL, candidates)
     if not candidates.live:
         return 0
-    for bit in reversed(range(measure.x.bits)):
-        by = reader.at(measure.x.first + bit)
-        kernels().split(candidates, by, NULL if is_max else spare, spare if is_max else NULL)
-        code |= <uint64_t>((spare.live != 0) == is_max) << bit
-        if spare.live:
-            candidates, spare = spare, candidates
-    return code if is_max else ~code
+    cdef uint64_t code = extreme_of(
+        reader, candidates, candidates + 1, measure.x, measure.kind == MAX
+    )
+    return code if measure.kind == MAX else ~code

@@ -5,7 +5,7 @@ from ptree.tree._containers cimport Tree
 
 
 cdef class NodeReader:
-    cdef object owners, memory  # these keep the memory behind the pointers alive
+    cdef object owners  # this keeps the memory behind the pointers alive
     cdef int64_t count, key
     cdef Tree* trees  # a cursor for each tree, followed by a copy of each at its first node
     cdef Leaves* leaves
@@ -15,5 +15,9 @@ cdef class NodeReader:
 
     cdef void rewind(self, int64_t key) noexcept nogil
     cdef const Leaves* at(self, int64_t tree) noexcept nogil
+    cdef const Leaves* span(self, int64_t first, int64_t count) noexcept nogil
     cdef bint load(self, int64_t tree, Block* block) noexcept nogil
     cdef void expect(self, int64_t tree, uint64_t live) noexcept nogil
+
+
+cdef void* allocate(int64_t size) except NULL

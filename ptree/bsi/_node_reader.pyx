@@ -1,14 +1,23 @@
 """Reading many trees in step, one key at a time. A node is decoded only when it is asked for."""
 
 cimport cython
-from libc.stdint cimport uint8_t
+from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
+from posix.stdlib cimport posix_memalign
 
-from ptree.native._dispatch cimport LEAF_WORDS, NODE_WORDS, kernels, lowest_bit, prefetch
-from ptree.tree._containers cimport FULL, Container, container_at, expand
+from ptree.native._dispatch cimport (
+    FANOUT, LEAF_ROWS, LEAF_WORDS, NODE_WORDS, kernels, lowest_bit, prefetch
+)
+from ptree.tree._containers cimport FULL, RUN, Container, container_at, expand
 from ptree.tree._ptree cimport PTree
 
-from ptree._util.arrays import aligned_empty
+
+cdef void* allocate(int64_t size) except NULL:
+    """Return memory that starts a cache line, for `free`. NumPy would take as long as a query."""
+    cdef void* memory
+    if posix_memalign(&memory, 64, size + 1):
+        raise MemoryError()
+    return memory
 
 
 @cython.final
@@ -22,8 +31,7 @@ cdef class NodeReader:
         self.owners, self.count = trees, len(trees)
         cdef int64_t i, bytes_per_tree = 8 * NODE_WORDS + 2 * sizeof(Tree) + sizeof(Leaves) + 8
         cdef int64_t n_bytes = blocks * sizeof(Block) + self.count * bytes_per_tree
-        cdef uint8_t[::1] memory = aligned_empty(n_bytes, "u1")
-        self.memory, self.blocks = memory, <Block*>&memory[0]
+        self.blocks = <Block*>allocate(n_bytes)
         self.scratch = <uint64_t*>(self.blocks + blocks)
         self.trees = <Tree*>(self.scratch + self.count * NODE_WORDS)
         self.leaves = <Leaves*>(self.trees + 2 * self.count)
@@ -31,6 +39,9 @@ cdef class NodeReader:
         for i in range(self.count):
             self.trees[self.count + i] = (<PTree?>trees[i]).ready().tree
         self.rewind(0)
+
+    def __dealloc__(self):
+        free(self.blocks)
 
     cdef void rewind(self, int64_t key) noexcept nogil:
         cdef int64_t i, half
@@ -50,6 +61,7 @@ cdef class NodeReader:
         cdef Leaves* leaves = &self.leaves[tree]
         cdef Container container
         cdef Tree ahead
+        cdef int last_leaf
         if self.read_at[tree] != self.key:
             self.read_at[tree] = self.key
             leaves.full = leaves.mixed = 0
@@ -63,7 +75,17 @@ cdef class NodeReader:
                     leaves.full = ~(<uint64_t>0)
                 else:
                     leaves[0] = expand(&container, self.scratch + tree * NODE_WORDS)
+                if container.kind == RUN:  # all the rows of a small table are one short run
+                    last_leaf = (container.data[container.data[0]] - 1) // LEAF_ROWS
+                    leaves.mixed &= ~(<uint64_t>0) >> FANOUT - 1 - last_leaf
         return leaves
+
+    cdef const Leaves* span(self, int64_t first, int64_t count) noexcept nogil:
+        """Return the leaves of `count` trees from `first` on, one after another."""
+        cdef int64_t tree
+        for tree in range(first, first + count):
+            self.at(tree)
+        return self.leaves + first
 
     cdef bint load(self, int64_t tree, Block* block) noexcept nogil:
         """Copy a tree's rows at the current key into `block`, and return whether there are any."""

@@ -1,14 +1,17 @@
-"""Selecting rows by their codes: ranges, and comparisons between two columns.
+"""Selecting rows by their codes: ranges, comparisons between two columns, and extremes.
 
 The work goes one node at a time, from the top slice down. A slice is read only in the leaves where
 some row is still undecided.
 """
 
+cimport cython
 from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport free
 
+from ptree.bsi._aggregates cimport Span, count_rows, extreme_of
 from ptree.bsi._circuit cimport Program, run_node
-from ptree.bsi._node_reader cimport NodeReader
-from ptree.native._dispatch cimport STEP_SLICES, Block, Leaves, Ties, Wiring, kernels
+from ptree.bsi._node_reader cimport NodeReader, allocate
+from ptree.native._dispatch cimport Block, Leaves, Wiring, kernels
 from ptree.tree._containers cimport Writer, plain_leaves
 
 import numpy as np
@@ -16,13 +19,19 @@ import numpy as np
 # How many times larger than the smallest container a bitset may be. A query's result is
 # short-lived, so its size matters little.
 cdef double BITSET_ALLOWANCE = 16
+cdef uint64_t ALL_BITS = ~(<uint64_t>0)
 
-# A condition on one column: its code must lie from lows[k] to highs[k] for some k. The column's
-# `bits` slices are the reader's trees from index `first` on.
+cpdef enum Test:
+    RANGES  # a code must lie from ends[2 * k] to ends[2 * k + 1] for some k
+    ABOVE, AT_LEAST  # the code in the first half of the trees, against that in the second
+    PROGRAM  # a circuit's one output must be set
+
+# A test on `bits` of the reader's trees, from index `first` on.
 cdef struct Term:
-    int64_t first, bits
-    const uint64_t* lows
-    const uint64_t* highs
+    Test test
+    int64_t first, bits, n_ranges
+    const uint64_t* ends
+    Wiring wiring
 
 
 cdef void select(
@@ -41,13 +50,13 @@ cdef void select(
     while rows.live:
         half = <uint64_t>1 << bit if bit >= 0 else 0
         max_code = min_code + half + (half - 1) if half else min_code
-        if term.lows[start] <= min_code and max_code <= term.highs[start]:
+        if term.ends[2 * start] <= min_code and max_code <= term.ends[2 * start + 1]:
             kernels().unite(chosen, rows)
             return
         middle = start
-        while middle < stop and term.lows[middle] < min_code + half:
+        while middle < stop and term.ends[2 * middle] < min_code + half:
             middle += 1
-        upper = middle - (middle > start and term.highs[middle - 1] >= min_code + half)
+        upper = middle - (middle > start and term.ends[2 * middle - 1] >= min_code + half)
         ones = reader.at(term.first + bit)
         if bit > 0:
             reader.expect(term.first + bit - 1, rows.live)
@@ -72,129 +81,138 @@ cdef void select(
             return
 
 
-cdef inline void read_step(
-    NodeReader reader, const Term* term, int top, Leaves* out
+cdef void keep_range(
+    NodeReader reader, int64_t first, int64_t bits, uint64_t low, uint64_t high, Block* rows
 ) noexcept nogil:
-    """Read the STEP_SLICES slices below bit `top`. Those that the column lacks are pure-0."""
-    cdef int s
-    for s in range(STEP_SLICES):
-        out[s] = Leaves(0, 0, NULL)
-        if 0 <= top - 1 - s < term.bits:
-            out[s] = reader.at(term.first + top - 1 - s)[0]
+    """Keep only the `rows` whose code in `bits` trees from `first` on is from `low` to `high`."""
+    while bits and high & ~low & 1:  # the range allows either value of the lowest bit
+        first, bits, low, high = first + 1, bits - 1, low >> 1, high >> 1
+    kernels().keep_between(rows, reader.span(first, bits), bits, low, high)
 
 
-cdef inline int top_of(const Term* term) noexcept nogil:
-    """Round the term's number of slices up to a whole number of steps."""
-    return (term.bits + STEP_SLICES - 1) // STEP_SLICES * STEP_SLICES
-
-
-cdef void keep_range(NodeReader reader, const Term* term, Block* rows) noexcept nogil:
-    """Keep only the `rows` in the term's single range. The next two blocks are working space."""
-    cdef Leaves slices[2 * STEP_SLICES]
-    cdef Ties ties = Ties(rows, &rows[1].words[0], &rows[2].words[0], rows.live, True)
-    cdef uint64_t low = term.lows[0], high = term.highs[0], lower_bits
-    cdef int top = top_of(term)
-    while ties.tied and top:
-        lower_bits = ~(<uint64_t>0) >> 64 - min(top, term.bits)
-        if not (low | ~high) & lower_bits:  # the range allows any value of the remaining bits
-            return
-        read_step(reader, term, top, slices)
-        top -= STEP_SLICES
-        # The next step, which the kernel prefetches. After the last comes the next term's first.
-        read_step(reader, term + (top == 0), top or top_of(term + 1), slices + STEP_SLICES)
-        kernels().narrow(&ties, slices, low >> top, high >> top)
-
-
-def evaluate(trees, ranges, programs, counted, slice keys):
-    """Return a Writer of the rows under `keys` that are in all `trees` and pass every test.
-
-    Each of `ranges` is a column's slices with the low and high ends of its ranges, which are sorted
-    ascending and do not touch. Each of `programs` has one output, which is its test.
-
-    If `counted` is not None, no tree is written. The result is then the number of those rows,
-    followed by the number of them in each tree of `counted`.
-    """
-    cdef int64_t i, t, n_trees = len(trees), n_ranges = len(ranges)
-    cdef const uint64_t[::1] lows, highs
-    cdef int64_t[:, ::1] memory = np.zeros((n_ranges + 1, sizeof(Term) // 8), np.int64)
-    cdef int64_t[::1] sizes = np.empty(n_ranges, np.int64)
-    cdef Term* terms = <Term*>&memory[0, 0]  # an empty term ends the list, for keep_range
-    trees = list(trees)
-    for t, (slices, lows, highs) in enumerate(ranges):
-        terms[t], sizes[t] = Term(len(trees), len(slices), &lows[0], &highs[0]), lows.shape[0]
-        trees += slices
-    cdef int64_t n_programs = len(programs)
-    cdef int64_t[:, ::1] wiring_memory = np.empty((n_programs + 1, sizeof(Wiring) // 8), np.int64)
-    cdef int64_t[::1] inputs = np.full(n_programs + 1, len(trees), np.int64)
-    cdef Wiring* wirings = <Wiring*>&wiring_memory[0, 0]
-    cdef Program program
-    memories = []
-    for t, program in enumerate(programs):
-        memories.append(program.wire(&wirings[t]))
-        trees += program.trees
-        inputs[t + 1] = len(trees)
-    cdef bint is_counting = counted is not None
-    cdef int64_t first_counted = len(trees)
-    trees += counted or ()
-    cdef int64_t[::1] ones = np.zeros(1 + len(trees) - first_counted, np.int64)
-    cdef NodeReader reader = NodeReader(trees, 3 + max([0] + [len(each[0]) for each in ranges]))
-    cdef Block* rows = reader.blocks + 1
-    cdef Block* chosen = reader.blocks
-    cdef Leaves everything = Leaves(~(<uint64_t>0), 0, NULL)
+cdef void apply(NodeReader reader, Term* term, Block* chosen) noexcept nogil:
+    """Keep only the `chosen` rows that pass a test. The blocks after them are working space."""
+    cdef Block* rows = chosen + 1
     cdef Leaves passed = plain_leaves(rows.words)
-    cdef const Leaves* by
-    cdef Writer writer = Writer(BITSET_ALLOWANCE)
-    cdef int64_t key, first = keys.start, stop = keys.stop
-    with nogil:
-        reader.rewind(first)
-        for key in range(first, stop):
-            reader.key = key
-            reader.load(0, chosen)
-            for i in range(1, n_trees):
-                if chosen.live and ~reader.at(i).full:
-                    kernels().split(chosen, reader.at(i), NULL, chosen)
-            for t in range(n_ranges):
-                if sizes[t] == 1:
-                    keep_range(reader, &terms[t], chosen)
-                    continue
-                rows.live = 0
-                kernels().unite(rows, chosen)
-                chosen.live = 0
-                select(reader, &terms[t], rows, terms[t].bits - 1, 0, 0, sizes[t], chosen)
-            for t in range(n_programs):
-                if chosen.live:
-                    wirings[t].outputs[0] = rows.words
-                    run_node(&wirings[t], reader, inputs[t], inputs[t + 1], chosen.live)
-                    kernels().split(chosen, &passed, NULL, chosen)
-            if chosen.live and not is_counting:
-                writer.put_block(key, chosen)
-            for i in range(ones.shape[0] if chosen.live and is_counting else 0):
-                if i + 1 < ones.shape[0]:
-                    reader.expect(first_counted + i, chosen.live)
-                by = reader.at(first_counted + i - 1) if i else &everything
-                ones[i] += kernels().count_within(chosen, by)
-    return np.asarray(ones) if is_counting else writer
+    cdef const Leaves* xs
+    cdef int64_t half = term.bits // 2
+    if term.test == PROGRAM:
+        term.wiring.outputs[0] = rows.words
+        run_node(&term.wiring, reader, term.first, term.first + term.bits, chosen.live)
+        kernels().split(chosen, &passed, NULL, chosen)
+    elif term.test != RANGES:
+        xs = reader.span(term.first, term.bits)
+        kernels().keep_above(chosen, xs, xs + half, half, ALL_BITS if term.test == AT_LEAST else 0)
+    elif term.n_ranges == 1:
+        keep_range(reader, term.first, term.bits, term.ends[0], term.ends[1], chosen)
+    else:
+        rows.live = 0
+        kernels().unite(rows, chosen)
+        chosen.live = 0
+        select(reader, term, rows, term.bits - 1, 0, 0, term.n_ranges, chosen)
 
 
-def above(mask, slices, bint or_equal, slice keys):
-    """Return a Writer of the mask's rows in which x is above y, or equal to it if `or_equal`.
+@cython.final
+cdef class Filter:
+    """Finds the rows that are in all `trees` and pass all `tests`. Each task needs its own.
 
-    `slices` holds the slices of x, followed by the same number of slices of y.
+    A test is a `Test` with its slices and its ends. The ends of RANGES are the bytes of 64-bit
+    numbers, sorted ascending, and the ranges do not touch. A `Program` is a test too.
     """
-    cdef NodeReader reader = NodeReader([mask, *slices], 1)
+
+    cdef list trees, owners
+    cdef Term* terms
+    cdef int64_t n_trees, n_terms, n_blocks
+
+    def __init__(self, trees, tests):
+        self.trees, self.owners = list(trees), list(tests)
+        self.n_trees, self.n_terms, self.n_blocks = len(trees), len(tests), 2
+        self.terms = <Term*>allocate(self.n_terms * sizeof(Term))
+        cdef Term* term = self.terms
+        cdef bytes ends
+        for test in tests:
+            if isinstance(test, Program):
+                term.test, slices = PROGRAM, (<Program>test).trees
+                self.owners.append((<Program>test).wire(&term.wiring))
+            else:
+                term.test, slices, ends = test
+                term.ends, term.n_ranges = <const uint64_t*><const char*>ends, len(ends) // 16
+                if term.n_ranges > 1:
+                    self.n_blocks = max(self.n_blocks, 3 + len(slices))
+            term.first, term.bits = len(self.trees), len(slices)
+            self.trees += slices
+            term += 1
+
+    def __dealloc__(self):
+        free(self.terms)
+
+    cdef bint find(self, NodeReader reader, int64_t key) noexcept nogil:
+        """Put a node's rows in the reader's first block, and return whether there are any."""
+        cdef Block* chosen = reader.blocks
+        cdef int64_t i
+        reader.key = key
+        reader.load(0, chosen)
+        for i in range(1, self.n_trees):
+            if chosen.live and ~reader.at(i).full:
+                kernels().split(chosen, reader.at(i), NULL, chosen)
+        for i in range(self.n_terms):
+            if chosen.live:
+                apply(reader, &self.terms[i], chosen)
+        return chosen.live != 0
+
+    def write(self, slice keys):
+        """Return a Writer of the rows under `keys`."""
+        cdef NodeReader reader = NodeReader(self.trees, self.n_blocks)
+        cdef Writer writer = Writer(BITSET_ALLOWANCE)
+        cdef int64_t key, first = keys.start, stop = keys.stop
+        with nogil:
+            reader.rewind(first)
+            for key in range(first, stop):
+                if self.find(reader, key):
+                    writer.put_block(key, reader.blocks)
+        return writer
+
+    def count(self, counted, slice keys):
+        """List the number of rows under `keys`, and then of those in each tree of `counted`."""
+        cdef NodeReader reader = NodeReader([*self.trees, *counted], self.n_blocks)
+        cdef int64_t key, i, first = keys.start, stop = keys.stop
+        cdef int64_t first_counted = len(self.trees), n_counted = len(counted)
+        cdef const Leaves* slices
+        counts = np.zeros(1 + n_counted, np.int64)
+        cdef int64_t[::1] ones = counts
+        with nogil:
+            reader.rewind(first)
+            for key in range(first, stop):
+                if self.find(reader, key):
+                    ones[0] += count_rows(reader.blocks)
+                    slices = reader.span(first_counted, n_counted)
+                    for i in range(0, n_counted, 64):  # the most that the kernel takes
+                        kernels().count_slices(
+                            reader.blocks, slices + i, min(n_counted - i, 64), &ones[1 + i]
+                        )
+        return counts.tolist()
+
+
+def extreme(mask, slices, bint is_max, slice keys):
+    """Return the highest or the lowest code of the mask's rows under `keys`, or None.
+
+    Most nodes have no row that beats the best so far, which their top slices show.
+    """
+    cdef NodeReader reader = NodeReader([mask, *slices], 2)
     cdef Block* rows = reader.blocks
-    cdef const Leaves* xs = reader.leaves + 1
-    cdef Writer writer = Writer(BITSET_ALLOWANCE)
-    cdef int64_t key, i, bits = len(slices) // 2, first = keys.start, stop = keys.stop
+    cdef int64_t key, bits = len(slices), first = keys.start, stop = keys.stop
+    cdef uint64_t best = 0, top = (1 << <object>bits) - 1
+    cdef bint is_found = False
     with nogil:
         reader.rewind(first)
         for key in range(first, stop):
             reader.key = key
-            if not reader.load(0, rows):
-                continue
-            for i in range(2 * bits):
-                reader.at(1 + i)
-            kernels().keep_above(rows, xs, xs + bits, bits, -<uint64_t>or_equal)
+            if is_found and best == (top if is_max else 0):
+                break
+            if reader.load(0, rows) and is_found:
+                keep_range(
+                    reader, 1, bits, best + 1 if is_max else 0, top if is_max else best - 1, rows
+                )
             if rows.live:
-                writer.put_block(key, rows)
-    return writer
+                best, is_found = extreme_of(reader, rows, rows + 1, Span(1, bits), is_max), True
+    return best if is_found else None

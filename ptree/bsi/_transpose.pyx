@@ -1,10 +1,12 @@
 """Converting an array of codes to bit slices and back, which transposes a matrix of bits."""
 
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ptree.bsi._node_reader cimport NodeReader
-from ptree.native._dispatch cimport NODE_ROWS, SLACK, Leaves, kernels
+from ptree.native._dispatch cimport (
+    FANOUT, LEAF_ROWS, LEAF_WORDS, NODE_ROWS, NODE_WORDS, SLACK, Leaves, kernels
+)
 from ptree.tree._containers cimport Writer
 
 import numpy as np
@@ -20,23 +22,43 @@ ctypedef fused Code:
 cdef double BITSET_ALLOWANCE = 5
 
 
-def pack(const Code[::1] codes, int bits, slice keys):
-    """Return a Writer for each of the `bits` slices, holding its nodes under `keys`."""
-    cdef uint32_t[::1] piece = np.empty(NODE_ROWS, np.uint32)
-    cdef int64_t key, row, count
-    cdef int bit
+def pack(pieces, int bits, int64_t key):
+    """Return a Writer for each of the `bits` slices of some arrays of codes, from node `key` on.
+
+    Each array but the last must fill whole nodes.
+    """
+    cdef uint64_t last_codes[LEAF_ROWS]
+    cdef uint64_t* words[64]
+    cdef void* targets[64]
+    cdef const uint8_t[::1] codes
+    cdef const uint8_t* node
+    cdef int64_t start, size, n_leaves, leaf_bytes
+    cdef int bit, width
     cdef Writer writer
     writers = [Writer(BITSET_ALLOWANCE) for _ in range(bits)]
-    for key in range(keys.start, keys.stop):
-        count = min(NODE_ROWS, codes.shape[0] - key * NODE_ROWS)
-        for bit, writer in enumerate(writers):
-            with nogil:
-                if bit % 32 == 0:  # the kernel takes 32 bits of each code at a time
-                    for row in range(count):
-                        piece[row] = <uint64_t>codes[key * NODE_ROWS + row] >> bit
-                    memset(&piece[count], 0, 4 * (NODE_ROWS - count))
-                kernels().pack_slice(&piece[0], bit % 32, writer.words)
-                writer.put_words(key)
+    for bit, writer in enumerate(writers):
+        targets[bit] = <void*>writer
+    for piece in pieces:
+        codes, width = piece.view(np.uint8), 8 * piece.itemsize
+        leaf_bytes, start = LEAF_ROWS * width // 8, 0
+        with nogil:
+            while start < codes.shape[0]:
+                node, size = &codes[start], min(FANOUT * leaf_bytes, codes.shape[0] - start)
+                n_leaves = size // leaf_bytes
+                for bit in range(bits):
+                    words[bit] = (<Writer>targets[bit]).words
+                    if n_leaves < FANOUT:
+                        memset(words[bit], 0, 8 * NODE_WORDS)
+                kernels().pack_slices(node, width, n_leaves, min(bits, width), words)
+                if size % leaf_bytes:  # the kernel reads whole leaves
+                    memset(last_codes, 0, leaf_bytes)
+                    memcpy(last_codes, node + n_leaves * leaf_bytes, size % leaf_bytes)
+                    for bit in range(bits):
+                        words[bit] += n_leaves * LEAF_WORDS
+                    kernels().pack_slices(last_codes, width, 1, min(bits, width), words)
+                for bit in range(min(bits, width)):
+                    (<Writer>targets[bit]).put_words(key)
+                start, key = start + size, key + 1
     return writers
 
 

@@ -4,7 +4,9 @@ Slices are listed from the lowest bit up. A long column is cut into tasks of who
 on threads.
 """
 
+import itertools
 import math
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +15,7 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree.bsi import _aggregates, _predicates, _transpose
 from ptree.bsi._circuit import Program
+from ptree.bsi._predicates import Filter, Test
 from ptree.parallel.chunking import chunks
 from ptree.parallel.threads import run_all, thread_count
 from ptree.tree._ptree import ROWS_PER_NODE, PTree, built, deferred, in_order, joined, terms_of
@@ -23,26 +26,46 @@ Result = TypeVar("Result")
 # The fewest and the most nodes, counted over all slices, that one task reads.
 _MIN_TASK_NODES, _MAX_TASK_NODES = 1024, 1 << 15
 _PAIRS_PER_NODE_READ = 8  # pairs of slices are counted in cache, and many are skipped
-_PIECE_NODES = 8  # the decoded codes of this many nodes stay in cache
+_DECIDING_SLICES = 16  # a comparison seldom reads more than these top slices
+_PIECE_NODES = 4  # the decoded codes of this many nodes stay in cache
 # With more wanted codes than this for each byte of a code, decoding beats searching the slices.
 _MAX_CODES_PER_BYTE = 24
 _TABLE_BITS = 22  # codes of up to this many bits index a look-up table directly
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 divided by the golden ratio
 
 
-class Ranges(NamedTuple):
-    """A term of a deferred tree: the rows with a code from `lows[k]` to `highs[k]`, for any k."""
+class _Term(NamedTuple):
+    """A term of a deferred tree, as `Filter` takes it."""
 
+    test: Test
     slices: Slices
-    lows: Array
-    highs: Array
+    ends: bytes = b""
+
+    @property
+    def cost(self) -> int:
+        return len(self.slices)
 
 
 def from_codes(codes: Array, bits: int) -> tuple[PTree, ...]:
-    """Return the lowest `bits` slices of an array of unsigned codes."""
-    parts = tasks(len(codes), 8 * bits)
-    packed = run_all(lambda keys: _transpose.pack(codes, bits, keys), parts)
-    return tuple(joined(len(codes), [each[bit] for each in packed]) for bit in range(bits))
+    """Return the lowest `bits` slices of a contiguous array of unsigned codes."""
+    return from_pieces(lambda keys: codes[rows_under(keys)], len(codes), bits)
+
+
+def from_pieces(codes_of: Callable[[slice], Array], size: int, bits: int) -> tuple[PTree, ...]:
+    """Like `from_codes`, but ask for the codes under a few keys at a time, which stay in cache."""
+
+    def pack(keys: slice) -> list[object]:
+        pieces = map(codes_of, chunks(keys.stop, _PIECE_NODES, keys.start))
+        return _transpose.pack(pieces, bits, keys.start)
+
+    packed = run_all(pack, tasks(size, 8 * max(bits, 4)))
+    # Each slice's Writers are let go once it is joined, so that the next can reuse their memory.
+    return tuple(joined(size, [each.pop(0) for each in packed]) for _ in range(bits))
+
+
+def rows_under(keys: slice) -> slice:
+    """Return the range of rows that a range of keys covers."""
+    return slice(keys.start * ROWS_PER_NODE, keys.stop * ROWS_PER_NODE)
 
 
 def to_codes(slices: Slices, rows: PTree) -> Array:
@@ -59,25 +82,33 @@ def to_codes(slices: Slices, rows: PTree) -> Array:
     return codes
 
 
-def map_codes(work: Callable[[Array], Result], slices: Slices, rows: PTree) -> list[Result]:
-    """Call `work` on the codes of `rows`, one cache-sized piece at a time, and list the results.
+def codes_under(slices: Slices, rows: PTree, keys: slice) -> Array:
+    """Decode the codes of those of `rows` that are under a few keys."""
+    size = min(len(rows), (keys.stop - keys.start) * ROWS_PER_NODE)
+    codes = np.empty(size, np.min_scalar_type(2 ** len(slices) - 1))
+    return codes[: _transpose.unpack(rows, slices, keys, codes)]
+
+
+def map_pieces(work: Callable[[slice], Result], size: int) -> list[Result]:
+    """Call `work` on a few keys of `size` rows at a time, and list the results.
 
     The pieces do not depend on the number of threads, so neither does a sum of floats over them.
     """
+    return run_all(work, chunks(math.ceil(size / ROWS_PER_NODE), _PIECE_NODES))
 
-    def on_piece(keys: slice) -> Result:
-        codes = np.empty(_PIECE_NODES * ROWS_PER_NODE, np.min_scalar_type(2 ** len(slices) - 1))
-        return work(codes[: _transpose.unpack(rows, slices, keys, codes)])
 
-    return run_all(on_piece, chunks(math.ceil(len(built(rows)) / ROWS_PER_NODE), _PIECE_NODES))
+def recoded(slices: Slices, size: int, change: Callable[[Array], Array], bits: int) -> tuple[PTree, ...]:
+    """Return `bits` slices of the codes that `change` makes of those in every row."""
+    every_row = PTree.full(size)
+    return from_pieces(lambda keys: change(codes_under(slices, every_row, keys)), size, bits)
 
 
 def among(slices: Slices, rows: PTree, codes: Array) -> PTree:
     """Return those of `rows` that have one of `codes`, which must be sorted ascending."""
     if len(codes) <= _MAX_CODES_PER_BYTE * (1 + len(slices) // 8):
         return within(slices, rows, [(code, code) for code in codes.tolist()])
-    found = map_codes(_membership(codes, len(slices)), slices, PTree.full(len(rows)))
-    return in_order(PTree.from_bools(np.concatenate([np.zeros(0, bool), *found])), None) & rows
+    (found,) = recoded(slices, len(rows), _membership(codes, len(slices)), 1)
+    return found & rows
 
 
 def _membership(wanted: Array, bits: int) -> Callable[[Array], Array]:
@@ -111,13 +142,9 @@ def _membership(wanted: Array, bits: int) -> Callable[[Array], Array]:
 
 def above(xs: Slices, ys: Slices, rows: PTree, or_equal: bool) -> PTree:
     """Return those of `rows` whose code in `xs` is above that in `ys`, or equal if `or_equal`."""
-    zeros = PTree.from_indices([], len(rows))
-    x_padding = [zeros] * (len(ys) - len(xs))
-    y_padding = [zeros] * (len(xs) - len(ys))
-    pairs = [*xs, *x_padding, *ys, *y_padding]
-    parts = tasks(len(built(rows)), 2 * len(pairs))
-    found = run_all(lambda keys: _predicates.above(rows, pairs, or_equal, keys), parts)
-    return in_order(joined(len(rows), found), rows.row_order)
+    padding = [PTree.from_indices([], len(rows))] if len(xs) != len(ys) else []
+    pairs = [*xs, *padding * (len(ys) - len(xs)), *ys, *padding * (len(xs) - len(ys))]
+    return passing(_Term(Test.AT_LEAST if or_equal else Test.ABOVE, pairs), rows)
 
 
 def within(slices: Slices, rows: PTree, ranges: Sequence[tuple[int, int]]) -> PTree:
@@ -126,69 +153,65 @@ def within(slices: Slices, rows: PTree, ranges: Sequence[tuple[int, int]]) -> PT
     The ranges include both ends, and must be sorted ascending. The result is a deferred tree: it is
     computed when it is first used, in one pass with whatever it was ANDed with.
     """
-    merged: list[list[int]] = []
+    ends: list[int] = []
     for low, high in ranges:
         low, high = max(low, 0), min(high, 2 ** len(slices) - 1)
-        if merged and low <= merged[-1][1] + 1:
-            merged[-1][1] = max(high, merged[-1][1])
+        if ends and low <= ends[-1] + 1:
+            ends[-1] = max(high, ends[-1])
         elif low <= high:
-            merged.append([low, high])
-    if not merged:
+            ends += low, high
+    if not ends:
         return in_order(PTree.from_indices([], len(rows)), rows.row_order)
-    lows, highs = np.array(merged, np.uint64).T.copy()
-    return deferred(len(rows), (rows, Ranges(slices, lows, highs)), _evaluate, rows.row_order)
+    return passing(_Term(Test.RANGES, slices, struct.pack(f"{len(ends)}Q", *ends)), rows)
 
 
-def passing(program: Program, rows: PTree) -> PTree:
-    """Return those of `rows` in which a program's one output is set, as a deferred tree."""
-    return deferred(len(rows), (rows, program), _evaluate, rows.row_order)
+def passing(test: Program | _Term, rows: PTree) -> PTree:
+    """Return those of `rows` that pass a test, such as a program's one output, as a deferred tree."""
+    return deferred(len(rows), (rows, test), _evaluate, rows.row_order)
 
 
 def _evaluate(size: int, terms: Sequence[Any], counted: Slices | None = None) -> Any:
     """Build a deferred tree, or count its rows within each of `counted`, as `deferred` asks."""
     trees = list({id(term): term for term in terms if isinstance(term, PTree)}.values())
-    ranges = [term for term in terms if isinstance(term, Ranges)]
-    programs = [term for term in terms if isinstance(term, Program)]
-    cost = sum(len(each.slices) for each in ranges) + sum(each.cost for each in programs)
-    parts = tasks(size, cost + len(counted or ()))
-    found = run_all(
-        lambda keys: _predicates.evaluate(trees, ranges, programs, counted, keys), parts
-    )
-    return joined(size, found) if counted is None else np.sum(found, axis=0).astype(object)
+    tests = [term for term in terms if not isinstance(term, PTree)]
+    parts = tasks(size, sum(test.cost for test in tests) + len(counted or ()))
+    if counted is None:
+        return joined(size, run_all(lambda keys: Filter(trees, tests).write(keys), parts))
+    found = run_all(lambda keys: Filter(trees, tests).count(counted, keys), parts)
+    return found[0] if len(found) == 1 else list(map(sum, zip(*found, strict=True)))
 
 
 def count_and_sum_codes(xs: Slices, rows: PTree) -> tuple[int, int]:
     """Return the number of `rows` and the sum of their codes. A deferred tree is not built."""
-    terms = terms_of(rows)
-    counts = (
-        _slice_counts(rows, xs, ())[:, 0] if terms[0] is rows else _evaluate(len(rows), terms, xs)
-    )
-    return int(counts[0]), int(_weights(xs) @ counts)
+    count, *ones = _evaluate(len(rows), terms_of(rows), xs)
+    return count, sum(each << bit for bit, each in enumerate(ones))
+
+
+def sum_floats(slices: Slices, rows: PTree) -> float:
+    """Add up the floats that codes of 32 or 64 bits stand for, in an order that never varies."""
+    parts = tasks(len(built(rows)), 2 * len(slices))
+    found = run_all(lambda keys: _aggregates.sum_floats(rows, slices, keys), parts)
+    return sum(itertools.chain.from_iterable(found), 0.0)
 
 
 def sums_of_pair(xs: Slices, ys: Slices, rows: PTree) -> tuple[int, int, int]:
     """Return Σx, Σy and Σxy of the codes in `rows`."""
-    counts = _slice_counts(rows, xs, ys)
-    if xs is ys:  # only the lower triangle was counted
-        counts[1:, 1:] += np.tril(counts[1:, 1:], -1).T
-    x, y = _weights(xs), _weights(ys)
-    return int(x @ counts[:, 0]), int(counts[0] @ y), int(x @ counts @ y)
-
-
-def _slice_counts(rows: PTree, xs: Slices, ys: Slices) -> Array:
     parts = tasks(len(built(rows)), len(xs) * (1 + len(ys) // _PAIRS_PER_NODE_READ))
-    found = run_all(lambda keys: _aggregates.count_slices(rows, xs, ys, keys), parts)
-    counts: Array = np.sum(found, axis=0).astype(object)  # so that no product overflows
-    return counts
+    first, *later = run_all(lambda keys: _aggregates.count_slices(rows, xs, ys, keys), parts)
+    return _aggregates.weigh(sum(later, first), xs is ys)
 
 
-def _weights(slices: Slices) -> Array:
-    """Return the value of a one in each slice, after a 0 for the count of the mask alone."""
-    return np.array([0, *(1 << bit for bit in range(len(slices)))], object)
+def extreme(slices: Slices, rows: PTree, is_max: bool) -> int:
+    """Return the highest or the lowest code of `rows`, of which there must be some."""
+    parts = tasks(len(built(rows)), min(len(slices), _DECIDING_SLICES))
+    found = run_all(lambda keys: _predicates.extreme(rows, slices, is_max, keys), parts)
+    return (max if is_max else min)(code for code in found if code is not None)
 
 
 def codes_at(slices: Slices, rows: PTree, index: int, next_index: int) -> tuple[int, int]:
     """Return the codes at two indices in sorted order. `next_index` is `index` or `index + 1`."""
+    if index == next_index and index in (0, rows.count() - 1):
+        return (code := extreme(slices, rows, index > 0)), code
     code, later_ties = code_at(slices, rows, index)
     if later_ties or next_index == index:
         return code, code
@@ -211,7 +234,9 @@ def tasks(size: int, nodes_per_key: int) -> list[slice]:
     `nodes_per_key` is the cost of one key, as the number of nodes that could be read in that time.
     """
     keys = math.ceil(size / ROWS_PER_NODE)
+    if keys * nodes_per_key <= _MIN_TASK_NODES:
+        return [slice(0, keys)]
     nodes = min(
         max(keys * nodes_per_key // (2 * thread_count(None)), _MIN_TASK_NODES), _MAX_TASK_NODES
     )
-    return chunks(keys, 1 + nodes // max(nodes_per_key, 1)) or [slice(0, 0)]
+    return chunks(keys, 1 + nodes // nodes_per_key)

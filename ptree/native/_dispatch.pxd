@@ -20,7 +20,7 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         AND, OR, XOR
         ADD_AND, ADD_NAND, READ, WRITE, LOW, HIGH, UNUSED, HELD, FIRST_WIRE
         MAX_WIRE_WORDS
-        EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT, GROUP_ROWS, STEP_SLICES
+        EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT, GROUP_ROWS
 
     ctypedef struct Leaves:
         uint64_t full, mixed
@@ -29,13 +29,6 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
     ctypedef struct Block:
         uint64_t words[NODE_WORDS]
         uint64_t live
-
-    ctypedef struct Ties:
-        Block* kept
-        uint64_t* at_low
-        uint64_t* at_high
-        uint64_t tied
-        bint is_first
 
     ctypedef struct Gate:
         int32_t kind, a, b, c, d, sum, carry
@@ -99,13 +92,15 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         int intersect_array_bitset(const uint16_t*, int, const Leaves*, uint16_t*) nogil
 
         void split(const Block*, const Leaves*, Block*, Block*) nogil
-        void narrow(Ties*, const Leaves*, unsigned, unsigned) nogil
+        void keep_between(Block*, const Leaves*, int, uint64_t, uint64_t) nogil
         void keep_above(Block*, const Leaves*, const Leaves*, int, uint64_t) nogil
         void run_circuit(const Wiring*, const Leaves*, uint64_t) nogil
         void prefetch_leaves(const Leaves*, uint64_t) nogil
         void unite(Block*, const Block*) nogil
         int64_t count_within(const Block*, const Leaves*) nogil
-        void pack_slice(const uint32_t*, int, uint64_t*) nogil
+        void count_slices(const Block*, const Leaves*, int, int64_t*) nogil
+        void pack_slices(const void*, int, int, int, uint64_t**) nogil
+        double sum_floats(const Block*, const Leaves*, int) nogil
         void decode_slices(const Leaves*, int, uint64_t, void*) nogil
         int64_t count_packed(const uint64_t*, const int32_t*, int64_t, const uint64_t*) nogil
         int64_t keep_packed(

@@ -38,8 +38,17 @@ def values_with_missing(column: SlicedColumn) -> Array:
 
 def float_values(column: SlicedColumn, rows: PTree) -> Array:
     """Return the numbers in `rows` as float64. Text and dates raise TypeError."""
+    return _as_floats(column, operations.to_codes(column.slices, rows))
+
+
+def floats_under(column: SlicedColumn, rows: PTree, keys: slice) -> Array:
+    """Like `float_values`, for the rows under a few keys."""
+    return _as_floats(column, operations.codes_under(column.slices, rows, keys))
+
+
+def _as_floats(column: SlicedColumn, codes: Array) -> Array:
     coding = column.coding if isinstance(column.coding, Floats) else column.grid
-    return coding.values(operations.to_codes(column.slices, rows)).astype(np.float64, copy=False)
+    return coding.values(codes).astype(np.float64, copy=False)
 
 
 def series_of_codes(column: SlicedColumn, codes: Array) -> pl.Series:

@@ -8,6 +8,7 @@
 #include "slice_scan.h"
 #include "circuit.h"
 #include "collect.h"
+#include "transpose.h"
 #include "decode.h"
 #include "distances.h"
 #include "multiply.h"
@@ -21,13 +22,15 @@ const Kernels NAME_FOR_SET(Kernels) = {
     .intersect_arrays = intersect_arrays,
     .intersect_array_bitset = intersect_array_bitset,
     .split = split,
-    .narrow = narrow,
+    .keep_between = keep_between,
     .keep_above = keep_above,
     .run_circuit = run_circuit,
     .prefetch_leaves = prefetch_leaves,
     .unite = unite,
     .count_within = count_within,
-    .pack_slice = pack_slice,
+    .count_slices = count_slices,
+    .pack_slices = pack_slices,
+    .sum_floats = sum_floats,
     .decode_slices = decode_slices,
     .count_packed = count_packed,
     .keep_packed = keep_packed,

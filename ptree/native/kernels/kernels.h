@@ -48,18 +48,6 @@ typedef struct {
     uint64_t words[NODE_WORDS], live, padding[LEAF_WORDS - 1];
 } Block;
 
-/* The state of a range query that reads the slices from the highest bit down. `kept` has the rows
- * that may still lie in the range. `at_low` and `at_high` have those whose bits so far equal the
- * range's low or high end; their words are defined only for the leaves in the mask `tied`. */
-typedef struct {
-    Block *kept;
-    uint64_t *at_low, *at_high;
-    uint64_t tied;
-    int is_first; /* no slice has been read, so `kept` stands for `at_low` and `at_high` */
-} Ties;
-
-enum { STEP_SLICES = 4 }; /* slices that a range query reads in one step */
-
 /* One step of a circuit, whose wires each hold a bit for the rows of a few leaves.
  *
  *   ADD_AND    adds the bits (a AND b), c and d, and gives their `sum` and `carry`
@@ -178,13 +166,16 @@ typedef struct {
     int (*intersect_array_bitset)(const uint16_t *a, int a_count, const Leaves *b, uint16_t *out);
 
     void (*split)(const Block *rows, const Leaves *by, Block *zeros, Block *ones);
-    void (*narrow)(Ties *ties, const Leaves *slices, unsigned low, unsigned high);
+    void (*keep_between)(Block *rows, const Leaves *slices, int bits, uint64_t low, uint64_t high);
     void (*keep_above)(Block *rows, const Leaves *xs, const Leaves *ys, int bits, uint64_t ties);
     void (*run_circuit)(const Wiring *wiring, const Leaves *inputs, uint64_t live);
     void (*prefetch_leaves)(const Leaves *of, uint64_t live);
     void (*unite)(Block *into, const Block *more);
     int64_t (*count_within)(const Block *rows, const Leaves *of);
-    void (*pack_slice)(const uint32_t *codes, int bit, uint64_t *words);
+    void (*count_slices)(const Block *rows, const Leaves *slices, int bits, int64_t *ones);
+    void (*pack_slices)(const void *codes, int width, int leaves, int bits,
+                        uint64_t *const *slices);
+    double (*sum_floats)(const Block *rows, const Leaves *slices, int width);
     void (*decode_slices)(const Leaves *slices, int width, uint64_t live, void *codes);
     int64_t (*count_packed)(const uint64_t *leaves, const int32_t *indices, int64_t count,
                             const uint64_t *vector);

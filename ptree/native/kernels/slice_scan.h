@@ -1,5 +1,5 @@
 /* Queries on bit slices, one node at a time: a set of rows is narrowed slice by slice, and a leaf
- * with no rows left is not visited again. Also the transposition between slices and codes. */
+ * with no rows left is not visited again. */
 #pragma once
 #include "algebra.h"
 
@@ -45,75 +45,74 @@ INLINE const uint64_t *leaf_at(const Leaves *leaves, int leaf, int is_all_mixed)
                                       is_mixed));
 }
 
-INLINE void narrow_with(Ties *ties, const Leaves *slices, unsigned low, unsigned high,
-                        int is_all_mixed) {
-    vec64 lows[STEP_SLICES], highs[STEP_SLICES];
-    for (int s = 0; s < STEP_SLICES; s++) {
-        lows[s] = (vec64){0} - (low >> (STEP_SLICES - 1 - s) & 1);
-        highs[s] = (vec64){0} - (high >> (STEP_SLICES - 1 - s) & 1);
-    }
-    vec64 *kept = (vec64 *)ties->kept->words;
-    vec64 *at_low = (vec64 *)ties->at_low, *at_high = (vec64 *)ties->at_high;
-    const vec64 *was_low = ties->is_first ? kept : at_low,
-                *was_high = ties->is_first ? kept : at_high;
-    uint64_t tied = 0, live = ties->kept->live & ~ties->tied;
-    for (uint64_t left = ties->tied; left; left &= left - 1) {
-        const int leaf = __builtin_ctzll(left);
-        const vec64 *bits[STEP_SLICES];
-        for (int s = 0; s < STEP_SLICES; s++)
-            bits[s] = (const vec64 *)leaf_at(slices + s, leaf, is_all_mixed);
-        for (int s = STEP_SLICES; s < 2 * STEP_SLICES; s++)
-            __builtin_prefetch(packed_at(slices + s, leaf, 0));
-        vec64 any_tied = {0}, any_kept = {0};
-        for (int part = 0, at = leaf * LEAF_VECTORS; part < LEAF_VECTORS; part++, at++) {
-            vec64 a = was_low[at], b = was_high[at], out = {0};
-            for (int s = 0; s < STEP_SLICES; s++) {
-                vec64 off_low = a & (bits[s][part] ^ lows[s]),
-                      off_high = b & (bits[s][part] ^ highs[s]);
-                out |= (off_low & ~bits[s][part]) | (off_high & bits[s][part]);
-                a ^= off_low, b ^= off_high;
-            }
-            any_kept |= kept[at] &= ~out;
-            any_tied |= (at_low[at] = a) | (at_high[at] = b);
-        }
-        tied |= has_any(any_tied) << leaf, live |= has_any(any_kept) << leaf;
-    }
-    ties->tied = tied, ties->kept->live = live, ties->is_first = 0;
+/* A comparison reads a leaf's slices from the highest bit down, and asks after each step whether any
+ * row is still undecided. Shorter steps would skip more, but a skipped leaf fetches nothing ahead. */
+enum { STEP = 8, LEAVES_AHEAD = 8 };
+
+/* Returns a leaf, and prefetches a later one, since there are too many streams for the CPU to follow.
+ * A tree's next node comes right after this one. */
+INLINE const vec64 *stream_leaf(const Leaves *slice, int leaf) {
+    const int is_all_mixed = slice->mixed == UINT64_MAX;
+    const vec64 *bits = (const vec64 *)(is_all_mixed ? leaf_at(slice, leaf, 1) : leaf_at(slice, leaf, 0));
+    __builtin_prefetch(bits + LEAVES_AHEAD * LEAF_VECTORS);
+    return bits;
 }
 
-/* Drops the rows that the next STEP_SLICES slices put outside the range, whose ends have the bits
- * `low` and `high` there. `slices` has them from the highest bit down, followed by the next step's
- * slices, which are prefetched. */
-static void narrow(Ties *ties, const Leaves *slices, unsigned low, unsigned high) {
-    uint64_t mixed = -1;
-    for (int s = 0; s < STEP_SLICES; s++) mixed &= slices[s].mixed;
-    if (mixed == UINT64_MAX) narrow_with(ties, slices, low, high, 1);
-    else narrow_with(ties, slices, low, high, 0);
+#define EACH_PART for (int part = 0; part < LEAF_VECTORS; part++)
+
+INLINE uint64_t leaf_has_any(const vec64 *a, const vec64 *b) {
+    vec64 any = {0};
+    EACH_PART any |= a[part] | b[part];
+    return has_any(any);
+}
+
+/* Keeps the rows whose code in the `slices` lies from `low` to `high`. */
+static void keep_between(Block *rows, const Leaves *slices, int bits, uint64_t low, uint64_t high) {
+    uint64_t lows[64], highs[64], live = 0;
+    for (int bit = 0; bit < bits; bit++) lows[bit] = -(low >> bit & 1), highs[bit] = -(high >> bit & 1);
+    for (uint64_t left = rows->live; left; left &= left - 1) {
+        const int leaf = __builtin_ctzll(left);
+        vec64 *const words = (vec64 *)rows->words + leaf * LEAF_VECTORS;
+        /* The rows whose bits so far are those of the low or the high end. */
+        vec64 at_low[LEAF_VECTORS], at_high[LEAF_VECTORS], kept[LEAF_VECTORS];
+        EACH_PART at_low[part] = at_high[part] = kept[part] = words[part];
+        for (int bit = bits; bit && leaf_has_any(at_low, at_high);)
+            for (const int stop = bit > STEP ? bit - STEP : 0; bit > stop;) {
+                const vec64 *const x = stream_leaf(slices + --bit, leaf);
+                EACH_PART {
+                    kept[part] &= ~(at_low[part] & ~x[part] & lows[bit]) &
+                                  ~(at_high[part] & x[part] & ~highs[bit]);
+                    at_low[part] &= ~(x[part] ^ lows[bit]);
+                    at_high[part] &= ~(x[part] ^ highs[bit]);
+                }
+            }
+        EACH_PART words[part] = kept[part];
+        live |= leaf_has_any(kept, kept) << leaf;
+    }
+    rows->live = live;
 }
 
 /* Keeps the rows whose code in `xs` is above that in `ys`, or equal if `ties` has all bits set. */
 static void keep_above(Block *rows, const Leaves *xs, const Leaves *ys, int bits, uint64_t ties) {
+    uint64_t live = 0;
     for (uint64_t left = rows->live; left; left &= left - 1) {
         const int leaf = __builtin_ctzll(left);
-        vec64 *kept = (vec64 *)rows->words + leaf * LEAF_VECTORS, any = {0};
+        vec64 *const words = (vec64 *)rows->words + leaf * LEAF_VECTORS;
         vec64 tied[LEAF_VECTORS], higher[LEAF_VECTORS] = {0};
-        for (int part = 0; part < LEAF_VECTORS; part++) tied[part] = kept[part];
-        for (int bit = bits - 1, is_tied = 1; bit >= 0 && is_tied; bit--) {
-            const vec64 *x = (const vec64 *)leaf_at(xs + bit, leaf, 0),
-                        *y = (const vec64 *)leaf_at(ys + bit, leaf, 0);
-            __builtin_prefetch(x + 2 * LEAF_VECTORS), __builtin_prefetch(y + 2 * LEAF_VECTORS);
-            vec64 any_tied = {0};
-            for (int part = 0; part < LEAF_VECTORS; part++) {
-                const vec64 differ = tied[part] & (x[part] ^ y[part]);
-                higher[part] |= differ & x[part];
-                any_tied |= tied[part] ^= differ;
+        EACH_PART tied[part] = words[part];
+        for (int bit = bits; bit && leaf_has_any(tied, tied);)
+            for (const int stop = bit > STEP ? bit - STEP : 0; bit > stop;) {
+                const vec64 *const x = stream_leaf(xs + --bit, leaf);
+                const vec64 *const y = stream_leaf(ys + bit, leaf);
+                EACH_PART {
+                    higher[part] |= tied[part] & x[part] & ~y[part];
+                    tied[part] &= ~(x[part] ^ y[part]);
+                }
             }
-            is_tied = bit % STEP_SLICES || has_any(any_tied);
-        }
-        for (int part = 0; part < LEAF_VECTORS; part++)
-            any |= kept[part] = higher[part] | (tied[part] & ties);
-        rows->live ^= (1 - has_any(any)) << leaf;
+        EACH_PART words[part] = higher[part] | (tied[part] & ties);
+        live |= leaf_has_any(words, words) << leaf;
     }
+    rows->live = live;
 }
 
 /* Prefetches the mixed leaves among those in the mask `live`. */
@@ -157,71 +156,20 @@ static int64_t count_within(const Block *rows, const Leaves *of) {
     return sum_lanes(ones);
 }
 
-/* Writes bit `bit` of each of a node's codes, as one slice. */
-static void pack_slice(const uint32_t *codes, int bit, uint64_t *words) {
-    for (int word = 0; word < NODE_WORDS; word++) {
-        uint64_t bits = 0;
-        for (int lane = 0; lane < 64; lane += LANES32, codes += LANES32)
-            bits |= (uint64_t)true_lanes((signed32)(*(const vec32 *)codes << (31 - bit)) >> 31)
-                    << lane;
-        words[word] = bits;
-    }
-}
-
-/* Transposes `count` x `count` fields of `field` bits, from vectors that lie `field` apart. */
-INLINE void transpose_fields(vec64 *vectors, int count, int field) {
-    vec64 v[8];
-#pragma GCC unroll 8
-    for (int s = 0; s < count; s++) v[s] = vectors[s * field];
-#pragma GCC unroll 3
-    for (int gap = 1; gap < count; gap *= 2) {
-        const int shift = gap * field;
-        const uint64_t low_fields = UINT64_MAX / ((1ull << shift) + 1);
-#pragma GCC unroll 8
-        for (int s = 0; s < count; s++) {
-            if (s & gap) continue;
-            vec64 differ = ((v[s] >> shift) ^ v[s + gap]) & low_fields;
-            v[s + gap] ^= differ, v[s] ^= differ << shift;
+/* Adds to `ones` the number of `rows` in each slice. The slices are read side by side, which keeps
+ * more requests to memory under way than reading one after another. */
+static void count_slices(const Block *rows, const Leaves *slices, int bits, int64_t *ones) {
+    vec64 counts[64];
+    for (int bit = 0; bit < bits; bit++) counts[bit] = (vec64){0};
+    for (uint64_t left = rows->live; left; left &= left - 1) {
+        const int leaf = __builtin_ctzll(left);
+        const vec64 *const words = (const vec64 *)rows->words + leaf * LEAF_VECTORS;
+        for (int bit = 0; bit < bits; bit++) {
+            const vec64 *const x = stream_leaf(slices + bit, leaf);
+            EACH_PART counts[bit] += popcount_lanes(words[part] & x[part]);
         }
     }
-#pragma GCC unroll 8
-    for (int s = 0; s < count; s++) vectors[s * field] = v[s];
-}
-
-/* Turns one leaf of `width` slices into codes. After the transposition, each `width`-bit lane of
- * v[j] holds the code of the j-th of the rows that the lane covers. */
-INLINE void transpose_leaf(const Leaves *slices, int width, int leaf, char *codes) {
-    const vec64 *bits[64];
-    for (int s = 0; s < width; s++) {
-        bits[s] = (const vec64 *)leaf_at(slices + s, leaf, 0);
-        __builtin_prefetch(bits[s] + 2 * LEAF_VECTORS); /* too many streams for the CPU to follow */
-    }
-    for (int part = 0; part < LEAF_VECTORS; part++) {
-        vec64 v[64];
-        for (int byte = 0; byte < width; byte += 8) {
-#pragma GCC unroll 8
-            for (int s = byte; s < byte + 8; s++) v[s] = bits[s][part];
-            transpose_fields(v + byte, 8, 1);
-        }
-        for (int bit = 0; bit < 8; bit++) transpose_fields(v + bit, width / 8, 8);
-        for (int lane = 0; lane < VECTOR_BYTES; lane += width / 8)
-#pragma GCC unroll 8
-            for (int j = 0; j < width; j++, codes += width / 8)
-                memcpy(codes, (const char *)(v + j) + lane, width / 8);
-    }
-}
-
-/* Decodes the `live` leaves of a node from `width` slices, into codes of `width` bits. The width is
- * 8, 16, 32 or 64. */
-static void decode_slices(const Leaves *slices, int width, uint64_t live, void *codes) {
-    for (; live; live &= live - 1) {
-        const int leaf = __builtin_ctzll(live);
-        char *out = (char *)codes + leaf * LEAF_ROWS / 8 * width;
-        if (width == 8) transpose_leaf(slices, 8, leaf, out);
-        else if (width == 16) transpose_leaf(slices, 16, leaf, out);
-        else if (width == 32) transpose_leaf(slices, 32, leaf, out);
-        else transpose_leaf(slices, 64, leaf, out);
-    }
+    for (int bit = 0; bit < bits; bit++) ones[bit] += sum_lanes(counts[bit]);
 }
 
 /* Counts the ones in the AND of a plain bit vector with a sparse one. The sparse one is `count`

@@ -1,7 +1,7 @@
 """Sums, variances and dot products of columns.
 
 For numbers on a fixed-point grid, these come from root counts of the slices. They are exact
-fractions until the result is rounded, once. Other floats are decoded and added in float64.
+fractions until the result is rounded, once. Other floats are added in float64.
 """
 
 from fractions import Fraction
@@ -9,11 +9,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ptree._util.arrays import Array
 from ptree._util.validation import check_whole
 from ptree.bsi import operations
 from ptree.encoding.encodings import Floats
-from ptree.table.decoding import float_values
+from ptree.table.decoding import float_values, floats_under
 from ptree.table.sliced import SlicedColumn, deferred_present_rows, present_rows
 from ptree.tree._ptree import PTree
 
@@ -58,13 +57,11 @@ def count_and_sum(column: SlicedColumn, where: PTree | None) -> tuple[int, Fract
     """Return the number of values in the rows of `where`, and their sum."""
     coding = column.coding
     if isinstance(coding, Floats):
-
-        def sum_piece(codes: Array) -> float:
-            with np.errstate(all="ignore"):
-                return float(coding.values(codes).sum(dtype=np.float64))
-
         rows = present_rows(column, where)
-        return rows.count(), float(sum(operations.map_codes(sum_piece, column.slices, rows)))
+        if coding.kind != "float16":
+            return rows.count(), operations.sum_floats(column.slices, rows)
+        with np.errstate(all="ignore"):
+            return rows.count(), float(float_values(column, rows).sum())
     grid = column.grid
     count, code_sum = operations.count_and_sum_codes(
         column.slices, deferred_present_rows(column, where)
@@ -76,10 +73,22 @@ def variance(column: SlicedColumn, rows: PTree, ddof: int) -> float | None:
     """Return the variance over `rows`, which must all have a value, or None if they are too few."""
     n = rows.count()
     if isinstance(column.coding, Floats):
-        with np.errstate(all="ignore"):
-            return float(float_values(column, rows).var(ddof=ddof)) if n > ddof else None
+        return _squared_deviations(column, rows) / (n - ddof) if n > ddof else None
     x, _, xx = _exact_sums(column, column, rows)
     return float((xx - x * x / n) / (n - ddof)) if n > check_whole(ddof, "ddof", 0) else None
+
+
+def _squared_deviations(column: SlicedColumn, rows: PTree) -> float:
+    """Add up the squares of the floats' distances from their mean."""
+    mean = count_and_sum(column, rows)[1] / max(rows.count(), 1)
+
+    def of_piece(keys: slice) -> float:
+        with np.errstate(all="ignore"):
+            deviations = floats_under(column, rows, keys)
+            deviations -= float(mean)
+            return float(np.square(deviations, out=deviations).sum())
+
+    return sum(operations.map_pieces(of_piece, len(rows)), 0.0)
 
 
 def dot_product(x: SlicedColumn, y: SlicedColumn, rows: PTree) -> int | float:

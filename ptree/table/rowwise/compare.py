@@ -144,5 +144,5 @@ def _on_one_coding(x: SlicedColumn, y: SlicedColumn) -> list[Slices]:
     # A full slice below x's slices turns its code c into 2c + 1. Each label of y then takes the odd
     # code of the same label in x, or the even code between its two neighbours.
     new_codes = a.keys.searchsorted(b.keys) + a.keys.searchsorted(b.keys, "right")
-    y_codes = new_codes.astype(np.uint32)[operations.to_codes(y.slices, PTree.full(len(y)))]
-    return [[PTree.full(len(x)), *x.slices], operations.from_codes(y_codes, len(x.slices) + 2)]
+    ys = operations.recoded(y.slices, len(y), new_codes.astype(np.uint32).take, len(x.slices) + 2)
+    return [[PTree.full(len(x)), *x.slices], ys]

@@ -16,12 +16,12 @@ import numpy as np
 
 from ptree._util.arrays import Array
 from ptree._util.memory import check_free_memory
+from ptree.bsi import operations
 from ptree.encoding.encodings import Categories, Coding, Numbers, printed_decimal
-from ptree.table.decoding import all_values
 from ptree.table.rowwise.formulas import Formula
-from ptree.table.rowwise.results import Stored, float_slices, formula_floats, stored
+from ptree.table.rowwise.results import Pieces, Stored, float_slices, formula_pieces, stored
 from ptree.table.sliced import SlicedColumn, check_mask
-from ptree.tree._ptree import PTree, built, in_order
+from ptree.tree._ptree import PTree, in_order
 
 CONSTANTS = numbers.Real | Decimal | np.bool
 Computed = TypeVar("Computed", bound="ComputedColumn")
@@ -174,26 +174,43 @@ def calculate_in_floats(operation: Callable[..., Any], *operands: Any) -> Any:
     """Apply an operation to decoded float64 values. A result that is not a number is missing."""
     columns = [each for each in operands if isinstance(each, ComputedColumn)]
     rows = reduce(operator.and_, (column.present for column in columns))
-    check_free_memory(32 * len(rows), f"arithmetic on {len(rows):,} floats")
-    arrays = list(map(floats_of, operands))
-    with np.errstate(all="ignore"):
-        values = operation(*arrays)
-    has_value = ~np.isnan(values)
-    if operation is operator.truediv:
-        has_value &= arrays[1] != 0
-    rows = built(rows & in_order(PTree.from_bools(has_value), None))
-    return columns[0].derived(*float_slices(values, rows), rows)
+    readers = list(map(_pieces_of, operands))
+
+    def results(keys: slice) -> Array:
+        arrays = [read(keys) for read in readers]
+        with np.errstate(all="ignore"):
+            values: Array = operation(*arrays)
+        if operation is operator.truediv:
+            np.copyto(values, np.nan, where=arrays[1] == 0)
+        return values
+
+    (coding, slices), has_value = float_slices(results, rows)
+    rows = in_order(PTree.from_bools(has_value), rows.row_order)
+    return columns[0].derived(coding, slices, rows)
 
 
-def floats_of(operand: Any) -> Array:
-    """Return a constant, or every row of a column, as float64. Missing rows are arbitrary."""
+def floats_of(column: ComputedColumn) -> Array:
+    """Return every row of a column as float64. Missing rows are arbitrary."""
+    check_free_memory(8 * len(column), f"a column of {len(column):,} floats")
+    values, read = np.empty(len(column)), _pieces_of(column)
+    operations.map_pieces(
+        lambda keys: np.copyto(values[operations.rows_under(keys)], read(keys)), len(column)
+    )
+    return values
+
+
+def _pieces_of(operand: Any) -> Pieces:
     if not isinstance(operand, ComputedColumn):
-        return np.array(operand, np.float64)
+        constant = np.array(operand, np.float64)
+        return lambda keys: constant
     if not operand.is_stored and (formula := operand.formula):
-        return formula_floats(formula)
-    if isinstance(operand.coding, Categories):
-        raise TypeError(f"arithmetic needs numbers, not a column of {operand.coding.name} values")
-    return all_values(operand).astype(np.float64, copy=False)
+        return formula_pieces(formula)
+    coding, slices, every_row = operand.coding, operand.slices, PTree.full(len(operand))
+    if isinstance(coding, Categories):
+        raise TypeError(f"arithmetic needs numbers, not a column of {coding.name} values")
+    return lambda keys: coding.values(operations.codes_under(slices, every_row, keys)).astype(
+        np.float64, copy=False
+    )
 
 
 def _as_stored(operand: Any) -> Any:

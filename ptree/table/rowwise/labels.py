@@ -45,9 +45,7 @@ class _Labels(Generic[Computed]):
         if not len(new):  # every row is missing
             return column.derived(new.coding, (), column.present)
         table = operations.to_codes(new.slices, new.present)
-        pieces = operations.map_codes(table.take, column.slices, PTree.full(len(column)))
-        codes = np.concatenate([table[:0], *pieces])
-        slices = operations.from_codes(codes, len(new.slices))
+        slices = operations.recoded(column.slices, len(column), table.take, len(new.slices))
         if column.present.count() < len(column):
             slices = tuple(tree & in_order(column.present, None) for tree in slices)
         return column.derived(new.coding, slices, column.present)

@@ -1,6 +1,7 @@
 """Storing the result of arithmetic: as integers or decimals if they hold it, or else as floats."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
@@ -9,23 +10,21 @@ from ptree._util.arrays import Array
 from ptree._util.memory import check_free_memory
 from ptree.bsi import operations
 from ptree.bsi.arithmetic import Calculation, as_codes, extremes, slices_of, sum_of
-from ptree.bsi.decoding import Target, decode, first_nodes
 from ptree.bsi.integers import Integer
 from ptree.encoding.encodings import MAX_UNITS, Coding, Floats, Numbers
 from ptree.encoding.fixed_point import EXACT_IN_FLOAT, MAX_DECIMALS, Grid
-from ptree.parallel.chunking import chunks
-from ptree.parallel.threads import run_all
 from ptree.table.rowwise.formulas import Formula
 from ptree.tree._ptree import PTree
 
 Stored = tuple[Coding, tuple[PTree, ...]]
+# Returns the floats under a few keys. Working a piece at a time keeps every step in cache.
+Pieces = Callable[[slice], Array]
 _FLOATS = Floats("float64")
-_PIECE = 1 << 16  # the floats of this many rows stay in cache
 
 
 def stored(formula: Formula) -> Stored:
     """Return the coding and the slices of a formula's values."""
-    return _on_grid(formula) or float_slices(formula_floats(formula), formula.present)
+    return _on_grid(formula) or float_slices(formula_pieces(formula), formula.present)[0]
 
 
 def decimals_of(formula: Formula) -> int | None:
@@ -56,59 +55,72 @@ def _on_grid(formula: Formula) -> Stored | None:
     return Numbers(grid), slices_of(above_origin.divided(step), grid.bits, rows)
 
 
-def formula_floats(formula: Formula, rows: PTree | None = None) -> Array:
-    """Return a formula's floats in `rows`, or in every row. A row without a value gets any float.
+def formula_pieces(formula: Formula, rows: PTree | None = None) -> Pieces:
+    """Read a formula's floats in `rows`, or in every row. A row without a value gets any float.
 
     Each is the nearest float to the exact ratio, if floats hold both of its parts exactly.
     """
-    rows = PTree.full(len(formula.present)) if rows is None else rows
-    check_free_memory(24 * rows.count(), f"a column of {rows.count():,} floats")
-    values = _as_floats(formula.numerator, rows)
-    with np.errstate(all="ignore"):
-        values /= _as_floats(formula.denominator, rows)
-    return values
+    rows = PTree.full(len(formula.trees[0])) if rows is None else rows
+    numerators, denominators = (
+        _integer_pieces(number, rows) for number in (formula.numerator, formula.denominator)
+    )
+
+    def quotients(keys: slice) -> Array:
+        values = numerators(keys)
+        with np.errstate(all="ignore"):
+            values /= denominators(keys)
+        return values
+
+    return quotients
 
 
-def _as_floats(number: Integer, rows: PTree) -> Array:
-    low, high = number.bounds
-    if low == high:
-        return np.full(rows.count(), float(low))
+def _integer_pieces(number: Integer, rows: PTree) -> Pieces:
     if 2 * number.magnitude <= EXACT_IN_FLOAT:
         slices, step, offset = as_codes(number, rows)
-        values = np.empty(rows.count())
-        decode(
-            [Target(slices, values, offset % 2**64, step % 2**64, 1.0)],
-            rows,
-            *first_nodes(rows, None),
-        )
-        return values
+
+        def scaled(keys: slice) -> Array:
+            values = operations.codes_under(slices, rows, keys).astype(np.float64)
+            if step != 1:
+                values *= step
+            if offset or step < 0:  # adding 0 turns -0 into 0
+                values += offset
+            return values
+
+        return scaled
     # Adding a large offset would cancel digits, so the sign and the size are found on the slices.
     calculation = Calculation()
     wires = [calculation.is_negative(number), *calculation.bits(abs(number), number.width)]
     sign, *size = calculation.trees(wires, rows)
-    values = np.zeros(rows.count())
-    for bit in range(0, len(size), 64):
-        values += operations.to_codes(size[bit : bit + 64], rows) * np.float64(2.0**bit)
-    np.negative(values, out=values, where=operations.to_codes([sign], rows).view(bool))
-    return values
+
+    def signed(keys: slice) -> Array:
+        is_negative = operations.codes_under([sign], rows, keys).view(bool)
+        values = np.zeros(len(is_negative))
+        for bit in range(0, len(size), 64):
+            values += operations.codes_under(size[bit : bit + 64], rows, keys) * np.float64(2**bit)
+        np.negative(values, out=values, where=is_negative)
+        return values
+
+    return signed
 
 
 def total_of(formula: Formula, rows: PTree) -> Fraction | float:
     """Add up a formula over `rows`, which must all have a value. Only quotients are decoded."""
-    if formula.is_quotient:
-        return float(formula_floats(formula, rows).sum())
-    return Fraction(sum_of(formula.numerator, rows), formula.denominator.constant)
+    if not formula.is_quotient:
+        return Fraction(sum_of(formula.numerator, rows), formula.denominator.constant)
+    pieces = formula_pieces(formula, rows)
+    return sum(operations.map_pieces(lambda keys: float(pieces(keys).sum()), len(rows)), 0.0)
 
 
-def float_slices(values: Array, rows: PTree) -> Stored:
-    """Slice the float64 values in `rows`. The array is overwritten."""
-    codes = values.view(np.uint64)
-    is_present = None if rows.count() == len(rows) else rows.to_bools()
+def float_slices(pieces: Pieces, rows: PTree) -> tuple[Stored, Array]:
+    """Slice the floats in `rows`. Also return whether each row is one of those, and not a NaN."""
+    check_free_memory(17 * len(rows), f"a column of {len(rows):,} floats")
+    has_value = rows.to_bools()
 
-    def encode(piece: slice) -> None:
-        codes[piece] = _FLOATS.codes(values[piece])
-        if is_present is not None:
-            codes[piece] *= is_present[piece]
+    def codes_of(keys: slice) -> Array:
+        values, is_kept = pieces(keys), has_value[operations.rows_under(keys)]
+        is_kept &= values == values
+        codes = _FLOATS.codes(values)
+        codes[~is_kept] = 0
+        return codes
 
-    run_all(encode, chunks(len(values), _PIECE))
-    return _FLOATS, operations.from_codes(codes, 64)
+    return (_FLOATS, operations.from_pieces(codes_of, len(rows), 64)), has_value
