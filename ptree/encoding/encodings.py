@@ -13,6 +13,7 @@ import datetime
 import math
 import numbers
 import re
+import struct
 import sys
 from bisect import bisect, bisect_left
 from collections.abc import Iterable, Mapping
@@ -40,6 +41,12 @@ _OTHER_DATE = re.compile(
 )
 _SAMPLE_SIZE = 1000  # floats that lie on no grid nearly always show it in a sample this small
 _MAX_SCALAR_LOOKUPS = 20  # up to this many values are quicker to look up one by one than by NumPy
+# One value is converted several times quicker by `struct` than as an array.
+_FLOAT_LAYOUTS = {
+    "float16": struct.Struct(">e"),
+    "float32": struct.Struct(">f"),
+    "float64": struct.Struct(">d"),
+}
 MAX_UNITS = 10**15  # with more digits than this, two decimals may convert to the same float
 
 
@@ -71,8 +78,10 @@ class Numbers:
         return Fraction(self.grid.origin + self.grid.step * code, 10**self.grid.decimals)
 
     def scalar(self, code: int) -> Any:
-        kind = bool if self.kind == "bool" else float if self.grid.decimals else int
-        return kind(self.exact(code))
+        units = self.grid.origin + self.grid.step * int(code)
+        if self.kind == "bool":
+            return bool(units)
+        return units / 10**self.grid.decimals if self.grid.decimals else units
 
     def position(self, value: Any) -> Position:
         if type(value) is int and not self.kind:  # a quick path for the commonest case
@@ -100,7 +109,7 @@ class Floats:
     kind: str
     name = "float"
 
-    @property
+    @cached_property
     def top(self) -> int:
         return int(2 ** (8 * np.dtype(self.kind).itemsize) - 1)
 
@@ -126,11 +135,19 @@ class Floats:
         return Fraction(value) if math.isfinite(value) else value
 
     def scalar(self, code: int) -> float:
-        return float(self.values(np.array([code], np.uint64))[0])
+        code, sign = int(code), self.top // 2 + 1
+        bits = code ^ (sign if code & sign else self.top)
+        layout = _FLOAT_LAYOUTS[self.kind]
+        return float(layout.unpack(bits.to_bytes(layout.size))[0])
 
     def position(self, value: Any) -> Position:
-        nearest, side = _nearest(_checked_number(value), self.kind)
-        return int(self.codes(np.array([nearest]))[0]) + Fraction(side, 2)
+        nearest, side = _checked_number(value), 0
+        if type(nearest) is not float or self.kind != "float64":
+            nearest, side = _nearest(nearest, self.kind)
+        sign = self.top // 2 + 1
+        bits = int.from_bytes(_FLOAT_LAYOUTS[self.kind].pack(float(nearest) + 0))  # -0 becomes 0
+        code = bits ^ (self.top if bits & sign else sign)
+        return Fraction(2 * code + side, 2) if side else code
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,17 +45,20 @@ INLINE const uint64_t *leaf_at(const Leaves *leaves, int leaf, int is_all_mixed)
                                       is_mixed));
 }
 
-/* A comparison reads a leaf's slices from the highest bit down, and asks after each step whether any
- * row is still undecided. Shorter steps would skip more, but a skipped leaf fetches nothing ahead. */
-enum { STEP = 8, LEAVES_AHEAD = 8 };
+/* A comparison reads a leaf's slices from the highest bit down, and asks after each STEP of them
+ * whether any row is still undecided. */
+enum { STEP = 8 };
 
-/* Returns a leaf, and prefetches a later one, since there are too many streams for the CPU to follow.
- * A tree's next node comes right after this one. */
-INLINE const vec64 *stream_leaf(const Leaves *slice, int leaf) {
-    const int is_all_mixed = slice->mixed == UINT64_MAX;
-    const vec64 *bits = (const vec64 *)(is_all_mixed ? leaf_at(slice, leaf, 1) : leaf_at(slice, leaf, 0));
-    __builtin_prefetch(bits + LEAVES_AHEAD * LEAF_VECTORS);
-    return bits;
+/* How far to prefetch in each of some slices, so that about 128 leaves are on their way. */
+INLINE int leaves_ahead(int slices) { return slices > 20 ? 6 : slices > 4 ? 128 / slices : 32; }
+
+/* Returns a leaf and prefetches a later one, since there are too many streams for the CPU to
+ * follow. A tree's next node comes right after this one. */
+INLINE const vec64 *stream_leaf(const Leaves *slice, int leaf, int ahead) {
+    const uint64_t *words =
+        slice->mixed == UINT64_MAX ? leaf_at(slice, leaf, 1) : leaf_at(slice, leaf, 0);
+    __builtin_prefetch(words + ahead * LEAF_WORDS);
+    return (const vec64 *)words;
 }
 
 #define EACH_PART for (int part = 0; part < LEAF_VECTORS; part++)
@@ -68,8 +71,10 @@ INLINE uint64_t leaf_has_any(const vec64 *a, const vec64 *b) {
 
 /* Keeps the rows whose code in the `slices` lies from `low` to `high`. */
 static void keep_between(Block *rows, const Leaves *slices, int bits, uint64_t low, uint64_t high) {
+    const int ahead = leaves_ahead(bits);
     uint64_t lows[64], highs[64], live = 0;
-    for (int bit = 0; bit < bits; bit++) lows[bit] = -(low >> bit & 1), highs[bit] = -(high >> bit & 1);
+    for (int bit = 0; bit < bits; bit++)
+        lows[bit] = -(low >> bit & 1), highs[bit] = -(high >> bit & 1);
     for (uint64_t left = rows->live; left; left &= left - 1) {
         const int leaf = __builtin_ctzll(left);
         vec64 *const words = (vec64 *)rows->words + leaf * LEAF_VECTORS;
@@ -78,7 +83,7 @@ static void keep_between(Block *rows, const Leaves *slices, int bits, uint64_t l
         EACH_PART at_low[part] = at_high[part] = kept[part] = words[part];
         for (int bit = bits; bit && leaf_has_any(at_low, at_high);)
             for (const int stop = bit > STEP ? bit - STEP : 0; bit > stop;) {
-                const vec64 *const x = stream_leaf(slices + --bit, leaf);
+                const vec64 *const x = stream_leaf(slices + --bit, leaf, ahead);
                 EACH_PART {
                     kept[part] &= ~(at_low[part] & ~x[part] & lows[bit]) &
                                   ~(at_high[part] & x[part] & ~highs[bit]);
@@ -94,6 +99,7 @@ static void keep_between(Block *rows, const Leaves *slices, int bits, uint64_t l
 
 /* Keeps the rows whose code in `xs` is above that in `ys`, or equal if `ties` has all bits set. */
 static void keep_above(Block *rows, const Leaves *xs, const Leaves *ys, int bits, uint64_t ties) {
+    const int ahead = leaves_ahead(2 * bits);
     uint64_t live = 0;
     for (uint64_t left = rows->live; left; left &= left - 1) {
         const int leaf = __builtin_ctzll(left);
@@ -102,8 +108,8 @@ static void keep_above(Block *rows, const Leaves *xs, const Leaves *ys, int bits
         EACH_PART tied[part] = words[part];
         for (int bit = bits; bit && leaf_has_any(tied, tied);)
             for (const int stop = bit > STEP ? bit - STEP : 0; bit > stop;) {
-                const vec64 *const x = stream_leaf(xs + --bit, leaf);
-                const vec64 *const y = stream_leaf(ys + bit, leaf);
+                const vec64 *const x = stream_leaf(xs + --bit, leaf, ahead);
+                const vec64 *const y = stream_leaf(ys + bit, leaf, ahead);
                 EACH_PART {
                     higher[part] |= tied[part] & x[part] & ~y[part];
                     tied[part] &= ~(x[part] ^ y[part]);
@@ -159,13 +165,14 @@ static int64_t count_within(const Block *rows, const Leaves *of) {
 /* Adds to `ones` the number of `rows` in each slice. The slices are read side by side, which keeps
  * more requests to memory under way than reading one after another. */
 static void count_slices(const Block *rows, const Leaves *slices, int bits, int64_t *ones) {
+    const int ahead = leaves_ahead(bits);
     vec64 counts[64];
     for (int bit = 0; bit < bits; bit++) counts[bit] = (vec64){0};
     for (uint64_t left = rows->live; left; left &= left - 1) {
         const int leaf = __builtin_ctzll(left);
         const vec64 *const words = (const vec64 *)rows->words + leaf * LEAF_VECTORS;
         for (int bit = 0; bit < bits; bit++) {
-            const vec64 *const x = stream_leaf(slices + bit, leaf);
+            const vec64 *const x = stream_leaf(slices + bit, leaf, ahead);
             EACH_PART counts[bit] += popcount_lanes(words[part] & x[part]);
         }
     }

@@ -3,8 +3,8 @@
 #include "slice_scan.h"
 
 /* With a constant width, each call compiles to loops of its own. */
-#define FOR_WIDTH(width, work, ...)                \
-    do {                                           \
+#define FOR_WIDTH(width, work, ...)                  \
+    do {                                             \
         if (width == 8) work(8, __VA_ARGS__);        \
         else if (width == 16) work(16, __VA_ARGS__); \
         else if (width == 32) work(32, __VA_ARGS__); \
@@ -32,19 +32,14 @@ INLINE void transpose_fields(vec64 *v, int count, int field) {
 /* A leaf of each of up to 64 slices, or the codes of a leaf's rows in some order. */
 typedef vec64 Square[64][LEAF_VECTORS];
 
-/* Reads a leaf of each slice, and transposes the bits within each byte. If `floats` is not NULL, the
- * codes become the floats that they stand for in those rows, and zeros in the others. */
+/* Reads a leaf of each slice, and transposes the bits within each byte. If `floats` is not NULL,
+ * the codes become the floats that they stand for in those rows, and zeros in the others. */
 INLINE void read_leaf(int width, const Leaves *slices, int leaf, const vec64 *floats, Square out) {
     const vec64 *const top = (const vec64 *)leaf_at(slices + width - 1, leaf, 0);
     for (int byte = 0; byte < width; byte += 8) {
         const vec64 *bits[8];
-        uint64_t mixed = -1;
-        EACH_OF(8, s) mixed &= slices[byte + s].mixed;
-        if (mixed == UINT64_MAX) EACH_OF(8, s) bits[s] = (const vec64 *)leaf_at(slices + byte + s, leaf, 1);
-        else EACH_OF(8, s) bits[s] = (const vec64 *)leaf_at(slices + byte + s, leaf, 0);
-        /* There are too many streams for the CPU to follow. */
-        EACH_OF(8, s) __builtin_prefetch(bits[s] + 4 * LEAF_VECTORS);
-        for (int part = 0; part < LEAF_VECTORS; part++) {
+        EACH_OF(8, s) bits[s] = stream_leaf(slices + byte + s, leaf, leaves_ahead(width));
+        EACH_PART {
             vec64 v[8];
             EACH_OF(8, s) v[s] = bits[s][part];
             if (floats) {
@@ -57,11 +52,11 @@ INLINE void read_leaf(int width, const Leaves *slices, int leaf, const vec64 *fl
     }
 }
 
-/* The other half of the transposition. After both, each `width`-bit lane of square[j] holds the code
- * of the j-th of the rows that the lane covers. */
+/* The other half of the transposition. After both, each `width`-bit lane of square[j] holds the
+ * code of the j-th of the rows that the lane covers. */
 INLINE void transpose_bytes(int width, Square square) {
     for (int bit = 0; bit < 8 && width > 8; bit++)
-        for (int part = 0; part < LEAF_VECTORS; part++) {
+        EACH_PART {
             vec64 v[8];
             EACH_OF(width / 8, s) v[s] = square[bit + 8 * s][part];
             transpose_fields(v, width / 8, 8);
@@ -71,7 +66,8 @@ INLINE void transpose_bytes(int width, Square square) {
 
 /* Cuts a leaf's codes into `ways` parts and takes one from each in turn, or undoes that. Compilers
  * turn this into vector shuffles, as long as there are at most eight ways. */
-INLINE void interleave(int width, int ways, int undo, const void *restrict from, void *restrict to) {
+INLINE void interleave(int width, int ways, int undo, const void *restrict from,
+                       void *restrict to) {
     const int size = width / 8, length = LEAF_ROWS / ways;
     for (int at = 0; at < length; at++)
         EACH_OF(ways, way) {
@@ -82,7 +78,7 @@ INLINE void interleave(int width, int ways, int undo, const void *restrict from,
 }
 
 INLINE void decode_leaf(int width, const Leaves *slices, int leaf, char *codes) {
-    _Alignas(64) Square square, halfway;
+    _Alignas(VECTOR_BYTES) Square square, halfway;
     read_leaf(width, slices, leaf, NULL, square);
     transpose_bytes(width, square);
     if (width > 8) interleave(width, width / 8, 0, square, halfway);
@@ -96,12 +92,12 @@ static void decode_slices(const Leaves *slices, int width, uint64_t live, void *
 }
 
 INLINE void pack_leaf(int width, const char *codes, int leaf, int bits, uint64_t *const *slices) {
-    _Alignas(64) Square square, halfway;
+    _Alignas(VECTOR_BYTES) Square square, halfway;
     interleave(width, 8, 1, codes + leaf * LEAF_ROWS / 8 * width, width > 8 ? halfway : square);
     if (width > 8) interleave(width, width / 8, 1, halfway, square);
     transpose_bytes(width, square);
     for (int byte = 0; byte < bits; byte += 8)
-        for (int part = 0; part < LEAF_VECTORS; part++) {
+        EACH_PART {
             vec64 v[8];
             EACH_OF(8, s) v[s] = square[byte + s][part];
             transpose_fields(v, 8, 1);
@@ -113,7 +109,8 @@ INLINE void pack_leaf(int width, const char *codes, int leaf, int bits, uint64_t
 /* Writes the first `leaves` leaves of a node's lowest `bits` slices, from codes of `width` bits. */
 static void pack_slices(const void *codes, int width, int leaves, int bits,
                         uint64_t *const *slices) {
-    for (int leaf = 0; leaf < leaves; leaf++) FOR_WIDTH(width, pack_leaf, codes, leaf, bits, slices);
+    for (int leaf = 0; leaf < leaves; leaf++)
+        FOR_WIDTH(width, pack_leaf, codes, leaf, bits, slices);
 }
 
 INLINE double sum_floats_of(int width, const Block *rows, const Leaves *slices) {
@@ -121,7 +118,7 @@ INLINE double sum_floats_of(int width, const Block *rows, const Leaves *slices) 
     double totals[LEAF_ROWS / 32] = {0}, total = 0;
     for (uint64_t left = rows->live; left; left &= left - 1) {
         const int leaf = __builtin_ctzll(left);
-        _Alignas(64) union {
+        _Alignas(VECTOR_BYTES) union {
             Square square;
             double wide[64][LEAF_ROWS / 64];
             float narrow[32][LEAF_ROWS / 32];

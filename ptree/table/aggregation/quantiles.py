@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from fractions import Fraction
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,24 +22,28 @@ from ptree.tree._ptree import PTree
 if TYPE_CHECKING:
     import polars as pl
 
+_as_fraction = lru_cache(maxsize=128)(Fraction)  # parsing takes as long as a small query
+
 
 def check_quantile(q: Any) -> Fraction:
     """Return `q` as the exact decimal that it prints as, if it is a number from 0 to 1."""
     if not isinstance(q, numbers.Real) or not 0 <= float(q) <= 1:
         raise ValueError(f"q must be a number from 0 to 1, not {q!r}")
-    return Fraction(str(q + 0))  # adding 0 turns a bool into an int
+    return _as_fraction(str(q + 0))  # adding 0 turns a bool into an int
 
 
 def quantile_of(column: SlicedColumn, rows: PTree, q: Any) -> Any:
     """Return one quantile over `rows`, which must all have a value, or None if there are none."""
-    index, fraction = divmod(check_quantile(q) * (rows.count() - 1), 1)
+    numerator, denominator = check_quantile(q).as_integer_ratio()
     if not rows.count():
         return None
+    index, remainder = divmod(numerator * (rows.count() - 1), denominator)
     coding = column.coding
-    lower, upper = operations.codes_at(column.slices, rows, index, index + (fraction > 0))
+    lower, upper = operations.codes_at(column.slices, rows, index, index + (remainder > 0))
     if lower == upper or isinstance(coding, Categories):
         return coding.scalar(lower)
-    value = (1 - fraction) * coding.exact(lower) + fraction * coding.exact(upper)
+    low, high = coding.exact(lower), coding.exact(upper)
+    value = ((denominator - remainder) * low + remainder * high) / denominator
     return as_column_number(column, value) if value % 1 == 0 else float(value)
 
 

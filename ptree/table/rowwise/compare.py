@@ -104,7 +104,10 @@ def rows_above(x: SlicedColumn, y: SlicedColumn, or_equal: bool) -> PTree:
         return in_order(PTree.from_bools(xs >= ys if or_equal else xs > ys), None) & rows
     if not rows.count():
         return rows
-    if isinstance(x.coding, Numbers) and isinstance(y.coding, Numbers) and x.coding != y.coding:
+    if isinstance(x.coding, Numbers) and isinstance(y.coding, Numbers):
+        a, b = x.grid, y.grid
+        if (a.origin, a.step, a.decimals) == (b.origin, b.step, b.decimals):
+            return operations.above(x.slices, y.slices, rows, or_equal)
         difference = Formula.of_column(x) - Formula.of_column(y)
         return difference.rows_against_zero(operator.ge if or_equal else operator.gt)
     x_slices, y_slices = _on_one_coding(x, y)
