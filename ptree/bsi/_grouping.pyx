@@ -85,14 +85,15 @@ cdef class Tally:
         self.measures, self.n_measures = <Measure*>&measures[0, 0], measures.shape[0]
         self.measure_table = measures
         self.totals, self.codes = np.zeros((1 + self.n_measures, 0), "u8"), np.zeros(0, "u8")
-        self.reserve(1 << self.key_bits if self.is_direct else 2 * NODE_ROWS)
+        n_hashed = min(1 << mask.count().bit_length(), 2 * NODE_ROWS)
+        self.reserve(1 << self.key_bits if self.is_direct else n_hashed)
         with nogil:
             reader.rewind(first)
             for key in range(first, stop):
                 reader.key = key
                 if not reader.load(0, reader.blocks):
                     continue
-                if not self.is_direct and self.n_slots + NODE_ROWS > self.capacity:
+                if not self.is_direct and self.n_slots + count_rows(reader.blocks) > self.capacity:
                     with gil:
                         self.reserve(2 * self.capacity)
                 if key >= next_try:

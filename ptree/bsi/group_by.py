@@ -225,10 +225,11 @@ def _tallied(keys: Slices, rows: PTree, trees: Slices, measures: Array) -> list[
     parts = chunks(len(nodes), max(math.ceil(len(nodes) / n_tasks), 1))
     tasks = [slice(int(nodes[each.start]), int(nodes[each.stop - 1]) + 1) for each in parts]
     # Slots that outnumber the rows take longer to clear and to search than hashing does.
-    n_direct = min(max(rows.count() // n_tasks, 1 << 16), 1 << _MAX_DIRECT_SLICES)
+    n_direct = max(rows.count() // n_tasks, min(8 * rows.count(), 1 << 16))
+    n_direct = min(n_direct, 1 << _MAX_DIRECT_SLICES)
 
     def tally_of(task: slice) -> Tally:
-        tally = Tally(keys, task, 1 << len(keys) <= n_direct)
+        tally = Tally(keys, task, not keys or 1 << len(keys) <= n_direct)
         tally.add(rows, trees, measures)
         return tally
 

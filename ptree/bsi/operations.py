@@ -97,7 +97,9 @@ def map_pieces(work: Callable[[slice], Result], size: int) -> list[Result]:
     return run_all(work, chunks(math.ceil(size / ROWS_PER_NODE), _PIECE_NODES))
 
 
-def recoded(slices: Slices, size: int, change: Callable[[Array], Array], bits: int) -> tuple[PTree, ...]:
+def recoded(
+    slices: Slices, size: int, change: Callable[[Array], Array], bits: int
+) -> tuple[PTree, ...]:
     """Return `bits` slices of the codes that `change` makes of those in every row."""
     every_row = PTree.full(size)
     return from_pieces(lambda keys: change(codes_under(slices, every_row, keys)), size, bits)

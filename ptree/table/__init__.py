@@ -12,5 +12,6 @@ queries take and return values where those layers see only codes. From the lowes
 - `conversions` and `column` build up the public `Column` from `rowwise.operators`: its display and
   decoding, and then its aggregates.
 - `appending` puts columns end to end, and `display` shows a table as text or HTML.
-- `table` is the public `Table`.
+- `named_columns` holds and saves a table's columns, and `table` adds the queries of the public
+  `Table`.
 """
