@@ -168,7 +168,7 @@ def within(slices: Slices, rows: PTree, ranges: Sequence[tuple[int, int]]) -> PT
 
 
 def passing(test: Program | _Term, rows: PTree) -> PTree:
-    """Return those of `rows` that pass a test, such as a program's one output, as a deferred tree."""
+    """Return those of `rows` that pass a test or set a program's one output, as a deferred tree."""
     return deferred(len(rows), (rows, test), _evaluate, rows.row_order)
 
 

@@ -15,6 +15,7 @@ from ptree.raster.scaling import Scaling
 from ptree.table.column import Column
 from ptree.table.decoding import all_values
 from ptree.table.expressions import evaluate_expression
+from ptree.table.rowwise.computed import floats_of
 from ptree.table.table import Table
 from ptree.tree._ptree import in_order
 
@@ -91,7 +92,9 @@ def column_of(table: Table, text: str) -> Column:
 
 def image_of(column: Column, shape: tuple[int, int]) -> Any:
     """Decode a column to a masked image."""
-    image = from_peano_order(all_values(column), shape)
+    formula = column.formula  # A quotient's 64 slices would be made only to be decoded.
+    values = floats_of(column) if formula and formula.is_quotient else all_values(column)
+    image = from_peano_order(values, shape)
     if column.count() == len(column):
         return np.ma.MaskedArray(image)
     return np.ma.MaskedArray(image, from_peano_order((~column.present).to_bools(), shape))

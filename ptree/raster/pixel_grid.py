@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from ptree.raster.session import rasterio_session
 
 WINDOW_PIXELS = 1 << 20
 _TOLERANCE = 1e-3  # Grids are the same if their corners differ by less, in pixels.
+_CODE_AT_END = re.compile(r"(AUTHORITY|ID)\[[^]]*]]$")  # of a CRS's WKT
 _RELATIVE_TOLERANCE = 1e-10  # Some formats keep control points as text, with 13 digits.
 
 
@@ -104,6 +106,16 @@ class PixelGrid(NamedTuple):
         if "rpcs" in self.control:
             options["rpcs"] = RPC(**self.control["rpcs"])
         return options
+
+    def briefly(self) -> str:
+        """Like `str`, but call a CRS that has no code by its name.
+
+        rasterio would search its database for a code, which takes a tenth of a second.
+        """
+        named = re.fullmatch(r'\w+\["([^"]+)".*', self.crs.to_wkt() if self.crs else "")
+        if named is None or _CODE_AT_END.search(named[0]):
+            return str(self)
+        return str(self._replace(crs=named[1]))
 
     def __str__(self) -> str:
         size = f"{self.shape[1]} by {self.shape[0]} pixels"

@@ -354,7 +354,7 @@ class Raster(Table):
         if isinstance(pixels, str):
             pixels = column_of(self, pixels)
         if isinstance(pixels, Column):
-            if isinstance(pixels.coding, Categories):
+            if pixels.is_stored and isinstance(pixels.coding, Categories):
                 raise TypeError("expected a column of numbers, not of text or dates")
             image = np.ma.asarray(self.to_image(pixels))
         elif isinstance(pixels, PTree):

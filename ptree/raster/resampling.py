@@ -43,11 +43,13 @@ def warped(
     from rasterio.vrt import WarpedVRT
 
     own = PixelGrid.of_file(file)
-    grids = f"{file.name} is {own}, and {placed_by} is {grid}"
+    problem = None
     if own.control or grid.control:
-        raise ValueError(f"warp files that have only control points to one grid first: {grids}")
-    if own.crs is None or grid.crs is None:
-        raise ValueError(f"a file cannot be reprojected without a CRS: {grids}")
+        problem = "warp files that have only control points to one grid first"
+    elif own.crs is None or grid.crs is None:
+        problem = "a file cannot be reprojected without a CRS"
+    if problem:
+        raise ValueError(f"{problem}: {file.name} is {own}, and {placed_by} is {grid}")
     if ColorInterp.alpha in file.colorinterp and not alphas:
         raise ValueError(
             f"{file.name} calls a band of data alpha, which resampling would take for a mask: "

@@ -98,7 +98,8 @@ def open_labels(
         grid = PixelGrid.of_file(file)
         if not grid.coincides(bands.grid):
             band = bands.regridded(band, stack)
-            grids = f"{file.name} is {grid}, and {bands.placed_by} is {bands.grid}"
+            own, scenes = grid.briefly(), bands.grid.briefly()
+            grids = f"{file.name} is {own}, and {bands.placed_by} is {scenes}"
             warnings.warn(f"the labels are reprojected by nearest neighbour: {grids}", stacklevel=4)
         yield band
 
