@@ -6,13 +6,14 @@ is the rewriting that we do ourselves. DuckDB checks the count.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import duckdb
 import polars as pl
 
 import ptree
 from benchmarks.harness import scenes
-from benchmarks.harness.measure import Settings, best_time, require
+from benchmarks.harness.measure import Settings, best_times, require
 from benchmarks.harness.report import Row, compare_times
 
 # The positions of the red and the near-infrared band among each scene's files.
@@ -35,18 +36,20 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     frame, bits = pl.DataFrame(arrays), 8 * arrays["red"].itemsize
     repeats = 3 * settings.repeats
 
-    ours, count = best_time(repeats, lambda: scene.where(CONDITION).count())
-    by_ratio, by_hand = (
-        best_time(repeats, _by_polars, frame, mask)[0] for mask in _polars_masks(bits)
+    (ours, count), (by_ratio, _), (by_hand, exact_count) = best_times(
+        repeats,
+        lambda: scene.where(CONDITION).count(),
+        *(partial(_by_polars, frame, mask) for mask in _polars_masks(bits)),
     )
     database = duckdb.connect(config={"threads": settings.threads})
     database.register("pixels", arrays)
     widened = "select nir::integer as nir, red::integer as red from pixels"
     query = f"select count(*) from ({widened}) where nir + red != 0 and {CONDITION}"
-    require(count == database.sql(query).fetchall()[0][0], "the count differs")
+    require(count == exact_count == database.sql(query).fetchall()[0][0], "the count differs")
     work = f"count, NDVI > 0.4 ({count / SIDE**2:.1%} match)"
     label = f"{workload}, tiled ({bits} bits)"
-    yield compare_times(work, label, ours, "Polars", by_ratio, TARGET)
+    checked = "only our count, since the peer rounds its ratios to float32"
+    yield compare_times(work, label, ours, "Polars", by_ratio, TARGET, checked=checked)
     yield compare_times(work, label, ours, "Polars, as 3 nir > 7 red,", by_hand)
 
 

@@ -1,6 +1,8 @@
 """Queries on each kind of column beside Polars, and k-NN on float bands beside a k-d tree."""
 
+import operator
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -8,7 +10,13 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import ptree
 from benchmarks.harness import scenes, workloads
-from benchmarks.harness.measure import Settings, best_time_per_call, require, require_close, timed
+from benchmarks.harness.measure import (
+    Settings,
+    best_times,
+    best_times_per_call,
+    require,
+    require_close,
+)
 from benchmarks.harness.report import Row, compare_times
 from ptree.mining import ClosedKNNClassifier
 
@@ -47,6 +55,12 @@ QUERIES = {
     ),
 }
 GROUPS = {"10 groups": "kind", "60,000 groups": "wide"}
+# Each is `price` with another column. Ours is computed only when its slices are first read.
+STORED = {
+    "store a product of decimals": ("price * other", operator.mul, "other"),
+    "store a product with floats": ("price * real", operator.mul, "real"),
+    "store a quotient": ("price / other", operator.truediv, "other"),
+}
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
@@ -59,25 +73,44 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         {
             "kind": pl.Series([f"k{kind}" for kind in range(10)]).gather(rng.integers(0, 10, size)),
             "wide": rng.integers(0, 60_000, size, np.uint16),
-            "other": rng.integers(0, 60_000, size, np.uint16),
+            "other": rng.integers(1, 60_000, size, np.uint16),
             "price": rng.integers(0, 100_000, size) / 100,
             "real": rng.normal(size=size),
         }
     )
     table, label = ptree.Table(frame), workloads.label(workload)
     for name, (ask, expression) in QUERIES.items():
-        ours, found = best_time_per_call(repeats, ask, table)
-        theirs, expected = best_time_per_call(repeats, frame.select, expression)
+        (ours, found), (theirs, expected) = best_times_per_call(
+            repeats, partial(ask, table), partial(frame.select, expression)
+        )
         require_close(found, expected.item(), 1e-9 * (1 + abs(found)), name)
         yield compare_times(name, label, ours, "Polars", theirs, 1)
     for name, key in GROUPS.items():
         for how in "mean", "median":
-            ours, found = best_time_per_call(repeats, getattr(table.group_by(key), how), "price")
-            theirs, expected = best_time_per_call(
-                settings.repeats, frame.group_by(key).agg, getattr(pl.col("price"), how)()
+            (ours, found), (theirs, expected) = best_times_per_call(
+                repeats,
+                partial(_grouped, table, key, how),
+                partial(frame.group_by(key).agg, getattr(pl.col("price"), how)()),
             )
             require_close(found["price"], expected.sort(key)["price"], 1e-6, name)
             yield compare_times(f"{how}, {name}", label, ours, "Polars", theirs, 1)
+    for name, (text, operation, other) in STORED.items():
+        expression = operation(pl.col("price"), pl.col(other))
+        (ours, found), (theirs, expected) = best_times_per_call(
+            repeats, partial(_stored, table, text), partial(frame.with_columns, new=expression)
+        )
+        require_close(found.to_numpy(), expected["new"], 1e-6, name)
+        yield compare_times(name, label, ours, "Polars", theirs, 1)
+
+
+def _grouped(table: ptree.Table, key: str, how: str) -> pl.DataFrame:
+    return getattr(table.group_by(key), how)("price")
+
+
+def _stored(table: ptree.Table, text: str) -> ptree.Column:
+    column = table.with_columns(new=text)["new"]
+    require(column.slices, "nothing was stored")
+    return column
 
 
 def _float_bands(workload: str, settings: Settings) -> Iterator[Row]:
@@ -89,7 +122,10 @@ def _float_bands(workload: str, settings: Settings) -> Iterator[Row]:
     classes = (known[:, -1] > 1.5 * known[:, -2]).astype(int)
     model = ClosedKNNClassifier(threads=settings.threads)
     peer = KNeighborsClassifier(algorithm="kd_tree", n_jobs=settings.threads)
-    ours, found = timed(lambda: model.fit(known, classes).predict(pixels))
-    theirs, expected = timed(lambda: peer.fit(known, classes).predict(pixels))
+    (ours, found), (theirs, expected) = best_times(
+        settings.repeats,
+        lambda: model.fit(known, classes).predict(pixels),
+        lambda: peer.fit(known, classes).predict(pixels),
+    )
     require(np.mean(found == expected) > 0.999, "more pixels differ than ties explain")
     yield compare_times("classify float bands", workload, ours, "scikit-learn", theirs, 1)

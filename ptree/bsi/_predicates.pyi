@@ -2,6 +2,7 @@ import enum
 from collections.abc import Sequence
 from typing import Any, final
 
+from ptree._util.arrays import Array
 from ptree.tree._ptree import PTree
 
 class Test(enum.IntEnum):
@@ -16,4 +17,7 @@ class Filter:
     def write(self, keys: slice) -> object: ...
     def count(self, counted: Sequence[PTree], keys: slice) -> list[int]: ...
 
-def extreme(mask: PTree, slices: Sequence[PTree], is_max: bool, keys: slice) -> int | None: ...
+def extreme(
+    mask: PTree, slices: Sequence[PTree], is_max: bool, low: int, keys: slice
+) -> int | None: ...
+def look_up(table: Array, indices: Array) -> Array: ...

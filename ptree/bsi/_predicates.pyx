@@ -5,7 +5,7 @@ some row is still undecided.
 """
 
 cimport cython
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 
 from ptree.bsi._aggregates cimport Span, count_rows, extreme_of
@@ -20,6 +20,11 @@ import numpy as np
 # short-lived, so its size matters little.
 cdef double BITSET_ALLOWANCE = 16
 cdef uint64_t ALL_BITS = ~(<uint64_t>0)
+
+ctypedef fused Index:
+    uint8_t
+    uint16_t
+    uint32_t
 
 cpdef enum Test:
     RANGES  # a code must lie from ends[2 * k] to ends[2 * k + 1] for some k
@@ -193,26 +198,37 @@ cdef class Filter:
         return counts.tolist()
 
 
-def extreme(mask, slices, bint is_max, slice keys):
-    """Return the highest or the lowest code of the mask's rows under `keys`, or None.
+def extreme(mask, slices, bint is_max, uint64_t low, slice keys):
+    """Return the highest or the lowest code from `low` up in the mask's rows under `keys`, or None.
 
     Most nodes have no row that beats the best so far, which their top slices show.
     """
     cdef NodeReader reader = NodeReader([mask, *slices], 2)
     cdef Block* rows = reader.blocks
     cdef int64_t key, bits = len(slices), first = keys.start, stop = keys.stop
-    cdef uint64_t best = 0, top = (1 << <object>bits) - 1
+    cdef uint64_t best = 0, high = (1 << <object>bits) - 1
     cdef bint is_found = False
     with nogil:
         reader.rewind(first)
         for key in range(first, stop):
             reader.key = key
-            if is_found and best == (top if is_max else 0):
+            if reader.load(0, rows):
+                keep_range(reader, 1, bits, low, high, rows)
+            if not rows.live:
+                continue
+            best, is_found = extreme_of(reader, rows, rows + 1, Span(1, bits), is_max), True
+            if best == (high if is_max else low):
                 break
-            if reader.load(0, rows) and is_found:
-                keep_range(
-                    reader, 1, bits, best + 1 if is_max else 0, top if is_max else best - 1, rows
-                )
-            if rows.live:
-                best, is_found = extreme_of(reader, rows, rows + 1, Span(1, bits), is_max), True
+            low, high = (best + 1, high) if is_max else (low, best - 1)
     return best if is_found else None
+
+
+def look_up(const uint8_t[::1] table, const Index[::1] indices):
+    """Return `table[indices]`, unchecked. NumPy would first widen the indices to 64 bits."""
+    found = np.empty(indices.shape[0], np.uint8)
+    cdef uint8_t[::1] out = found
+    cdef int64_t i
+    with nogil:
+        for i in range(indices.shape[0]):
+            out[i] = table[indices[i]]
+    return found

@@ -8,6 +8,7 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -120,9 +121,9 @@ def _membership(wanted: Array, bits: int) -> Callable[[Array], Array]:
     then confirmed by binary search.
     """
     if bits <= _TABLE_BITS:
-        table = np.zeros(1 << bits, bool)
-        table[wanted] = True
-        return table.take
+        flags = np.zeros(1 << bits, np.uint8)
+        flags[wanted] = 1
+        return partial(_predicates.look_up, flags)
     # At least 128 slots for each wanted code keep false hits rare, up to a limit on the size.
     width = min(len(wanted).bit_length() + 7, _TABLE_BITS + 2)
 
@@ -203,10 +204,10 @@ def sums_of_pair(xs: Slices, ys: Slices, rows: PTree) -> tuple[int, int, int]:
     return _aggregates.weigh(sum(later, first), xs is ys)
 
 
-def extreme(slices: Slices, rows: PTree, is_max: bool) -> int:
-    """Return the highest or the lowest code of `rows`, of which there must be some."""
+def extreme(slices: Slices, rows: PTree, is_max: bool, low: int = 0) -> int:
+    """Return the highest or the lowest code from `low` up in `rows`. There must be one."""
     parts = tasks(len(built(rows)), min(len(slices), _DECIDING_SLICES))
-    found = run_all(lambda keys: _predicates.extreme(rows, slices, is_max, keys), parts)
+    found = run_all(lambda keys: _predicates.extreme(rows, slices, is_max, low, keys), parts)
     return (max if is_max else min)(code for code in found if code is not None)
 
 
@@ -217,7 +218,7 @@ def codes_at(slices: Slices, rows: PTree, index: int, next_index: int) -> tuple[
     code, later_ties = code_at(slices, rows, index)
     if later_ties or next_index == index:
         return code, code
-    return code, code_at(slices, rows, next_index)[0]
+    return code, extreme(slices, rows, False, code + 1)
 
 
 def code_at(slices: Slices, rows: PTree, index: int) -> tuple[int, int]:
