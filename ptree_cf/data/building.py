@@ -1,6 +1,7 @@
 """Building the parts of a `Ratings` from the caller's columns: checking, sorting and merging."""
 
 from collections.abc import Callable
+from operator import length_hint
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree.encoding.coerce import as_numbers
 from ptree.encoding.fixed_point import encode
+from ptree.parallel.threads import run_all
 from ptree_cf.data.events import PairEvents, as_weights
 from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.raw_ids import from_arrow
@@ -19,6 +21,7 @@ from ptree_cf.data.timestamps import as_days, as_times, from_days
 Duplicates = Literal["first", "last", "mean"]
 
 DECIMALS = 6  # ratings are rounded to this many
+_WORTH_THREADS = 1 << 17  # rows
 _SAMPLED_RATINGS = 100  # enough to show whether rounding merges most of them
 
 
@@ -36,8 +39,10 @@ def build(
     users: Any, items: Any, values: Any, times: Any, weights: Any, duplicates: Duplicates | None
 ) -> Parts:
     """Do the work of the constructor of `Ratings`, whose arguments these are."""
-    user_ids, rows = IdIndex.encode(users, "user")
-    item_ids, columns = IdIndex.encode(items, "item")
+    threads = None if length_hint(users) > _WORTH_THREADS else 1
+    (user_ids, rows), (item_ids, columns) = run_all(
+        lambda task: IdIndex.encode(*task), [(users, "user"), (items, "item")], threads
+    )
     given = {} if values is None else {"ratings": as_ratings(values)}
     days = as_days(times)
     if times is not None:

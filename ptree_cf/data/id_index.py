@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree.encoding.categorical import as_enum
+from ptree._util.factorize import SLOTS_PER_INTEGER, factorize_integers, factorize_strings
 from ptree.parallel.chunking import CHUNK, chunks
 from ptree.parallel.fork import has_polars_threads
 from ptree.parallel.threads import run_all
@@ -27,9 +27,7 @@ if TYPE_CHECKING:
 
 UNKNOWN = -1  # the index of an id that is not in the data
 _FEW_STRINGS = 100  # up to this many strings, converting each is quicker than a gather in Polars
-# A table with a slot for every integer in the ids' range is worth building if it has at most this
-# many slots for each id that is looked up.
-_SLOTS_PER_ID = 4
+_ARROW_STRINGS = "str", "string", "string[pyarrow]", "large_string[pyarrow]"  # types of pandas
 
 
 class IdIndex:
@@ -51,15 +49,12 @@ class IdIndex:
     def encode(cls, ids: Any, role: str) -> tuple[Self, Array]:
         """The distinct ids among `ids`, and the index of each of `ids` among them."""
         if factorized := _factorize_text(ids):
-            texts, codes = factorized
-            self, indices = cls.encode(texts, role)
-            return self, indices[codes]
+            return cls(factorized[0], role), factorized[1]
         raw = as_ids(ids, role)
-        if _type_of(raw) is str and len(raw):
-            values, indices = factorize_texts(raw)
-            return cls(values, role), indices
-        self = cls(_distinct(raw), role)
-        return self, self.find(raw)
+        if len(raw) == 0:
+            return cls(np.array([], object), role), np.empty(0, np.int32)
+        values, indices = factorize_texts(raw) if _type_of(raw) is str else factorize_integers(raw)
+        return cls(values, role), indices
 
     def __len__(self) -> int:
         return len(self.values)
@@ -134,7 +129,7 @@ class IdIndex:
             indices[0] = self.find_one(raw.item())
             return indices
         span = int(self.values[-1]) - int(self.values[0])
-        search = self._by_table() if span <= _SLOTS_PER_ID * len(raw) else self._by_bisection
+        search = self._by_table() if span <= SLOTS_PER_INTEGER * len(raw) else self._by_bisection
         run_all(lambda chunk: search(raw[chunk], indices[chunk]), chunks(len(raw)))
         return indices
 
@@ -237,34 +232,24 @@ def _type_of(raw: Array) -> type:
     return str if raw.dtype == object else int
 
 
-def _factorize_text(ids: Any) -> tuple[list[Any], Array] | None:
-    """The distinct strings of a series with no nulls, and each row's index among them.
+def _factorize_text(ids: Any) -> tuple[Array, Array] | None:
+    """The sorted distinct strings of a series with no nulls, and each row's index among them.
 
-    Polars and pandas find them far faster than Python can look at every string. For any other
-    input, the result is None.
+    This is far quicker than making a Python string for every row. For any other input, the result
+    is None.
     """
     pl, pd = sys.modules.get("polars"), sys.modules.get("pandas")
-    if pl and isinstance(ids, pl.Series) and ids.dtype in (pl.String, pl.Categorical):
-        if not ids.has_nulls() and has_polars_threads():
-            coded = as_enum(ids)
-            return coded.dtype.categories.to_list(), coded.to_physical().to_numpy()
-    elif pd and isinstance(ids, pd.Series) and ids.dtype.kind == "O":
-        indices, distinct = ids.factorize()
-        texts = distinct.tolist()
-        if (indices >= 0).all() and set(map(type, texts)) == {str}:
-            return texts, indices
+    if pl and isinstance(ids, pl.Series) and ids.dtype in (pl.String, pl.Categorical, pl.Enum):
+        if len(ids) and not ids.has_nulls() and (ids.dtype == pl.String or has_polars_threads()):
+            return factorize_strings(ids.cast(pl.String))
+    elif pd and isinstance(ids, pd.Series) and ids.dtype.kind in "OU" and len(ids):
+        if getattr(ids.dtype, "storage", None) == "pyarrow" and str(ids.dtype) in _ARROW_STRINGS:
+            strings = ids.array.__arrow_array__()
+            if not strings.null_count and hasattr(strings, "__arrow_c_stream__"):
+                return factorize_strings(strings)
+        codes, distinct = ids.factorize()
+        texts = distinct.to_numpy(object)
+        if (codes >= 0).all() and set(map(type, texts)) == {str}:
+            values, indices = factorize_texts(texts)
+            return values, indices[codes]
     return None
-
-
-def _distinct(raw: Array) -> Array:
-    if len(raw) == 0:
-        return np.array([], object)
-    parts = [raw[chunk] for chunk in chunks(len(raw))]
-    ends = np.array(run_all(lambda part: (part.min(), part.max()), parts), np.int64)
-    lowest, highest = int(ends.min()), int(ends.max())
-    if highest - lowest > _SLOTS_PER_ID * len(raw):
-        ascending = np.sort(raw)
-        return np.asarray(ascending[np.append(True, ascending[1:] != ascending[:-1])], np.int64)
-    seen = np.zeros(highest - lowest + 1, bool)
-    run_all(lambda part: seen.put(np.subtract(part, lowest, dtype=np.int64), True), parts)
-    return np.flatnonzero(seen) + lowest
