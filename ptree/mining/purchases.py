@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptree._util.arrays import Array, indptr_of, is_missing
+from ptree._util.factorize import factorize_integers, factorize_strings
 from ptree.mining._eclat import encode_baskets
 from ptree.mining.titles import commonest_titles
 from ptree.readers.lazy import pl
@@ -88,10 +89,20 @@ def from_numbered(numbers: Array, items: pl.Series, size: int, origin: str) -> P
         numbers, items = numbers[items.is_not_null().to_numpy()], items.drop_nulls()
     if items.dtype.is_integer():
         items = items.cast(pl.UInt64 if items.dtype == pl.UInt64 else pl.Int64)
-    names = items.unique().sort()
-    codes = items.replace_strict(names, np.arange(len(names))) if len(items) else items
-    ordered = codes.to_numpy().astype(np.int32)[numbers.argsort(kind="stable")]
+    names, codes = _factorized(items)
+    ordered = codes[numbers.argsort(kind="stable")]
     return Purchases(names, ordered, indptr_of(np.bincount(numbers, minlength=size)), origin)
+
+
+def _factorized(column: pl.Series) -> tuple[pl.Series, Array]:
+    """Return the sorted distinct values of a column with no nulls, and each row's index there."""
+    if column.dtype == pl.String:
+        values, codes = factorize_strings(column)
+    elif column.dtype == pl.Int64 and len(column):
+        values, codes = factorize_integers(column.to_numpy())
+    else:
+        return column.unique().sort(), column.rank("dense").to_numpy().astype(np.int32) - 1
+    return pl.Series(column.name, values.tolist(), column.dtype), codes
 
 
 def from_lines(rows: pl.DataFrame, origin: str, size: int | None = None) -> Purchases:
@@ -141,7 +152,7 @@ def from_pairs(
         owners = rows.select(*keys, user).drop_nulls().unique()
         keys = [user, *keys] if owners.select(keys).is_duplicated().any() else keys
     key = rows[keys[0]] if len(keys) == 1 else rows[keys].to_struct()
-    numbers = key.rank("dense").to_numpy().astype(np.int64) - 1
+    numbers = _factorized(key)[1] if len(keys) == 1 else key.rank("dense").to_numpy() - 1
     origin = f"basket: {' and '.join(keys)}; item: {item}" + f"; quantity: {quantity}" * bool(
         quantity
     )
@@ -166,5 +177,6 @@ def blanks_as_nulls(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Categorical, pl.Enum, pl.Null):
         column = column.cast(pl.String)
     if column.dtype == pl.String:
-        return column.set((column.str.strip_chars() == "").fill_null(False), None)
+        is_blank = (column.str.strip_chars() == "").fill_null(False)
+        return column.set(is_blank, None) if is_blank.any() else column
     return column.fill_nan(None) if column.dtype.is_float() else column

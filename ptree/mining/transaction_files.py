@@ -189,14 +189,14 @@ def _read_columns(
     shape = baskets.BASKETS._replace(
         separator=layout.separator, header=header, doubt=Evidence.ONLY_WORDS, is_ragged=False
     )
-    found = parse_columns(Text(text, iter([text])), shape)
+    found = parse_columns(Text.of(text), shape._replace(other_kind="" if null_values else "i"))
     names = found.names()
     as_text = [named_column(names, "text", name) for name in as_text]
     if null_values:
         found = found._replace(
             rows=found.rows.with_columns(pl.col(names).replace(null_values, None))
         )
-    typed = [found.rows[n] if n in as_text else _typed(found, n, is_matrix) for n in names]
+    typed = [found.ids(n, str) if n in as_text else _typed(found, n, is_matrix) for n in names]
     if roles.where:
         used = {name: found.rows[resolve_name(names, name)] for name in names_in(roles.where)}
         tested = typed_for_condition(roles.where, used, found, date_order, as_text)

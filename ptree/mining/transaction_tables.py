@@ -167,7 +167,7 @@ def _from_item_column(
         item = item or (rest.pop() if rest else None)
         basket = basket or rest
     keys = {name: as_series(columns[name]) for name in basket} if item else {}
-    is_one_a_row = not keys or not pl.DataFrame(keys).is_duplicated().any()
+    is_one_a_row = not keys or not _has_repeats(pl.DataFrame(keys))
     for_lists = ["item", "columns", "where", *["basket"] * is_one_a_row]
     if item and _has_lists(columns[item]):
         roles.refuse("a column of lists", allowed=for_lists)
@@ -198,6 +198,10 @@ def _from_item_column(
         role = "basket" if item else "item"
         raise ValueError(f"no {role} column among {_listed(names)}: name it with {role}=")
     return None
+
+
+def _has_repeats(rows: pl.DataFrame) -> bool:
+    return any(each.is_duplicated().any() for each in (rows.head(_SAMPLE_ROWS), rows))
 
 
 def _role(names: list[str], role: str, choice: ColumnChoice) -> str | None:

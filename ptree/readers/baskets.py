@@ -8,10 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from ptree._util.arrays import Array
+from ptree.readers._fast_parse import count_lines
+from ptree.readers._fields import split_items
 from ptree.readers.basket_titles import MOST_TITLES, Basket, below_header, find_headings
 from ptree.readers.column_roles import counts_up, find_basket_and_item
 from ptree.readers.dates import DATE
-from ptree.readers.delimited import split_rows
+from ptree.readers.delimited import field_column, split_rows
 from ptree.readers.lazy import pl
 from ptree.readers.sniff import Evidence, Layout, Shape, sniff
 from ptree.readers.values import LINE, NUMBER, typed_ids
@@ -34,13 +37,19 @@ _BRACKETED_LINE = re.compile(r"(?m)^[ \t]*[\[{(](.*)[\]})][ \t,]*$")
 _SEVERAL_LISTS = re.compile(r"[\]})]\s*[,;|\t ]\s*[\[{(]")
 _STRING = re.compile(r""""(?:[^"\n]|"")*"|(?<!\w)'([^'\n]*)'(?!\w)""")
 _SAMPLE_CHARACTERS, _SAMPLE_LINES = 1 << 16, 200
+_OUTLINE_LINES = _SAMPLE_LINES + 2 * MOST_TITLES
+_FEWEST_PLAIN = 5 * _OUTLINE_LINES  # Fewer lines than this are split in Python.
+_LONGEST_PLAIN = 1 << 29  # characters, which the native parser can count even if each has 4 bytes
+_NOT_PLAIN = '"\v\f\r\x1c\x1d\x1e\x1f'  # a quote, and the rarer codes that Python takes for spaces
 _PADDING = frozenset({"NA", "NaN", "nan", "None", "NULL", "null"})
 _FEWEST_IDS, _FEWEST_LINE_NUMBERS = 4, 10  # fewer lines could look numbered by chance
 
 
 def sniff_baskets(text: str, separator: str | None) -> tuple[str, Layout]:
     """Return the text without its comments and the wrapping of each line, and its layout."""
-    text = _unwrap(_COMMENT.sub("\n", "\n" + text)[1:], separator)
+    if _COMMENT.match("\n" + text[: text.find("\n") + 1 or None]) or _COMMENT.search(text):
+        text = _COMMENT.sub("\n", "\n" + text)[1:]
+    text = _unwrap(text, separator)
     return text, sniff(text, BASKETS._replace(separator=separator))
 
 
@@ -63,7 +72,8 @@ def parse_baskets(
         raise ValueError(
             f"line {layout.above[-1].line} is a header of columns: read this without baskets"
         )
-    baskets = _split(text, layout.separator)
+    text = _without_decoration(text, layout.separator)
+    baskets, rows = _outline(text, layout.separator) or (_split(text, layout.separator), None)
     has_headings = False
     if header is not False and len(baskets) > 1:
         baskets, has_headings = below_header(baskets, layout.separator, header, bool(has_ids))
@@ -71,12 +81,48 @@ def parse_baskets(
     if has_ids is None and not has_headings and _start_with_ids(baskets):
         line, (first, *_) = baskets[0]
         raise ValueError(f"is {first!r}, at the start of line {line}, an id? {ids_advice}")
+    if rows is None:
+        lines = np.repeat([line for line, _ in baskets], [len(items) for _, items in baskets])
+        items = pl.Series([item for _, items in baskets for item in items], dtype=pl.String)
+        rows = pl.DataFrame({LINE: lines, "item": items})
+    else:
+        rows = rows.slice(rows[LINE].search_sorted(baskets[0][0]))
     if has_ids:
-        baskets = [(line, items[1:]) for line, items in baskets]
-    lines = np.repeat([line for line, _ in baskets], [len(items) for _, items in baskets])
-    items = pl.Series([item for _, items in baskets for item in items], dtype=pl.String)
-    rows = pl.DataFrame({LINE: lines, "item": items})
-    return pl.DataFrame({"basket": rows[LINE].rank("dense"), "item": typed_ids(rows, "item", kind)})
+        rows = rows.filter(~_starts_line(rows))
+    numbers = _starts_line(rows).cumsum(dtype=np.uint32)
+    return pl.DataFrame({"basket": numbers, "item": typed_ids(rows, "item", kind)})
+
+
+def _starts_line(rows: pl.DataFrame) -> Array:
+    return np.diff(rows[LINE].to_numpy(), prepend=0) > 0
+
+
+def _outline(text: str, separator: str) -> tuple[list[Basket], pl.DataFrame] | None:
+    """Split long, plain text natively. Return an outline of its baskets, and a row for each item.
+
+    The search for titles, totals and ids reads the first and last lines, and asks of the others
+    only whether they have some item. So the outline has those others' items as a single basket.
+    """
+    is_spaced = separator == " "
+    if any(mark in text for mark in _NOT_PLAIN) or (is_spaced and not text.isascii()):
+        return None
+    if not text.endswith("\n") or len(text) >= _LONGEST_PLAIN or count_lines(text) < _FEWEST_PLAIN:
+        return None
+    head_end, tail_start = 0, len(text) - 1
+    for _ in range(2 * _OUTLINE_LINES):  # as there may be a blank line after each
+        head_end, tail_start = text.index("\n", head_end) + 1, text.rindex("\n", 0, tail_start)
+    head, tail = _split(text[:head_end], separator), _split(text[tail_start + 1 :], separator)
+    may_be_padded = len({len(fields) for _, fields in tail}) == 1
+    has_headings = any(find_headings(a, b) for (_, a), (_, b) in pairwise(head[: MOST_TITLES + 1]))
+    if min(len(head), len(tail)) < _OUTLINE_LINES or may_be_padded or has_headings:
+        return None
+    fields = split_items(text.replace("\t", " ") if is_spaced else text, separator.encode())
+    rows = pl.DataFrame({LINE: fields.lines + 1, "item": field_column(fields, 0, "i")})
+    above_tail = count_lines(text) - 2 * _OUTLINE_LINES
+    start, stop = fields.lines.searchsorted(np.array([2 * _OUTLINE_LINES, above_tail], np.int32))
+    others = rows["item"][start:stop].unique().cast(pl.String).to_list()
+    tail = [(above_tail + line, items) for line, items in tail]
+    return [*head, (above_tail, others), *tail], rows
 
 
 def split_cells(cells: pl.Series) -> pl.DataFrame:
@@ -188,11 +234,15 @@ def _double_quoted(string: re.Match[str]) -> str:
     return string[0] if string[1] is None else '"' + string[1].replace('"', '""') + '"'
 
 
+def _without_decoration(text: str, separator: str) -> str:
+    if separator == " " and any(mark in text for mark in ";,|"):
+        return re.sub(r"(?m)[;,|]+$", "", text)  # a spreadsheet pads short rows with these
+    if separator != " " and _has_needless_quotes(text, separator):
+        return text.replace('"', "")
+    return text
+
+
 def _split(text: str, separator: str) -> list[Basket]:
-    if separator == " ":
-        text = re.sub(r"(?m)[;,|]+$", "", text)  # a spreadsheet pads short rows with these
-    elif _has_needless_quotes(text, separator):
-        text = text.replace('"', "")
     if '"' in text:
         rows = [(row.line, row.fields) for row in split_rows(text, separator)]
         for line, fields in rows:

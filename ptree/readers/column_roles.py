@@ -7,7 +7,7 @@ file with no header has its columns taken by position.
 import re
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 from ptree.readers.dates import DATE
@@ -337,6 +337,7 @@ def _matching(names: Sequence[str], *patterns: str) -> list[int]:
     return []
 
 
+@lru_cache(maxsize=1024)  # Each name is tried for every role.
 def _key(name: str) -> str:
     """Reduce a name to its letters and digits, without the type that RecBole puts after it."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())

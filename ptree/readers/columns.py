@@ -176,10 +176,12 @@ def parse_columns(text: Text, shape: Shape) -> Columns:
     first = layout.sample[0]
     if layout.header and shape.needed:
         _refuse_units(layout.sample, chosen)
-    kinds = {chosen[name]: kind for name, kind in shape.kinds.items() if name in chosen}
+    kinds = dict.fromkeys(chosen.values(), shape.other_kind) if shape.other_kind else {}
+    kinds |= {chosen[name]: kind for name, kind in shape.kinds.items() if name in chosen}
     for index in kinds:
         if kinds[index] == "t":
-            kinds[index] = "d" if "-" in first.fields[index] else "i"
+            time = first.fields[index]
+            kinds[index] = "t" if ":" in time else "d" if "-" in time else "i"
     # Netflix's list of movies has no header, and no quotes around the commas in its titles.
     ends_in_text = not layout.header and chosen.get("title") == layout.width - 1
     dialect = Dialect(layout.separator, layout.width, first, kinds, shape.is_ragged, ends_in_text)

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from ptree.parallel.threads import interruptible
 from ptree.readers.lazy import pl
+from ptree.readers.values import distinct_texts
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 ORDER_ADVICE = "give the order of day, month and year with date_order='dmy', 'mdy' or 'ymd'"
@@ -64,7 +65,15 @@ def parse_dates(text: pl.Series, order: str | None = None) -> pl.Series:
     order that reads most dates wins. In a tie, a date that depends on the order becomes null, as
     does one that cannot be read. Years of two digits run from 1970 to 2069.
     """
-    return interruptible(_WORK_PER_DATE * len(text), _parse_column, text, order)
+    return interruptible(_WORK_PER_DATE * len(text), _parse_distinct, text, order)
+
+
+def _parse_distinct(text: pl.Series, order: str | None) -> pl.Series:
+    values, spread = distinct_texts(text)
+    dates = _parse_column(values, order)
+    if len(values) < len(text) and dates.null_count() > values.null_count():
+        return _parse_column(text, order)  # Every row has a say in which order reads most dates.
+    return spread(dates)
 
 
 def _parse_column(text: pl.Series, order: str | None) -> pl.Series:
@@ -78,7 +87,7 @@ def _parse_column(text: pl.Series, order: str | None) -> pl.Series:
     text = text.str.replace(r"(\d)T", "$1 ").str.strip_suffix(" UTC").str.strip_suffix(" GMT")
     first = text.drop_nulls()[0]
     orders = [order] if order in usual + rare else usual
-    readings = {each: _parse(text, _calendar(first, each)) for each in orders}
+    readings = {each: _parse(text, _calendar(first, each), first) for each in orders}
     if len(readings) > 1 and "ymd" in readings:
         # Nearly any 25/12/24 could start with its year. That is rare, so it is a rival only if it
         # puts the dates closer together: days that are taken for years scatter them.
@@ -101,13 +110,22 @@ def _calendar(date: str, order: str) -> str:
     return calendar
 
 
-def _parse(text: pl.Series, calendar: str) -> pl.Series:
+def _parse(text: pl.Series, calendar: str, example: str) -> pl.Series:
     times = pl.Series(text.name, dtype=pl.Datetime("us")).extend_constant(None, len(text))
-    for clock in _CLOCKS:
+    # A clock that fails costs as much as one that fits, so those like the example's go first.
+    colons, has_noon = example.count(":"), example.upper().endswith(("AM", "PM"))
+    for clock in sorted(_CLOCKS, key=lambda each: _outline(each) != (colons, has_noon)):
         if times.null_count() > text.null_count():
-            dates = text.str.to_datetime(calendar + clock, time_unit="us", strict=False)
+            dates = text.str.to_datetime(
+                calendar + clock, time_unit="us", strict=False, cache=False
+            )
             times = times.fill_null(dates.dt.replace_time_zone(None))
     return times
+
+
+def _outline(clock: str) -> tuple[int, bool]:
+    """Return how many colons a format writes, and whether it writes AM or PM."""
+    return clock.replace("%T", "::").replace("%R", ":").count(":"), "%p" in clock
 
 
 def _span(times: pl.Series) -> timedelta:

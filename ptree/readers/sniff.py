@@ -20,6 +20,7 @@ _MARKS = ("::", "\t", ";", ",", "|")
 _SEPARATORS = (*_MARKS, " ")
 _MARK = re.compile("|".join(map(re.escape, _MARKS)))
 _QUOTED = re.compile(r'"[^"\n]*"|(?<![^\n\t;,|:])"[^"]*"(?=[\n\t;,|:])')
+_LINE_PADDING = " \t;,|"
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 1 << 20
 
 
@@ -78,6 +79,7 @@ class Shape(NamedTuple):
         starts_with_id: Whether each ragged row is an id and then free text, which has spaces.
         kinds: The columns that are worth trying on the native parser: "i" for whole numbers,
             "f" for decimals, and "t" for epochs or dates.
+        other_kind: The same for all the other columns. By default, they are read as text.
     """
 
     choose: Callable[[Layout], dict[str, int]] = Layout.columns
@@ -94,6 +96,7 @@ class Shape(NamedTuple):
     is_ragged: bool = False
     starts_with_id: bool = False
     kinds: Mapping[str, str] = {}
+    other_kind: str = ""
 
     def is_named(self, row: Row) -> bool:
         """Tell whether a row names every needed role."""
@@ -181,14 +184,14 @@ def _score(rows: list[Row], separator: str, shape: Shape) -> tuple[bool, ...]:
 
 def _commonest_separator(text: str, shape: Shape) -> str:
     """Ragged rows have no width to go by, so take the separator that splits the most lines."""
-    if not shape.starts_with_id and re.fullmatch(r"[\d\s]*", text):
-        return " "
+    if not shape.starts_with_id and (plain := _only_separator(text)):
+        return plain
     if shape.starts_with_id:
         text = text[: _SAMPLE_CHARACTERS // 16]
         for mark in _MARKS:  # a header settles it, wherever that puts the id
             if any(map(shape.is_named, islice(split_rows(text, mark), 1))):
                 return mark
-    lines = [line.strip(" \t;,|") for line in _QUOTED.sub("x", text).split("\n")]
+    lines = [line.strip(_LINE_PADDING) for line in _QUOTED.sub("x", text).split("\n")]
     if shape.starts_with_id:  # an id holds no mark, though the text after it may
         lines = [first[0] for line in lines if (first := _MARK.search(line))]
     uses = {mark: sum(mark in line for line in lines) for mark in _MARKS}
@@ -202,6 +205,17 @@ def _commonest_separator(text: str, shape: Shape) -> str:
             "correct it, or choose with separator="
         )
     return mark
+
+
+def _only_separator(text: str) -> str | None:
+    """Return the separator if the text has no rival to it, which spares a look at every line."""
+    marks = [mark for mark in _MARKS if mark[0] in text and mark in text]
+    if not marks or (marks == ["\t"] and re.fullmatch(r"[\d\s]*", text)):
+        return " "
+    if len(marks) > 1 or " " in text or '"' in text:
+        return None
+    lines = text[: _SAMPLE_CHARACTERS // 16].split("\n")
+    return marks[0] if any(marks[0] in line.strip(_LINE_PADDING) for line in lines) else None
 
 
 def _find_header(rows: list[Row], shape: Shape) -> int:

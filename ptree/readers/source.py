@@ -75,6 +75,18 @@ class Text(NamedTuple):
     head: str
     blocks: Iterator[str]
 
+    @classmethod
+    def of(cls, text: str) -> "Text":
+        """Cut text that is in memory, and ends with a newline, so that threads can share it."""
+
+        def blocks(start: int = 0) -> Iterator[str]:
+            while start < len(text):
+                end = text.find("\n", start + _BLOCK) + 1 or len(text)
+                yield text[start:end]
+                start = end
+
+        return cls(next(blocks(), text), blocks())
+
     def whole(self) -> str:
         """Join all the blocks."""
         blocks, size = [], 0

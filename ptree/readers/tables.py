@@ -10,7 +10,16 @@ from ptree.readers.dates import DATE_ORDERS, ORDER_ADVICE, check_date_order, is_
 from ptree.readers.lazy import pl
 from ptree.readers.sniff import Shape
 from ptree.readers.source import Sources
-from ptree.readers.values import LINE, NO_VALUE, parse_numbers, refuse, refuse_thousands, typed_ids
+from ptree.readers.values import (
+    LINE,
+    NO_VALUE,
+    Spread,
+    distinct_texts,
+    parse_numbers,
+    refuse,
+    refuse_thousands,
+    typed_ids,
+)
 
 _SAMPLE_SIZE = 1000  # this many values show what a column holds
 # What programs write for a missing value of any type. "None" and "-" are often values of text.
@@ -31,7 +40,7 @@ def read_frame(
 ) -> pl.DataFrame:
     """Read a table as a Polars frame. The options are those of `ptree.read_table`."""
     check_date_order(date_order)
-    shape = Shape(separator=separator, header=header)
+    shape = Shape(separator=separator, header=header, other_kind="i")
     with open_columns(source, shape, encoding, sheet=sheet) as found:
         if not found.is_text and (header is not None or separator is not None):
             raise ValueError("it is not delimited text, so it takes neither header= nor separator=")
@@ -55,6 +64,10 @@ def typed_columns(
     # Each column goes by its name in quotes, which suits messages. Polars would take a bare
     # name such as ^a$ for a pattern.
     fields = [found.rows[name].alias(repr(name)) for name in names]
+    if found.is_text:  # Whole numbers may have their type already.
+        fields = [
+            _as_text(c) if name in texts else c for name, c in zip(names, fields, strict=True)
+        ]
     fields = [_without(column, marks) for column in fields]
     rows = pl.DataFrame([found.rows[LINE], *fields])
     typed = {}
@@ -103,7 +116,9 @@ def _null_marks(text: pl.Series, columns: list[pl.Series]) -> list[str]:
     marks = text.filter(text.is_in(_NULL_WORDS)).unique().to_list()
     found: set[str] = set()
     for column in columns:
-        if len(found) < len(marks) and (is_mark := column.is_in(marks)).any():
+        if len(found) == len(marks) or column.dtype != pl.String:
+            continue
+        if (is_mark := column.is_in(marks)).any():
             others = column.filter(~is_mark).head(_SAMPLE_SIZE)
             if len(others) and (parse_numbers(others).is_not_null() | is_date(others)).all():
                 found.update(column.filter(is_mark).unique())
@@ -120,27 +135,40 @@ def _select(names: list[str], wanted: Sequence[str]) -> list[str]:
 
 def _typed(rows: pl.DataFrame, name: str, date_order: str | None) -> pl.Series:
     """Return a column of text as integers, floats, booleans or dates, if its values are such."""
-    text = rows[name]
-    if (whole := typed_ids(rows, name, None)).dtype != pl.String:
-        return whole
+    if rows[name].dtype != pl.String:
+        return rows[name]
+    text, spread = distinct_texts(rows[name])
+    if (whole := typed_ids(text.to_frame(), name, None)).dtype != pl.String:
+        return spread(whole)
     if (numbers := text.cast(pl.Float64, strict=False)).null_count() == text.null_count():
         known = text.set(numbers.is_nan().fill_null(False), None)
     else:
         known = text.set(text.str.contains(NO_VALUE).fill_null(False), None)
         numbers = parse_numbers(known)
-    if 2 * numbers.count() > known.count() and not known.str.contains(r"^0\d").any():
-        return _as_numbers(rows, name, known, numbers)
+    if _is_usual(numbers.is_not_null(), known, spread) and not known.str.contains(r"^0\d").any():
+        return _as_numbers(rows, name, known, numbers, spread)
     if known.is_null().all():
-        return numbers
+        return spread(numbers)
     if known.str.contains("(?i)^(true|false)$").all():
-        return known.str.to_lowercase() == "true"
-    return _as_dates(rows, name, known, date_order) if _are_dates(known) else text
+        return spread(known.str.to_lowercase() == "true")
+    if _are_dates(known, spread):
+        return _as_dates(rows, name, spread(known), date_order)
+    return rows[name]
 
 
-def _are_dates(text: pl.Series) -> bool:
-    """Tell whether most values are dates. A sample rules out ordinary text quickly."""
-    sample = text.drop_nulls().head(_SAMPLE_SIZE)
-    return all(2 * is_date(values).sum() > values.count() for values in (sample, text))
+def _is_usual(marks: pl.Series, known: pl.Series, spread: Spread) -> bool:
+    """Tell whether most of the rows that have a value are marked."""
+    if (count := marks.sum()) in (0, known.count()):
+        return count > 0
+    return 2 * spread(marks).sum() > spread(known.is_not_null()).sum()
+
+
+def _are_dates(text: pl.Series, spread: Spread = lambda results: results) -> bool:
+    """Tell whether most values are dates, and most of the first. These rule out text quickly."""
+    if not is_date(text.drop_nulls().head(_SAMPLE_SIZE)).any():
+        return False
+    marks = spread(is_date(text)).drop_nulls()
+    return all(2 * each.sum() > len(each) for each in (marks.head(_SAMPLE_SIZE), marks))
 
 
 def _as_dates(rows: pl.DataFrame, name: str, known: pl.Series, order: str | None) -> pl.Series:
@@ -152,27 +180,30 @@ def _as_dates(rows: pl.DataFrame, name: str, known: pl.Series, order: str | None
             problem = f"{{!r}}, under {name}, is not a clear date: {ORDER_ADVICE}"
             refuse(rows, name, is_unclear, problem)
     _refuse_odd(rows, name, is_odd, "a date like the others")
-    return dates if known.str.contains(":").any() else dates.dt.date()
+    return dates if known.str.contains(":", literal=True).any() else dates.dt.date()
 
 
-def _as_numbers(rows: pl.DataFrame, name: str, known: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Type a column that is mostly numbers.
+def _as_numbers(
+    rows: pl.DataFrame, name: str, known: pl.Series, numbers: pl.Series, spread: Spread
+) -> pl.Series:
+    """Type a column that is mostly numbers, given its distinct values.
 
     As text it would sort 10 before 9, so it stays text only if it has a code such as `C536`.
     """
     is_odd = numbers.is_null() & known.is_not_null()
-    if (is_code := is_odd & known.str.contains(r"\pL.*\d|\d.*\pL")).any():
-        row = rows.filter(is_code).row(0, named=True)
-        message = f"{name} is read as text, as line {row[LINE]} has {row[name]!r}"
-        warnings.warn(message, stacklevel=2)
-        return rows[name]
-    _refuse_odd(rows, name, is_odd, "a number")
+    if is_odd.any():
+        if (is_code := is_odd & known.str.contains(r"\pL.*\d|\d.*\pL")).any():
+            at = spread(is_code).arg_true()[0]
+            message = f"{name} is read as text, as line {rows[LINE][at]} has {rows[name][at]!r}"
+            warnings.warn(message, stacklevel=2)
+            return rows[name]
+        _refuse_odd(rows, name, spread(is_odd), "a number")
     if not known.str.contains(r"^[-+\u2212]?\d+$").all():
-        return numbers
+        return spread(numbers)
     for kind in pl.Int64, pl.UInt64:  # floats would lose the last digits of large whole numbers
         whole = known.str.replace("\u2212", "-").cast(kind, strict=False)
         if whole.null_count() == known.null_count():
-            return whole
+            return spread(whole)
     return rows[name]
 
 

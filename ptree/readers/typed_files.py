@@ -17,6 +17,13 @@ from ptree.readers.source import Part, Source, error_context, is_parquet, open_b
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _MOST_FIELDS = 100  # in a file of just one JSON record
+_SAMPLED_BYTES = 1 << 16
+_JSON_VALUES = {
+    "Int64": "-?[0-9]{1,18}",
+    "Float64": r"-?[0-9]{1,18}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?",
+    "Boolean": "true|false",
+    "String": r'"(?:[^"\\\n]|\\.)*"',
+}
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?$"
 
 
@@ -119,10 +126,30 @@ def _read_json(source: Source, encoding: str) -> pl.DataFrame:
         if b"\n" not in data.strip() and not _is_record(data):
             raise ValueError("it is one JSON object, but a record on each line is needed")
         try:
-            return pl.read_ndjson(data, infer_schema_length=None)
+            return pl.read_ndjson(data, schema=_even_schema(data), infer_schema_length=None)
         except pl.exceptions.PolarsError:
             _refuse_bad_line(data)
             raise
+
+
+def _even_schema(data: bytes) -> pl.Schema | None:
+    """Return the first records' types, if every record has just those fields, of those types.
+
+    This check is several times quicker than Polars' inference from all the records.
+    """
+    head_end = data.find(b"\n", _SAMPLED_BYTES) + 1
+    if not 0 < head_end < len(data) < 2**31:
+        return None
+    schema = pl.read_ndjson(data[:head_end], infer_schema_length=None).schema
+    fields = [
+        f'"{pl.escape_regex(name)}": ?(?:{_JSON_VALUES[str(dtype)]}|null)'
+        for name, dtype in schema.items()
+        if str(dtype) in _JSON_VALUES and json.dumps(name, ensure_ascii=False) == f'"{name}"'
+    ]
+    if not 0 < len(fields) == len(schema) <= _MOST_FIELDS:
+        return None
+    records = rf"\A(?:\{{{', ?'.join(fields)}\}}\n)*\z"
+    return schema if pl.Series([data]).cast(pl.String).str.contains(records)[0] else None
 
 
 def _refuse_bad_line(data: bytes) -> None:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from ptree._util._distinct import Distinct
 from ptree.readers.lazy import pl
 
 LINE = "__line__"  # the column of line numbers, named so as not to clash with a file's own
@@ -13,6 +16,28 @@ NO_VALUE = r"(?i)^(n/?a|<na>|\\N|nan|null|none|#n/a|#[a-z/0]+[!?]|[?.\u2013\u201
 # 7, 7.0 and 7,00, or NumPy's 7.000000000000000000e+00; but not 007, or 7,000, which may be 7000.
 _WHOLE = r"^-?((0|[1-9]\d*)([.,](00?|0{4,}))?|[1-9]\d{3,}[.,]000|\d\.\d{16,}e\+\d\d)$"
 TOTAL = re.compile("(?i)(grand )?totals?:?")
+_SAMPLED_ROWS = 1000
+_FEWEST_REPEATS = 4  # of the average value, for it to pay to convert each distinct one only once
+
+Spread = Callable[["pl.Series"], "pl.Series"]
+
+
+def distinct_texts(text: pl.Series) -> tuple[pl.Series, Spread]:
+    """Return a column's distinct strings, and a function that spreads their results over its rows.
+
+    The strings are in order of first appearance, with any null last. If few of them repeat, they
+    are the column itself.
+    """
+    distinct, codes = Distinct(), np.empty(len(text), np.int32)
+    most = len(text) // _FEWEST_REPEATS
+    if len(text) <= _SAMPLED_ROWS or not distinct.code_texts(text, codes, most):
+        return text, lambda results: results
+    values: list[str | None] = [*distinct.texts(np.arange(len(distinct), dtype=np.int32))]
+    if text.has_nulls():
+        codes[codes < 0] = len(values)
+        values.append(None)
+    rows = pl.Series(codes.view(np.uint32))
+    return pl.Series(text.name, values, pl.String), lambda results: results.gather(rows)
 
 
 def refuse(rows: pl.DataFrame, name: str, is_bad: pl.Series, problem: str) -> None:
@@ -27,16 +52,16 @@ def typed_ids(rows: pl.DataFrame, name: str, kind: type | None) -> pl.Series:
     ids = rows[name]
     if kind is str:
         return ids.cast(pl.String)
-    starts_with_word = ids.head(1).drop_nulls().cast(pl.Int64, strict=False).has_nulls()
-    if ids.dtype.is_integer() or (kind is None and starts_with_word):
+    if ids.dtype.is_integer():
         return ids
-    number = pl.col("id").cast(pl.Int64, strict=False)
-    changed = number.cast(pl.String).ne_missing(pl.col("id"))
-    query = ids.to_frame("id").lazy().select(number, changed=changed)
-    numbers, is_changed = query.collect(engine="streaming")
-    if kind is int:
-        refuse(rows, name, is_changed, f"the {name} ids must be plain integers, but {{!r}} is not")
-    return ids if is_changed.any() else numbers.alias(name)
+    for text in ids.head(_SAMPLED_ROWS), ids:  # the first few rule out most text quickly
+        numbers = text.cast(pl.Int64, strict=False)
+        if (is_changed := numbers.cast(pl.String).ne_missing(text)).any():
+            if kind is int:
+                problem = f"the {name} ids must be plain integers, but {{!r}} is not"
+                refuse(rows.head(len(text)), name, is_changed, problem)
+            return ids
+    return numbers
 
 
 def whole_numbers(rows: pl.DataFrame, name: str) -> pl.Series:
@@ -53,13 +78,14 @@ def whole_numbers(rows: pl.DataFrame, name: str) -> pl.Series:
         problem = f"the {name} id {{!r}} is too large for a float to tell it from the next"
         refuse(rows, name, ids.abs() >= limit, f"{problem}: save the ids as integers or strings")
         return ids.cast(pl.Int64)
-    if not ids.head(100).str.contains(_WHOLE).all() or not ids.str.contains("[.,]").any():
+    if not ids.head(100).str.contains(_WHOLE).all():
         return ids
-    if not ids.str.contains(_WHOLE).all():
+    text, spread = distinct_texts(ids)
+    if not text.str.contains("[.,]").any() or not text.str.contains(_WHOLE).all():
         return ids
-    numbers = ids.str.replace(",", ".", literal=True).cast(pl.Float64)
+    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64)
     is_exact = ((numbers.abs() < limit) & (numbers == numbers.floor())).all()
-    return numbers.cast(pl.Int64) if is_exact else ids
+    return spread(numbers.cast(pl.Int64)) if is_exact else ids
 
 
 def parse_numbers(text: pl.Series) -> pl.Series:
@@ -67,7 +93,8 @@ def parse_numbers(text: pl.Series) -> pl.Series:
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers
-    return _bare(text).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    text, spread = distinct_texts(text)
+    return spread(_bare(text).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
 
 
 def refuse_thousands(rows: pl.DataFrame, names: Sequence[str]) -> None:
@@ -91,6 +118,8 @@ def refuse_thousands(rows: pl.DataFrame, names: Sequence[str]) -> None:
 def _bare(text: pl.Series) -> pl.Series:
     """Remove signs of currency and percent, and the marks that can only separate thousands."""
     text = text.str.replace_all(r"\s?[\p{Sc}%]\s?|[\u00a0\u202f]", "").str.replace("\u2212", "-")
+    if not text.str.contains(r"\d[,. ']\d{3}[.,]").any():
+        return text
     for group, decimal in (",", "."), (".", ","), (" ", ".,"), ("'", ".,"):
         is_grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}([{group}]\d{{3}})+[{decimal}]\d+$")
         if is_grouped.any():

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Literal, get_args
 
+import numpy as np
+
 from ptree.readers.column_roles import Options, find_column, find_label_column
 from ptree.readers.columns import Columns
 from ptree.readers.delimited import split_rows
@@ -102,17 +104,17 @@ def from_sequences(text: Text, header: bool | None, order: Order | None) -> Foun
         first, *others = (bool(NUMBER.fullmatch(fields[0].strip())) for _, fields in split[:100])
         if all(others) and not first:
             raise ValueError(f"is line {split[0][0]} a header? Say header=True or header=False")
-    schema = {LINE: pl.Int64(), "fields": pl.List(pl.String)}
-    lines = pl.DataFrame(split, schema, orient="row")
-    fields = pl.col("fields").list
-    user = fields.first().str.strip_suffix(":")
-    rows = lines.select(LINE, user=user, item=fields.slice(1)).explode("item", empty_as_null=False)
+    lines = pl.Series(LINE, [line for line, _ in split], pl.Int64)
+    users = pl.Series("user", [fields[0] for _, fields in split], pl.String).str.strip_suffix(":")
+    items = pl.Series("item", [item for _, fields in split for item in fields[1:]], pl.String)
+    owners = np.arange(len(split)).repeat([len(fields) - 1 for _, fields in split])
+    rows = pl.DataFrame([lines.gather(owners), users.gather(owners), items])
     rows = rows.with_columns(pl.col("user", "item").str.strip_chars().replace("", None))
     rows = rows.drop_nulls("item")
-    if rows[LINE].is_unique().all():  # the items have a separator of their own
+    if (rows[LINE].diff() != 0).all():  # the items have a separator of their own
         has_marks = rows["item"].str.contains("[,;|]").any()
-        items = pl.col("item").str.extract_all("[^,;|]+" if has_marks else r"\S+")
-        rows = rows.with_columns(items).explode("item", empty_as_null=False)
+        parts = pl.col("item").str.extract_all("[^,;|]+" if has_marks else r"\S+")
+        rows = rows.with_columns(parts).explode("item", empty_as_null=False)
         bare = pl.col("item").str.strip_chars(" []'\"").replace("", None)  # as in a printed list
         rows = rows.with_columns(bare).drop_nulls("item")
     origins = {"user": "each line's first field", "item": "the other fields"}

@@ -8,9 +8,11 @@ from __future__ import annotations
 import re
 from hashlib import blake2b
 
+import numpy as np
+
 from ptree.parallel.fork import has_polars_threads
 from ptree.readers.lazy import pl
-from ptree.readers.values import NO_VALUE
+from ptree.readers.values import NO_VALUE, distinct_texts
 
 _WHOLE_NUMBER = r"^\d+([.,]0+)?$"
 _PREFIX = "guest:"
@@ -61,7 +63,8 @@ def with_guests(users: pl.Series, sessions: pl.Series) -> pl.Series:
     is_guest = sessions.is_not_null()
     if not is_guest.any():
         return users
-    names = sessions.drop_nulls().cast(pl.String).str.replace(_SESSION_NUMBER, "${1}")
+    names, spread = distinct_texts(sessions.drop_nulls().cast(pl.String))
+    names = names.str.replace(_SESSION_NUMBER, "${1}")
     if users.dtype == pl.String:
         guests = _PREFIX + names
     else:
@@ -74,9 +77,9 @@ def with_guests(users: pl.Series, sessions: pl.Series) -> pl.Series:
             f"the guest of session {names[at]!r} would get the id {guests[at]!r}, which a real "
             "user has: give that user another id"
         )
-    # A stable sort of the mask lists the rows in the order in which they are joined here.
-    rows = is_guest.to_numpy().argsort(kind="stable")
-    return pl.concat([users, guests.alias(users.name)]).gather(rows.argsort())
+    rows = np.empty(len(is_guest), np.uint32)  # where each is, once users and guests are joined
+    rows[is_guest.to_numpy().argsort(kind="stable")] = np.arange(len(rows))
+    return pl.concat([users, spread(guests).alias(users.name)]).gather(rows)
 
 
 def _numbers(names: pl.Series) -> pl.Series:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ptree import Table
 from ptree.readers.lazy import pl
-from ptree.readers.values import NO_VALUE, parse_numbers, refuse, refuse_thousands
+from ptree.readers.values import NO_VALUE, distinct_texts, parse_numbers, refuse, refuse_thousands
 from ptree_cf.data.events import MAX_WEIGHT
 
 WeightMap = Mapping[Any, float]  # the weight of each type of event
@@ -98,9 +98,10 @@ def _without(
 def _sessions(sessions: pl.Series, is_guest: pl.Series) -> pl.Series:
     if sessions.dtype.is_nested() or sessions.dtype in (pl.Binary, pl.Object):
         raise ValueError(f"sessions must be numbers or text, not {sessions.dtype}")
-    text = pl.col("session").cast(pl.String)
-    has_session = is_guest & ~text.str.contains(f"{NO_VALUE}|^$")
-    return sessions.to_frame().select(pl.when(has_session).then(text)).to_series()
+    text = sessions.cast(pl.String)
+    values, spread = distinct_texts(text)
+    has_session = is_guest & spread(~values.str.contains(f"{NO_VALUE}|^$"))
+    return pl.select(pl.when(has_session).then(text)).to_series()
 
 
 def _are_returns(quantities: pl.Series) -> pl.Series:
