@@ -58,10 +58,14 @@ def read_file(
     header, separator = options.pop("header", None), options.pop("separator", None)
     decoding = {name: options.pop(name) for name in ("encoding", "sheet") if name in options}
     with reading(path, **decoding) as source:
-        text = source.whole()
-        if form != "pairs" and text.isspace():
+        if not separator and (separator := _separator_of_header(source.head)):
+            head, layout = baskets.sniff_baskets(source.head, separator)
+            text = Text(head, map(baskets.without_comments, source.blocks))
+        elif (whole := source.whole()).isspace() and form != "pairs":
             return from_lists([])
-        text, layout = baskets.sniff_baskets(text, separator or _separator_of_header(text))
+        else:
+            whole, layout = baskets.sniff_baskets(whole, separator)
+            text = Text.of(whole)
         is_named = header is not False and bool(layout.header)
         if header is not False and not is_named and _is_indexed_series(layout):
             is_named = header = True
@@ -85,7 +89,7 @@ def read_file(
         refuse_options(options, "a file with a basket on each line")
         has_ids = None if roles.basket is None else bool(roles.basket)
         rows = baskets.parse_baskets(
-            text, layout, header=header, has_ids=has_ids, ids_advice=_IDS_ADVICE
+            text.whole(), layout, header=header, has_ids=has_ids, ids_advice=_IDS_ADVICE
         )
         return from_lines(rows, "one on each line" + ", after its id" * bool(has_ids))
 
@@ -113,7 +117,7 @@ def parse_matrix(
     text: str, layout: Layout, header: bool | None, has_ids: bool | None
 ) -> Mapping[str, PTree]:
     """Return the rows of each item of a matrix."""
-    frame = _read_columns(text, layout, header, Roles(), is_matrix=True)
+    frame = _read_columns(Text.of(text), layout, header, Roles(), is_matrix=True)
     found = from_table(frame.to_dict(), "matrix", Roles(basket=1 if has_ids else has_ids))
     return cast(RowBaskets, found).flags
 
@@ -169,7 +173,7 @@ def _names_columns(roles: Roles, layout: Layout) -> bool:
 
 
 def _read_columns(
-    text: str,
+    text: Text,
     layout: Layout,
     header: bool | None,
     roles: Roles,
@@ -189,7 +193,7 @@ def _read_columns(
     shape = baskets.BASKETS._replace(
         separator=layout.separator, header=header, doubt=Evidence.ONLY_WORDS, is_ragged=False
     )
-    found = parse_columns(Text.of(text), shape._replace(other_kind="" if null_values else "i"))
+    found = parse_columns(text, shape._replace(other_kind="" if null_values else "i"))
     names = found.names()
     as_text = [named_column(names, "text", name) for name in as_text]
     if null_values:

@@ -47,10 +47,16 @@ _FEWEST_IDS, _FEWEST_LINE_NUMBERS = 4, 10  # fewer lines could look numbered by 
 
 def sniff_baskets(text: str, separator: str | None) -> tuple[str, Layout]:
     """Return the text without its comments and the wrapping of each line, and its layout."""
-    if _COMMENT.match("\n" + text[: text.find("\n") + 1 or None]) or _COMMENT.search(text):
-        text = _COMMENT.sub("\n", "\n" + text)[1:]
-    text = _unwrap(text, separator)
+    text = _unwrap(without_comments(text), separator)
     return text, sniff(text, BASKETS._replace(separator=separator))
+
+
+def without_comments(text: str) -> str:
+    """Make the lines that are comments blank."""
+    first_line = text[: text.find("\n") + 1 or None]
+    if _COMMENT.match("\n" + first_line) or _COMMENT.search(text):  # A search makes no copy.
+        return _COMMENT.sub("\n", "\n" + text)[1:]
+    return text
 
 
 def parse_baskets(

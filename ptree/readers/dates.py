@@ -44,6 +44,7 @@ _ORNAMENTS = (
     r"([A-Za-z]{3})\.",
     ",| at",
 )
+_SAMPLED_DATES = 100
 _WORK_PER_DATE = 8  # in the units of `interruptible`
 
 
@@ -87,7 +88,7 @@ def _parse_column(text: pl.Series, order: str | None) -> pl.Series:
     text = text.str.replace(r"(\d)T", "$1 ").str.strip_suffix(" UTC").str.strip_suffix(" GMT")
     first = text.drop_nulls()[0]
     orders = [order] if order in usual + rare else usual
-    readings = {each: _parse(text, _calendar(first, each), first) for each in orders}
+    readings = _readings(text, {each: _calendar(first, each) for each in orders}, first)
     if len(readings) > 1 and "ymd" in readings:
         # Nearly any 25/12/24 could start with its year. That is rare, so it is a rival only if it
         # puts the dates closer together: days that are taken for years scatter them.
@@ -98,6 +99,22 @@ def _parse_column(text: pl.Series, order: str | None) -> pl.Series:
     for other in [other for other in others if other.null_count() == best.null_count()]:
         best = best.set(best.ne_missing(other), None)
     return best
+
+
+def _readings(text: pl.Series, calendars: dict[str, str], example: str) -> dict[str, pl.Series]:
+    """Parse the dates in each order, apart from orders that are sure to lose."""
+    readings = {}
+    if len(calendars) > 1 and len(text) > 10 * _SAMPLED_DATES:
+        sample = text.gather_every(len(text) // _SAMPLED_DATES)
+        for order, calendar in calendars.items():
+            if _parse(sample, calendar, example).count() == sample.count():
+                readings[order] = _parse(text, calendar, example)
+        if any(order != "ymd" and each.count() == text.count() for order, each in readings.items()):
+            return readings
+    return {
+        order: readings[order] if order in readings else _parse(text, calendar, example)
+        for order, calendar in calendars.items()
+    }
 
 
 def _calendar(date: str, order: str) -> str:

@@ -25,7 +25,7 @@ from ptree.storage.atomic_write import PathLike
 
 STDIN = "-"
 _LONGEST_LINE = 1 << 20  # characters
-_BLOCK = 1 << 22  # characters
+_BLOCK = 1 << 21  # characters
 _DEEPEST = 3  # how many levels of folders are searched, not counting partitions
 _PARTITION = re.compile(r"(/[^/=]+=[^/]*)+$")  # folders such as year=2024/month=9
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -46,6 +46,7 @@ _BY_NAME = "a file's name must give its format: .gz, .zip, .parquet, .jsonl or .
 # after it is parsed. Polars aborts the process if an allocation fails.
 _MARGIN_BYTES, _BYTES_PER_ROW = 256 << 20, 16
 _COPIES_OF_WHOLE_TEXT = 3
+_CHECKED_EVERY = 1 << 23  # characters, since a look at the free memory takes a millisecond
 
 
 @dataclass(frozen=True)
@@ -300,8 +301,9 @@ def _blocks(
                 _check_lines(block, lines)
             yield block
             lines, size = lines + count_lines(block), size + len(block)
-            needed = min(8 * size, _MARGIN_BYTES) + _BYTES_PER_ROW * lines
-            check_free_memory(needed, f"reading {name_of(source)} beyond line {lines:,}")
+            if size % _CHECKED_EVERY < len(block):
+                needed = min(8 * size, _MARGIN_BYTES) + _BYTES_PER_ROW * lines
+                check_free_memory(needed, f"reading {name_of(source)} beyond line {lines:,}")
 
 
 @contextmanager

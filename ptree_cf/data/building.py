@@ -43,7 +43,7 @@ def build(
     (user_ids, rows), (item_ids, columns) = run_all(
         lambda task: IdIndex.encode(*task), [(users, "user"), (items, "item")], threads
     )
-    given = {} if values is None else {"ratings": as_ratings(values)}
+    given = {} if values is None else {"ratings": _narrowed(as_ratings(values))}
     days = as_days(times)
     if times is not None:
         given["times"] = as_times(times) if days is None else days
@@ -91,6 +91,16 @@ def as_ratings(values: ArrayLike) -> Array:
     if ratings.dtype.kind == "f" and np.isinf(ratings).any():
         raise ValueError(f"the rating in row {np.isinf(ratings).argmax()} is infinite")
     return ratings
+
+
+def _narrowed(ratings: Array) -> Array:
+    """Return small whole ratings as bytes, which are quicker to sort and to encode."""
+    for part in ratings[:_SAMPLED_RATINGS], ratings:
+        with np.errstate(invalid="ignore"):
+            narrow = part.astype(np.int8)
+        if not (narrow == part).all():
+            return ratings
+    return narrow
 
 
 def _check_rounding(ratings: Array) -> None:

@@ -7,8 +7,10 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree.parallel.chunking import CHUNK, chunks
 from ptree.parallel.threads import run_all, thread_count
+from ptree_cf.data._counting_sort import counting_sort
 
 _WORTH_THREADS = 1 << 20  # rows
+_FITS_CACHE = 1 << 19  # rows
 
 
 def sort_coo(major: Array, minor: Array, *carried: Array) -> list[Array]:
@@ -16,9 +18,27 @@ def sort_coo(major: Array, minor: Array, *carried: Array) -> list[Array]:
 
     Both keys are int32 and not negative.
     """
-    if len(major) > _WORTH_THREADS and _is_sorted(major):
-        return _sort_within_groups(major, minor, *carried)
-    return _sort_whole(major, minor, *carried)
+    if len(major) > _WORTH_THREADS:
+        sort = _sort_within_groups if _is_sorted(major) else _sort_whole
+    else:
+        sort = _sort_by_counting if _suits_counting(major, minor) else _sort_whole
+    return sort(major, minor, *carried)
+
+
+def _suits_counting(major: Array, minor: Array) -> bool:
+    """Tell whether the keys are dense, and the rows either fit the cache or need just one pass."""
+    are_dense = len(major) > 0 and all(
+        keys.dtype == np.int32 and keys.view(np.uint32).max() < len(keys) for keys in (major, minor)
+    )
+    return are_dense and (len(major) <= _FITS_CACHE or _is_sorted(minor))
+
+
+def _sort_by_counting(major: Array, minor: Array, *carried: Array) -> list[Array]:
+    order = None if _is_sorted(minor) else counting_sort(minor, minor.max() + 1)[0]
+    order, counts = counting_sort(major, major.max() + 1, order)
+    rows = order.astype(np.intp)
+    others = (array.take(rows, mode="clip") for array in (minor, *carried))
+    return [np.arange(len(counts), dtype=np.int32).repeat(counts), *others]
 
 
 def _is_sorted(keys: Array) -> bool:

@@ -1,0 +1,3 @@
+from ptree._util.arrays import Array
+
+def counting_sort(keys: Array, span: int, rows: Array | None = None) -> tuple[Array, Array]: ...
