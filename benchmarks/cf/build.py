@@ -1,39 +1,70 @@
-"""Building ``Ratings`` from three shuffled arrays, beside SciPy's conversion to CSC.
+"""Building ``Ratings``, beside SciPy's conversion to CSC.
 
-SciPy has less to do, because it takes the ids as indices and does not map them.
+Generated ratings come as three shuffled arrays. SciPy then has less to do, because it takes the ids
+as indices and does not map them. Real ones come as a pandas frame, whose ids pandas factorises.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import workloads
-from benchmarks.harness.measure import Settings, best_time, require, require_close, timed
+from benchmarks.harness.measure import Settings, best_times, require, require_close
 from benchmarks.harness.reference import items_across_popularity
 from benchmarks.harness.report import Row, compare_times, verdict
 from ptree_cf.datasets import Generated
+from ptree_cf.reading import read_table
 
-WORKLOADS = ("10M", "100M")
+REAL = workloads.REAL | {"gowalla": "train.csv.gz"}
+WORKLOADS = ("10M", "100M", *REAL)
 TARGET_WORKLOAD = "100M"
 MAX_BYTES_PER_RATING = 3
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
+    yield from (_from_frame if workload in REAL else _from_arrays)(workload, settings)
+
+
+def _from_frame(workload: str, settings: Settings) -> Iterator[Row]:
+    if (path := workloads.find_real(workload, REAL[workload])) is None:
+        return
+    frame = read_table(path, time=False).to_pandas()
+    (ours, ratings), (theirs, matrix) = best_times(
+        3 * settings.repeats, partial(cf.Ratings.from_frame, frame), partial(_factorized, frame)
+    )
+    found = len(ratings.users), len(ratings.items), len(ratings), ratings.to_coo()[2].sum()
+    require(found == (*matrix.shape, matrix.nnz, matrix.sum()), "the ratings differ from SciPy's")
+    checked = "the numbers of users, items and ratings, and their sum"
+    yield compare_times("from a frame", workload, ours, "pandas and SciPy", theirs, checked=checked)
+
+
+def _factorized(frame: pd.DataFrame) -> sparse.csc_array:
+    users, items = (pd.factorize(frame[name])[0] for name in ("user", "item"))
+    values = frame["rating"].to_numpy() if "rating" in frame else np.ones(len(frame), np.float32)
+    return _to_csc(Generated(users, items, values))
+
+
+def _from_arrays(workload: str, settings: Settings) -> Iterator[Row]:
     data, label = workloads.load(workload), workloads.label(workload)
     has_target = workload == TARGET_WORKLOAD
-    theirs, matrix = best_time(settings.repeats, _to_csc, data)
+    (ours, ratings), (theirs, matrix) = best_times(
+        settings.repeats, partial(cf.Ratings, *data), partial(_to_csc, data)
+    )
     require(matrix.nnz == len(data.values), "SciPy merged repeated pairs")
-
-    seconds = []
-    for _ in range(settings.repeats):
-        elapsed, ratings = timed(cf.Ratings, *data)
-        in_memory = ratings.nbytes
-        _check(ratings, matrix)
-        seconds.append(elapsed)
+    in_memory = ratings.nbytes
+    _check(ratings, matrix)
     yield compare_times(
-        "build", label, min(seconds), "SciPy to CSC", theirs, 1 if has_target else None
+        "build",
+        label,
+        ours,
+        "SciPy to CSC",
+        theirs,
+        1 if has_target else None,
+        checked="all the ids, and a sample of items' ratings",
     )
 
     with workloads.scratch_file("ratings") as store:

@@ -118,6 +118,15 @@ def test_biases_decode_the_trees_once_a_round(monkeypatch):
     assert sum(decoded) == (1 + 10) * columns.counts.sum()
 
 
+@pytest.mark.parametrize("span", [30, 30_000], ids=["dense keys", "sparse keys"])
+@pytest.mark.parametrize("is_minor_sorted", [False, True])
+def test_equal_keys_keep_their_order(span, is_minor_sorted):
+    major, minor = np.random.default_rng(0).integers(span, size=(1000, 2), dtype=np.int32).T
+    minor = np.sort(minor) if is_minor_sorted else minor
+    found = sort_coo(major, minor, np.arange(1000))
+    assert list(zip(*found, strict=True)) == sorted(zip(major, minor, range(1000), strict=True))
+
+
 def test_keys_too_wide_to_pack_sort_alike():
     major, minor = np.array([[2**31 - 1, 0, 0, 0], [1, 2**31 - 1, 5, 5]], np.int32)
     assert sort_coo(major, minor, np.arange(4))[2].tolist() == [2, 3, 1, 0]
