@@ -90,6 +90,20 @@ cdef void keep_range(
     NodeReader reader, int64_t first, int64_t bits, uint64_t low, uint64_t high, Block* rows
 ) noexcept nogil:
     """Keep only the `rows` whose code in `bits` trees from `first` on is from `low` to `high`."""
+    cdef const Leaves* top
+    cdef uint64_t bit
+    while bits:  # in sorted or smooth data, a node's rows share their top bits
+        top = reader.at(first + bits - 1)
+        if top.mixed & rows.live or top.full & rows.live not in (0, rows.live):
+            break
+        bits, bit = bits - 1, (top.full & rows.live) != 0
+        if not (low >> bits & 1) <= bit <= (high >> bits & 1):
+            rows.live = 0
+            return
+        if bit > (low >> bits & 1):
+            low = 0
+        if bit < (high >> bits & 1):
+            high = ALL_BITS
     while bits and high & ~low & 1:  # the range allows either value of the lowest bit
         first, bits, low, high = first + 1, bits - 1, low >> 1, high >> 1
     kernels().keep_between(rows, reader.span(first, bits), bits, low, high)

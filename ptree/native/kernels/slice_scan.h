@@ -45,9 +45,9 @@ INLINE const uint64_t *leaf_at(const Leaves *leaves, int leaf, int is_all_mixed)
                                       is_mixed));
 }
 
-/* A comparison reads a leaf's slices from the highest bit down, and asks after each STEP of them
- * whether any row is still undecided. */
-enum { STEP = 8 };
+/* The slices that a pass reads side by side. Fewer would leave the memory idle, and more would be
+ * read even in the leaves where the first ones decide every row. */
+enum { STEP = 4 };
 
 /* How far to prefetch in each of some slices, so that about 128 leaves are on their way. */
 INLINE int leaves_ahead(int slices) { return slices > 20 ? 6 : slices > 4 ? 128 / slices : 32; }
@@ -61,6 +61,22 @@ INLINE const vec64 *stream_leaf(const Leaves *slice, int leaf, int ahead) {
     return (const vec64 *)words;
 }
 
+/* Prefetches the mixed leaves among those in the mask `live`. */
+static void prefetch_leaves(const Leaves *of, uint64_t live) {
+    for (live &= of->mixed; live; live &= live - 1) {
+        __builtin_prefetch(leaf_words(of, __builtin_ctzll(live)));
+        __asm__ volatile(""); /* or GCC deletes the loop */
+    }
+}
+
+/* Starts to fetch what a pass over the `live` leaves needs, and returns how far ahead to go on
+ * fetching. Where leaves are few, the later ones would mostly be fetched in vain. */
+INLINE int start_pass(const Leaves *slices, int count, uint64_t live) {
+    if (__builtin_popcountll(live) > FANOUT / 2) return leaves_ahead(count);
+    for (int s = 0; s < count; s++) prefetch_leaves(slices + s, live);
+    return 0;
+}
+
 #define EACH_PART for (int part = 0; part < LEAF_VECTORS; part++)
 
 INLINE uint64_t leaf_has_any(const vec64 *a, const vec64 *b) {
@@ -71,30 +87,41 @@ INLINE uint64_t leaf_has_any(const vec64 *a, const vec64 *b) {
 
 /* Keeps the rows whose code in the `slices` lies from `low` to `high`. */
 static void keep_between(Block *rows, const Leaves *slices, int bits, uint64_t low, uint64_t high) {
-    const int ahead = leaves_ahead(bits);
-    uint64_t lows[64], highs[64], live = 0;
-    for (int bit = 0; bit < bits; bit++)
-        lows[bit] = -(low >> bit & 1), highs[bit] = -(high >> bit & 1);
-    for (uint64_t left = rows->live; left; left &= left - 1) {
-        const int leaf = __builtin_ctzll(left);
-        vec64 *const words = (vec64 *)rows->words + leaf * LEAF_VECTORS;
-        /* The rows whose bits so far are those of the low or the high end. */
-        vec64 at_low[LEAF_VECTORS], at_high[LEAF_VECTORS], kept[LEAF_VECTORS];
-        EACH_PART at_low[part] = at_high[part] = kept[part] = words[part];
-        for (int bit = bits; bit && leaf_has_any(at_low, at_high);)
-            for (const int stop = bit > STEP ? bit - STEP : 0; bit > stop;) {
-                const vec64 *const x = stream_leaf(slices + --bit, leaf, ahead);
+    /* The rows whose bits so far are those of the low or the high end, in the `tied` leaves. */
+    _Alignas(VECTOR_BYTES) vec64 ties[2][NODE_VECTORS];
+    vec64 *const words = (vec64 *)rows->words;
+    const vec64 *was_low = words, *was_high = words;
+    for (uint64_t tied = rows->live; bits && tied; was_low = ties[0], was_high = ties[1]) {
+        const int count = bits < STEP ? bits : STEP;
+        const Leaves *const step = slices + (bits -= count);
+        const int ahead = start_pass(step, count, tied);
+        uint64_t lows[STEP], highs[STEP], left = tied, live = rows->live & ~tied;
+        for (int s = 0; s < count; s++)
+            lows[s] = -(low >> (bits + s) & 1), highs[s] = -(high >> (bits + s) & 1);
+        for (tied = 0; left; left &= left - 1) {
+            const int leaf = __builtin_ctzll(left), at = leaf * LEAF_VECTORS;
+            vec64 at_low[LEAF_VECTORS], at_high[LEAF_VECTORS], kept[LEAF_VECTORS];
+            EACH_PART {
+                at_low[part] = was_low[at + part], at_high[part] = was_high[at + part];
+                kept[part] = words[at + part];
+            }
+            for (int s = count - 1; s >= 0; s--) {
+                const vec64 *const x = stream_leaf(step + s, leaf, ahead);
                 EACH_PART {
-                    kept[part] &= ~(at_low[part] & ~x[part] & lows[bit]) &
-                                  ~(at_high[part] & x[part] & ~highs[bit]);
-                    at_low[part] &= ~(x[part] ^ lows[bit]);
-                    at_high[part] &= ~(x[part] ^ highs[bit]);
+                    kept[part] &= ~(at_low[part] & ~x[part] & lows[s]) &
+                                  ~(at_high[part] & x[part] & ~highs[s]);
+                    at_low[part] &= ~(x[part] ^ lows[s]);
+                    at_high[part] &= ~(x[part] ^ highs[s]);
                 }
             }
-        EACH_PART words[part] = kept[part];
-        live |= leaf_has_any(kept, kept) << leaf;
+            EACH_PART {
+                ties[0][at + part] = at_low[part], ties[1][at + part] = at_high[part];
+                words[at + part] = kept[part];
+            }
+            tied |= leaf_has_any(at_low, at_high) << leaf, live |= leaf_has_any(kept, kept) << leaf;
+        }
+        rows->live = live;
     }
-    rows->live = live;
 }
 
 /* Keeps the rows whose code in `xs` is above that in `ys`, or equal if `ties` has all bits set. */
@@ -119,14 +146,6 @@ static void keep_above(Block *rows, const Leaves *xs, const Leaves *ys, int bits
         live |= leaf_has_any(words, words) << leaf;
     }
     rows->live = live;
-}
-
-/* Prefetches the mixed leaves among those in the mask `live`. */
-static void prefetch_leaves(const Leaves *of, uint64_t live) {
-    for (live &= of->mixed; live; live &= live - 1) {
-        __builtin_prefetch(leaf_words(of, __builtin_ctzll(live)));
-        __asm__ volatile(""); /* or GCC deletes the loop */
-    }
 }
 
 static void unite(Block *into, const Block *more) {
@@ -162,21 +181,22 @@ static int64_t count_within(const Block *rows, const Leaves *of) {
     return sum_lanes(ones);
 }
 
-/* Adds to `ones` the number of `rows` in each slice. The slices are read side by side, which keeps
- * more requests to memory under way than reading one after another. */
+/* Adds to `ones` the number of `rows` in each slice. */
 static void count_slices(const Block *rows, const Leaves *slices, int bits, int64_t *ones) {
-    const int ahead = leaves_ahead(bits);
-    vec64 counts[64];
-    for (int bit = 0; bit < bits; bit++) counts[bit] = (vec64){0};
-    for (uint64_t left = rows->live; left; left &= left - 1) {
-        const int leaf = __builtin_ctzll(left);
-        const vec64 *const words = (const vec64 *)rows->words + leaf * LEAF_VECTORS;
-        for (int bit = 0; bit < bits; bit++) {
-            const vec64 *const x = stream_leaf(slices + bit, leaf, ahead);
-            EACH_PART counts[bit] += popcount_lanes(words[part] & x[part]);
+    for (; bits > 0; bits -= STEP, slices += STEP, ones += STEP) {
+        const int count = bits < STEP ? bits : STEP, ahead = start_pass(slices, count, rows->live);
+        vec64 counts[STEP] = {0};
+        for (uint64_t left = rows->live; left; left &= left - 1) {
+            const int leaf = __builtin_ctzll(left);
+            const vec64 *const words = (const vec64 *)rows->words + leaf * LEAF_VECTORS;
+#pragma GCC unroll 8
+            for (int s = 0; s < count; s++) {
+                const vec64 *const x = stream_leaf(slices + s, leaf, ahead);
+                EACH_PART counts[s] += popcount_lanes(words[part] & x[part]);
+            }
         }
+        for (int s = 0; s < count; s++) ones[s] += sum_lanes(counts[s]);
     }
-    for (int bit = 0; bit < bits; bit++) ones[bit] += sum_lanes(counts[bit]);
 }
 
 /* Counts the ones in the AND of a plain bit vector with a sparse one. The sparse one is `count`
