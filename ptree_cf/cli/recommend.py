@@ -148,8 +148,9 @@ def with_reasons(
 
     def reasons(user: Any, item: Any) -> str:
         parts = model.explain(user, item, history=history, of=explained, clip=False)
-        largest = parts.sort("contribution", descending=True, maintain_order=True).head(_N_REASONS)
-        return "; ".join(map(describe_part, largest.to_dicts()))
+        # Polars takes several times as long to sort a few rows as the model does to explain them.
+        largest = (-parts["contribution"].to_numpy()).argsort(kind="stable")[:_N_REASONS]
+        return "; ".join(describe_part(parts.row(at, named=True)) for at in largest.tolist())
 
     rows = recommendations.select("user", "item", "fallback").rows()
     because = [None if fallback else reasons(user, item) for user, item, fallback in rows]

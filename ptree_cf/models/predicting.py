@@ -61,7 +61,9 @@ class PredictionCalls:
         user, item = known.user_ids.find_one(users), known.item_ids.find_one(items)
         if user != UNKNOWN and item != UNKNOWN and not details and times is None:
             value, (lowest, highest) = fitted.estimate_one(user, item), known.scale
-            return min(max(value, lowest), highest) if clip else value
+            if clip and not lowest <= value <= highest:  # `min` and `max` take much longer.
+                return lowest if value < lowest else highest
+            return value
         user_ids, item_ids = paired_ids(users, items)
         indices = known.user_ids.find(user_ids), known.item_ids.find(item_ids)
         queries = Queries(*indices, item_ids, paired_times(times, len(item_ids)))

@@ -52,12 +52,17 @@ cdef class SparseWeightScorer(Scorer):
 
         if self.leaves_room:
             heap.threshold = DBL_MIN
-        if 2 * n_terms > n_items:
+        cdef bint is_dense = 2 * n_terms > n_items
+        if is_dense or (heap.allowed and heap.n_allowed < 2 * n_terms):
             for i in range(heap.n_allowed if heap.allowed else heap.item_limit):
                 item = heap.allowed[i] if heap.allowed else i
                 if scores[item] >= heap.threshold:
                     heap.offer(item, scores[item])
-            memset(scores, 0, n_items * sizeof(double))
+            if is_dense:
+                memset(scores, 0, n_items * sizeof(double))
+            for i in range(0 if is_dense else n_sources):
+                for at in range(indptr[sources[i]], indptr[sources[i] + 1]):
+                    scores[targets[at]] = 0
             return
         if not self.leaves_room:
             offer_first_zeros(heap)

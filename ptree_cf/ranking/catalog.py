@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from heapq import nsmallest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -174,7 +175,9 @@ class Catalog(Table):
             rows = [row for row in rows if word in titles[row]]
         if words:
             start = " ".join(words)
-            rows = sorted(rows, key=lambda at: (not titles[at].startswith(start), len(titles[at])))
+            rows = nsmallest(
+                n, rows, key=lambda at: (not titles[at].startswith(start), len(titles[at]))
+            )
         best = list(dict.fromkeys([*first, *rows[:n]]))[:n]
         shown = pl.Series("title", [self._titles[row] for row in best], pl.String)
         return pl.DataFrame([ids_as_series(self.items[best], "item"), shown])

@@ -11,6 +11,7 @@ from ptree._util.arrays import Array
 from ptree._util.validation import checked_array
 from ptree_cf.ranking._neighbor_scorers import RelatedScorer
 from ptree_cf.ranking._sparse_weights import SparseWeightScorer, look_up, rows_are_valid
+from ptree_cf.similarity._one_row import nearest_in_row
 from ptree_cf.similarity.neighbors import NeighborLists
 
 
@@ -66,11 +67,9 @@ class SparseWeights:
     ) -> NeighborLists:
         """List the item indices with a source's `n` largest weights, as `of_row` does."""
         row = slice(self.indptr[source], self.indptr[source + 1])
-        items = by_popularity[self.targets[row]]
-        order = items.argsort()  # Ties go to the lower item index.
-        items, values = items[order], self.values[row][order]
-        found = NeighborLists.of_row(values, n, lambda near: supports(items[near]))
-        return found._replace(items=items[found.items])
+        items = by_popularity.take(self.targets[row])
+        near, weights = nearest_in_row(self.values[row], n, items)
+        return NeighborLists(np.array([0, len(near)]), near, weights, supports(near))
 
     def scorer(self, min_rating: float, leaves_room: bool = False) -> SparseWeightScorer:
         """Return a scorer that adds up the rows of the items rated `min_rating` or more."""

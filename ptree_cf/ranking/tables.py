@@ -40,7 +40,7 @@ def recommendations_table(
         user = ratings.user_ids.repeated(user_ids, indices.item(), count)
         rank, fallback = ranks.slice(0, count), fallbacks.slice(n - scored, count)
         if personal > scored:
-            fallback = fallback_column(_kinds(np.arange(count), scored, personal))
+            fallback = pl.Series("fallback", _fallbacks(scored, count, personal), pl.String)
         items, scores = items[0, :count], scores[0, :count]
     else:
         assert user_ids is not None
@@ -58,7 +58,7 @@ def list_rows(listed: ListedItems, top: TopN) -> Iterable[ListRow]:
     """Return the first list's items, scores and fallbacks as Python's own values."""
     scored, count, personal = top.counts[0].tolist()
     items = listed.ids.values.take(listed.by_popularity.take(top.items[0, :count]))
-    fallbacks = [_FALLBACKS[(slot >= scored) + (slot >= personal)] for slot in range(count)]
+    fallbacks = _fallbacks(scored, count, personal)
     return zip(items.tolist(), top.scores[0, :count].tolist(), fallbacks, strict=True)
 
 
@@ -69,7 +69,11 @@ def fallback_column(kinds: Array) -> pl.Series:
     return pl.Series("fallback", _FALLBACKS, pl.String).gather(kinds.astype(np.uint32))
 
 
-def _kinds(slots: Array, scored: Array | int, personal: Array | int) -> Array:
+def _fallbacks(scored: int, count: int, personal: int) -> list[str | None]:
+    return [_FALLBACKS[(slot >= scored) + (slot >= personal)] for slot in range(count)]
+
+
+def _kinds(slots: Array, scored: Array, personal: Array) -> Array:
     kinds: Array = np.add(slots >= scored, slots >= personal, dtype=np.uint8)
     return kinds
 

@@ -94,7 +94,8 @@ def _rank_times(times: Array, threads: int | None) -> Array:
     moments = np.empty(len(times), np.int32)
 
     def rank(chunk: slice) -> None:
-        moments[chunk] = distinct.searchsorted(times[chunk])
+        order = times[chunk].argsort()  # Sorted times are found several times as quickly.
+        moments[chunk][order] = distinct.searchsorted(times[chunk][order])
 
     run_all(rank, chunks(len(times)), threads)
     return moments

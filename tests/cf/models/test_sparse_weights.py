@@ -45,6 +45,27 @@ def test_a_sparse_matrix_answers_as_its_dense_copy_does(count):
         ]
 
 
+@pytest.mark.parametrize("each", [1, N_ITEMS], ids=["looked up", "added up"])
+def test_scores_are_the_sums_of_the_users_rows(each):
+    matrix, (users, items, _) = entries(20_000), RATINGS.to_coo()
+    expected = (sparse.coo_array((np.ones(len(users)), (users, items))) @ matrix).toarray()
+    expected[:, RATINGS.columns.counts < 2] = 0
+    users, items = np.indices(expected[:, :each].shape).reshape(2, -1)
+    found = fitted_to(matrix).score(RATINGS.users[users], RATINGS.items[items])
+    assert found.any()
+    assert found.tolist() == expected[users, items].tolist()
+
+
+@pytest.mark.parametrize("n", [1, 7, 500])
+def test_similar_items_are_the_largest_weights_and_ties_go_to_the_lower_id(isa, n):
+    rows, model = entries(5000).toarray(), fitted_to(entries(5000))
+    for item in range(0, N_ITEMS, 11):
+        best = np.argsort(-rows[item], kind="stable")[: min(n, (rows[item] > 0).sum())]
+        found = model.similar_items(RATINGS.items[item], n)
+        assert found["neighbor"].to_list() == RATINGS.items[best].tolist()
+        assert found["similarity"].to_list() == rows[item, best].tolist()
+
+
 @pytest.mark.parametrize("matrix", [entries(50) * np.nan, sparse.eye_array(3)])
 def test_a_bad_matrix_is_refused(matrix):
     with pytest.raises(ValueError, match="finite number for each pair"):
