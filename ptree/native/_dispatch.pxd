@@ -16,7 +16,7 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
     enum:
         LEAF_ROWS, LEAF_WORDS, FANOUT, NODE_ROWS, NODE_WORDS, SLACK
         BIT_TILE_COLUMNS, WORD_BYTES, BIT_TILE_CODES, ADDER_ROWS, ADDER_LEVELS
-        INT16_TILE_COLUMNS, ABSENT_VALUE, LABEL_STEP
+        LINE_WORDS16, CODES_PER_WORD, ABSENT_VALUE, LABEL_STEP
         AND, OR, XOR
         ADD_AND, ADD_NAND, READ, WRITE, LOW, HIGH, UNUSED, HELD, FIRST_WIRE
         MAX_WIRE_WORDS
@@ -68,14 +68,17 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
     ctypedef struct BitSums:
         pass
 
-    ctypedef struct Int16Layout:
-        const int16_t* matrix
+    ctypedef struct ProductLayout:
+        const uint8_t* cells
+        int64_t row_bytes, safe_rows
         uint32_t blank
-        int n_sums
-        int64_t safe_rows
+        int n_sums, is_packed, width
+        uint16_t scale
+        const int16_t (*shifts)[2]
+        const int16_t* row_offsets
 
-    ctypedef struct Int16Sums:
-        double (*totals)[INT16_TILE_COLUMNS]
+    ctypedef struct ProductSums:
+        int32_t* counters
 
     ctypedef struct SparseLayout:
         const int64_t* indptr
@@ -118,8 +121,8 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
 
         void add_bits(const BitLayout*, const Batch*, AdderStep*, BitSums*) nogil
         void finish_bits(const BitLayout*, BitSums*, const Totals*) nogil
-        void add_products(const Int16Layout*, const Batch*, Int16Sums*) nogil
-        void spill_products(const Int16Layout*, Int16Sums*) nogil
+        void add_products(const ProductLayout*, const Batch*, int, int, ProductSums*) nogil
+        void spill_products(const ProductLayout*, int, ProductSums*) nogil
         void add_sparse(const SparseLayout*, const Batch*, int, int32_t*) nogil
         void spill_sparse(const SparseLayout*, int, int32_t*, double*) nogil
         int collect_sparse(

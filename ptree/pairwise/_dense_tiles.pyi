@@ -5,6 +5,8 @@ from ptree.tree._forest import Forest, ValueTransform
 BIT_COLUMNS: int
 BIT_CODES: int
 INT16_COLUMNS: int
+PACKED_COLUMNS: int
+PACKED_CODES: int
 
 class DenseTile(Tile):
     nbytes: int
@@ -25,3 +27,4 @@ class BitSlicedTile(DenseTile):
     ) -> None: ...
 
 class Int16Tile(DenseTile): ...
+class PackedTile(DenseTile): ...

@@ -6,17 +6,33 @@ by popularity index throughout. A *hit* is an entry of a sparse tile that a scan
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree.pairwise._dense_tiles import BIT_CODES, BIT_COLUMNS, INT16_COLUMNS
+from ptree.pairwise._dense_tiles import (
+    BIT_CODES,
+    BIT_COLUMNS,
+    INT16_COLUMNS,
+    PACKED_CODES,
+    PACKED_COLUMNS,
+)
 from ptree.pairwise._sparse_tiles import SPARSE_LABELS
 from ptree.pairwise._tiles import COUNT_ONLY
+from ptree.pairwise.costs import (
+    BUILD_ENTRY_COST,
+    BUILD_ROW_COST,
+    COLUMN_COST,
+    DENSE_ROW_COST,
+    SPARSE_ROW_COST,
+    WIDE_HIT_COST,
+    kernel_costs,
+)
 
-Method = Literal["adders", "multiply", "scatter", "wide"]
-DENSE_METHODS = ("adders", "multiply")
+Method = Literal["adders", "packed", "multiply", "scatter", "wide"]
+DENSE_METHODS = ("adders", "packed", "multiply")
 
 _MAX_SPARSE_WIDTH = len(SPARSE_LABELS)
 _MAX_COUNTED_WIDTH = 1 << 17  # a tile without values may have as many counters as stay in cache
@@ -26,14 +42,6 @@ _HITS_PER_ROW = 48  # enough to repay fetching a row of a sparse tile
 _MIN_SAFE_ROWS = 256  # if 32-bit counters must be emptied more often, wide ones are cheaper
 # A dense tile may take this many bytes, plus so many for each entry of the whole set.
 _TILE_BYTES, _TILE_BYTES_PER_ENTRY = 64 << 20, 8
-
-# Rough costs in CPU cycles, measured with AVX2.
-_COLUMN_COST = 200  # to start and finish any scanned column
-_PAIR_COST = 8  # to finish one pair
-_SPARSE_ROW_COST, _HIT_COST, _WIDE_HIT_COST = 80, 1.8, 10
-_ADDER_ROW_COST, _ADDER_ROW_COST_PER_CODE, _ADDER_COUNTER_COST = 25, 12, 250
-_MULTIPLY_ROW_COST, _MULTIPLY_ROW_COST_PER_SUM = 28, 7
-_BUILD_ENTRY_COST, _BUILD_ROW_COST = 20, 60
 
 
 class ColumnBlock(NamedTuple):
@@ -58,6 +66,7 @@ class Planner:
     n_sums: int
     bound: int  # on the magnitude of a value
     plain_codes: int | None  # the number of codes, if the values have no offsets
+    codes: int | None = None  # their number in any case
 
     @cached_property
     def methods(self) -> list[Method]:
@@ -69,6 +78,7 @@ class Planner:
         fits_16_bits = fits_doubles and self.bound < 2**14
         is_exact: dict[Method, bool] = {
             "adders": fits_doubles and codes <= BIT_CODES and max_rows * codes**2 < 2**31,
+            "packed": fits_16_bits and self.codes is not None and self.codes <= PACKED_CODES,
             "multiply": fits_16_bits,
             "scatter": fits_16_bits and self.bound**2 * min(max_rows, _MIN_SAFE_ROWS) < 2**31,
             "wide": True,
@@ -117,7 +127,7 @@ class Planner:
         if self.has_few_hits:
             return self.reusable
         reusing = self._total_cost(self.reusable, scanned)
-        building = _BUILD_ENTRY_COST * self._entries + _BUILD_ROW_COST * self.size
+        building = BUILD_ENTRY_COST * self._entries + BUILD_ROW_COST * self.size
         if reusing < building:
             return self.reusable
         blocks = self.plan(scanned)
@@ -128,9 +138,9 @@ class Planner:
         hits = block.overlap * self.overlap[columns]
         finishing: Array | float = block.column_cost
         if block.hit_cost:  # a sparse tile can finish just the pairs that were hit
-            finishing = np.minimum(block.column_cost, _PAIR_COST * hits)
+            finishing = np.minimum(block.column_cost, kernel_costs().pair * hits)
         costs: Array = block.row_cost * self.counts[columns] + block.hit_cost * hits + finishing
-        return costs.astype(np.int64) + _COLUMN_COST
+        return costs.astype(np.int64) + COLUMN_COST
 
     @cached_property
     def _entries(self) -> int:
@@ -144,24 +154,26 @@ class Planner:
         return "scatter" if "scatter" in self.methods else "wide"
 
     def _block(self, method: Method, first: int, width: int | None = None) -> ColumnBlock:
-        overlap, hit_cost, unpacking_cost = self.overlap[first:], 0.0, 0
+        overlap, hit_cost, unpacking_cost = self.overlap[first:], 0.0, 0.0
+        costs = kernel_costs()
         if method == "adders":
             codes = 1 if self.n_sums == COUNT_ONLY else self.plain_codes or 0
-            width = BIT_COLUMNS
-            row_cost = _ADDER_ROW_COST + _ADDER_ROW_COST_PER_CODE * codes
-            unpacking_cost = _ADDER_COUNTER_COST * codes * (codes + 2)
+            width, row_cost = BIT_COLUMNS, DENSE_ROW_COST + costs.adder_term * codes
+            unpacking_cost = costs.adder_counter * codes * (codes + 2)
+        elif method == "packed":
+            width = min(PACKED_COLUMNS, len(overlap))
+            row_cost = DENSE_ROW_COST + costs.packed[self.n_sums] * ceil(width / INT16_COLUMNS)
         elif method == "multiply":
-            width = INT16_COLUMNS
-            row_cost = _MULTIPLY_ROW_COST + _MULTIPLY_ROW_COST_PER_SUM * self.n_sums
+            width, row_cost = INT16_COLUMNS, DENSE_ROW_COST + costs.multiply[self.n_sums]
         else:
-            row_cost = _SPARSE_ROW_COST
-            hit_cost = _HIT_COST if method == "scatter" else _WIDE_HIT_COST
+            row_cost = SPARSE_ROW_COST
+            hit_cost = costs.hit[self.n_sums] if method == "scatter" else WIDE_HIT_COST
         if width is None:
             hits_by_width = np.cumsum(overlap[:_MAX_SPARSE_WIDTH]) * overlap.sum()
             hits_per_row = hits_by_width / max(self.counts[first:].sum(), 1)
             width = max(_MIN_SPARSE_WIDTH, int(hits_per_row.searchsorted(_HITS_PER_ROW)))
         width = min(width, len(overlap))
-        column_cost = unpacking_cost + _PAIR_COST * width
+        column_cost = unpacking_cost + costs.pair * width
         return ColumnBlock(
             method, first, width, overlap[:width].sum(), row_cost, hit_cost, column_cost
         )
@@ -173,7 +185,7 @@ class Planner:
         sparse_cost = self.costs(sparse, columns).sum() / max(sparse.overlap, 1e-9)
 
         def speedup(block: ColumnBlock) -> float:
-            cost = self.costs(block, columns).sum() + _BUILD_ROW_COST * self.size
+            cost = self.costs(block, columns).sum() + BUILD_ROW_COST * self.size
             return float(block.overlap * sparse_cost / cost)
 
         best = max(dense, key=speedup)

@@ -112,7 +112,7 @@ cdef class ValueTransform:
         self.has_row_offsets = row_offsets is not None
         if self.has_row_offsets:
             self.row_offsets = row_offsets
-            self.narrow_offsets = row_offsets.astype(np.int16)
+            self.narrow_offsets = np.append(row_offsets.astype(np.int16), np.int16(0))
 
 
 @cython.final

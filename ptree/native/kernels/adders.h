@@ -10,7 +10,8 @@
 enum {
     WORD_VECTORS = WORD_BYTES / VECTOR_BYTES,
     MAX_STEPS = 255 / ADDER_ROWS, /* between unpackings, so that a count fits a byte */
-    STEP_LOOKAHEAD = 2,
+    STEP_LOOKAHEAD = 4,
+    GROUPED_ROWS = 2048, /* rows grouped by code at a time, so that they stay in cache */
 };
 
 typedef vec64 Counter[WORD_VECTORS][ADDER_LEVELS];
@@ -67,42 +68,50 @@ INLINE void take_counts(vec64 *level, uint8_t *counts) {
 }
 
 /* Empties the counters of the group in which the scanned column's code is `x` into `of_codes`. */
-static void unpack_group(const BitLayout *tile, BitSums *sums, uint32_t x) {
-    uint16_t n[BIT_TILE_COLUMNS] = {0}, y[BIT_TILE_COLUMNS] = {0}, yy[BIT_TILE_COLUMNS] = {0};
-    for (int term = 0; term < tile->codes; term++) {
-        uint8_t counts[BIT_TILE_COLUMNS];
+static void unpack_group(const BitLayout *tile, BitSums *sums, uint16_t x) {
+    uint8_t counts[BIT_TILE_CODES][BIT_TILE_COLUMNS];
+    for (int term = 0; term < tile->codes; term++)
         for (int part = 0; part < WORD_VECTORS; part++)
-            take_counts(counters_of(tile, sums, x)[term][part], counts + part * VECTOR_BYTES);
-        const uint16_t *weight = tile->weights[term];
-        for (int j = 0; j < BIT_TILE_COLUMNS; j++) {
-            n[j] += weight[0] * counts[j];
-            y[j] += weight[1] * counts[j];
-            yy[j] += weight[2] * counts[j];
-        }
-    }
+            take_counts(counters_of(tile, sums, x)[term][part], counts[term] + part * VECTOR_BYTES);
     sums->steps[x] = 0;
     uint32_t (*to)[BIT_TILE_COLUMNS] = sums->of_codes;
-    for (int j = 0; j < BIT_TILE_COLUMNS; j++) to[N][j] += n[j];
-    if (tile->codes == 1) return;
+    if (tile->codes == 1) {
+        for (int j = 0; j < BIT_TILE_COLUMNS; j++) to[N][j] += counts[0][j];
+        return;
+    }
+    uint16_t n[BIT_TILE_COLUMNS], y[BIT_TILE_COLUMNS], yy[BIT_TILE_COLUMNS];
+    for (int j = 0; j < BIT_TILE_COLUMNS; j += LANES16) {
+        unsigned16 power[3] = {0};
+        for (int term = 0; term < tile->codes; term++)
+            for (int p = 0; p < 3; p++)
+                power[p] += tile->weights[term][p] * widen_bytes(counts[term] + j);
+        *(unsigned16 *)(n + j) = power[0], *(unsigned16 *)(y + j) = power[1];
+        *(unsigned16 *)(yy + j) = power[2];
+    }
     for (int j = 0; j < BIT_TILE_COLUMNS; j++) {
-        to[X][j] += (uint16_t)(x * n[j]), to[XX][j] += (uint16_t)(x * x * n[j]);
+        to[N][j] += n[j], to[X][j] += (uint16_t)(x * n[j]), to[XX][j] += (uint16_t)(x * x * n[j]);
         to[Y][j] += y[j], to[YY][j] += yy[j], to[XY][j] += (uint16_t)(x * y[j]);
     }
 }
 
-INLINE void prefetch_slice(const AdderStep *step, int64_t slice) {
-    for (int i = 0; i < ADDER_ROWS; i++) __builtin_prefetch(step->rows[i] + slice * WORD_BYTES);
+INLINE void prefetch_rows(const AdderStep *step, int first, int stop, int slices) {
+    for (int i = first; i < stop; i++)
+        for (int slice = 0; slice < BIT_TILE_SLICES; slice++)
+            if (slice < slices) __builtin_prefetch(step->rows[i] + slice * WORD_BYTES);
 }
 
 static void run_steps(const BitLayout *tile, BitSums *sums, const AdderStep *step, int64_t count) {
     const int slices = tile->row_bytes / WORD_BYTES;
+    const int share = (ADDER_ROWS - 1) / tile->codes + 1; /* rows to prefetch with each term */
     for (int ahead = 0; ahead < STEP_LOOKAHEAD && ahead < count; ahead++)
-        for (int slice = 0; slice < slices; slice++) prefetch_slice(step + ahead, slice);
+        prefetch_rows(step + ahead, 0, ADDER_ROWS, slices);
     for (; count > 0; count--, step++) {
         Counter *counter = counters_of(tile, sums, step->code);
         for (int term = 1; term <= tile->codes; term++, counter++) {
-            if (term <= slices && count > STEP_LOOKAHEAD)
-                prefetch_slice(step + STEP_LOOKAHEAD, term - 1);
+            const int first = (term - 1) * share, stop = first + share;
+            if (count > STEP_LOOKAHEAD)
+                prefetch_rows(step + STEP_LOOKAHEAD, first, stop < ADDER_ROWS ? stop : ADDER_ROWS,
+                              slices);
             switch (__builtin_popcount(term)) {
                 case 1: add_term(*counter, step->rows, term, 1); break;
                 case 2: add_term(*counter, step->rows, term, 2); break;
@@ -114,40 +123,46 @@ static void run_steps(const BitLayout *tile, BitSums *sums, const AdderStep *ste
     }
 }
 
+INLINE void make_step(const BitLayout *tile, const uint32_t *rows, int code, AdderStep *step) {
+    const uint8_t *words = tile->words;
+    const uint32_t row_bytes = tile->row_bytes;
+    for (int i = 0; i < ADDER_ROWS; i++) step->rows[i] = words + (uint64_t)rows[i] * row_bytes;
+    step->code = code;
+}
+
 /* Adds a batch of rows, whose `values` are codes. `steps` is scratch space for all of those rows,
  * and for one more step for each code. */
 static void add_bits(const BitLayout *tile, const Batch *batch, AdderStep *steps, BitSums *sums) {
     const uint32_t *rows = batch->rows;
-    const int32_t *codes = batch->values;
-    const uint8_t *words = tile->words;
-    const int64_t count = batch->count, row_bytes = tile->row_bytes;
-    uint64_t held = sums->held;
+    int32_t *codes = batch->values;
+    const int64_t count = batch->count;
+    *(signed32 *)(codes + count) = (signed32){0} - 1; /* no group takes the rows past the end */
     AdderStep *step = steps;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t code = codes[i], slot = held >> 4 * code & 15;
-        sums->waiting[code][slot] = words + rows[i] * row_bytes;
-        held += 1ull << 4 * code;
-        if (slot == ADDER_ROWS - 1) {
-            held -= 16ull << 4 * code;
-            memcpy(step->rows, sums->waiting[code], sizeof step->rows);
-            step++->code = code;
+    for (int64_t first = 0; first < count; first += GROUPED_ROWS)
+        for (int code = 0; code < tile->codes; code++) {
+            const int64_t stop = first + GROUPED_ROWS < count ? first + GROUPED_ROWS : count;
+            uint32_t group[GROUPED_ROWS + 2 * ADDER_ROWS], *next = group;
+            memcpy(group, sums->waiting[code], sizeof *sums->waiting);
+            uint32_t *end = group + sums->held[code];
+            for (int64_t at = first; at < stop; at += LANES32)
+                end += store_equal(end, *(const vec32 *)(rows + at), codes + at, code);
+            for (; end - next >= ADDER_ROWS; next += ADDER_ROWS)
+                make_step(tile, next, code, step++);
+            memcpy(sums->waiting[code], next, sizeof *sums->waiting);
+            sums->held[code] = end - next;
         }
-    }
-    sums->held = held;
     run_steps(tile, sums, steps, step - steps);
 }
 
 /* Adds the rows that are still waiting, and turns the sums of codes into sums of values. The totals
  * have a stride of BIT_TILE_COLUMNS. `sums` is left ready for another column. */
 static void finish_bits(const BitLayout *tile, BitSums *sums, const Totals *to) {
-    const uint8_t *blank = tile->words + tile->blank * tile->row_bytes;
     AdderStep steps[BIT_TILE_CODES], *step = steps;
     for (int code = 0; code < tile->codes; code++) {
-        int held = sums->held >> 4 * code & 15;
-        if (held == 0) continue;
-        for (int i = 0; i < ADDER_ROWS; i++)
-            step->rows[i] = i < held ? sums->waiting[code][i] : blank;
-        step++->code = code;
+        if (sums->held[code] == 0) continue;
+        for (int i = sums->held[code]; i < ADDER_ROWS; i++) sums->waiting[code][i] = tile->blank;
+        make_step(tile, sums->waiting[code], code, step++);
+        sums->held[code] = 0;
     }
     run_steps(tile, sums, steps, step - steps);
     for (int code = 0; code < tile->codes; code++)
@@ -165,5 +180,4 @@ static void finish_bits(const BitLayout *tile, BitSums *sums, const Totals *to) 
         total[XY][j] = scale * scale * of[XY][j] + shift * (x + y + shifts);
     }
     memset(sums->of_codes, 0, (tile->codes == 1 ? 1 : ALL_SUMS) * sizeof *sums->of_codes);
-    sums->held = 0;
 }

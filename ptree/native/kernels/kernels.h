@@ -20,7 +20,9 @@ enum {
     ADDER_ROWS = 16,  /* rows added in one step */
     ADDER_LEVELS = 8, /* bits in a vertical counter, so that each count fits a byte */
 
-    INT16_TILE_COLUMNS = 128,
+    LINE_BYTES = 64,
+    LINE_WORDS16 = LINE_BYTES / 2,
+    CODES_PER_WORD = 4, /* in a packed tile */
     ABSENT_VALUE = INT16_MIN,
 
     /* A sparse tile labels its j-th column 2 j. A pair's counters take 16 bytes, and x86 addressing
@@ -125,27 +127,36 @@ typedef struct {
  * `counters` has a vertical counter of ADDER_LEVELS words for each code and term. */
 typedef struct {
     uint32_t of_codes[ALL_SUMS][BIT_TILE_COLUMNS];
-    const uint8_t *waiting[BIT_TILE_CODES][ADDER_ROWS]; /* rows that do not yet fill a step */
-    uint64_t held;                                      /* their number, in four bits a code */
-    uint8_t steps[WORD_BYTES - 8]; /* for each code, the steps since its last unpacking */
+    uint32_t waiting[BIT_TILE_CODES][ADDER_ROWS]; /* rows that do not yet fill a step */
+    uint8_t held[WORD_BYTES / 2];                 /* for each code, their number */
+    uint8_t steps[WORD_BYTES / 2];                /* and the steps since its last unpacking */
     uint8_t counters[];
 } BitSums;
 
-/* A tile of decoded 16-bit values, in row-major order. The row `blank` is all ABSENT_VALUE. A sum
- * of products over `safe_rows` rows, which is at least 8, fits in 31 bits. */
+/* A tile for multiply-add, whose rows are whole cache lines of 16-bit words. A word has one value,
+ * or ABSENT_VALUE. With `is_packed` it has four codes + 1, or zeros, and a cell c of column j
+ * stands for scale * c + shifts[j] - row_offsets[row], modulo 2^16.
+ *
+ * Of the columns in a line, number 32 k + 16 h + 4 q + r is cell k of word 8 q + 4 h + r, so that
+ * interleaving two rows puts the columns in order. The row `blank` has no values. A sum of products
+ * over `safe_rows` rows, which is at least 8, fits in 31 bits. */
 typedef struct {
-    const int16_t *matrix;
+    const uint8_t *cells;
+    int64_t row_bytes, safe_rows;
     uint32_t blank;
-    int n_sums;
-    int64_t safe_rows;
-} Int16Layout;
+    int n_sums, is_packed;
+    int width; /* the columns that a row has room for */
+    uint16_t scale;
+    const int16_t (*shifts)[2]; /* each twice, for a pair of rows */
+    const int16_t *row_offsets; /* with one for the blank row; or NULL */
+} ProductLayout;
 
-/* A scanned column's running sums with a 16-bit tile, which must be zeroed before first use. */
+/* A scanned column's running sums with such a tile, which must be zeroed before first use. There
+ * are `n_sums * width` counters, and then as many totals in doubles, with a stride of `width`. */
 typedef struct {
     int64_t rows, padding[7];
-    uint32_t counters[ALL_SUMS * INT16_TILE_COLUMNS];
-    double totals[ALL_SUMS][INT16_TILE_COLUMNS];
-} Int16Sums;
+    int32_t counters[];
+} ProductSums;
 
 /* A sparse tile, in CSR form. A row's entries are in column order. Each has its column's label in
  * the low 16 bits, and its value in the high 16. */
@@ -193,8 +204,9 @@ typedef struct {
 
     void (*add_bits)(const BitLayout *tile, const Batch *batch, AdderStep *steps, BitSums *sums);
     void (*finish_bits)(const BitLayout *tile, BitSums *sums, const Totals *to);
-    void (*add_products)(const Int16Layout *tile, const Batch *batch, Int16Sums *sums);
-    void (*spill_products)(const Int16Layout *tile, Int16Sums *sums);
+    void (*add_products)(const ProductLayout *tile, const Batch *batch, int shift, int columns,
+                         ProductSums *sums);
+    void (*spill_products)(const ProductLayout *tile, int columns, ProductSums *sums);
     void (*add_sparse)(const SparseLayout *tile, const Batch *batch, int columns,
                        int32_t *counters);
     void (*spill_sparse)(const SparseLayout *tile, int columns, int32_t *counters, double *totals);

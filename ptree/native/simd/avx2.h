@@ -25,6 +25,19 @@ INLINE vec16 interleave_high(vec16 a, vec16 b) {
 
 INLINE unsigned true_lanes(signed32 v) { return _mm256_movemask_ps((__m256)v); }
 
+#define HAS_WIDEN_BYTES
+INLINE unsigned16 widen_bytes(const uint8_t *bytes) {
+    return (unsigned16)_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)bytes));
+}
+
+#define HAS_STORE_EQUAL
+INLINE int store_equal(uint32_t *to, vec32 v, const int32_t *keys, int32_t key) {
+    unsigned equal = true_lanes(*(const signed32 *)keys == key);
+    __m256i lanes = _mm256_cvtepu16_epi32(*(const __m128i *)BITS_OF_BYTE[equal]);
+    *(vec32 *)to = (vec32)_mm256_permutevar8x32_epi32((__m256i)v, lanes);
+    return __builtin_popcount(equal);
+}
+
 INLINE unsigned true_pairs(vec64 v) { return _mm256_movemask_pd((__m256d)v); }
 
 INLINE doubles larger(doubles a, doubles b) {

@@ -8,7 +8,7 @@
 #define RUNS_avx2 (HAS("avx2") && HAS("bmi") && HAS("bmi2") && HAS("popcnt") && HAS("fma"))
 #define RUNS_avx512                                                                          \
     (RUNS_avx2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && \
-     HAS("avx512vpopcntdq") && HAS("avx512vnni"))
+     HAS("avx512vbmi2") && HAS("avx512vpopcntdq") && HAS("avx512vnni"))
 #elif defined(__aarch64__)
 #define FOR_EACH_SET(apply, name) apply(name, portable) apply(name, neon)
 #define RUNS_neon 1

@@ -7,6 +7,14 @@
  *   carry_save(&sum, a, b)      adds a and b into sum bit by bit, and returns the carries
  *   multiply_add(sum, a, b)     sum + a[2i] b[2i] + a[2i+1] b[2i+1] in 32-bit lanes, wrapping
  *   interleave_low/high(a, b)   a0 b0 a1 b1 ... from the low or high half of each 128 bits
+ *   lanes_above(v, value)       a `mask16` of the 16-bit lanes that are greater than the value
+ *   keep_lanes(mask, v)         v in the lanes of a `mask16`, and zero in the others
+ *   count_lanes(counts, mask)   counts + 1 in the lanes of a `mask16`
+ *   widen_bytes(bytes)          a 16-bit lane for each of the next bytes
+ *   store_equal(to, v, keys, k) stores the 32-bit lanes of v whose key is k side by side, and
+ *                               returns their number. It may overwrite a whole vector
+ *   store_positions(to, w, p)   stores p + b for each set bit b of a 64-bit word, in 16 bits each.
+ *                               It may overwrite 32 elements more
  *   true_lanes(v)               a bit for each 32-bit lane of a comparison that holds
  *   true_pairs(v)               the same for each 64-bit lane
  *   larger(a, b)                the larger of two doubles in each lane
@@ -18,6 +26,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "bits_of_byte.h"
+
 #define INLINE static inline __attribute__((always_inline))
 
 /* Every vector type may be unaligned and may alias, so a cast pointer is a load or a store. */
@@ -26,6 +36,7 @@ typedef VECTOR_OF(uint64_t, VECTOR_BYTES) vec64;
 typedef VECTOR_OF(uint32_t, VECTOR_BYTES) vec32;
 typedef VECTOR_OF(int32_t, VECTOR_BYTES) signed32;
 typedef VECTOR_OF(int16_t, VECTOR_BYTES) vec16;
+typedef VECTOR_OF(uint16_t, VECTOR_BYTES) unsigned16;
 typedef VECTOR_OF(float, VECTOR_BYTES) floats;
 typedef VECTOR_OF(double, VECTOR_BYTES) doubles;
 typedef VECTOR_OF(uint16_t, 16) u16x8;
@@ -53,6 +64,45 @@ INLINE vec64 carry_save(vec64 *sum, vec64 a, vec64 b) {
     vec64 odd = a ^ b, carry = (a & b) | (odd & *sum);
     *sum ^= odd;
     return carry;
+}
+#endif
+
+#ifndef HAS_MASKS
+typedef vec16 mask16;
+
+INLINE mask16 lanes_above(vec16 v, int16_t value) {
+    mask16 mask = v > value;
+    PIN(mask);
+    return mask;
+}
+
+INLINE vec16 keep_lanes(mask16 mask, vec16 v) { return v & mask; }
+
+INLINE vec16 count_lanes(vec16 counts, mask16 mask) { return counts - mask; }
+#endif
+
+#ifndef HAS_WIDEN_BYTES
+INLINE unsigned16 widen_bytes(const uint8_t *bytes) {
+    typedef VECTOR_OF(uint8_t, VECTOR_BYTES / 2) Bytes;
+    return __builtin_convertvector(*(const Bytes *)bytes, unsigned16);
+}
+#endif
+
+#ifndef HAS_STORE_EQUAL
+INLINE int store_equal(uint32_t *to, vec32 v, const int32_t *keys, int32_t key) {
+    int count = 0;
+    for (int lane = 0; lane < LANES32; lane++) to[count] = v[lane], count += keys[lane] == key;
+    return count;
+}
+#endif
+
+#ifndef HAS_STORE_POSITIONS
+INLINE void store_positions(uint16_t *to, uint64_t word, uint16_t first) {
+    u16x8 position = (u16x8){0} + first;
+#pragma GCC unroll 8
+    for (int bit = 0; bit < 64; bit += 8, position += 8)
+        *(u16x8 *)(to + __builtin_popcountll(word & ((1ull << bit) - 1))) =
+            position + *(const u16x8 *)BITS_OF_BYTE[word >> bit & 255];
 }
 #endif
 
