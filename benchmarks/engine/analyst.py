@@ -5,13 +5,14 @@ and that our answers have: 64-bit numbers and plain text. In `narrow-tables`, th
 dictionary-encoded and their integers take 32 bits where they fit, as an expert would arrange.
 
 Polars gets the quicker of its two engines. A larger table repeats the real one, so it has the same
-groups. Every answer is checked against DuckDB's.
+groups. The three sides do not take turns, since only one holds its table at a time. Our answers and
+Polars' are checked against DuckDB's.
 """
 
 import gc
 import statistics
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import duckdb
@@ -22,7 +23,7 @@ import polars.selectors as cs
 import ptree
 from benchmarks.engine.questions import FLIGHTS, GROCERIES, ORDERS, Question
 from benchmarks.harness import workloads
-from benchmarks.harness.measure import Settings, best_time_per_call, require, timed
+from benchmarks.harness.measure import Settings, best_time_per_call, require
 from benchmarks.harness.report import Row, compare_times, speed_target, times
 
 COPIES = {"real-tables": 1, "narrow-tables": 1, "30x-tables": 30}
@@ -34,7 +35,6 @@ TABLES = {
     "completejourney": ("transactions.parquet", {"decimals": 2}, GROCERIES),
 }
 MEAN_TARGET, LEAST_TARGET = 3, 0.7
-RUN_ONCE_SECONDS = 0.5
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
@@ -53,14 +53,13 @@ def _compare(workload: str, settings: Settings) -> Iterator[Row]:
         with warnings.catch_warnings(action="ignore"):  # that invoice numbers are read as text
             table = ptree.read_table(path, **options)
         frame = narrowed(table.rows()) if workload == "narrow-tables" else table.rows()
-        # One library holds the large table at a time, to save memory.
-        polars = _time_polars(frame, copies, questions, settings)
         duck = _time_duckdb(frame, copies, questions, settings)
+        polars = _time_polars(frame, copies, questions, [answer for _, answer in duck], settings)
         table = ptree.Table.concat([table] * copies)
         for question, polars_seconds, (duck_seconds, expected) in zip(
             questions, polars, duck, strict=True
         ):
-            ours, found = _best_time(settings, partial(question.ours, table))
+            ours, found = best_time_per_call(settings.repeats, partial(question.ours, table))
             check(question, found, expected)
             theirs, peer = min((polars_seconds, "Polars"), (duck_seconds, "DuckDB"))
             ratios.append(theirs / ours)
@@ -81,27 +80,28 @@ def narrowed(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _best_time(settings: Settings, work: Callable[[], object]) -> tuple[float, object]:
-    seconds, result = timed(work)
-    if seconds > RUN_ONCE_SECONDS:
-        return seconds, result
-    del result
-    return best_time_per_call(settings.repeats, work)
-
-
 def _time_polars(
-    frame: pl.DataFrame, copies: int, questions: list[Question], settings: Settings
+    frame: pl.DataFrame,
+    copies: int,
+    questions: list[Question],
+    answers: list[pl.DataFrame],
+    settings: Settings,
 ) -> list[float]:
     asked = " ".join(each.sql for each in questions)
     used = [name for name in frame.columns if name in asked or "select *" in asked]
     rows = pl.concat([frame.select(used)] * copies).rechunk().lazy()
 
-    def ask(question: Question, engine: str) -> None:
-        question.polars(rows).collect(engine=engine)
+    def ask(question: Question, engine: str) -> pl.DataFrame:
+        return question.polars(rows).collect(engine=engine)
+
+    def seconds_for(question: Question, expected: pl.DataFrame, engine: str) -> float:
+        seconds, found = best_time_per_call(settings.repeats, ask, question, engine)
+        check(question, _in_order(question, found), expected)
+        return seconds
 
     return [
-        min(_best_time(settings, partial(ask, each, how))[0] for how in ("in-memory", "streaming"))
-        for each in questions
+        min(seconds_for(question, expected, engine) for engine in ("in-memory", "streaming"))
+        for question, expected in zip(questions, answers, strict=True)
     ]
 
 
@@ -122,18 +122,23 @@ def _time_duckdb(
         def ask(question: Question) -> object:
             return database.sql(question.sql).to_arrow_table()
 
-        found = (_best_time(settings, partial(ask, each)) for each in questions)
+        found = (best_time_per_call(settings.repeats, partial(ask, each)) for each in questions)
         return [(seconds, pl.DataFrame(answer)) for seconds, answer in found]
+
+
+def _in_order(question: Question, answer: pl.DataFrame) -> pl.DataFrame:
+    """Sort a peer's groups as ours are sorted, unless the question gives an order."""
+    answer = answer.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
+    if "group by" in question.sql and "order by" not in question.sql:
+        return answer.sort(answer.columns, nulls_last=True)
+    return answer
 
 
 def check(question: Question, found: object, expected: pl.DataFrame) -> None:
     """Require the same values, apart from the rounding in DuckDB's sums of floats."""
     frame = found if isinstance(found, pl.DataFrame) else pl.DataFrame([[found]])
     require(frame.shape == expected.shape, f"{question.name}: {frame.shape}, not {expected.shape}")
-    if "group by" in question.sql and "order by" not in question.sql:
-        expected = expected.with_columns(cs.categorical().cast(pl.String))
-        expected = expected.sort(expected.columns, nulls_last=True)
-    for ours, theirs in zip(frame, expected, strict=True):
+    for ours, theirs in zip(frame, _in_order(question, expected), strict=True):
         same_type = theirs.cast(ours.dtype if not ours.dtype.is_integer() else pl.Float64)
         if ours.dtype.is_float():
             is_same = np.allclose(ours, same_type, rtol=1e-8, atol=1e-6, equal_nan=True)
