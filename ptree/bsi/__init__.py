@@ -8,7 +8,7 @@ Slice i is the tree of the rows whose code has bit i set. This package knows onl
   `_grouping` and `_ranks`.
 - `decoding` writes the same rows of many columns to arrays, with the loops of `_decoder`.
 - `_transpose`, `_predicates` and `_aggregates` are the native loops that convert between codes and
-  slices, select rows, and count.
+  slices, select rows and extremes, and count and add.
 - `integers` is algebra on codes. `arithmetic` works it out, as a circuit of adders that `_circuit`
   builds and runs.
 - `_node_reader` gives those loops the nodes of many trees in step.

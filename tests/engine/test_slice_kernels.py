@@ -1,5 +1,6 @@
 """The kernels that work a leaf at a time, at every width and at the edges of leaves and nodes."""
 
+import itertools
 import math
 
 import numpy as np
@@ -81,3 +82,13 @@ def test_arithmetic_in_floats_is_the_same_in_every_piece():
     quotient = ptree.Column(x) / ptree.Column(y)
     assert np.array_equal(quotient.to_numpy(), expected, equal_nan=True)
     assert not any((tree & ~quotient.present).count() for tree in quotient.slices)
+
+
+def test_ranges_are_right_where_whole_nodes_share_their_top_bits(isa):
+    rng = np.random.default_rng(5)
+    tops = np.repeat([0b0000, 0b0110, 0b0111, 0b1000, 0b1111], NODE)
+    values = tops << 6 | rng.integers(0, 64, len(tops))
+    column, ends = ptree.Column(values), [0, 30, 383, 384, 400, 447, 448, 511, 512, 575, 990, 1023]
+    counts = np.bincount(values)
+    for low, high in itertools.combinations_with_replacement(ends, 2):
+        assert column.between(low, high).count() == counts[low : high + 1].sum()

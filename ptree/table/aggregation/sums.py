@@ -74,8 +74,12 @@ def variance(column: SlicedColumn, rows: PTree, ddof: int) -> float | None:
     n = rows.count()
     if isinstance(column.coding, Floats):
         return _squared_deviations(column, rows) / (n - ddof) if n > ddof else None
-    x, _, xx = _exact_sums(column, column, rows)
-    return float((xx - x * x / n) / (n - ddof)) if n > check_whole(ddof, "ddof", 0) else None
+    grid = column.grid
+    if n <= (ddof := check_whole(ddof, "ddof", 0)):
+        return None
+    x, _, xx = operations.sums_of_pair(column.slices, column.slices, rows)
+    spread: float = (n * xx - x * x) * grid.step**2 / (n * (n - ddof) * 100**grid.decimals)
+    return spread
 
 
 def _squared_deviations(column: SlicedColumn, rows: PTree) -> float:
@@ -96,21 +100,9 @@ def dot_product(x: SlicedColumn, y: SlicedColumn, rows: PTree) -> int | float:
     if isinstance(x.coding, Floats) or isinstance(y.coding, Floats):
         with np.errstate(all="ignore"):
             return float((float_values(x, rows) * float_values(y, rows)).sum())
-    _, _, product = _exact_sums(x, y, rows)
-    return float(product) if y.grid.decimals else as_column_number(x, product)
-
-
-def _exact_sums(
-    first: SlicedColumn, second: SlicedColumn, rows: PTree
-) -> tuple[Fraction, Fraction, Fraction]:
-    """Return Σx, Σy and Σxy, by expanding value = origin + step × code in the sums of the codes."""
-    a, b, n = first.grid, second.grid, rows.count()
-    x, y, xy = operations.sums_of_pair(first.slices, second.slices, rows)
-    x *= a.step
-    y *= b.step
-    xy = a.step * b.step * xy + a.origin * y + b.origin * x + a.origin * b.origin * n
-    return (
-        Fraction(x + a.origin * n, 10**a.decimals),
-        Fraction(y + b.origin * n, 10**b.decimals),
-        Fraction(xy, 10 ** (a.decimals + b.decimals)),
-    )
+    # Each value is origin + step × code, so the products expand into sums of the codes.
+    a, b = x.grid, y.grid
+    xs, ys, xy = operations.sums_of_pair(x.slices, y.slices, rows)
+    units = a.step * b.step * xy + a.origin * b.step * ys + b.origin * a.step * xs
+    product = Fraction(units + a.origin * b.origin * rows.count(), 10 ** (a.decimals + b.decimals))
+    return float(product) if b.decimals else as_column_number(x, product)
