@@ -1,7 +1,8 @@
 """Sparse columns whose rows are divided among shards, with one shard in memory at a time.
 
-A sum over rows is the total of the shards' sums. These are whole numbers, so the results are
-exactly those that one ColumnSet of all the rows would give.
+A sum over rows is the total of the shards' sums, which are whole numbers. For work on pairs of
+columns, a task *gathers* a subset of the columns from all the shards into an ordinary `ColumnSet`.
+Either way, the results are exactly those that one ColumnSet of all the rows would give.
 """
 
 from __future__ import annotations
@@ -15,12 +16,27 @@ import numpy as np
 
 from ptree._util.arrays import Array, indptr_of
 from ptree.encoding.fixed_point import Grid, coarsest_grid
+from ptree.pairwise._gathering import copy_entries
 from ptree.pairwise.pair_sums import PairSums
 from ptree.parallel import dask
-from ptree.reducer import Reducer, SumTable
+from ptree.sparse.building import build_forest
 from ptree.sparse.column_set import ColumnSet
 from ptree.sparse.column_stats import PopularityOrder
 from ptree.sparse.sums import fixed_point
+
+
+class Subset(NamedTuple):
+    """Some columns, whose pairs one task works on.
+
+    Attributes:
+        columns: Their indices, ascending.
+        groups: The group of each. Two columns of one group are together in other subsets too.
+        owns_groups: Whether those pairs are this subset's, for work that must see a pair only once.
+    """
+
+    columns: Array
+    groups: Array
+    owns_groups: bool
 
 
 class Shard(NamedTuple):
@@ -31,6 +47,12 @@ class Shard(NamedTuple):
     grid: Grid
     counts: Array
     row_counts: Array
+
+    def find(self, columns: Array) -> tuple[Array, Array]:
+        """Return the positions in `columns` of those that the shard has, and their own indices."""
+        own = self.column_indices.searchsorted(columns).clip(max=len(self.column_indices) - 1)
+        positions = np.flatnonzero(self.column_indices[own] == columns)
+        return positions, own[positions].astype(np.int32)
 
 
 class ShardedColumns(PopularityOrder):
@@ -75,6 +97,33 @@ class ShardedColumns(PopularityOrder):
         totals: Array = np.concatenate(list(parts)) * unit
         return totals
 
+    def gather(self, columns: Array, with_values: bool = True) -> ColumnSet:
+        """Return these columns whole, on the common grid, or else with every value 1."""
+        grid = self.grid if with_values else Grid(1, 1, 0, 0)
+        indptr = indptr_of(self.counts[columns])
+        rows, ends = np.empty(indptr[-1], np.uint32), indptr[:-1].copy()
+        codes = np.zeros(indptr[-1], np.uint8 if grid.bits <= 8 else np.uint64)
+        for shard, own_rows in self.with_rows():
+            positions, own = shard.find(columns)
+            if len(own):
+                recoding = self.recoding(shard) if grid.top else None
+                forest = shard.load().forest
+                copy_entries(forest, own, ends[positions], own_rows.start, recoding, rows, codes)
+                ends[positions] += shard.counts[own]
+        forest = build_forest(indptr, rows, codes, self.size, grid.bits, 1)
+        return ColumnSet.from_forest(forest, grid)
+
+    def subsets(self, entry_bytes: float, column_bytes: float) -> list[Subset]:
+        """Return `covering_subsets` that keep the cluster busy, and each fit a task's memory."""
+        slots, memory = dask.capacity(self.client)
+        needed = entry_bytes * self.counts.sum() + column_bytes * len(self)
+        return covering_subsets(self.by_popularity, needed / memory, slots)
+
+    def recoding(self, shard: Shard) -> tuple[int, int]:
+        """The factor and then the shift that turn a shard's codes into those of the common grid."""
+        ratio, own, grid = self.unit_ratio(shard), shard.grid, self.grid
+        return ratio * own.step // grid.step, (ratio * own.origin - grid.origin) // grid.step
+
     def with_rows(self) -> Iterator[tuple[Shard, slice]]:
         """Each shard, with the range that its rows have among all the rows."""
         for shard, (start, stop) in zip(self.shards, pairwise(self._row_offsets), strict=True):
@@ -92,67 +141,46 @@ class ShardedColumns(PopularityOrder):
             yield totals * self.unit_ratio(shard) if weights is None else totals
 
 
-class ShardedSums:
-    """Stands in for `PairSums` over shards.
+def covering_subsets(by_popularity: Array, least_parts: float, least_subsets: int) -> list[Subset]:
+    """Return subsets of the columns such that every two columns are together in at least one.
 
-    `reduce` adds each shard's sums into a dense table, and passes the totals to the reducer. It
-    must therefore be told which columns to pair with all the others.
+    For a prime q, the columns are dealt into q² groups, which are laid out as a square. The subsets
+    are the q² + q lines of that square, with coordinates modulo q. Each has 1 / q of the entries,
+    and two groups lie on exactly one line. Only the pairs within a group come up again, so all the
+    subsets together have 1 + 1 / q times the pairs of the whole.
+
+    Args:
+        by_popularity: The columns, from fullest to emptiest.
+        least_parts: The least q, as far as there are columns enough.
+        least_subsets: The least number of subsets, likewise.
     """
-
-    def __init__(
-        self,
-        columns: ShardedColumns,
-        *,
-        scale: int = 1,
-        row_offsets: Array | None = None,
-        column_offsets: Array,
-    ) -> None:
-        self.columns, self._scale = columns, scale
-        self._by_row, self._by_column = row_offsets, column_offsets
-        grid = columns.grid
-        ends = [scale * end - column_offsets for end in (grid.origin, grid.highest)]
-        shifts = [0] if row_offsets is None else [row_offsets.min(), row_offsets.max()]
-        bound = max(int(np.abs(end - shift).max()) for end in ends for shift in shifts)
-        self._is_wide = bound**2 * int(columns.counts.max()) >= 2**63
-
-    def row_bytes(self, n_sums: int) -> int:
-        """The bytes of the table for each column that `reduce` is asked for."""
-        return 8 * (1 + self._is_wide) * n_sums * len(self.columns)
-
-    def reduce(
-        self,
-        reducer: Reducer,
-        pop_indices: Array | None,
-        *,
-        threads: int | None,
-        stage: str | None = None,
-    ) -> None:
-        assert pop_indices is not None
-        whole = self.columns
-        table = SumTable(len(pop_indices), len(whole), reducer.n_sums, self._is_wide)
-        row_of = np.full(len(whole), -1, np.int32)
-        row_of[pop_indices] = np.arange(len(pop_indices))
-        for shard, rows in whole.with_rows():
-            columns = shard.load()
-            # From a popularity index within the shard to the one among all shards.
-            to_whole = whole.popularity_index[shard.column_indices[columns.by_popularity]]
-            scanned = np.flatnonzero(row_of[to_whole] >= 0).astype(np.int32)
-            if len(scanned):
-                table.map_columns(row_of[to_whole], to_whole)
-                PairSums(
-                    columns,
-                    scale=self._scale * whole.unit_ratio(shard),
-                    row_offsets=None if self._by_row is None else self._by_row[rows],
-                    column_offsets=self._by_column[shard.column_indices],
-                ).reduce(table, scanned, threads=threads)
-        table.feed(reducer, pop_indices)
+    count, q = len(by_popularity), 2
+    while (q < least_parts or q * q + q < least_subsets) and q * q < count:
+        q = next(n for n in range(q + 1, 2 * q + 1) if all(n % d for d in range(2, n)))
+    # Dealing back and forth evens out the groups' entries.
+    rounds, seats = np.divmod(np.arange(count), q * q)
+    groups = np.empty(count, np.int32)
+    groups[by_popularity] = np.where(rounds % 2, q * q - 1 - seats, seats)
+    x, y = np.divmod(groups, q)
+    subsets = []
+    for slope in range(q + 1):
+        lines = x if slope == q else (y - slope * x) % q
+        for line in np.unique(lines):
+            columns = np.flatnonzero(lines == line).astype(np.int32)
+            subsets.append(Subset(columns, groups[columns], owns_groups=slope == q))
+    return subsets
 
 
-def pair_sums(columns: ColumnSet | ShardedColumns, **options: Any) -> Any:
-    """A `PairSums` for a ColumnSet, or a `ShardedSums` for shards."""
-    if isinstance(columns, ColumnSet):
-        return PairSums(columns, **options)
-    return ShardedSums(columns, **options)
+def rows_of(columns: ColumnSet, chosen: Array) -> tuple[Array, Array]:
+    """Return the rows of some columns in CSR form, as `ColumnSet.rows_by_popularity` does."""
+    indptr = indptr_of(columns.counts[chosen])
+    rows = np.zeros(indptr[-1] + 1, np.uint32)
+    copy_entries(columns.forest, chosen, indptr[:-1].copy(), 0, None, rows, np.empty(1, np.uint8))
+    return indptr, rows.view(np.int32)
+
+
+def pair_sums(columns: ColumnSet, **options: Any) -> Any:
+    return PairSums(columns, **options)
 
 
 def _sum_shard(

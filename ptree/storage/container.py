@@ -8,18 +8,19 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from io import BufferedReader
 from mmap import ACCESS_READ
 from mmap import mmap as memory_map
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptree._util.arrays import CACHE_LINE, Array, aligned_empty
 from ptree._util.memory import check_free_memory
 from ptree.parallel.chunking import chunks
-from ptree.storage.atomic_write import PathLike, replacing
+from ptree.storage.atomic_write import PathLike
+from ptree.storage.remote import Location, Remote, publishing, read_range
 
 MAGIC = b"\x89PTREE\r\n"
 VERSION = 3
@@ -30,10 +31,11 @@ _PIECE_BYTES = 1 << 19
 
 # A function that rebuilds an object from its metadata and arrays, such as a class's `from_stored`.
 Builder = Callable[[dict[str, Any], dict[str, Array]], Any]
+_Place = tuple[np.dtype[Any], int, int]  # an array's type, its length and its first byte
 
 
 def write(
-    path: PathLike, kind: str, metadata: Mapping[str, Any], arrays: Mapping[str, Array]
+    path: PathLike | Remote, kind: str, metadata: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> None:
     """Write an object of this `kind`, given as JSON values and one-dimensional arrays.
 
@@ -44,7 +46,7 @@ def write(
     sections: list[Any] = [_PREAMBLE.pack(MAGIC, VERSION, len(header)) + header]
     sections += [np.ascontiguousarray(array).view(np.uint8) for array in arrays.values()]
 
-    with replacing(path) as temporary, open(temporary, "wb") as file:
+    with publishing(path) as temporary, open(temporary, "wb") as file:
         checksum = 0
         for section in sections:
             pieces = (section[chunk] for chunk in chunks(len(section), _PIECE_BYTES))
@@ -76,24 +78,71 @@ def load(path: PathLike, builders: Mapping[str, Builder], *, mmap: bool = False)
         size = os.fstat(file.fileno()).st_size
         if size < _PREAMBLE.size + _CHECKSUM.size:
             raise ValueError(f"{path} is damaged: it is cut short")
-        _, version, header_length = _PREAMBLE.unpack(file.read(_PREAMBLE.size))
+        _, version, _ = _PREAMBLE.unpack(file.read(_PREAMBLE.size))
         if version > VERSION:
             raise ValueError(f"{path} has format version {version}: upgrade ptree-cf to read it")
         body = _checked_body(file, size - _CHECKSUM.size, mmap)
 
     try:
-        end = _PREAMBLE.size + header_length
-        header = json.loads(bytes(body[_PREAMBLE.size : end]))
-        arrays = {}
-        for name, dtype, count in header["arrays"]:
-            start = end + -end % CACHE_LINE
-            arrays[name] = np.frombuffer(body, dtype, count, start)
-            end = start + arrays[name].nbytes
+        header, places = _read_header(body)
+        arrays = {name: np.frombuffer(body, *place) for name, place in places.items()}
         if header["kind"] in builders:
             return builders[header["kind"]](header["facts"], arrays)
     except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
     raise ValueError(f"{path} holds {header['kind']}, not {' or '.join(builders)}")
+
+
+class Excerpt(NamedTuple):
+    """Some arrays of a file that `load` has checked, to be read again without the rest of it.
+
+    A local file is mapped, and a remote one is read only as far as those arrays reach.
+    """
+
+    file: Location
+    places: dict[str, _Place]
+    length: int  # of the part of the file that has them
+    fingerprint: int
+
+    @classmethod
+    def of(cls, file: Location, copy: PathLike, names: Collection[str]) -> "Excerpt":
+        """Find the arrays in `copy`, which is `file` itself or a local copy of it."""
+        body = _mapped(copy)
+        places = {name: place for name, place in _read_header(body)[1].items() if name in names}
+        length = max(start + count * dtype.itemsize for dtype, count, start in places.values())
+        return cls(file, places, length, _fingerprint(file, body, length))
+
+    def read(self) -> dict[str, Array]:
+        """Return the arrays, or raise a ValueError if the file is no longer the checked one."""
+        if isinstance(self.file, Remote):
+            content = read_range(self.file, 0, self.length)
+            body = aligned_empty(len(content), np.uint8).data
+            body[:] = content
+        else:
+            body = _mapped(self.file)
+        if _fingerprint(self.file, body, self.length) != self.fingerprint:
+            raise ValueError(f"{self.file} has changed since it was opened")
+        return {name: np.frombuffer(body, *place) for name, place in self.places.items()}
+
+
+def _fingerprint(file: Location, body: memoryview, length: int) -> int:
+    """A local file's own checksum stands for its content. Bytes from a network are all summed."""
+    return zlib.crc32(body[:length] if isinstance(file, Remote) else body[-_CHECKSUM.size :])
+
+
+def _mapped(path: PathLike) -> memoryview:
+    with open(path, "rb") as file:
+        return memoryview(memory_map(file.fileno(), 0, access=ACCESS_READ))
+
+
+def _read_header(body: memoryview) -> tuple[dict[str, Any], dict[str, _Place]]:
+    """Return a file's header, and the place of each of its arrays."""
+    end = _PREAMBLE.size + _PREAMBLE.unpack_from(body)[2]
+    header, places = json.loads(bytes(body[_PREAMBLE.size : end])), {}
+    for name, type_name, count in header["arrays"]:
+        dtype, start = np.dtype(type_name), end + -end % CACHE_LINE
+        places[name], end = (dtype, count, start), start + count * dtype.itemsize
+    return header, places
 
 
 def _checked_body(file: BufferedReader, size: int, mmap: bool) -> memoryview:

@@ -1,7 +1,7 @@
 """The `ptree-cf` command. Results go to standard output, and progress and errors to standard error.
 
-Each subcommand has a module of its own name, except that `sharded` holds `shard`, `neighbors` and
-`deviations`. The other modules are what the subcommands share:
+Each subcommand has a module of its own name, except that `sharded` holds `shard` and the commands
+that read shards. The other modules are what the subcommands share:
 
 - `inputs` and `splitting`: the flags for reading ratings, and for holding some out.
 - `durations`: lengths of time, such as 28d.
@@ -29,6 +29,10 @@ _SUBCOMMANDS = {
         "Fit models, and score their predictions and top-N lists on held-out ratings.",
     ),
     "fit": ("fit", "Fit a model to RATINGS, and save the model and the ratings in one file."),
+    "lists": (
+        "sharded",
+        "Write the list of every user in the folder that `shard` wrote, as Parquet.",
+    ),
     "neighbors": (
         "sharded",
         "List the most similar items to every item, from the folder that `shard` wrote.",

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ptree._util.validation import check_whole
 from ptree.storage.atomic_write import PathLike
+from ptree.storage.remote import StorageOptions, locate
 from ptree_cf.data.changes import RatingChanges
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.listed_items import unlisted
 from ptree_cf.data.ratings import Ratings, check_ratings
-from ptree_cf.models.fitted import Fitted, State
+from ptree_cf.models.fitted import Fitted, RatingsSummary, State
 from ptree_cf.models.lists.calls import ListCalls
-from ptree_cf.models.lists.maker import ListMaker
+from ptree_cf.models.lists.cluster import Lister, lists_for, no_rows
+from ptree_cf.models.lists.maker import ListMaker, ListOptions
+from ptree_cf.models.outline import is_outline, likes_of, refuse
 from ptree_cf.models.persistence import save_model
 from ptree_cf.models.registry import MODELS
+from ptree_cf.ranking.top_n import IncludeSeen
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Model(ListCalls, ABC):
@@ -140,6 +149,8 @@ class Model(ListCalls, ABC):
             >>> model.update(add=cf.Ratings([3], ["b"], [4]), remove_users=[2]).ratings.users
             array([1, 3])
         """
+        if is_outline(self.ratings):
+            refuse("an update", "write new shards, and fit again")
         fitted, model, lost_features = self.fitted, self.with_options(), False
         features = self.options().get("item_features")
         if (
@@ -155,11 +166,12 @@ class Model(ListCalls, ABC):
             return model.with_fitted(model.train(changes.ratings))
         return model.with_fitted(model.retrain(fitted, changes))
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, storage_options: StorageOptions = None) -> None:
         """Write the model and its ratings to one file, which `ptree_cf.load` opens.
 
         Args:
-            path: The file. If it exists, it stays whole until the new one is.
+            path: The file, or a URL. If it exists, it stays whole until the new one is.
+            storage_options: For a URL, the options of its fsspec file system.
 
         Examples:
             >>> cf.Popular().fit(cf.Ratings([1, 2], ["a", "a"])).save("model.ptree")
@@ -169,7 +181,7 @@ class Model(ListCalls, ABC):
         stored = self.to_stored()
         if type(self).restore is Model.restore and "fitted" not in stored["learned"]:
             raise TypeError(f"{type(self).__name__} must define restore, or no file of it can load")
-        save_model(self, self.ratings, stored, path)
+        save_model(self, self.ratings, stored, locate(path, storage_options))
 
     def options(self) -> dict[str, Any]:
         """Return the arguments of the constructor, by name.
@@ -222,7 +234,31 @@ class Model(ListCalls, ABC):
         self._fitted = fitted = _checked(self.with_options().restore(ratings, stored["learned"]))
         lists = stored.get("lists")
         self._list_maker = ListMaker.of(fitted, self._has_predictions, self.threads, lists)
+        if is_outline(ratings):
+            self._list_maker.likes = likes_of(ratings, self.threads)
+            self._list_maker.new_rows = no_rows()  # An empty history is answered with no fold-in.
         return self
+
+    def _lister(
+        self, n: int, allow: Any, deny: Any, at_most: Any, include_seen: IncludeSeen
+    ) -> Lister:
+        """Check the options of `recommend`, and return what makes the lists of a shard's users."""
+        maker = self._lists()
+        rules = maker.filters.rules(allow, deny, at_most)
+        options = self._options(n, len(maker.listed_items), rules, include_seen, "auto")
+        return partial(self._lists_for, options)
+
+    def _lists_for(self, options: ListOptions, shard: Ratings, rows: int) -> Iterator[pl.DataFrame]:
+        return lists_for(self._lists(), options, shard, rows)
+
+    @property
+    def _has_predictions(self) -> bool:
+        return super()._has_predictions and not is_outline(self.fitted.summary)
+
+    def _check_predicts(self, fitted: Fitted) -> RatingsSummary:
+        if is_outline(summary := super()._check_predicts(fitted)):
+            refuse("a predicted rating")
+        return summary
 
     def check_trainable(self, ratings: Any) -> None:
         """Raise the error that `fit` would, if this model cannot learn from some data.

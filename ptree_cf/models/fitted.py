@@ -214,6 +214,11 @@ class Fitted(ABC):
         return None
 
     @property
+    def n_kept_nearest(self) -> int | None:
+        """How many neighbours `nearest` can give an item, if it cannot compute any more."""
+        return None
+
+    @property
     def looks_ahead(self) -> bool:
         """Whether the lists are for what comes after each user's training events."""
         return False

@@ -15,6 +15,7 @@ from ptree_cf.data.new_user import NewUser, user_rows_of
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.models.fitted import Fitted, State
+from ptree_cf.models.outline import is_outline, likes_of
 from ptree_cf.models.predictions import Queries
 from ptree_cf.models.similar_items import ComparesItems
 from ptree_cf.ranking._row_sums import SummedSparseWeights, SummedWeights
@@ -90,9 +91,11 @@ class ItemWeightModel(ComparesItems):
             if isinstance(stored, dict)
             else checked_array(stored, np.float32, (count, count))
         )
-        likes = Likes(ratings.columns, self.threads)
+        likes, supports = likes_of(ratings, self.threads), None
+        if is_outline(ratings) and isinstance(weights, SparseWeights):
+            supports = checked_array(state["supports"], np.int32, weights.values.shape)
         return FittedItemWeights(
-            ratings, weights, likes, self.fills_with_related, threads=self.threads
+            ratings, weights, likes, self.fills_with_related, supports, threads=self.threads
         )
 
     def similarity(self, i: int | str, j: int | str) -> float:
@@ -108,11 +111,15 @@ class ItemWeightModel(ComparesItems):
 
 @dataclass(eq=False)
 class FittedItemWeights(Fitted):
-    """The `Fitted` of every item-weight model. `weights` is by popularity index."""
+    """The `Fitted` of every item-weight model. `weights` is by popularity index.
+
+    A model without its ratings has `supports`: the co-support behind each of its sparse weights.
+    """
 
     weights: Array | SparseWeights
     likes: Likes
     fills_with_related: bool = False
+    supports: Array | None = None
     new_user: NewUser | None = None
 
     reads_only_rows = True
@@ -136,8 +143,10 @@ class FittedItemWeights(Fitted):
         is_counted = ratings >= self._min_rating
         owned, ratings = owned[is_counted], ratings[is_counted]
         weights = self.weights[owned, columns.popularity_index[item]].astype(float)
+        if self.supports is not None:  # Only a pair that has a weight has a known co-support.
+            owned, ratings, weights = (each[weights != 0] for each in (owned, ratings, weights))
         others = columns.by_popularity[owned]
-        supports = columns.shared_rows(item, others)
+        supports = self._supports(item, others, of_sources=True)
         return Explanation({}, NeighborTerms(others, ratings, weights, supports, weights))
 
     def fold_in(self, new_user: NewUser) -> Fitted:
@@ -145,20 +154,30 @@ class FittedItemWeights(Fitted):
 
     def state(self) -> State:
         weights = self.weights
-        return {"weights": weights.to_stored() if isinstance(weights, SparseWeights) else weights}
+        state = {"weights": weights.to_stored() if isinstance(weights, SparseWeights) else weights}
+        return state if self.supports is None else state | {"supports": self.supports}
 
     def nearest(self, items: Array | None, n: int) -> NeighborLists:
         """Return the `n` largest weights above 0 in each item's row."""
         columns = self.ratings.columns
 
         def of_item(item: int) -> NeighborLists:
-            source, supports = columns.popularity_index[item], partial(columns.shared_rows, item)
+            source, supports = columns.popularity_index[item], partial(self._supports, item)
             if isinstance(self.weights, SparseWeights):
                 return self.weights.nearest(source, n, columns.by_popularity, supports)
             return NeighborLists.of_row(self.weights[source, columns.popularity_index], n, supports)
 
         chosen = range(len(columns)) if items is None else items.tolist()
         return NeighborLists.joined(map(of_item, chosen))
+
+    def _supports(self, item: int, others: Array, of_sources: bool = False) -> Array:
+        """Return an item's co-support with each of its targets, or else of its sources."""
+        columns = self.ratings.columns
+        if self.supports is None or not isinstance(self.weights, SparseWeights):
+            return columns.shared_rows(item, others)
+        pairs = columns.popularity_index[item], columns.popularity_index[others]
+        table = replace(self.weights, values=self.supports.view(np.float32))  # It only moves bits.
+        return table[pairs[::-1] if of_sources else pairs].view(np.int32)
 
     @cached_property
     def related_scorer(self) -> Scorer | None:

@@ -1,6 +1,7 @@
 """Saving models, and loading them or ratings. docs/file-format.md describes what is stored."""
 
 from datetime import timedelta
+from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -8,12 +9,15 @@ import numpy as np
 from ptree._util.arrays import Array
 from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
+from ptree.storage.remote import Remote, StorageOptions, fetched, locate
 from ptree_cf.data.item_features import ItemFeatures
 from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.fitted import Fitted, State
+from ptree_cf.models.outline import RatingsOutline, is_outline
 from ptree_cf.models.registry import find_class
 
 _MODEL_PREFIX = "model."  # It keeps the names of a model's arrays apart from its ratings'.
+_FROM_SHARDS = "model from shards"  # A kind of its own, which earlier releases refuse by name.
 
 
 @runtime_checkable
@@ -31,17 +35,20 @@ class _UnknownClassError(Exception):
     """Not a ValueError, which the container would report as damage to the file."""
 
 
-def load(path: PathLike, *, mmap: bool = False) -> Any:
+def load(
+    path: PathLike | Remote, *, mmap: bool = False, storage_options: StorageOptions = None
+) -> Any:
     """Open a file that `Ratings.save` or `Model.save` wrote.
 
     The file is read and checked, and nothing is learned again. By default, the result does not
     depend on the file afterwards.
 
     Args:
-        path: The file.
+        path: The file, or a URL.
         mmap: Whether to map the file into memory instead of copying it. Processes then share one
             copy, which may be larger than memory, but no program may write into the file while
             the result is in use.
+        storage_options: For a URL, the options of its fsspec file system.
 
     Returns:
         The `Ratings`, or the fitted model.
@@ -55,9 +62,15 @@ def load(path: PathLike, *, mmap: bool = False) -> Any:
         >>> cf.load("ratings.ptree")
         Ratings(2 ratings, 2 users, 1 items)
     """
-    builders: dict[str, container.Builder] = {"ratings": Ratings.from_stored, "model": _load_model}
+    builders: dict[str, container.Builder] = {
+        "ratings": Ratings.from_stored,
+        "model": partial(_load_model, Ratings),
+        _FROM_SHARDS: partial(_load_model, RatingsOutline),
+    }
+    path = locate(path, storage_options)
     try:
-        return container.load(path, builders, mmap=mmap)
+        with fetched(path) as file:
+            return container.load(file, builders, mmap=mmap)
     except _UnknownClassError as error:
         raise ValueError(
             f"{path} holds a model of the unknown class {error}: if it is your own, call "
@@ -65,15 +78,17 @@ def load(path: PathLike, *, mmap: bool = False) -> Any:
         ) from None
 
 
-def save_model(model: _HasOptions, ratings: Ratings, stored: State, path: PathLike) -> None:
+def save_model(
+    model: _HasOptions, ratings: Ratings, stored: State, path: PathLike | Remote
+) -> None:
     ratings_metadata, arrays = ratings.to_stored()
     metadata = {"ratings": ratings_metadata} | _to_json({"model": model, **stored}, arrays)
-    container.write(path, "model", metadata, arrays)
+    container.write(path, _FROM_SHARDS if is_outline(ratings) else "model", metadata, arrays)
 
 
-def _load_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Any:
+def _load_model(ratings_class: Any, metadata: dict[str, Any], arrays: dict[str, Array]) -> Any:
     own = {name: arrays.pop(name) for name in list(arrays) if name.startswith(_MODEL_PREFIX)}
-    ratings = Ratings.from_stored(metadata["ratings"], arrays)
+    ratings = ratings_class.from_stored(metadata["ratings"], arrays)
     stored = _from_json(metadata, own)
     return stored["model"].load_stored(ratings, stored)
 

@@ -69,7 +69,7 @@ class ComparesItems(Model):
         if rules is NO_RULES or not len(indices):
             lists: NeighborLists = nearest(None if items is None else indices, n)
         else:
-            depth = max(N_CACHED_NEIGHBORS, 2 * n)
+            depth = self.fitted.n_kept_nearest or max(N_CACHED_NEIGHBORS, 2 * n)
             lists = _nearest_allowed(nearest, listed, rules, indices, n, depth)
         return lists.table(listed.ids, indices)
 

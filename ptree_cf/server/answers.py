@@ -12,6 +12,7 @@ from ptree_cf.data.id_index import UNKNOWN, IdIndex
 from ptree_cf.data.raw_ids import as_ids
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.models.base import Model
+from ptree_cf.models.outline import is_outline
 from ptree_cf.models.similar_items import ComparesItems
 from ptree_cf.ranking.catalog import Catalog, CatalogRows
 from ptree_cf.server import messages
@@ -28,6 +29,7 @@ class Answers:
         self.model, self.catalog = model, catalog
         self._listed = model.fitted.listed_items
         self._users, self._items = model.ratings.user_ids, model.ratings.item_ids
+        self._knows_users = not is_outline(model.ratings)
         self._attributes = pl.DataFrame()
         if catalog is not None:
             named = catalog.item_column, catalog.title_column
@@ -41,26 +43,30 @@ class Answers:
     def warm(self) -> None:
         """Ask one question of each kind, which builds what the model only makes on first use."""
         ratings = self.model.ratings
-        user, item = ratings.users.item(-1), ratings.items.item(ratings.columns.by_popularity[0])
-        self.recommend(messages.RecommendQuery(user))
-        for owner in (None, user):
-            self.recommend_with_rules(messages.RecommendBody(owner, [item]))
-        self.explain(messages.ExplainQuery(user, item, "recommendation"))
-        self.user(messages.UserQuery(user))
+        item = ratings.items.item(ratings.columns.by_popularity[0])
+        self.recommend_with_rules(messages.RecommendBody(None, [item]))
+        asker: dict[str, Any] = {"history": [item]}
+        if self._knows_users:
+            user = ratings.users.item(-1)
+            asker = {"users": user}
+            self.recommend(messages.RecommendQuery(user))
+            self.recommend_with_rules(messages.RecommendBody(user, [item]))
+            self.explain(messages.ExplainQuery(user, item, "recommendation"))
+            self.user(messages.UserQuery(user))
         self.search(messages.SearchQuery(str(item)))
         if self.summary["predicts"]:
             self.predict(messages.PairQuery(user, item))
             self.explain(messages.ExplainQuery(user, item))
         if self.summary["compares_items"]:
-            self.similar(messages.SimilarQuery(item))
+            self.similar(messages.SimilarQuery(item, n=1))
         if self.catalog is not None:
             # This refuses a catalogue that has none of the items. The second filter is narrow.
             everything = self.catalog[self.catalog.item_column].present
-            self.model.recommend(user, allow=everything)
-            self.model.recommend(user, allow=[item])
+            self.model.recommend(**asker, allow=everything)
+            self.model.recommend(**asker, allow=[item])
 
     def recommend(self, asked: messages.RecommendQuery) -> messages.Recommendations:
-        user = _typed(asked.user, self._users)
+        user = self._typed_user(asked.user)
         return self._list(asked, user, allow=self._tree(asked.where))
 
     def recommend_with_rules(self, asked: messages.RecommendBody) -> messages.Recommendations:
@@ -99,7 +105,7 @@ class Answers:
         if isinstance(asked, messages.ExplainBody):
             user, history = self._owner(asked)
         else:
-            user, history = _typed(asked.user, self._users), None
+            user, history = self._typed_user(asked.user), None
         if asked.of == "prediction":
             self._check_predicts("leave out `of`")
         item = _typed(asked.item, self._items)
@@ -117,7 +123,7 @@ class Answers:
         return self._described(self._typed_items(asked.items))
 
     def user(self, asked: messages.UserQuery) -> messages.OwnItems:
-        ratings, user = self.model.ratings, _typed(asked.user, self._users)
+        ratings, user = self.model.ratings, self._typed_user(asked.user)
         if (index := self._users.find_one(user)) == UNKNOWN:
             raise Refusal(f"unknown user {user!r}", 404)
         pop_indices, values = UserRows.of(ratings.columns, self.model.threads).of_user(index)
@@ -141,12 +147,12 @@ class Answers:
         model, ratings = self.model, self.model.ratings
         return {
             "model": type(model).__name__,
-            "users": len(self._users),
+            "users": ratings.columns.size,
             "items": len(self._listed),
             "user_ids": _ID_TYPES[self._users.type],
             "item_ids": _ID_TYPES[self._items.type],
             "scale": None if ratings.is_event_log else list(map(float, ratings.scale)),
-            "predicts": model.predicts_ratings and not ratings.is_event_log,
+            "predicts": model.predicts_ratings and not ratings.is_event_log and self._knows_users,
             "compares_items": isinstance(model, ComparesItems),
             "neighbors": "users" if hasattr(model, "similar_users") else "items",
             "columns": list(map(_describe_column, self._attributes)),
@@ -170,11 +176,11 @@ class Answers:
         }
 
     def _pair(self, asked: messages.PairQuery) -> tuple[Id, Id]:
-        return _typed(asked.user, self._users), _typed(asked.item, self._items)
+        return self._typed_user(asked.user), _typed(asked.item, self._items)
 
     def _owner(self, asked: messages.RecommendBody | messages.ExplainBody) -> tuple[Any, Any]:
         """Return the user and the history of a request, either of which may be None."""
-        user = None if asked.user is None else _typed(asked.user, self._users)
+        user = None if asked.user is None else self._typed_user(asked.user)
         if (history := asked.history) is None:
             if user is None:
                 raise Refusal("give a user or a history: an empty history gets the popular items")
@@ -218,6 +224,14 @@ class Answers:
         if self.catalog is None:
             raise Refusal(f"{option} needs a catalogue: start the server with --catalog")
         return self.catalog
+
+    def _typed_user(self, user: Id) -> Id:
+        if not self._knows_users:  # Popular items, as for an unknown user, would hide the mistake.
+            raise Refusal(
+                "this model was fitted from shards, so it knows no user by id: POST /recommend "
+                "with the user's items as the history, and no user"
+            )
+        return _typed(user, self._users)
 
     def _typed_items(self, items: Iterable[Id]) -> list[Id]:
         return [_typed(item, self._items) for item in items]

@@ -7,12 +7,10 @@ a task for each shard reads its rows from every scratch file, and builds and sav
 from __future__ import annotations
 
 import math
-import shutil
 import zlib
 from collections import Counter
 from collections.abc import Mapping
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,42 +19,50 @@ from ptree._util.arrays import Array, indptr_of
 from ptree._util.validation import check_whole
 from ptree.parallel import dask
 from ptree.readers.column_roles import ColumnChoice
-from ptree.readers.source import Part, Sources, error_context, files_in, is_parquet, name_of
-from ptree.readers.typed_files import count_rows
-from ptree.storage.atomic_write import PathLike, new_folder, replacing
+from ptree.readers.lazy import pl
+from ptree.readers.source import Part, Sources, error_context, name_of
+from ptree.storage import container
+from ptree.storage.atomic_write import PathLike
+from ptree.storage.remote import (
+    Location,
+    StorageOptions,
+    locate,
+    names_in,
+    output_folder,
+    publishing,
+    read_range,
+    remove,
+)
 from ptree_cf.data.building import Duplicates
 from ptree_cf.data.frames.selection import WeightMap, report_left_out
 from ptree_cf.data.id_index import IdIndex
 from ptree_cf.reading.ratings import read_rows
 from ptree_cf.reading.rows import to_ratings
+from ptree_cf.sharded.inputs import find_parquet_files, readable
 from ptree_cf.sharded.ratings import ShardedRatings, shard_path
 
 _BUILD_BYTES_PER_RATING = 80  # including the rating's row of the input
 _MAX_SHARDS = 100_000
-_SCRATCH_BATCH_ROWS = 1 << 16  # Small record batches let a task read little more than its own rows.
+_SCRATCH_PREFIX = "dealt-"
 _FIBONACCI_MULTIPLIER = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
 
 
 class _Job(NamedTuple):
     """What every task needs to know. `column_options` are for `read_rows`."""
 
-    folder: Path
+    folder: Location
     n_shards: int
     column_options: dict[str, Any]
     duplicates: Duplicates | None
 
-    @property
-    def scratch_folder(self) -> Path:
-        return self.folder / "dealt"
-
-    def scratch_file(self, file_index: int) -> Path:
-        return self.scratch_folder / f"{file_index}.arrow"
+    def scratch_file(self, file_index: int) -> Location:
+        return self.folder / f"{_SCRATCH_PREFIX}{file_index}"
 
 
 class _Dealt(NamedTuple):
     """What dealing one file found. A file whose rows were all left out has no schema."""
 
-    counts: Array  # of its rows in each shard
+    sizes: Array  # the bytes of each shard's rows in the scratch file
     schema: dict[str, str]
     origins: Mapping[str, str]
     left_out: Mapping[str, int]
@@ -78,13 +84,14 @@ def shard_ratings(
     where: str | None = None,
     date_order: str | None = None,
     duplicates: Duplicates | None = None,
+    storage_options: StorageOptions = None,
 ) -> ShardedRatings:
     """Split Parquet files of ratings into shards by user, without loading them all at once.
 
     Args:
-        source: A Parquet file, or a folder or a list of them. Each file must fit in a worker's
-            memory.
-        out: The folder to write, which must be new or empty. A failure leaves nothing in it.
+        source: A Parquet file, or a folder or a list of them, as paths or URLs. Each file must
+            fit in a worker's memory.
+        out: The folder or URL to write, which must be new or empty. A failure leaves nothing in it.
         client: A Dask client, whose workers must all see both paths. Without one, the tasks run
             one after another in this process.
         shards: The number of shards, of which empty ones are left out. The default is one for
@@ -99,6 +106,7 @@ def shard_ratings(
         where: A condition that rows must meet, as in `read_ratings`.
         date_order: The order of day, month and year in times that are text, as in `read_ratings`.
         duplicates: What to keep if a user rated an item twice: `"first"`, `"last"` or `"mean"`.
+        storage_options: For URLs, the options of their fsspec file system, for the workers too.
 
     Returns:
         The new shards, opened with the same `client`.
@@ -115,10 +123,9 @@ def shard_ratings(
     """
     columns = {"user": user, "item": item, "rating": rating, "time": time}
     events = {"weight": weight, "weight_map": weight_map, "session": session, "where": where}
-    write_shards(
-        source, out, client, shards, duplicates, date_order=date_order, **columns, **events
-    )
-    return ShardedRatings(out, client)
+    options = {"date_order": date_order, **columns, **events}
+    write_shards(source, out, client, shards, duplicates, storage_options, **options)
+    return ShardedRatings(out, client, storage_options=storage_options)
 
 
 def write_shards(
@@ -127,39 +134,29 @@ def write_shards(
     client: Any,
     shards: int | None,
     duplicates: Duplicates | None,
+    storage_options: StorageOptions,
     **column_options: Any,
 ) -> Mapping[str, str]:
     """Do the work of `shard_ratings`, and return the column that was taken for each role."""
-    files, n_rows = _find_parquet_files(source)
+    listed: Any = source if isinstance(source, list | tuple) else [source]
+    sources: list[Any] = [locate(each, storage_options) for each in listed]
+    files, n_rows = find_parquet_files(sources)
     slots, memory = dask.capacity(client)
     if shards is None:
         shards = max(slots, math.ceil(_BUILD_BYTES_PER_RATING * n_rows / memory))
     if check_whole(shards, "shards", 1) > _MAX_SHARDS:
         raise ValueError(f"shards must be at most {_MAX_SHARDS:,}, not {shards:,}")
-    with new_folder(out) as folder, error_context(source):
+    target = locate(out, storage_options)
+    with output_folder(target, shows_gaps=True) as folder, error_context(sources):
         job = _Job(folder, shards, column_options, duplicates)
-        job.scratch_folder.mkdir()
         dealt = _deal_files(client, job, files)
         left_out = sum((Counter(each.left_out) for each in dealt), Counter[str]())
-        report_left_out(left_out, n_rows, name_of(source))
-        _build_shards(client, job, np.array([each.counts for each in dealt]))
-        shutil.rmtree(job.scratch_folder)
+        report_left_out(left_out, n_rows, name_of(sources))
+        _build_shards(client, job, np.array([each.sizes for each in dealt]))
+        for name in names_in(folder):
+            if name.startswith(_SCRATCH_PREFIX):
+                remove(folder / name)
     return next(each.origins for each in dealt if each.schema)
-
-
-def _find_parquet_files(source: Sources) -> tuple[list[Part], int]:
-    """Return the absolute paths of the files that have rows, and their total number of rows."""
-    for path in source if isinstance(source, list | tuple) else [source]:
-        Path(str(path)).stat()  # This raises the usual error if there is no such path.
-    with files_in(source, ["*.parquet"]) as found:
-        if not all(is_parquet(file) and Path(str(file)).is_file() for file in found):
-            raise ValueError(f"{name_of(source)} is not Parquet, or a folder of it")
-        parts = [file if isinstance(file, Part) else Part(file, {}) for file in found]
-    files = [Part(Path(part.file).absolute(), part.partition) for part in parts]
-    sizes = [count_rows(file) for file in files]
-    if not any(sizes):
-        raise ValueError(f"{name_of(source)} has no rows")
-    return [file for file, size in zip(files, sizes, strict=True) if size], sum(sizes)
 
 
 def _deal_files(client: Any, job: _Job, files: list[Part]) -> list[_Dealt]:
@@ -181,23 +178,29 @@ def _deal_files(client: Any, job: _Job, files: list[Part]) -> list[_Dealt]:
 
 
 def _deal_file(job: _Job, task: tuple[int, Part]) -> _Dealt:
-    """Write one file's rows in order of shard."""
-    file_index, path = task
-    table, origins, left_out, _ = read_rows(path, **job.column_options)
+    """Write one file's rows as an Arrow table for each shard, one after another."""
+    file_index, part = task
+    with readable(part) as file:
+        table, origins, left_out, _ = read_rows(file, **job.column_options)
     if table.is_empty():
         return _Dealt(np.zeros(job.n_shards, np.int64), {}, origins, left_out)
     user_ids, user_indices = IdIndex.encode(table["user"], "user")
     shard_of_user = _stable_hashes(user_ids) % np.uint64(job.n_shards)
     shard_of_row = shard_of_user.astype(np.min_scalar_type(job.n_shards))[user_indices]
-    with replacing(job.scratch_file(file_index)) as temporary:
-        order = shard_of_row.argsort(kind="stable")
-        table[order].write_ipc(temporary, record_batch_size=_SCRATCH_BATCH_ROWS)
+    order, counts = shard_of_row.argsort(kind="stable"), np.bincount(shard_of_row)
+    starts, sizes = indptr_of(counts), np.zeros(job.n_shards, np.int64)
+    with publishing(job.scratch_file(file_index)) as temporary, open(temporary, "wb") as scratch:
+        for shard in np.flatnonzero(counts):
+            rows = table[order[starts[shard] : starts[shard + 1]]]
+            # The oldest layout holds only these rows' text, and not all the file's.
+            encoded = rows.write_ipc(None, compat_level=pl.CompatLevel.oldest())
+            sizes[shard] = scratch.write(encoded.getbuffer())
     # The files' integers may differ in width.
     schema = {
         name: "integers" if dtype.is_integer() else str(dtype)
         for name, dtype in table.schema.items()
     }
-    return _Dealt(np.bincount(shard_of_row, minlength=job.n_shards), schema, origins, left_out)
+    return _Dealt(sizes, schema, origins, left_out)
 
 
 def _stable_hashes(ids: IdIndex) -> Array:
@@ -206,24 +209,22 @@ def _stable_hashes(ids: IdIndex) -> Array:
     return np.array(keys).astype(np.uint64) * np.uint64(_FIBONACCI_MULTIPLIER) >> np.uint64(32)
 
 
-def _build_shards(client: Any, job: _Job, counts: Array) -> None:
+def _build_shards(client: Any, job: _Job, sizes: Array) -> None:
     """Build the shards that have rows, and number them from 1 without gaps."""
-    indptrs = np.array([indptr_of(file_counts) for file_counts in counts])
-    non_empty = np.flatnonzero(counts.any(axis=0))
+    indptrs = np.array([indptr_of(file_sizes) for file_sizes in sizes])
+    non_empty = np.flatnonzero(sizes.any(axis=0))
     tasks = [(number, indptrs[:, shard : shard + 2]) for number, shard in enumerate(non_empty, 1)]
     job = job._replace(n_shards=len(tasks))
     list(dask.distribute(client, _build_shard, job, tasks, "building"))
 
 
 def _build_shard(job: _Job, task: tuple[int, Array]) -> None:
-    """The task has the shard's number, and the start and stop of its rows in each scratch file."""
-    import polars as pl
-
+    """The task has the shard's number, and where its bytes start and stop in each scratch file."""
     number, spans = task
     parts = (
-        pl.scan_ipc(job.scratch_file(file_index), glob=False).slice(start, stop - start).collect()
+        pl.read_ipc(read_range(job.scratch_file(file_index), start, stop))
         for file_index, (start, stop) in enumerate(spans.tolist())
         if start < stop
     )
     ratings = to_ratings(pl.concat(parts, how="vertical_relaxed"), job.duplicates)
-    ratings.save(shard_path(job.folder, number, job.n_shards))
+    container.write(shard_path(job.folder, number, job.n_shards), "ratings", *ratings.to_stored())

@@ -54,6 +54,7 @@ START = {
     "evaluate": "--format json",
     "fit": "-o out/model",
     **dict.fromkeys(["neighbors", "predict", "query"], "--format csv"),
+    "lists": "-o out/folder",
     "shard": "-o out/folder",
     "study": "--out out/folder",
     "calc": "-o out/bands.tif",
@@ -196,6 +197,10 @@ CHANGES = [
     ("recommend", "knn 1 -n 40 --include-seen", "--deny 3"),
     # Shards
     ("shard", "two.parquet", "--shards 2"),
+    *(
+        ("lists", "knn shards", flag)
+        for flag in ("-n 2", "--allow 3", "--deny 3", "--include-seen", "--out out/other")
+    ),
     *(
         ("neighbors", "shards", flag)
         for flag in ("-n 2", "--similarity cosine", "--correction log", "--format json")
@@ -342,10 +347,19 @@ REACHES = [
         (commands, line, "--scheduler cluster", "client", CLIENT)
         for commands, line in [
             ("classify", "scene.tif"),
-            ("deviations neighbors", "shards"),
+            ("deviations fit neighbors", "shards"),
+            ("lists", "knn shards"),
             ("evaluate", "ratings.csv"),
             ("recommend", "knn --all"),
             ("shard", "two.parquet"),
+        ]
+    ),
+    *(
+        (commands, line, "--storage-option a=b", "storage_options", {"a": "b"})
+        for commands, line in [
+            ("deviations fit neighbors", "memory://shards"),
+            ("lists", "knn memory://shards"),
+            ("shard", "memory://parquet"),
         ]
     ),
 ]
@@ -358,6 +372,8 @@ REFUSED = [
     (FIT, "ratings.csv --no-rating", "--k 3"),
     (FIT, "ratings.csv --no-rating", "--duplicates first"),
     ("fit", "ratings.csv", "--seed 1"),
+    ("fit", "ratings.csv", "--scheduler cluster"),
+    *(("fit", "shards", flag) for flag in ("--k 3", "--no-time", "--storage-option a=b")),
     ("evaluate", "two.csv --by time", "--seed 1"),
     ("evaluate", "ratings.csv", "--list-k 2"),
     *(

@@ -16,6 +16,7 @@ from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
 from support.generated import MODELS, SCALES, generate
 from support.rasters import BANDS, CLASSES, write_raster
+from support.shards import as_parquet
 
 import ptree
 import ptree_cf as cf
@@ -49,14 +50,6 @@ def wait_for_two_workers(client):
     except TimeoutError:
         client.cluster.scale(len(client.cluster.worker_spec) + 1)
         client.wait_for_workers(2, timeout=120)
-
-
-def as_parquet(folder, rows, files=3):
-    frame = pl.DataFrame(dict(zip(("user", "item", "rating"), rows, strict=False)), strict=False)
-    folder.mkdir()
-    for at, part in enumerate(frame.iter_slices(-(-len(frame) // files))):
-        part.write_parquet(folder / f"{at:02}.parquet")
-    return folder
 
 
 def read_deviations(sharded, folder):

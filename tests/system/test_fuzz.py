@@ -15,6 +15,7 @@ from support.stored import ALL, RATINGS, STORED
 import ptree
 import ptree_cf as cf
 from ptree.storage import container
+from ptree_cf.models.outline import is_outline
 from ptree_cf.reading import read_table
 
 pytestmark = [pytest.mark.native, pytest.mark.fuzz, pytest.mark.usefixtures("unflushed")]
@@ -30,7 +31,7 @@ def fresh(path):
 
 
 def load(path):
-    is_for_cf = re.search(b'"kind": "(ratings|model)"', path.read_bytes())
+    is_for_cf = re.search(b'"kind": "(ratings|model)', path.read_bytes())
     return cf.load(path) if is_for_cf else ptree.load(path)
 
 
@@ -58,6 +59,11 @@ def check_consistent(stored):
         assert np.array_equal(ptree.PairSums(stored).table().n.diagonal(), stored.counts)
     elif isinstance(stored, cf.Ratings):
         assert len(stored.to_frame().unique(["user", "item"])) == len(stored)
+    elif is_outline(stored.ratings):
+        items = stored.ratings.items
+        found = stored.recommend(history=items[:2], n=5)["item"]
+        assert found.is_unique().all()
+        assert set(found) | set(stored.similar_items(items[:2])["neighbor"]) <= set(items)
     else:
         users, items = stored.ratings.users[:5], stored.ratings.items[:5]
         check_recommendations(stored, users)

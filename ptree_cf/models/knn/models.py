@@ -12,8 +12,10 @@ from ptree_cf.data.ratings import Ratings
 from ptree_cf.models.base import Model
 from ptree_cf.models.fitted import Fitted, State
 from ptree_cf.models.knn.fitted import FittedItemKNN, FittedKNN, FittedUserKNN
+from ptree_cf.models.knn.from_shards import FittedNeighborLists
 from ptree_cf.models.knn.options import EFFECTS, check_similarity, resolve_similarity
 from ptree_cf.models.knn.predictor import NeighborPredictor, PredictorOptions
+from ptree_cf.models.outline import is_outline, refuse
 from ptree_cf.models.similar_items import ComparesItems
 from ptree_cf.ranking.neighbors import ListScoring, cooccurrences
 from ptree_cf.similarity.measures import COOCCURRENCE_DAMPING, SimilarityFunction
@@ -63,7 +65,10 @@ class _KNN(Model):
 
     def check_trainable(self, ratings: Any) -> None:
         super().check_trainable(ratings)
-        defaults = ItemKNN() if ratings.is_event_log else self
+        self._check_options_for(ratings.is_event_log)
+
+    def _check_options_for(self, is_event_log: bool) -> None:
+        defaults = ItemKNN() if is_event_log else self
         for name in self.serving_options:
             if getattr(self, name) != getattr(defaults, name):
                 raise ValueError(
@@ -152,6 +157,11 @@ class ItemKNN(_KNN, ComparesItems):
 
     _fitted_class = FittedItemKNN
 
+    def restore(self, ratings: Ratings, state: State) -> Fitted:
+        if is_outline(ratings):
+            return FittedNeighborLists.restore(ratings, state, self.list_k, self.threads)
+        return super().restore(ratings, state)
+
     def similarity(self, i: int | str, j: int | str) -> float:
         """Return the similarity of two items, after its correction.
 
@@ -164,6 +174,8 @@ class ItemKNN(_KNN, ComparesItems):
             >>> cf.ItemKNN(similarity="cosine", correction=None).fit(ratings).similarity("a", "b")
             1.0
         """
+        if is_outline(self.ratings):
+            refuse("the similarity of any two items", "call similar_items")
         ids = self.ratings.item_ids
         return self._matrix.between(ids.index(i), ids.index(j))
 

@@ -4,6 +4,7 @@
 - `gram` decodes the trees and decides what to cache. `_gram` then computes any part of the Gram
   matrix, which holds the weighted co-supports.
 - `_regression` chooses an item's neighbours, and solves for their weights.
+- `in_parts` does the same in independent tasks, for ratings in shards.
 
 Items are numbered by their popularity index.
 """

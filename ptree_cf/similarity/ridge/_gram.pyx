@@ -76,6 +76,57 @@ cdef class Gram:
                 self.add_before(item, &row[0])
                 memcpy(&self.triangle[row_start(item)], &row[0], item * sizeof(float))
 
+    def entries(self, const int64_t[::1] indptr, const int32_t[::1] others):
+        """Return the entries of each item i with `others[indptr[i]:indptr[i + 1]]`.
+
+        They must be off the diagonal, and not 0.
+        """
+        cdef int64_t item, at, n_items = self.diagonal.shape[0]
+        cdef float[:, ::1] scratch = np.zeros((3, n_items + 1), np.float32)
+        cdef int32_t[::1] partners = np.empty(n_items + 1, np.int32)
+        cdef float[::1] found = np.empty(others.shape[0], np.float32)
+        cdef float* values = &scratch[1, 0]
+        cdef float* row = &scratch[2, 0]
+        with nogil:
+            for item in range(n_items):
+                for at in range(self.nonzero_row(item, &scratch[0, 0], &partners[0], values)):
+                    row[partners[at]] = values[at]
+                for at in range(indptr[item], indptr[item + 1]):
+                    found[at] = row[others[at]]
+        return np.asarray(found)
+
+    def add_to_blocks(
+        self, const int32_t[::1] members, const int64_t[::1] use_starts, const int64_t[:, ::1] uses,
+        float[::1] blocks,
+    ):
+        """Add this matrix's entries to the rows of many blocks, computing each item's only once.
+
+        `members` has the items of each block in turn, ascending, with -1 for one that this matrix
+        lacks. Item i has the rows `uses[use_starts[i]:use_starts[i + 1]]`. Such a row is given by
+        the start and the stop in `members` of the items before i, and its own start in `blocks`.
+        """
+        cdef int64_t item, use, at, n_read, n_items = self.diagonal.shape[0]
+        cdef float[::1] scratch = np.zeros(1 + n_items + BAND, np.float32)
+        cdef float* row = &scratch[1]  # An item that is lacking reads the zero before it.
+        cdef float* out
+        with nogil:
+            for item in range(n_items):
+                n_read = 0
+                for use in range(use_starts[item], use_starts[item + 1]):
+                    n_read += uses[use, 1] - uses[use, 0]
+                if item < SWEEP_GAIN * n_read:
+                    memset(row, 0, item * sizeof(float))
+                else:
+                    for use in range(use_starts[item], use_starts[item + 1]):
+                        for at in range(uses[use, 0], uses[use, 1]):
+                            row[members[at]] = 0
+                if n_read:
+                    self.add_before(item, row)
+                for use in range(use_starts[item], use_starts[item + 1]):
+                    out = &blocks[uses[use, 2]] - uses[use, 0]
+                    for at in range(uses[use, 0], uses[use, 1]):
+                        out[at] += row[members[at]]
+
     cdef int64_t nonzero_row(
         self, int64_t item, float* zeros, int32_t* partners, float* values
     ) noexcept nogil:

@@ -17,6 +17,8 @@ cdef enum:
     NEAR_ROWS = 2048  # Later rows of the triangle miss the CPU's caches, and cost three times more.
     RATER_COST = 4  # of a neighbour's rater over all the iterations, in entries read into a block
 
+BLOCK_ROW_STEP = FACTOR_STEP  # Each row of a block is padded to a multiple of this.
+
 
 cdef int ascending(const void* a, const void* b) noexcept nogil:
     return (<const int32_t*>a)[0] - (<const int32_t*>b)[0]
@@ -52,7 +54,8 @@ cdef class Regression:
     cdef int32_t[::1] neighbors
     cdef int64_t count
     cdef bint has_block
-    cdef float[::1] block  # the rows of G_NN below its diagonal, each padded with zeros
+    cdef const float* block  # the rows of G_NN below its diagonal, each padded with zeros
+    cdef float[::1] own_block
     cdef float[::1] residual, direction, product
 
     def __init__(self, Gram gram not None, penalties, limits, min_share, tolerance):
@@ -65,7 +68,7 @@ cdef class Regression:
         self.user_zeros = np.zeros(len(gram.user_weights), np.float32)
         self.residual, self.direction, self.product = np.zeros((3, width), np.float32)
         block_rows = min(width, MAX_BLOCK_ROWS)
-        self.block = np.empty(block_rows * (block_rows + FACTOR_STEP) // 2, np.float32)
+        self.own_block = np.empty(block_rows * (block_rows + FACTOR_STEP) // 2, np.float32)
 
     def solve(self, slice targets):
         """Return the number of weights of each target, and all their sources and values."""
@@ -75,7 +78,6 @@ cdef class Regression:
         cdef int32_t[::1] sources = np.empty(room, np.int32)
         cdef float[::1] weights = np.empty(room, np.float32)
         cdef int32_t source
-        cdef float least
         with nogil:
             for target in range(first, stop):
                 self.choose_neighbors(target)
@@ -85,10 +87,54 @@ cdef class Regression:
                 for i in range(self.count):
                     source = self.neighbors[i]
                     sources[total], weights[total] = source, weights[start + i]
-                    least = self.min_share * self.gram.diagonal[source] * self.inverses[source]
-                    total += fabsf(weights[total]) > least
+                    total += self.is_kept(source, weights[total])
                 counts[target - first] = total - start
         return np.asarray(counts), np.array(sources[:total]), np.array(weights[:total])
+
+    def choose(self):
+        """Return every item's neighbours in CSR form, unsorted, and the keys that chose them."""
+        cdef int64_t target, i, item, total = 0, room = np.sum(self.limits)
+        cdef int64_t[::1] indptr = np.zeros(self.limits.shape[0] + 1, np.int64)
+        cdef int32_t[::1] sources = np.empty(room, np.int32)
+        cdef float[::1] keys = np.empty(room, np.float32)
+        with nogil:
+            for target in range(self.limits.shape[0]):
+                self.choose_neighbors(target)
+                for i in range(self.count):
+                    sources[total] = item = self.neighbors[i]
+                    keys[total] = self.key(item, self.by_item[item])
+                    total += 1
+                indptr[target + 1] = total
+        return np.asarray(indptr), np.asarray(sources)[:total], np.asarray(keys)[:total]
+
+    def solve_blocks(
+        self, const int64_t[::1] indptr, const int32_t[::1] sources, const float[::1] co_supports,
+        const int64_t[::1] row_starts, const float[::1] blocks,
+    ):
+        """Solve for targets whose neighbours, G_Nj and G_NN are given. A dropped weight is 0.
+
+        The first two are in CSR form. Each neighbour's row of `blocks` starts at `row_starts`.
+        """
+        cdef float[::1] weights = np.empty(sources.shape[0] + 1, np.float32)
+        cdef int64_t target, i, start
+        with nogil:
+            for target in range(indptr.shape[0] - 1):
+                start = indptr[target]
+                self.count, self.has_block = indptr[target + 1] - start, True
+                self.block = &blocks[row_starts[start]]
+                for i in range(self.count):
+                    self.neighbors[i], self.residual[i] = sources[start + i], co_supports[start + i]
+                self.descend(&weights[start])
+                for i in range(start, start + self.count):
+                    if not self.is_kept(sources[i], weights[i]):
+                        weights[i] = 0
+        return np.asarray(weights)[:sources.shape[0]]
+
+    cdef inline float key(self, int64_t source, float shared) noexcept nogil:
+        return shared * shared * self.inverses[source]
+
+    cdef inline bint is_kept(self, int64_t source, float weight) noexcept nogil:
+        return fabsf(weight) > self.min_share * self.gram.diagonal[source] * self.inverses[source]
 
     cdef void choose_neighbors(self, int64_t target) noexcept nogil:
         """Set `neighbors` and `count`, and leave each neighbour's G_ij in `by_item`."""
@@ -102,7 +148,7 @@ cdef class Regression:
         for i in range(self.gram.nonzero_row(target, &self.item_zeros[0], candidates, co_supports)):
             item, shared = candidates[i], co_supports[i]
             candidates[count], co_supports[count] = item, shared
-            keys[count] = shared * shared * self.inverses[item]
+            keys[count] = self.key(item, shared)
             count += shared >= self.min_share * self.gram.diagonal[item]
         count = kernels().select_largest(<int32_t*>keys, count, k, selected)
         for i in range(count):
@@ -133,8 +179,9 @@ cdef class Regression:
             self.read_block()
 
     cdef void read_block(self) noexcept nogil:
-        cdef float* row = &self.block[0]
+        cdef float* row = &self.own_block[0]
         cdef int64_t i
+        self.block = row
         for i in range(1, self.count):
             memset(row + padded(i) - FACTOR_STEP, 0, FACTOR_STEP * sizeof(float))
             self.gram.read_before(&self.neighbors[0], i, &self.by_item[0], row)
@@ -143,7 +190,7 @@ cdef class Regression:
     cdef void multiply(self, const float* x, float* product) noexcept nogil:
         """Multiply x by G_NN + diag L_N."""
         cdef const int32_t* neighbors = &self.neighbors[0]
-        cdef const float* row = &self.block[0]
+        cdef const float* row = self.block
         cdef int64_t i, j
         cdef float value
         if self.has_block:

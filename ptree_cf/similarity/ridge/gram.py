@@ -6,10 +6,12 @@ import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
+from ptree.pairwise.sharded import rows_of
 from ptree.parallel.chunking import balanced_chunks, chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run, run_all
 from ptree.tree._forest import ValueTransform
+from ptree_cf.data.who_has_what import items_by_user
 from ptree_cf.similarity.ridge._gram import BAND_ITEMS, Gram
 
 TASK_COST = 30_000_000  # in terms of the Gram matrix, which take about a nanosecond each
@@ -20,16 +22,18 @@ _MAX_BANDS = 4
 _BAND_COST = 40  # Adding a user's row of bits takes as long as adding this many of their items.
 
 
-def build_gram(columns: ColumnSet, user_weights: Array, threads: int | None) -> Gram:
+def build_gram(
+    columns: ColumnSet, user_weights: Array, threads: int | None, cache_bytes: int = 2**62
+) -> Gram:
     """Prepare G = Xᵀ diag(user_weights) X, where X says which of the columns have which rows."""
     order, activity = columns.by_popularity, columns.row_counts(threads)
     diagonal = columns.column_sums(user_weights, threads)[order]
     row_costs = columns.column_sums(activity.astype(float), threads)[order].round().astype(np.int64)
-    n_pairs = int(row_costs.sum()) // _TERMS_PER_CACHED_PAIR
+    n_pairs = min(int(row_costs.sum()) // _TERMS_PER_CACHED_PAIR, cache_bytes // 4)
     n_cached = min(len(columns), _MAX_CACHED_ITEMS, math.isqrt(2 * n_pairs))
     gram = Gram(
         columns.rows_by_popularity(threads),
-        _items_by_user(columns, threads),
+        items_by_user(columns, threads),
         user_weights.astype(np.float32),
         diagonal.astype(np.float32),
         row_costs,
@@ -44,11 +48,31 @@ def build_gram(columns: ColumnSet, user_weights: Array, threads: int | None) -> 
     return gram
 
 
-def _items_by_user(columns: ColumnSet, threads: int | None) -> tuple[Array, Array]:
+def gram_in_order(columns: ColumnSet, order: Array, user_weights: Array) -> Gram:
+    """Prepare the part of G among some columns, numbered in this order, for `add_to_blocks`."""
     no_values = ValueTransform(0, np.zeros(len(columns), np.int64), None, 0)
-    labels = np.arange(len(columns), dtype=np.int32)
-    index = columns.index_by_row(columns.by_popularity, no_values, labels, True, threads)
-    return index.indptr, index.packed
+    labels = np.arange(len(order), dtype=np.int32)
+    indptr, items, _ = columns.index_by_row(order, no_values, labels, True, 1)
+    row_costs = columns.column_sums(np.diff(indptr), 1)[order]
+    gram = Gram(
+        rows_of(columns, order),
+        (indptr, items),
+        user_weights.astype(np.float32),
+        np.zeros(len(order), np.float32),
+        row_costs,
+        0,
+        _count_bands(row_costs, int(indptr[-1])),
+    )
+    gram.fill_bands(slice(0, columns.size))
+    return gram
+
+
+def gram_of_diagonal(diagonal: Array) -> Gram:
+    """Return a G that has only its diagonal, for regressions that are given their blocks."""
+    nothing = np.zeros(len(diagonal) + 1, np.int64), np.zeros(1, np.int32)
+    return Gram(
+        nothing, nothing, np.zeros(0, np.float32), diagonal.astype(np.float32), nothing[0], 0, 0
+    )
 
 
 def _count_bands(row_costs: Array, n_entries: int) -> int:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from ptree._util.memory import check_free_memory
 from ptree.parallel.chunking import balanced_chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run
+from ptree.sparse.column_stats import ColumnStats
 from ptree_cf.similarity.ridge._gram import Gram
 from ptree_cf.similarity.ridge._regression import Regression, count_by_source, place_by_source
 from ptree_cf.similarity.ridge.gram import TASK_COST, build_gram
+
+MIN_SHARE, TOLERANCE = 0.002, 0.003
 
 _NEIGHBORS_PER_RATER = 32  # A few raters cannot tell more neighbours apart than this many each.
 _NEIGHBOR_COST = 200  # of solving for one neighbour's weight, in the unit of TASK_COST
@@ -24,6 +28,31 @@ _WEIGHT_BYTES = 8
 _Solved = tuple[Array, Array, Array]
 
 
+class Problem(NamedTuple):
+    """Each user's weight, and by popularity each item's penalty and its most neighbours."""
+
+    user_weights: Array
+    penalties: Array
+    limits: Array
+
+    @classmethod
+    def of(
+        cls,
+        columns: ColumnStats,
+        k: int,
+        regularization: float,
+        popularity_penalty: float,
+        activity_exponent: float,
+        threads: int | None = None,
+    ) -> Self:
+        counts = np.sort(columns.counts)[::-1]
+        return cls(
+            np.maximum(columns.row_counts(threads), 1.0) ** -activity_exponent,
+            np.minimum(regularization + float(popularity_penalty) * counts, _MAX_PENALTY),
+            np.minimum(min(k, len(columns) - 1), _NEIGHBORS_PER_RATER * counts),
+        )
+
+
 def learn_sparse_weights(
     columns: ColumnSet,
     *,
@@ -31,8 +60,8 @@ def learn_sparse_weights(
     regularization: float = 5,
     popularity_penalty: float = 1.5,
     activity_exponent: float = 0.5,
-    min_share: float = 0.002,
-    tolerance: float = 0.003,
+    min_share: float = MIN_SHARE,
+    tolerance: float = TOLERANCE,
     threads: int | None = None,
 ) -> tuple[Array, Array, Array]:
     """Learn what having an item, the source, adds to the score of each other item, the target.
@@ -56,10 +85,9 @@ def learn_sparse_weights(
         A CSR matrix by popularity index, with a row for each source: its int64 offsets, the int32
         targets, which ascend within a row, and the float32 weights.
     """
-    user_weights = np.maximum(columns.row_counts(threads), 1.0) ** -activity_exponent
-    counts = columns.counts[columns.by_popularity]
-    penalties = np.minimum(regularization + float(popularity_penalty) * counts, _MAX_PENALTY)
-    limits = np.minimum(min(k, len(columns) - 1), _NEIGHBORS_PER_RATER * counts)
+    user_weights, penalties, limits = Problem.of(
+        columns, k, regularization, popularity_penalty, activity_exponent, threads
+    )
     gram = build_gram(columns, user_weights, threads)
     solved = _regress(gram, penalties, limits, min_share, tolerance, threads)
     del gram  # The weights are about to be held twice.

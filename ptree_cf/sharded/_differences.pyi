@@ -1,0 +1,6 @@
+from ptree._util.arrays import Array
+from ptree.reducer import Reducer
+
+class DifferenceLister(Reducer):
+    def __init__(self, most_pairs: int, step: int) -> None: ...
+    def finish(self) -> tuple[Array, Array, Array, Array]: ...

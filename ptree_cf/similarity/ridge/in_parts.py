@@ -1,0 +1,97 @@
+"""The regressions of `weights`, for ratings that no one process can hold.
+
+There are two steps, each made of independent tasks. `choose_among` finds the best neighbours within
+a subset of the items, from those items' whole columns. Once those lists are merged, `solve_targets`
+adds up the blocks G_NN of some targets, a shard at a time, and solves them.
+
+The formulas and the solver are those of one process. The users are summed in another order, so the
+float32 sums, and with them the weights, differ in their last digits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ptree._util.arrays import Array, indptr_of
+from ptree.pairwise.sharded import ShardedColumns
+from ptree_cf.similarity.ridge._regression import BLOCK_ROW_STEP, Regression
+from ptree_cf.similarity.ridge.gram import build_gram, gram_in_order, gram_of_diagonal
+from ptree_cf.similarity.ridge.weights import MIN_SHARE, TOLERANCE, Problem
+
+NEIGHBOR_WORDS = 4  # the source, its key, its G_ij and its co-support
+
+_BYTES_PER_USE = 96  # what `solve_targets` holds for each neighbour, beside its row of the block
+
+
+class Chosen(NamedTuple):
+    """Each target's neighbours in CSR form, with G_ij. Items are popularity indices."""
+
+    indptr: Array
+    sources: Array
+    shared: Array
+
+
+def choose_among(
+    whole: ShardedColumns, problem: Problem, items: Array, cache_bytes: int
+) -> tuple[Array, Array, Array]:
+    """Find the best neighbours that each of `items` has among the others.
+
+    Returns:
+        The targets' popularity indices, the offsets of their lists, and the neighbours from the
+        best, as rows of `NEIGHBOR_WORDS` 32-bit words.
+    """
+    columns = whole.gather(items, with_values=False)
+    targets = whole.popularity_index[items[columns.by_popularity]]
+    gram = build_gram(columns, problem.user_weights, 1, cache_bytes)
+    limits = np.minimum(problem.limits[targets], gram.row_costs)
+    regression = Regression(gram, problem.penalties[targets], limits, MIN_SHARE, TOLERANCE)
+    indptr, sources, keys = regression.choose()
+    ranks = sources - (keys.view(np.int32).astype(np.int64) << 32)
+    for start, stop in zip(indptr[:-1].tolist(), indptr[1:].tolist(), strict=True):
+        ranks[start:stop].sort()
+    sources = ranks.astype(np.int32)
+    shared = gram.entries(indptr, sources).view(np.int32)
+    del gram, regression
+    supports = build_gram(columns, np.ones(columns.size), 1, cache_bytes).entries(indptr, sources)
+    words = targets[sources], -(ranks >> 32), shared, supports
+    return targets, indptr, np.stack(words, axis=1, dtype=np.int32, casting="unsafe")
+
+
+def target_bytes(counts: Array) -> Array:
+    """Return the most memory that `solve_targets` takes for targets with this many neighbours."""
+    return 2 * counts * (counts + BLOCK_ROW_STEP) + _BYTES_PER_USE * (counts + 1)
+
+
+def solve_targets(
+    whole: ShardedColumns, problem: Problem, diagonal: Array, chosen: Chosen, targets: slice
+) -> Array:
+    """Return the weight of each chosen neighbour of some targets, or 0 if it is too small."""
+    indptr = chosen.indptr[targets.start : targets.stop + 1]
+    own, indptr = slice(indptr[0], indptr[-1]), indptr - indptr[0]
+    firsts = indptr[:-1].repeat(np.diff(indptr))
+    order = (firsts * len(whole) + chosen.sources[own]).argsort()
+    sources, weights = chosen.sources[own][order], np.empty(len(order), np.float32)
+
+    # A neighbour's row of its block has an entry for each neighbour before it.
+    positions = np.arange(len(sources))
+    row_starts = indptr_of(-((firsts - positions) // BLOCK_ROW_STEP) * BLOCK_ROW_STEP)
+    blocks = np.zeros(row_starts[-1] + 1, np.float32)
+    uses = np.stack([firsts, positions, row_starts[:-1]], axis=1)[sources.argsort(kind="stable")]
+    needed, members, n_uses = np.unique(sources, return_inverse=True, return_counts=True)
+
+    for shard, rows in whole.with_rows():
+        present, columns = shard.find(whole.by_popularity[needed])
+        if len(present):
+            gram = gram_in_order(shard.load(), columns, problem.user_weights[rows])
+            numbers = np.full(len(needed), -1, np.int32)
+            numbers[present] = np.arange(len(present))
+            own_uses = uses[(numbers >= 0).repeat(n_uses)]
+            gram.add_to_blocks(numbers[members], indptr_of(n_uses[present]), own_uses, blocks)
+            del gram
+
+    regression = Regression(
+        gram_of_diagonal(diagonal), problem.penalties, problem.limits, MIN_SHARE, TOLERANCE
+    )
+    shared = chosen.shared[own][order]
+    weights[order] = regression.solve_blocks(indptr, sources, shared, row_starts, blocks)
+    return weights
