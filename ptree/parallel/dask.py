@@ -29,6 +29,7 @@ _PROCESS_BYTES = 300e6  # the memory of an idle worker that has imported the lib
 _TASK_SHARE = 0.4  # the share of the remaining memory that tasks use; Dask pauses a worker at 80%
 _MOST_TASK_BYTES = 2 << 30
 _PIECE_BYTES = 8_000_000  # Dask warns of a task that holds more than 10 MB.
+_INLINE_BYTES = 1_000_000  # Up to this, a copy in each task is quicker than one for each worker.
 
 
 class Capacity(NamedTuple):
@@ -73,7 +74,7 @@ def distribute(
     tasks: Sequence[Task],
     stage: str | None = None,
 ) -> Iterator[Result]:
-    """Yield `work(shared, task)` for each task, in order. `shared` is sent to a worker once."""
+    """Yield `work(shared, task)` for each task, in order. A large `shared` is sent only once."""
     progress = Progress(stage, len(tasks))
 
     def run_locally(task: Task) -> Result:
@@ -91,12 +92,15 @@ def _run_remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> 
     max_pending = _TASKS_PER_THREAD * capacity(client).slots
     from concurrent.futures import CancelledError
 
+    from cloudpickle import dumps
     from distributed import KilledWorker
 
-    shared_future = _send(client, shared)
-    futures = (
-        client.submit(partial(_call, work, task), shared_future, pure=False) for task in tasks
-    )
+    pickled = dumps(shared)
+    if len(pickled) <= _INLINE_BYTES:
+        sent, call = [], partial(_unpickle_and_call, pickled, work)
+    else:
+        sent, call = [_send(client, pickled)], partial(_call, work)
+    futures = (client.submit(partial(call, task), *sent, pure=False) for task in tasks)
     pending: deque[Any] = deque()
     try:
         pending.extend(islice(futures, max_pending))
@@ -113,18 +117,15 @@ def _run_remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> 
     except CancelledError:
         raise ConnectionError("the cluster was closed, or cancelled the work") from None
     finally:
-        if client.status == "running":
-            client.cancel([shared_future, *pending])
+        if client.status == "running" and (sent or pending):
+            client.cancel([*sent, *pending])
 
 
-def _send(client: Any, shared: Any) -> Any:
-    """Return a future of `shared`, made by tasks, which can be run again.
+def _send(client: Any, pickled: bytes) -> Any:
+    """Return a future of what was pickled, made by tasks, which can be run again.
 
     Scattered data would be lost with the workers that hold it.
     """
-    from cloudpickle import dumps
-
-    pickled = dumps(shared)
     first, *others = (pickled[piece] for piece in chunks(len(pickled), _PIECE_BYTES))
     sent = [client.submit(bytes, piece, pure=False) for piece in others]
     return client.submit(_unpickle, first, *sent, pure=False)
@@ -136,6 +137,10 @@ def _unpickle(*pieces: bytes) -> Any:
 
 def _call(work: Any, task: Any, shared: Any) -> Any:
     return work(shared, task)
+
+
+def _unpickle_and_call(pickled: bytes, work: Any, task: Any) -> Any:
+    return work(pickle.loads(pickled), task)
 
 
 def _check_client(client: Any) -> Any:

@@ -25,7 +25,8 @@ UNFINISHED = "UNFINISHED.parquet"
 _UNFINISHED_TEXT = b"ptree-cf is still writing this folder, or failed to. Do not read it.\n"
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+(://|::)", re.IGNORECASE)
-_SECRETS_IN_URL = re.compile(r"(?<=://)[^/]*(?=@)|(?<=\?).+")  # a login, and a signed query
+# A login, whose password may have slashes, and a signed query.
+_SECRETS_IN_URL = re.compile(r"(?<=://)(?:[^/:]*:.*|[^/]*)(?=@)|(?<=\?).+")
 _SHORTEST_SECRET = 4  # Hiding shorter values would garble messages.
 
 

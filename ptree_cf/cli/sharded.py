@@ -101,9 +101,9 @@ def shard_command(
 
     Here and in the commands that read shards, each file or folder may be a URL, such as s3://...
     """
-    options = inputs.frame_options(flags) | {"storage_options": storage_options}
+    options = inputs.frame_options(flags)
     with _working("Sharding", scheduler, *parquet, out) as client:
-        origins = write_shards(parquet, out, client, shards, **options)
+        origins = write_shards(parquet, out, client, shards, storage_options, **options)
         sharded = cf.ShardedRatings(out, client, storage_options=storage_options)
     names = [str(locate(each)) for each in parquet]
     inputs.note_reading(names, origins, inputs.count_ratings(sharded))

@@ -38,7 +38,8 @@ def refuse_users() -> NoReturn:
 class _Partial:
     """A stand-in, whose missing members explain why they are missing."""
 
-    _refuse = staticmethod(refuse)
+    def _refuse(self) -> NoReturn:
+        refuse()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # Python and NumPy probe for such names.
@@ -49,12 +50,13 @@ class _Partial:
 class _NoUsers(_Partial):
     """It labels the lists of histories, and finds nobody."""
 
-    _refuse = staticmethod(refuse_users)
-
     def __init__(self, kind: type) -> None:
         nobody = IdIndex(np.zeros(0, object if kind is str else np.int64), "user")
         self.type, self.role = nobody.type, nobody.role
         self.wrap, self.repeated = nobody.wrap, nobody.repeated
+
+    def _refuse(self) -> NoReturn:
+        refuse_users()
 
     def __len__(self) -> int:
         refuse_users()

@@ -124,7 +124,7 @@ def shard_ratings(
     columns = {"user": user, "item": item, "rating": rating, "time": time}
     events = {"weight": weight, "weight_map": weight_map, "session": session, "where": where}
     options = {"date_order": date_order, **columns, **events}
-    write_shards(source, out, client, shards, duplicates, storage_options, **options)
+    write_shards(source, out, client, shards, storage_options, duplicates, **options)
     return ShardedRatings(out, client, storage_options=storage_options)
 
 
@@ -133,8 +133,8 @@ def write_shards(
     out: PathLike,
     client: Any,
     shards: int | None,
-    duplicates: Duplicates | None,
     storage_options: StorageOptions,
+    duplicates: Duplicates | None,
     **column_options: Any,
 ) -> Mapping[str, str]:
     """Do the work of `shard_ratings`, and return the column that was taken for each role."""

@@ -22,7 +22,8 @@ def like_threshold(whole: ShardedColumns) -> float:
 
 def _middle_codes(whole: ShardedColumns) -> Array:
     """Return the two codes whose mean is the median."""
-    codes, counts = np.zeros(0, np.int64), np.zeros(0)
+    codes: Array = np.zeros(0, np.int64)
+    counts: Array = np.zeros(0)
     tasks = [(shard.load, whole.recoding(shard)) for shard in whole.shards]
     for more_codes, more_counts in dask.distribute(whole.client, _count_codes, None, tasks):
         codes, inverse = np.unique(np.append(codes, more_codes), return_inverse=True)

@@ -373,7 +373,10 @@ REFUSED = [
     (FIT, "ratings.csv --no-rating", "--duplicates first"),
     ("fit", "ratings.csv", "--seed 1"),
     ("fit", "ratings.csv", "--scheduler cluster"),
-    *(("fit", "shards", flag) for flag in ("--k 3", "--no-time", "--storage-option a=b")),
+    *(
+        ("fit", "shards -o out/new", flag)
+        for flag in ("--k 3", "--no-time", "--storage-option a=b")
+    ),
     ("evaluate", "two.csv --by time", "--seed 1"),
     ("evaluate", "ratings.csv", "--list-k 2"),
     *(

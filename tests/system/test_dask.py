@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -14,9 +13,17 @@ import pytest
 import rasterio
 from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
+from support.clusters import (
+    OPTIONS,
+    WORKER_BYTES,
+    kill_once,
+    time_limit,
+    two_workers,
+    wait_for_two_workers,
+)
 from support.generated import MODELS, SCALES, generate
 from support.rasters import BANDS, CLASSES, write_raster
-from support.shards import as_parquet
+from support.shards import as_parquet, read_lists
 
 import ptree
 import ptree_cf as cf
@@ -26,30 +33,11 @@ from ptree.parallel.dask import distribute
 from ptree_cf.cli import main
 from ptree_cf.similarity.measures import CORRECTIONS, SIMILARITIES
 
-WORKER_BYTES = 650_000_000
-OPTIONS = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-
 
 @pytest.fixture(scope="module")
 def client():
-    with (
-        # Give up soon on a worker that a test has killed.
-        dask.config.set({"distributed.comm.timeouts.connect": "8s"}),
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, memory_limit=WORKER_BYTES, **OPTIONS
-        ) as local,
-        Client(local, set_as_default=False) as client,
-    ):
+    with two_workers() as client:
         yield client
-
-
-def wait_for_two_workers(client):
-    """On a busy machine Dask may fail to restart a killed worker, and then another is added."""
-    try:
-        client.wait_for_workers(2, timeout=30)
-    except TimeoutError:
-        client.cluster.scale(len(client.cluster.worker_spec) + 1)
-        client.wait_for_workers(2, timeout=120)
 
 
 def read_deviations(sharded, folder):
@@ -139,23 +127,54 @@ def test_a_scene(client, tmp_path):
 @pytest.mark.parametrize("stage", ["dealing", "building", "similarities", "recommending"])
 def test_a_worker_is_killed_midway(client, tmp_path, stage, monkeypatch):
     monkeypatch.setattr("ptree.parallel.dask._MOST_TASK_BYTES", 20_000)
-    wait_for_two_workers(client)
     rows = generate()[0]
-    victim = min(client.run(os.getpid).values())
-    killed = []
     model = cf.ItemKNN(similarity="pearson").fit(cf.Ratings(*rows))
-
-    def kill(now, share):
-        if now == stage and 0 < share < 1 and not killed:
-            killed.append(os.kill(victim, signal.SIGKILL))
-
-    with ptree.watch_progress(kill):
+    with kill_once(client, stage):
         source = as_parquet(tmp_path / "in", rows, 9)
         sharded = cf.shard_ratings(source, tmp_path / "out", client=client, shards=8)
         found = sharded.similar_items(model), model.recommend(client=client)
-    assert killed
     assert found[0].equals(model.similar_items())
     assert found[1].equals(model.recommend())
+
+
+@pytest.mark.slow
+def test_a_worker_is_killed_during_the_regressions(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("ptree.parallel.dask._MOST_TASK_BYTES", 100_000)
+    cf.shard_ratings(as_parquet(tmp_path / "in", generate()[0]), tmp_path / "out", shards=3)
+    with kill_once(client, "regressions"):
+        model = cf.ShardedRatings(tmp_path / "out", client).fit(cf.SparseEASE())
+    undisturbed = cf.ShardedRatings(tmp_path / "out").fit(cf.SparseEASE())
+    assert model.similar_items(n=60).equals(undisturbed.similar_items(n=60))
+
+
+@pytest.mark.slow
+def test_a_worker_dies_in_the_middle_of_a_file_of_lists(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("ptree.parallel.dask._MOST_TASK_BYTES", 20_000)  # for several files a shard
+    wait_for_two_workers(client)
+    source, death = as_parquet(tmp_path / "in", generate()[0]), tmp_path / "died"
+    sharded = cf.shard_ratings(source, tmp_path / "out", client=client, shards=2)
+    model = sharded.fit(cf.ItemKNN())
+
+    def die_in_the_second_file():
+        write, paths = pl.DataFrame.write_parquet, []
+
+        def write_or_die(table, path):
+            paths.append(path)
+            if len(paths) == 2 and not death.exists():
+                death.touch()
+                path.write_bytes(b"PAR1 and no more")
+                os._exit(1)
+            write(table, path)
+
+        pl.DataFrame.write_parquet = write_or_die
+
+    client.run(die_in_the_second_file)
+    with time_limit(120):
+        sharded.write_recommendations(model, tmp_path / "lists")
+    assert death.exists()
+    assert all(name.startswith("part-") for name in os.listdir(tmp_path / "lists"))
+    expected = cf.ItemKNN().fit(cf.read_ratings(source)).recommend()
+    assert read_lists(tmp_path / "lists").equals(expected)
 
 
 @pytest.mark.slow
@@ -201,6 +220,9 @@ def test_the_commands(client, tmp_path, capsys, monkeypatch):
     model = cf.ItemKNN(similarity="cosine").fit(ratings)
     found = run("neighbors shards -n 3 --similarity cosine --format json")
     assert json.loads(found) == json.loads(model.similar_items(n=3).write_json())
+    run("fit shards -o from-shards --similarity cosine")
+    run("lists from-shards shards -o lists")
+    assert read_lists("lists").equals(model.recommend())
     run("deviations shards -o deviations")
     deviations = pl.read_parquet("deviations").sort("item", "other")
     assert deviations.equals(cf.SlopeOne().fit(ratings).deviations())

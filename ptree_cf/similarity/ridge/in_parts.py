@@ -59,7 +59,8 @@ def choose_among(
 
 def target_bytes(counts: Array) -> Array:
     """Return the most memory that `solve_targets` takes for targets with this many neighbours."""
-    return 2 * counts * (counts + BLOCK_ROW_STEP) + _BYTES_PER_USE * (counts + 1)
+    sizes: Array = 2 * counts * (counts + BLOCK_ROW_STEP) + _BYTES_PER_USE * (counts + 1)
+    return sizes
 
 
 def solve_targets(
