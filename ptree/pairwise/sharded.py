@@ -19,6 +19,7 @@ from ptree.encoding.fixed_point import Grid, coarsest_grid
 from ptree.pairwise._gathering import copy_entries
 from ptree.pairwise.pair_sums import PairSums
 from ptree.parallel import dask
+from ptree.parallel.chunking import balanced_chunks
 from ptree.sparse.building import build_forest
 from ptree.sparse.column_set import ColumnSet
 from ptree.sparse.column_stats import PopularityOrder
@@ -113,6 +114,13 @@ class ShardedColumns(PopularityOrder):
         forest = build_forest(indptr, rows, codes, self.size, grid.bits, 1)
         return ColumnSet.from_forest(forest, grid)
 
+    def batches(self, entries: int) -> Iterator[tuple[ShardedColumns, slice]]:
+        """Yield runs of shards that have about this many entries, or one shard, and their rows."""
+        sizes = np.array([shard.counts.sum() for shard in self.shards])
+        for batch in balanced_chunks(sizes, entries):
+            rows = slice(self._row_offsets[batch.start], self._row_offsets[batch.stop])
+            yield ShardedColumns(self.shards[batch], len(self), None), rows
+
     def subsets(self, entry_bytes: float, column_bytes: float) -> list[Subset]:
         """Return `covering_subsets` that keep the cluster busy, and each fit a task's memory."""
         slots, memory = dask.capacity(self.client)
@@ -169,14 +177,6 @@ def covering_subsets(by_popularity: Array, least_parts: float, least_subsets: in
             columns = np.flatnonzero(lines == line).astype(np.int32)
             subsets.append(Subset(columns, groups[columns], owns_groups=slope == q))
     return subsets
-
-
-def rows_of(columns: ColumnSet, chosen: Array) -> tuple[Array, Array]:
-    """Return the rows of some columns in CSR form, as `ColumnSet.rows_by_popularity` does."""
-    indptr = indptr_of(columns.counts[chosen])
-    rows = np.zeros(indptr[-1] + 1, np.uint32)
-    copy_entries(columns.forest, chosen, indptr[:-1].copy(), 0, None, rows, np.empty(1, np.uint8))
-    return indptr, rows.view(np.int32)
 
 
 def pair_sums(columns: ColumnSet, **options: Any) -> Any:

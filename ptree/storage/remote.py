@@ -9,16 +9,17 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ptree._util.optional import require_extra
 from ptree.storage.atomic_write import PathLike, new_folder, replacing
 
 StorageOptions = Mapping[str, Any] | None
+Result = TypeVar("Result")
 
 # It is named as Parquet and is none, so that other programs fail on a folder that has it.
 UNFINISHED = "UNFINISHED.parquet"
@@ -52,24 +53,24 @@ class Remote:
 
     def sizes(self) -> dict[str, int]:
         """The size of each file under this folder, by its path within it. A file gives ""."""
-        with self.connected() as (store, path):
-            store.invalidate_cache()  # Other processes write here too.
-            found = store.find(path, detail=True)
-        return {
-            name.removeprefix(path).lstrip("/"): facts["size"]
-            for name, facts in found.items()
-            if not name.endswith("/")  # Consoles make such objects to stand for folders.
-        }
 
-    @contextmanager
-    def connected(self) -> Iterator[tuple[Any, str]]:
-        """Yield fsspec's file system and the path in it. Its errors lose any credentials."""
+        def find(store: Any, path: str) -> dict[str, int]:
+            store.invalidate_cache()  # Other processes write here too.
+            return {
+                name.removeprefix(path).lstrip("/"): facts["size"]
+                for name, facts in store.find(path, detail=True).items()
+                if not name.endswith("/")  # Consoles make such objects to stand for folders.
+            }
+
+        return self.ask(find)
+
+    def ask(self, request: Callable[[Any, str], Result]) -> Result:
+        """Call `request` with fsspec's file system and the path in it. Errors lose credentials."""
         with require_extra("s3"):
             import fsspec
         try:
             store, path = fsspec.url_to_fs(self.url, **self.options)
-            yield store, path.rstrip("/")
-            return
+            return request(store, path.rstrip("/"))
         except MemoryError:
             raise
         except Exception as error:  # Each store's library has exceptions of its own.
@@ -99,8 +100,7 @@ def names_in(folder: Location) -> list[str]:
 
 def read_range(file: Location, start: int, stop: int) -> bytes:
     if isinstance(file, Remote):
-        with file.connected() as (store, path):
-            return bytes(store.cat_file(path, start=start, end=stop))
+        return bytes(file.ask(lambda store, path: store.cat_file(path, start=start, end=stop)))
     with open(file, "rb") as opened:
         opened.seek(start)
         return opened.read(stop - start)
@@ -108,8 +108,7 @@ def read_range(file: Location, start: int, stop: int) -> bytes:
 
 def remove(file: Location) -> None:
     if isinstance(file, Remote):
-        with file.connected() as (store, path):
-            store.rm_file(path)
+        file.ask(lambda store, path: store.rm_file(path))
     else:
         file.unlink()
 
@@ -122,8 +121,7 @@ def fetched(file: PathLike | Remote) -> Iterator[PathLike]:
         return
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, file.name)
-        with file.connected() as (store, path):
-            store.get_file(path, str(copy))
+        file.ask(lambda store, path: store.get_file(path, str(copy)))
         with standing_for(copy, file):
             yield copy
 
@@ -144,12 +142,15 @@ def publishing(file: PathLike | Remote) -> Iterator[Path]:
         with replacing(file) as temporary:
             yield temporary
         return
+
+    def upload(store: Any, path: str) -> None:
+        if not store.async_impl:  # Object stores have no folders, and would make a bucket.
+            store.makedirs(path.rpartition("/")[0], exist_ok=True)
+        store.put_file(str(temporary), path)
+
     with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder, "new")
-        with file.connected() as (store, path):
-            if not store.async_impl:  # Object stores have no folders, and would make a bucket.
-                store.makedirs(path.rpartition("/")[0], exist_ok=True)
-            store.put_file(str(Path(folder, "new")), path)
+        yield (temporary := Path(folder, "new"))
+        file.ask(upload)
 
 
 @contextmanager

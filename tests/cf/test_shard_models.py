@@ -133,6 +133,12 @@ def test_little_memory_changes_no_bit(cases, tmp_path, monkeypatch):
         assert read_lists(tmp_path / name).equals(local.recommend())
 
 
+def test_blocks_that_are_summed_a_shard_at_a_time(cases, monkeypatch):
+    monkeypatch.setattr("ptree_cf.similarity.ridge.in_parts._BATCH_RATINGS", 1)
+    case = cases["log", "sparse-ease"]
+    case.assert_same(case.sharded.fit(case.model).similar_items(), case.local.similar_items())
+
+
 def test_lists_for_later_shards_with_new_users_and_items(cases, tmp_path):
     model = cases["log", "item-knn"].model
     later = {"ann": ["i0", "new"], "bob": ["new"], "cy": ["i3", "i7"]}

@@ -101,31 +101,36 @@ cdef class Gram:
     ):
         """Add this matrix's entries to the rows of many blocks, computing each item's only once.
 
-        `members` has the items of each block in turn, ascending, with -1 for one that this matrix
-        lacks. Item i has the rows `uses[use_starts[i]:use_starts[i + 1]]`. Such a row is given by
-        the start and the stop in `members` of the items before i, and its own start in `blocks`.
+        `members` has the items of each block in turn, ascending. Item i has the rows
+        `uses[use_starts[i]:use_starts[i + 1]]`. Such a row is given by the start and the stop in
+        `members` of the items before i, and by its own start in `blocks`.
         """
-        cdef int64_t item, use, at, n_read, n_items = self.diagonal.shape[0]
-        cdef float[::1] scratch = np.zeros(1 + n_items + BAND, np.float32)
-        cdef float* row = &scratch[1]  # An item that is lacking reads the zero before it.
+        cdef int64_t item, use, first, stop, ahead, at, n_read, n_items = self.diagonal.shape[0]
+        cdef float[::1] row = np.zeros(n_items + BAND, np.float32)
+        cdef const int32_t* before
         cdef float* out
         with nogil:
             for item in range(n_items):
-                n_read = 0
-                for use in range(use_starts[item], use_starts[item + 1]):
+                if self.rater_starts[item] == self.rater_starts[item + 1]:
+                    continue
+                first, stop, n_read = use_starts[item], use_starts[item + 1], 0
+                for use in range(first, stop):
                     n_read += uses[use, 1] - uses[use, 0]
                 if item < SWEEP_GAIN * n_read:
-                    memset(row, 0, item * sizeof(float))
+                    memset(&row[0], 0, item * sizeof(float))
                 else:
-                    for use in range(use_starts[item], use_starts[item + 1]):
+                    for use in range(first, stop):
                         for at in range(uses[use, 0], uses[use, 1]):
                             row[members[at]] = 0
-                if n_read:
-                    self.add_before(item, row)
-                for use in range(use_starts[item], use_starts[item + 1]):
-                    out = &blocks[uses[use, 2]] - uses[use, 0]
-                    for at in range(uses[use, 0], uses[use, 1]):
-                        out[at] += row[members[at]]
+                self.add_before(item, &row[0])
+                for use in range(first, stop):
+                    ahead = min(use + LOOKAHEAD, uses.shape[0] - 1)
+                    for at in range((uses[ahead, 1] - uses[ahead, 0]) // LINE_RATERS + 1):
+                        prefetch(&members[uses[ahead, 0] + at * LINE_RATERS])
+                        prefetch(&blocks[uses[ahead, 2] + at * LINE_RATERS])
+                    before, out = &members[uses[use, 0]], &blocks[uses[use, 2]]
+                    for at in range(uses[use, 1] - uses[use, 0]):
+                        out[at] += row[before[at]]
 
     cdef int64_t nonzero_row(
         self, int64_t item, float* zeros, int32_t* partners, float* values

@@ -6,7 +6,6 @@ import numpy as np
 
 from ptree import ColumnSet
 from ptree._util.arrays import Array
-from ptree.pairwise.sharded import rows_of
 from ptree.parallel.chunking import balanced_chunks, chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run, run_all
@@ -48,14 +47,14 @@ def build_gram(
     return gram
 
 
-def gram_in_order(columns: ColumnSet, order: Array, user_weights: Array) -> Gram:
-    """Prepare the part of G among some columns, numbered in this order, for `add_to_blocks`."""
+def gram_in_order(columns: ColumnSet, user_weights: Array) -> Gram:
+    """Prepare G for `add_to_blocks`, with the columns in their own order and nothing cached."""
     no_values = ValueTransform(0, np.zeros(len(columns), np.int64), None, 0)
-    labels = np.arange(len(order), dtype=np.int32)
-    indptr, items, _ = columns.index_by_row(order, no_values, labels, True, 1)
-    row_costs = columns.column_sums(np.diff(indptr), 1)[order]
+    order = np.arange(len(columns), dtype=np.int32)
+    indptr, items, _ = columns.index_by_row(order, no_values, order, True, 1)
+    row_costs = columns.column_sums(np.diff(indptr), 1)
     gram = Gram(
-        rows_of(columns, order),
+        (columns.indptr, columns.codes()[0].view(np.int32)),
         (indptr, items),
         user_weights.astype(np.float32),
         np.zeros(len(order), np.float32),

@@ -2,7 +2,7 @@
 
 There are two steps, each made of independent tasks. `choose_among` finds the best neighbours within
 a subset of the items, from those items' whole columns. Once those lists are merged, `solve_targets`
-adds up the blocks G_NN of some targets, a shard at a time, and solves them.
+adds up the blocks G_NN of some targets, a few shards at a time, and solves them.
 
 The formulas and the solver are those of one process. The users are summed in another order, so the
 float32 sums, and with them the weights, differ in their last digits.
@@ -21,6 +21,9 @@ from ptree_cf.similarity.ridge.weights import MIN_SHARE, TOLERANCE, Problem
 NEIGHBOR_WORDS = 4  # the source, its key, its G_ij and its co-support
 
 _BYTES_PER_USE = 96  # what `solve_targets` holds for each neighbour, beside its row of the block
+# Each pass over the blocks is costly, so small shards share one. This is fixed, because the sums
+# must not depend on the workers' memory.
+_BATCH_RATINGS = 2_000_000
 
 
 class Chosen(NamedTuple):
@@ -79,15 +82,13 @@ def solve_targets(
     blocks = np.zeros(row_starts[-1] + 1, np.float32)
     uses = np.stack([firsts, positions, row_starts[:-1]], axis=1)[sources.argsort(kind="stable")]
     needed, members, n_uses = np.unique(sources, return_inverse=True, return_counts=True)
+    members, use_starts = members.astype(np.int32), indptr_of(n_uses)
 
-    for shard, rows in whole.with_rows():
-        present, columns = shard.find(whole.by_popularity[needed])
-        if len(present):
-            gram = gram_in_order(shard.load(), columns, problem.user_weights[rows])
-            numbers = np.full(len(needed), -1, np.int32)
-            numbers[present] = np.arange(len(present))
-            own_uses = uses[(numbers >= 0).repeat(n_uses)]
-            gram.add_to_blocks(numbers[members], indptr_of(n_uses[present]), own_uses, blocks)
+    for batch, rows in whole.batches(_BATCH_RATINGS):
+        columns = batch.gather(whole.by_popularity[needed], with_values=False)
+        if columns.indptr[-1]:
+            gram = gram_in_order(columns, problem.user_weights[rows])
+            gram.add_to_blocks(members, use_starts, uses, blocks)
             del gram
 
     regression = Regression(
