@@ -1,1 +1,1 @@
-"""Helpers that every layer may use: arrays, argument checks, the process's limits and extras."""
+"""Helpers that every layer may use: arrays, distinct values, checks, limits and extras."""

@@ -121,7 +121,9 @@ def from_pairs(
     wanted: PTree | None,
 ) -> Purchases:
     """Encode the wanted rows of a basket and an item, given the columns' names for each role."""
-    rows = pl.DataFrame({name: blanks_as_nulls(column) for name, column in columns.items()})
+    if LINE not in columns:  # The readers of text have done this already.
+        columns = {name: blanks_as_nulls(column) for name, column in columns.items()}
+    rows = pl.DataFrame(dict(columns))
     if wanted is not None:
         rows = rows if LINE in rows else rows.with_row_index(_ROW)
         rows = rows.filter(wanted.to_bools())

@@ -53,10 +53,9 @@ def sniff_baskets(text: str, separator: str | None) -> tuple[str, Layout]:
 
 def without_comments(text: str) -> str:
     """Make the lines that are comments blank."""
-    first_line = text[: text.find("\n") + 1 or None]
-    if _COMMENT.match("\n" + first_line) or _COMMENT.search(text):  # A search makes no copy.
-        return _COMMENT.sub("\n", "\n" + text)[1:]
-    return text
+    if not any(mark in text for mark in "#`=@"):  # Each kind has one, and this search is quick.
+        return text
+    return _COMMENT.sub("\n", "\n" + text)[1:]
 
 
 def parse_baskets(

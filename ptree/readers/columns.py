@@ -42,7 +42,7 @@ class Columns(NamedTuple):
 
     Attributes:
         rows: The columns, and `LINE`. Those of a text file are strings, with null for an empty
-            field, unless the native parser read them. Those of Parquet and JSON keep their types,
+            field, unless a native parser typed them. Those of Parquet and JSON keep their types,
             and a "line" is then a row. Lines are counted through all the files.
         headings: What the file's header calls each column, or "" if it gives no name.
         is_text: False for Parquet and JSON.

@@ -146,7 +146,7 @@ def _blocks(text: Text, dialect: Dialect, wanted: list[int]) -> Iterator[pl.Data
                 rows, end = _parse_irregular(both, dialect, line, end)
                 block, rest = both[:end], both[end:]
             else:
-                lines = np.add(rows[LINE].to_numpy(), line, dtype=np.int64)
+                lines = rows[LINE].to_numpy().view(np.uint32) + np.uint32(line)
                 rows.replace_column(0, pl.Series(LINE, lines))
             yield rows
             line, block = line + count_lines(block), rest
@@ -198,7 +198,8 @@ def field_column(fields: Fields, column: int, kind: str) -> pl.Series:
     # If another block has text, whole numbers go back to the text that they were, and 4.0 may not.
     for each in "if" if kind == "f" else kind:
         if (values := fields.numbers(column, each.encode())) is not None:
-            return _typed(values, each)
+            is_small = each != kind and len(values) and 0 <= values.min() <= values.max() < 128
+            return _typed(values.astype(np.int8) if is_small else values, each)  # such as stars
     return pl.Series(fields.strings(column))
 
 
@@ -225,4 +226,4 @@ def _parse_irregular(text: str, dialect: Dialect, line: int, end: int) -> tuple[
             raise ValueError(f"line {row.line} has {len(fields)} field(s), not {width}")
         rows.append((row.line, *(field or None for field in fields)))
     schema = {str(index): pl.String() for index in range(width)}
-    return pl.DataFrame(rows, {LINE: pl.Int64(), **schema}, orient="row"), stop
+    return pl.DataFrame(rows, {LINE: pl.UInt32(), **schema}, orient="row"), stop

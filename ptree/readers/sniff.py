@@ -77,7 +77,7 @@ class Shape(NamedTuple):
         ragged_advice: Takes rows that differ in width and have no header, and says what to do.
         is_ragged: Whether rows may differ in width.
         starts_with_id: Whether each ragged row is an id and then free text, which has spaces.
-        kinds: The columns that are worth trying on the native parser: "i" for whole numbers,
+        kinds: The columns that are worth trying on the native parsers: "i" for whole numbers,
             "f" for decimals, and "t" for epochs or dates.
         other_kind: The same for all the other columns. By default, they are read as text.
     """

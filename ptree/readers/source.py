@@ -46,7 +46,7 @@ _BY_NAME = "a file's name must give its format: .gz, .zip, .parquet, .jsonl or .
 # after it is parsed. Polars aborts the process if an allocation fails.
 _MARGIN_BYTES, _BYTES_PER_ROW = 256 << 20, 16
 _COPIES_OF_WHOLE_TEXT = 3
-_CHECKED_EVERY = 1 << 23  # characters, since a look at the free memory takes a millisecond
+_BLOCKS_PER_CHECK = 4  # A look at the free memory takes a millisecond.
 
 
 @dataclass(frozen=True)
@@ -301,7 +301,7 @@ def _blocks(
                 _check_lines(block, lines)
             yield block
             lines, size = lines + count_lines(block), size + len(block)
-            if size % _CHECKED_EVERY < len(block):
+            if size % (_BLOCKS_PER_CHECK * _BLOCK) < len(block):
                 needed = min(8 * size, _MARGIN_BYTES) + _BYTES_PER_ROW * lines
                 check_free_memory(needed, f"reading {name_of(source)} beyond line {lines:,}")
 

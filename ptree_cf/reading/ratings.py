@@ -122,6 +122,7 @@ def read_ratings(
         id_types=id_types,
         encoding=encoding,
         sheet=sheet,
+        keep_bytes=True,
     )
     with error_context(path):
         return to_ratings(table, duplicates)
@@ -173,10 +174,12 @@ def read_rows(
     encoding: str = "utf-8",
     sheet: str | None = None,
     every_row: bool = False,
+    keep_bytes: bool = False,
 ) -> Rows:
     """Do the work of `read_table`, and leave it to the caller to report the rows left out.
 
     With `every_row`, the rows are not events, so a return stays and a missing user is an error.
+    With `keep_bytes`, small whole ratings need not become floats, which take eight times the room.
     """
     if id_types is not None and [kind in (int, str) for kind in id_types] != [True, True]:
         raise TypeError(f"id_types must be a pair of int or str, not {id_types!r}")
@@ -215,6 +218,7 @@ def read_rows(
             is_time_named=bool(time),
             weight_map=weight_map,
             where=where,
+            keep_bytes=keep_bytes,
         )
 
     def checked_fixed(found: Columns, origins: dict[str, str]) -> Rows:

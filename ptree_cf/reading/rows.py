@@ -65,10 +65,12 @@ def convert(
     is_time_named: bool = False,
     weight_map: WeightMap | None = None,
     where: str | None = None,
+    keep_bytes: bool = False,
 ) -> Rows:
     """Check the columns that have roles. With `every_row`, guests and returns are not left out.
 
-    Beside those, `found` has each column that `where` names, under its `condition_key`.
+    Beside those, `found` has each column that `where` names, under its `condition_key`. Ratings
+    become floats, unless they were read as bytes and `keep_bytes` is set.
     """
     if found.rows.is_empty():
         raise ValueError("there are no rows")
@@ -101,7 +103,7 @@ def convert(
         table = table.drop_nulls("rating")
     if table.is_empty():
         return Rows(table.drop(LINE), origins, left_out)
-    if "rating" in table:
+    if "rating" in table and not (keep_bytes and table["rating"].dtype == pl.Int8):
         table = table.with_columns(_ratings(table))
     if "time" in table:
         heading = found.headings["time"]
