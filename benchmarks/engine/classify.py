@@ -1,8 +1,12 @@
 """Closed k-NN over a whole scene, fit included, beside scikit-learn's k-d tree.
 
-Training pixels are drawn at random, and neither side drops repeated pixels. The Landsat 5 scene has
-4,410 labelled pixels, so its classes here are those of a map made from them. It is then tiled to
-7,000 by 8,000 and classified by the command, in an address space limited to 2 GB.
+Both sides have the same threads and repeats. Training pixels are drawn at random, and neither side
+drops repeated pixels. The Landsat 5 scene has 4,410 labelled pixels, so its classes here are those
+of a map made from them. The Landsat 7 scene has none, so its classes are k-means clusters, and its
+empty border is left out. scikit-learn has no HOBBit distance.
+
+The workload landsat5-tiled repeats the Landsat 5 scene to 7,000 by 8,000 pixels, and classifies it
+by the command, in an address space limited to 2 GB.
 """
 
 import resource
@@ -10,63 +14,89 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import rasterio
+from numpy.typing import NDArray
+from sklearn.cluster import KMeans
 from sklearn.neighbors import KNeighborsClassifier
 
 import ptree
 from benchmarks.harness import scenes, workloads
-from benchmarks.harness.measure import Settings, best_time, require, timed
+from benchmarks.harness.measure import Settings, best_times, require, timed
 from benchmarks.harness.report import Row, compare_times, duration, verdict
 from ptree.mining import ClosedKNNClassifier
 
-WORKLOADS = tuple(scenes.FILES)
-TARGET = 5
+WORKLOADS = (*scenes.FILES, "landsat7-rgb", "landsat5-tiled")
+TARGET = 6
 K = 5
+TRAINING_SIZES = (3_000, 30_000)
+NORMS = {"chebyshev": np.inf, "euclidean": 2, "manhattan": 1}
+N_CLUSTERS = 6
 CHECKED_PIXELS = 200
 FULL_HEIGHT, FULL_WIDTH = 7000, 8000
 LIMIT_BYTES = 2 * 10**9
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
-    if (found := scenes.find(workload)) is None:
+    if workload == "landsat5-tiled":
+        if found := scenes.find("landsat5-tm"):
+            yield _full_size(*found, settings)
         return
+    scene = _clustered(workload) if workload == "landsat7-rgb" else _labeled(workload)
+    if scene is None:
+        return
+    known, classes, pixels = scene
+    for size, metric in product(TRAINING_SIZES, NORMS):
+        chosen = np.random.RandomState(0).choice(len(known), size, replace=False)
+        data = known[chosen], classes[chosen], pixels
+        model = ClosedKNNClassifier(K, metric, settings.threads)
+        peer = KNeighborsClassifier(K, metric=metric, algorithm="kd_tree", n_jobs=settings.threads)
+        (ours, our_map), (theirs, their_map) = best_times(
+            settings.repeats, *(partial(_fit_predict, side, *data) for side in (model, peer))
+        )
+        _check(metric, our_map, their_map, *data)
+        work = f"classify {len(pixels):,} pixels from {size:,}, {metric}"
+        checked = f"{CHECKED_PIXELS} pixels, by brute force"
+        yield compare_times(work, workload, ours, "scikit-learn", theirs, TARGET, checked=checked)
+
+
+def _labeled(workload: str) -> tuple[NDArray, NDArray, NDArray] | None:
+    """The pixels whose classes are known, those classes, and all the pixels."""
+    if (found := scenes.find(workload)) is None:
+        return None
     pixels = np.stack([scenes.read(path).ravel() for path in found[0]], axis=1)
     with warnings.catch_warnings(action="ignore"):  # it warns that it reprojects the labels
         known, classes, *_ = ptree.raster.labeled_pixels(*found)
-    if len(known) < 30_000:
+    if len(known) < max(TRAINING_SIZES):
         known, classes = pixels, ClosedKNNClassifier().fit(known, classes).predict(pixels)
-    for size in 3_000, 30_000:
-        chosen = np.random.RandomState(0).choice(len(known), size, replace=False)
-        for metric in "chebyshev", "euclidean":
-            data = known[chosen], classes[chosen], pixels
-            model = ClosedKNNClassifier(K, metric, settings.threads)
-            peer = KNeighborsClassifier(
-                K, metric=metric, algorithm="kd_tree", n_jobs=settings.threads
-            )
-            ours, predicted = best_time(settings.repeats, _fit_predict, model, *data)
-            theirs, _ = best_time(settings.repeats, _fit_predict, peer, *data)
-            _check(metric, predicted, *data)
-            work = f"classify {len(pixels):,} pixels from {size:,}, {metric}"
-            yield compare_times(work, workload, ours, "scikit-learn", theirs, TARGET)
-    if workload == "landsat5-tm":
-        yield _full_size(*found, settings)
+    return known, classes, pixels
+
+
+def _clustered(workload: str) -> tuple[NDArray, NDArray, NDArray] | None:
+    if (path := workloads.find_real(workload, "RGB.byte.tif")) is None:
+        return None
+    with rasterio.open(path) as file:
+        pixels = np.ascontiguousarray(file.read()[:, file.dataset_mask() > 0].T)
+    return pixels, KMeans(N_CLUSTERS, random_state=0).fit(pixels[::50]).predict(pixels), pixels
 
 
 def _fit_predict(model, rows, classes, pixels):
     return model.fit(rows, classes).predict(pixels)
 
 
-def _check(metric, predicted, rows, classes, pixels) -> None:
+def _check(metric, our_map, their_map, rows, classes, pixels) -> None:
+    """The peer takes exactly K neighbours, so its vote is only checked where none ties the K-th."""
     for index in np.linspace(0, len(pixels) - 1, CHECKED_PIXELS, dtype=int):
-        gaps = np.abs(rows.astype(int) - pixels[index])
-        distances = gaps.max(axis=1) if metric == "chebyshev" else (gaps**2).sum(axis=1)
-        votes = np.bincount(
-            classes[distances <= np.sort(distances)[K - 1]], minlength=predicted[index] + 1
-        )
-        require(votes[predicted[index]] == votes.max(), f"pixel {index} has another class")
+        distances = np.linalg.norm(rows.astype(int) - pixels[index], NORMS[metric], axis=1)
+        voters = classes[distances <= np.partition(distances, K - 1)[K - 1]]
+        votes = np.bincount(voters, minlength=classes.max() + 1)
+        require(votes[our_map[index]] == votes.max(), f"pixel {index} has another class")
+        if len(voters) == K:
+            require(votes[their_map[index]] == votes.max(), f"the peer is wrong at pixel {index}")
 
 
 def _write_full_size(source: Path, target: Path, is_labels: bool) -> None:
