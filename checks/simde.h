@@ -8,25 +8,36 @@
 
 #if defined(VECTOR_BYTES) && VECTOR_BYTES == 64
 #include <immintrin.h>
+#include <simde/x86/avx512/cmple.h>
 #include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/max.h>
+#include <simde/x86/avx512/min.h>
+#include <simde/x86/avx512/mov.h>
 #include <simde/x86/avx512/mov_mask.h>
+#include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/popcnt.h>
 #include <simde/x86/avx512/ternarylogic.h>
 #include <simde/x86/avx512/unpackhi.h>
 #include <simde/x86/avx512/unpacklo.h>
 
 /* An intrinsic that is missing here fails to compile. */
+#undef _mm512_cmple_epu16_mask
 #undef _mm512_ternarylogic_epi64
 #define __m512 simde__m512
 #define __m512d simde__m512d
 #define __m512i simde__m512i
+#define _mm512_cmple_epu16_mask simde_mm512_cmple_epu16_mask
 #define _mm512_dpwssd_epi32 simde_mm512_dpwssd_epi32
 #define _mm512_fmadd_ps simde_mm512_fmadd_ps
+#define _mm512_mask_mov_epi16 simde_mm512_mask_mov_epi16
+#define _mm512_max_epu16 simde_mm512_max_epu16
 #define _mm512_max_pd simde_mm512_max_pd
+#define _mm512_min_epu16 simde_mm512_min_epu16
+#define _mm512_min_pd simde_mm512_min_pd
 #define _mm512_movepi32_mask simde_mm512_movepi32_mask
 #define _mm512_movepi64_mask simde_mm512_movepi64_mask
+#define _mm512_permutex2var_epi16 simde_mm512_permutex2var_epi16
 #define _mm512_popcnt_epi64 simde_mm512_popcnt_epi64
 #define _mm512_ternarylogic_epi64 simde_mm512_ternarylogic_epi64
 #define _mm512_unpackhi_epi16 simde_mm512_unpackhi_epi16

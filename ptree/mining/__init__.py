@@ -1,11 +1,9 @@
 """Closed k-NN classification, frequent itemsets and association rules.
 
-P-trees play a small part here. Both algorithms work with AND on vertical bit vectors, as P-trees
-do, but each builds uncompressed vectors of its own:
+P-trees play a small part here, as each algorithm builds a structure of its own:
 
-- `classifier` is the scikit-learn estimator. It searches `_knn_index`, which sorts the training
-  rows as a k-d tree would and keeps a range-encoded bitmap index of them. The index holds no
-  `PTree`; only the result of `ClosedKNNClassifier.neighborhood` is one.
+- `classifier` is the scikit-learn estimator. It searches the k-d tree in `_knn_index`, which holds
+  no `PTree`; only the result of `ClosedKNNClassifier.neighborhood` is one.
 - `itemsets` runs the Eclat search in `_eclat`, or the one for closed and maximal itemsets in
   `_closed`. `rules` derives rules from its results, and `titles` names their items.
   `transactions` finds the baskets in the input, with `transaction_files` for a file and

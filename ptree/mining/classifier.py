@@ -1,7 +1,7 @@
 """The closed k-NN classifier of Khan, Ding and Perrizo (2002), as a scikit-learn estimator.
 
 The predictions follow the paper's definition, but the search does not use its P-trees. It runs on
-the index in `_knn_index`: a k-d order of the training rows with a range-encoded bitmap index.
+the index in `_knn_index`: a k-d tree that is searched for many points at once.
 """
 
 from typing import Any, Self
@@ -18,7 +18,7 @@ from ptree.mining._knn_index import METRICS, KNNIndex
 from ptree.parallel.chunking import chunks
 from ptree.parallel.fork import convertible
 from ptree.parallel.progress import Progress
-from ptree.parallel.threads import run, thread_count
+from ptree.parallel.threads import run, run_all, thread_count
 from ptree.table.table import Table
 from ptree.tree._ptree import PTree
 
@@ -36,7 +36,7 @@ _HOBBIT_LIMIT = 2**52  # The kernel reads an integer's bits from the mantissa of
 # to keep the progress bar and Ctrl-C responsive even if the index rules out no row.
 _TARGET_TASKS = 16
 _BASE_TASK_POINTS = 256
-_MAX_TASK_POINTS = 8192
+_MAX_TASK_POINTS = 32_768
 _MAX_TASK_DIFFERENCES = 1 << 29
 
 
@@ -209,17 +209,23 @@ class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _vote(self, X: ArrayLike, with_counts: bool) -> tuple[Array, Array | None]:
         """Return each row's winning class index and, if asked, its votes for every class."""
         check_is_fitted(self)
-        rows = validate_data(self, _as_frame(X), dtype="numeric", reset=False)
+        rows = validate_data(self, _as_frame(X), dtype="numeric", order="C", reset=False)
         k, metric = self._checked_options()
         k = min(k, len(self._rows))
         labels, n_classes = self._ordered_labels, len(self.classes_)
         winners = np.empty(len(rows), np.int32)
         counts = np.zeros((len(rows), n_classes)) if with_counts else None
+        order = self._nearby_order(rows)
 
         def vote_on(part: slice) -> int:
-            points = self._as_points(rows[part])
-            part_counts = None if counts is None else counts[part]
-            self._index.vote(points, k, metric, labels, n_classes, winners[part], part_counts)
+            chosen = order[part]
+            points = self._as_points(rows.take(chosen, axis=0))
+            part_winners = np.empty(len(points), np.int32)
+            part_counts = None if counts is None else np.zeros((len(points), n_classes))
+            self._index.vote(points, k, metric, labels, n_classes, part_winners, part_counts)
+            winners[chosen] = part_winners
+            if counts is not None:
+                counts[chosen] = part_counts
             return len(points)
 
         task_points = min(
@@ -231,6 +237,16 @@ class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for done in run(vote_on, chunks(len(rows), task_points), self.threads):
             progress.advance(done)
         return winners, counts
+
+    def _nearby_order(self, rows: Array) -> Array:
+        """Order the rows so that neighbours in the list lie close together, as the search wants."""
+        cells = np.empty(len(rows), np.uint16)
+
+        def locate(part: slice) -> None:
+            self._index.cells_of(self._as_points(rows[part]), cells[part])
+
+        run_all(locate, chunks(len(rows), _MAX_TASK_POINTS), self.threads)
+        return cells.argsort(kind="stable")
 
 
 def _as_frame(rows: Any) -> Any:

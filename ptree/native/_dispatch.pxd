@@ -14,13 +14,13 @@ cdef extern from *:
 
 cdef extern from "ptree/native/kernels/kernels.h" nogil:
     enum:
-        LEAF_ROWS, LEAF_WORDS, FANOUT, NODE_ROWS, NODE_WORDS, SLACK
+        LEAF_ROWS, LEAF_WORDS, FANOUT, NODE_ROWS, NODE_WORDS, SLACK, MAX_MERGED
         BIT_TILE_COLUMNS, WORD_BYTES, BIT_TILE_CODES, ADDER_ROWS, ADDER_LEVELS
         LINE_WORDS16, CODES_PER_WORD, ABSENT_VALUE, LABEL_STEP
         AND, OR, XOR
         ADD_AND, ADD_NAND, READ, WRITE, LOW, HIGH, UNUSED, HELD, FIRST_WIRE
         MAX_WIRE_WORDS
-        EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT, GROUP_ROWS
+        EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT, GROUP_ROWS, BATCH_POINTS
 
     ctypedef struct Leaves:
         uint64_t full, mixed
@@ -43,6 +43,24 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
     ctypedef struct Survey:
         uint64_t full, mixed
         int count, edges
+
+    ctypedef struct KdTree:
+        const double* rows
+        const double* boxes
+        const double* split_values
+        const int32_t* split_bands
+        int64_t n_rows, bands
+
+    ctypedef struct Neighbor:
+        int64_t row
+        uint64_t points
+
+    ctypedef struct BatchSearch:
+        double* points
+        double* smallest
+        Neighbor* found
+        int64_t k
+        int metric
 
     ctypedef struct Batch:
         uint32_t* rows
@@ -87,12 +105,18 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         int width, n_sums
 
     ctypedef struct Kernels:
-        void survey(const uint64_t*, Survey*) nogil
-        void combine(int, const Leaves*, const Leaves*, uint64_t*) nogil
+        void combine_leaves(int, const Leaves*, const Leaves*, uint64_t*, Survey*) nogil
+        void spread_leaves(const Leaves*, uint64_t*) nogil
+        void list_sparse(const Leaves*, bint, uint16_t*) nogil
+        void set_positions(const uint16_t*, int, uint64_t*) nogil
         int64_t count_leaves(const Leaves*, int64_t) nogil
         int64_t count_bits(const uint8_t*, int64_t, int64_t) nogil
         int intersect_arrays(const uint16_t*, int, const uint16_t*, int, uint16_t*) nogil
         int intersect_array_bitset(const uint16_t*, int, const Leaves*, uint16_t*) nogil
+        void survey_array(const uint16_t*, int, int*, int*) nogil
+        int merge_arrays(int, const uint16_t*, int, const uint16_t*, int, uint16_t*) nogil
+        int count_xor_runs(const uint16_t*, int, const uint16_t*, int) nogil
+        int combine_runs(int, const uint16_t*, int, const uint16_t*, int, uint16_t*) nogil
 
         void split(const Block*, const Leaves*, Block*, Block*) nogil
         void keep_between(Block*, const Leaves*, int, uint64_t, uint64_t) nogil
@@ -109,9 +133,8 @@ cdef extern from "ptree/native/kernels/kernels.h" nogil:
         int64_t keep_packed(
             const uint64_t*, const int32_t*, int64_t, const uint64_t*, uint64_t*, int32_t*
         ) nogil
-        uint64_t measure(
-            const double*, uint64_t, const double*, int64_t, int, double, double*
-        ) nogil
+        int64_t find_neighbors(const KdTree*, const BatchSearch*) nogil
+        double measure(const KdTree*, const BatchSearch*, int, int64_t) nogil
 
         int list_positions(const Leaves*, uint16_t*) nogil
         int list_rows(const Leaves*, uint32_t, uint32_t*) nogil

@@ -5,21 +5,37 @@ Each pair of container kinds takes its own path, and a pure node is settled with
 
 from libc.stdint cimport uint16_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from ptree.native._dispatch cimport AND, NODE_ROWS, NODE_WORDS, OR, SLACK, XOR, Leaves, kernels
+from ptree.native._dispatch cimport (
+    AND, MAX_MERGED, NODE_ROWS, NODE_WORDS, SLACK, XOR, Leaves, kernels, prefetch,
+)
 from ptree.tree._containers cimport (
     ARRAY, BITSET, FULL, MAX_ARRAY, RUN, Container, clear_gaps, container_at, expand, leaves_of,
-    plain_leaves,
+    ones_between, plain_leaves,
 )
+
+cdef enum:
+    FEW_EDGES = 24  # two run containers with no more than this are quicker to walk than to merge
+    MAX_LISTED = 1400  # a longer list of positions or edges is likely to be stored as a bitset
+    MAX_COMPLEMENTED = 1000  # with more edges than this, a complement is quicker as a bitset
+
+# Listing a bitset's rows takes several times as long as the operation that made it. So a result
+# that was computed as a bitset stays one, unless it is this many times larger than it need be.
+cdef double RESULT_ALLOWANCE = 4
 
 
 cdef inline int keep_present(
     const uint16_t* positions, int count, const Container* container, uint16_t* out
 ) noexcept nogil:
-    """Write the `positions` that are in `container`, which is not FULL, and return how many."""
+    """Write the `positions` that are in `container`, which is not FULL, and return how many.
+
+    If the container is an array, `out` may be NULL.
+    """
     cdef Leaves leaves
     cdef int i, edge = 0, kept = 0
+    if container.kind == ARRAY and container.count < count:
+        return kernels().intersect_arrays(container.data, container.count, positions, count, out)
     if container.kind == ARRAY:
         return kernels().intersect_arrays(positions, count, container.data, container.count, out)
     if container.kind == BITSET:
@@ -33,39 +49,72 @@ cdef inline int keep_present(
     return kept
 
 
-cdef int merge_arrays(
-    const Container* a, const Container* b, bint keep_shared, uint16_t* out
-) noexcept nogil:
-    """Write the OR of two array containers if `keep_shared`, or else their XOR."""
-    cdef int i = 0, j = 0, count = 0, x, y
-    while i < a.count or j < b.count:
-        x = a.data[i] if i < a.count else NODE_ROWS
-        y = b.data[j] if j < b.count else NODE_ROWS
-        out[count] = min(x, y)
-        count += keep_shared | (x != y)
-        i += x <= y
-        j += y <= x
-    return count
+cdef inline int most_edges(const Container* container) noexcept nogil:
+    """Return a bound on the number of edges of an array or run container."""
+    return container.data[0] if container.kind == RUN else 2 * container.count
 
 
-cdef int combine_containers(
-    int operation, int key, Container a, Container b, Writer out
+cdef inline int list_edges(const Container* container, uint16_t* out) noexcept nogil:
+    """Write the edges of an array or run container, and return how many there are."""
+    cdef int i, position, n_edges = 0, end = -1
+    if container.kind == RUN:
+        memcpy(out, container.data + 1, 2 * container.data[0])
+        return container.data[0]
+    for i in range(container.count):
+        position = container.data[i]
+        out[n_edges] = position
+        n_edges += 2 * (position != end)
+        end = position + 1
+        out[n_edges - 1] = end
+    return n_edges
+
+
+cdef int put_complement(int key, const Container* container, Writer out) except -1 nogil:
+    """Add the complement of a container. It has the same edges, apart from the node's two ends."""
+    cdef uint16_t edges[MAX_COMPLEMENTED + 2 + SLACK]
+    cdef int stop = 1 + list_edges(container, &edges[1])
+    edges[0], edges[stop] = 0, NODE_ROWS
+    cdef int first = 2 if edges[1] == 0 else 0
+    stop += -1 if edges[stop - 1] == NODE_ROWS else 1
+    return out.put_edges(key, &edges[first], stop - first)
+
+
+cdef int put_as_bitsets(
+    int operation, int key, const Container* a, const Container* b, Writer out
 ) except -1 nogil:
     cdef uint64_t scratch[2][NODE_WORDS]
-    cdef Leaves x, y
+    cdef Leaves x = expand(a, scratch[0]), y = expand(b, scratch[1])
+    return out.put_combined(key, operation, &x, &y, RESULT_ALLOWANCE)
+
+
+cdef inline int combine_containers(
+    int operation, int key, Container a, Container b, Writer out
+) except -1 nogil:
+    cdef uint16_t result[MAX_MERGED + SLACK]
+    cdef uint16_t edges[MAX_LISTED + SLACK]
+    cdef int count
     if b.kind < a.kind:  # order the pair by kind, which halves the cases: FULL first, then ARRAY
         a, b = b, a
-    if a.kind == FULL and operation != XOR:
-        return out.put_container(key, &b if operation == AND else &a)
-    if b.kind == FULL:  # the XOR of two full nodes is empty
-        return 0
-    if a.kind == ARRAY and operation == AND:
-        return out.put_positions(key, keep_present(a.data, a.count, &b, out.positions))
-    if a.kind == ARRAY and b.kind == ARRAY:
-        return out.put_positions(key, merge_arrays(&a, &b, operation == OR, out.positions))
-    x, y = expand(&a, scratch[0]), expand(&b, scratch[1])
-    kernels().combine(operation, &x, &y, out.words)
-    return out.put_words(key)
+    if a.kind == FULL:
+        if operation != XOR:
+            return out.put_container(key, &b if operation == AND else &a)
+        if b.kind == FULL:
+            return 0
+        if b.kind != BITSET and most_edges(&b) <= MAX_COMPLEMENTED:
+            return put_complement(key, &b, out)
+    elif a.kind == ARRAY and operation == AND:
+        return out.put_positions(key, result, keep_present(a.data, a.count, &b, result))
+    elif b.kind == ARRAY and a.count + b.count <= MAX_LISTED:
+        count = kernels().merge_arrays(operation, a.data, a.count, b.data, b.count, result)
+        return out.put_positions(key, result, count)
+    elif b.kind == RUN and max(most_edges(&a), most_edges(&b)) <= MAX_LISTED:
+        if a.kind == RUN:
+            count, a.data = a.data[0], a.data + 1
+        else:
+            count, a.data = list_edges(&a, edges), edges
+        count = kernels().combine_runs(operation, a.data, count, b.data + 1, b.data[0], result)
+        return out.put_edges(key, result, count)
+    return put_as_bitsets(operation, key, &a, &b, out)
 
 
 cdef int combine(int operation, Tree a, Tree b, Writer out) except -1 nogil:
@@ -85,12 +134,15 @@ cdef int combine(int operation, Tree a, Tree b, Writer out) except -1 nogil:
     return 0
 
 
-cdef inline int count_two_runs(const uint16_t* a, const uint16_t* b) noexcept nogil:
-    """Count the ones in the AND of two run containers."""
-    cdef const uint16_t* a_end = a + a[0]
-    cdef const uint16_t* b_end = b + b[0]
+cdef inline int count_two_runs(
+    const uint16_t* a, int a_count, const uint16_t* b, int b_count, int ones
+) noexcept nogil:
+    """Count the ones in the AND of two lists of edges, which have `ones` between them."""
+    if a_count + b_count > FEW_EDGES:
+        return (ones - kernels().count_xor_runs(a, a_count, b, b_count)) // 2
+    cdef const uint16_t* a_end = a + a_count
+    cdef const uint16_t* b_end = b + b_count
     cdef int total = 0
-    a, b = a + 1, b + 1
     while a < a_end and b < b_end:
         total += max(<int>min(a[1], b[1]) - <int>max(a[0], b[0]), 0)
         if a[1] < b[1]:
@@ -100,25 +152,25 @@ cdef inline int count_two_runs(const uint16_t* a, const uint16_t* b) noexcept no
     return total
 
 
-cdef int count_runs(Container* containers, int64_t count) noexcept nogil:
-    """Count the ones in the AND of run containers. Each one's `count` is reused as its cursor."""
-    cdef int start = 0, end, total = 0
+cdef int count_runs(const Container* containers, int64_t count, Leaves* operands) noexcept nogil:
+    """Count the ones in the AND of two or more run containers, by building all but the last AND."""
+    cdef uint16_t shared[2][MAX_MERGED + SLACK]
+    cdef const uint16_t* edges = containers[0].data + 1
+    cdef const uint16_t* other
+    cdef int ones, n_edges = containers[0].data[0]
     cdef int64_t i
-    cdef Container* container
-    for i in range(count):
-        containers[i].count = 2
-    while True:
-        end = NODE_ROWS
-        for i in range(count):
-            container = &containers[i]
-            while container.data[container.count] <= start:
-                if container.count == container.data[0]:
-                    return total
-                container.count += 2
-            start = max(start, container.data[container.count - 1])
-            end = min(end, container.data[container.count])
-        total += max(end - start, 0)
-        start = max(start, end)
+    for i in range(1, count):
+        other = containers[i].data
+        if n_edges + other[0] > MAX_MERGED:
+            return count_leaves(containers, count, operands)
+        if i == count - 1:
+            ones = ones_between(edges, n_edges) + containers[i].count
+            return count_two_runs(edges, n_edges, other + 1, other[0], ones)
+        n_edges = kernels().combine_runs(AND, edges, n_edges, other + 1, other[0], shared[i % 2])
+        edges = shared[i % 2]
+        if n_edges == 0:
+            break
+    return 0
 
 
 cdef int count_leaves(const Container* containers, int64_t count, Leaves* operands) noexcept nogil:
@@ -136,7 +188,7 @@ cdef int count_leaves(const Container* containers, int64_t count, Leaves* operan
             operands[n_pending] = plain_leaves(in_runs)
             n_pending += 1
             has_runs = True
-        clear_gaps(&containers[i], in_runs)
+        clear_gaps(containers[i].data + 1, containers[i].data[0], in_runs)
     return kernels().count_leaves(operands, n_pending)
 
 
@@ -150,7 +202,7 @@ cdef inline int count_containers(
     for i in range(count):
         if containers[i].kind == BITSET:
             return count_leaves(containers, count, operands)
-    return count_runs(containers, count)
+    return count_runs(containers, count, operands)
 
 
 cdef int64_t sweep(
@@ -200,9 +252,15 @@ cdef int64_t sweep(
             key += 1
 
 
+cdef inline void prefetch_next(Tree tree) noexcept nogil:
+    """Fetch the masks of the next bitset, without which none of its leaves can be read."""
+    tree.node += 1
+    if tree.node < tree.end:
+        prefetch(container_at(&tree).data)
+
+
 cdef int64_t sweep_two(Tree a, Tree b, Container* containers, Leaves* operands) noexcept nogil:
     """`sweep` with fewer branches, because two sparse trees take only nanoseconds for each node."""
-    cdef uint16_t kept[MAX_ARRAY + SLACK]
     cdef Tree here[2]
     cdef Container x, y
     cdef int64_t total = 0
@@ -213,9 +271,16 @@ cdef int64_t sweep_two(Tree a, Tree b, Container* containers, Leaves* operands) 
         if a.node.key == b.node.key:
             x, y = container_at(&a), container_at(&b)
             if x.kind == RUN and y.kind == RUN:
-                total += count_two_runs(x.data, y.data)
-            elif x.kind == ARRAY and y.kind != FULL:
-                total += keep_present(x.data, x.count, &y, kept)
+                total += count_two_runs(
+                    x.data + 1, x.data[0], y.data + 1, y.data[0], x.count + y.count
+                )
+            elif x.kind == ARRAY and y.kind == ARRAY:
+                total += keep_present(x.data, x.count, &y, NULL)
+            elif x.kind == BITSET and y.kind == BITSET:
+                operands[0], operands[1] = leaves_of(&x), leaves_of(&y)
+                prefetch_next(a)
+                prefetch_next(b)
+                total += kernels().count_leaves(operands, 2)
             else:
                 here[0] = Tree(a.node, a.node + 1, a.payload)
                 here[1] = Tree(b.node, b.node + 1, b.payload)

@@ -10,7 +10,7 @@
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from ptree.native._dispatch cimport NODE_ROWS, NODE_WORDS, SLACK, Block, Leaves
+from ptree.native._dispatch cimport Block, Leaves
 
 cdef enum:
     FULL, ARRAY, RUN, BITSET  # files store these numbers
@@ -64,7 +64,15 @@ cdef inline Leaves plain_leaves(const uint64_t* words) noexcept nogil:
     return leaves
 
 
-cdef void clear_gaps(const Container* runs, uint64_t* words) noexcept nogil
+cdef inline int ones_between(const uint16_t* edges, int n_edges) noexcept nogil:
+    cdef uint16_t ones = 0  # a narrow sum lets the compiler take more runs at a time
+    cdef int run
+    for run in range(n_edges // 2):
+        ones += edges[2 * run + 1] - edges[2 * run]
+    return ones
+
+
+cdef void clear_gaps(const uint16_t* edges, int n_edges, uint64_t* words) noexcept nogil
 cdef Leaves expand(const Container* container, uint64_t* scratch) noexcept nogil
 cdef int list_rows(const Tree* tree, uint32_t* rows) noexcept nogil
 cdef bint is_well_formed(
@@ -74,19 +82,24 @@ cdef bint is_well_formed(
 
 cdef class Writer:
     cdef Node* nodes
-    cdef uint16_t* payload
+    cdef uint16_t* payload  # starts the first whole cache line of `allocation`
+    cdef char* allocation
     cdef int64_t node_count, node_capacity, payload_size, payload_capacity, tree_start
     cdef double allowance  # how many times larger than the smallest container a bitset may be
-    cdef uint64_t padded_words[8 + NODE_WORDS]
     cdef uint64_t* words
-    cdef uint16_t positions[NODE_ROWS + SLACK]
 
+    cdef int reserve(self, int64_t size) except -1 nogil
     cdef uint16_t* put(self, int key, int kind, int count, int64_t size) except NULL nogil
     cdef int put_container(self, int key, const Container* container) except -1 nogil
+    cdef int put_combined(
+        self, int key, int operation, const Leaves* a, const Leaves* b, double allowance
+    ) except -1 nogil
     cdef int put_words(self, int key) except -1 nogil
     cdef int put_block(self, int key, const Block* block) except -1 nogil
-    cdef int put_positions(self, int key, int count) except -1 nogil
+    cdef int put_positions(self, int key, const uint16_t* positions, int count) except -1 nogil
+    cdef int put_edges(self, int key, const uint16_t* edges, int n_edges) except -1 nogil
     cdef int put_rows(self, const uint32_t* rows, int64_t count) except -1 nogil
+    cdef int close(self) except -1
 
 
 cdef tuple finish(writers)

@@ -4,11 +4,13 @@ _containers.pxd describes the layout of each kind.
 """
 
 cimport cython
-from libc.stdint cimport uint8_t
-from libc.stdlib cimport free, realloc
-from libc.string cimport memset
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memmove, memset
 
-from ptree.native._dispatch cimport LEAF_ROWS, LEAF_WORDS, Survey, kernels, lowest_bit, popcount
+from ptree.native._dispatch cimport (
+    FANOUT, LEAF_WORDS, NODE_ROWS, NODE_WORDS, OR, SLACK, Survey, kernels, lowest_bit,
+    popcount,
+)
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from ptree._util.arrays import aligned_empty
 
 cdef enum:
     LEAF_SIZE = 32  # the payload words in a leaf, which is also one cache line
+    LINE_BYTES = 2 * LEAF_SIZE
+    MAX_BITSET = MASK_WORDS + FANOUT * LEAF_SIZE  # no other container is chosen if it is larger
 
 # A bitset is several times quicker to count than an array, so it may be this many times larger.
 cdef double BITSET_ALLOWANCE = 1.4
@@ -52,32 +56,26 @@ cdef inline void clear_range(uint64_t* words, int start, int end) noexcept nogil
         words[last] &= ~tail
 
 
-cdef void clear_gaps(const Container* runs, uint64_t* words) noexcept nogil:
-    """AND a node's uncompressed bits with a run container, in place."""
+cdef void clear_gaps(const uint16_t* edges, int n_edges, uint64_t* words) noexcept nogil:
+    """AND a node's uncompressed bits with the runs that have these edges, in place."""
     cdef int run, start = 0
-    for run in range(runs.data[0] // 2):
-        clear_range(words, start, runs.data[1 + 2 * run])
-        start = runs.data[2 + 2 * run]
+    for run in range(n_edges // 2):
+        clear_range(words, start, edges[2 * run])
+        start = edges[2 * run + 1]
     clear_range(words, start, NODE_ROWS)
-
-
-cdef void set_positions(const uint16_t* positions, int count, uint64_t* words) noexcept nogil:
-    cdef int i
-    memset(words, 0, 8 * NODE_WORDS)
-    for i in range(count):
-        (<uint8_t*>words)[positions[i] // 8] |= 1 << (positions[i] % 8)
 
 
 cdef Leaves expand(const Container* container, uint64_t* scratch) noexcept nogil:
     """View any container as leaves, decompressing into `scratch` (NODE_WORDS long) if need be."""
     if container.kind == BITSET:
         return leaves_of(container)
+    if container.kind == FULL:
+        return Leaves(~(<uint64_t>0), 0, scratch)
     if container.kind == ARRAY:
-        set_positions(container.data, container.count, scratch)
+        kernels().set_positions(container.data, container.count, scratch)
     else:
         memset(scratch, 0xff, 8 * NODE_WORDS)
-        if container.kind == RUN:
-            clear_gaps(container, scratch)
+        clear_gaps(container.data + 1, container.data[0], scratch)
     return plain_leaves(scratch)
 
 
@@ -137,43 +135,67 @@ cdef bint is_well_formed(
     return True
 
 
-cdef void* grow(void* block, int64_t size) except NULL nogil:
-    block = realloc(block, size)
+cdef void* resize(void* block, int64_t size) except NULL nogil:
+    block = realloc(block, max(size, 1))
     if block == NULL:
         with gil:
             raise MemoryError()
     return block
 
 
+cdef inline uint16_t* first_line(char* allocation) noexcept nogil:
+    return <uint16_t*>(allocation + (-<size_t>allocation & (LINE_BYTES - 1)))
+
+
+cdef inline int64_t bitset_start(int64_t payload_size) noexcept nogil:
+    """A bitset is padded so that its leaves, which follow the masks, start a cache line."""
+    return payload_size + (-(payload_size + MASK_WORDS) & (LEAF_SIZE - 1))
+
+
 @cython.final
 cdef class Writer:
     """Builds a tree from nodes given in key order, choosing the best container for each.
 
-    The caller fills `words` with a node's bits and calls `put_words`, or fills `positions` with
-    the positions of its ones and calls `put_positions`. To write several trees one after another,
-    set `tree_start` to `payload_size` before each.
+    The caller fills `words` with a node's bits and calls `put_words`, or passes the node in another
+    form to another `put` method. To write several trees one after another, set `tree_start` to
+    `payload_size` before each.
     """
 
     def __cinit__(self, double allowance=BITSET_ALLOWANCE):
         self.allowance = allowance
-        self.words = &self.padded_words[8]  # the kernel `survey` reads a zero before these words
+        self.words = <uint64_t*>calloc(NODE_WORDS, 8)
+        if self.words == NULL:
+            raise MemoryError()
 
     def __dealloc__(self):
         free(self.nodes)
-        free(self.payload)
+        free(self.allocation)
+        free(self.words)
+
+    cdef int reserve(self, int64_t size) except -1 nogil:
+        """Make room for a payload of `size` words, and for the SLACK after it."""
+        if size + SLACK <= self.payload_capacity:
+            return 0
+        cdef int64_t offset = <char*>self.payload - self.allocation
+        cdef int64_t capacity = max(size + SLACK, 2 * self.payload_capacity)
+        self.allocation = <char*>resize(self.allocation, 2 * capacity + LINE_BYTES)
+        self.payload, self.payload_capacity = first_line(self.allocation), capacity
+        if <char*>self.payload != self.allocation + offset:
+            memmove(self.payload, self.allocation + offset, 2 * self.payload_size)
+        return 0
 
     cdef uint16_t* put(self, int key, int kind, int count, int64_t size) except NULL nogil:
         """Add a node, and return where to write its container, which is `size` words long."""
-        # A bitset is padded so that its leaves, which follow the masks, start a cache line.
-        cdef int64_t padding = -(self.payload_size + MASK_WORDS) & (LEAF_SIZE - 1)
-        cdef int64_t start = self.payload_size + (padding if kind == BITSET else 0)
+        cdef int64_t start = self.payload_size
+        if kind == BITSET:
+            start = bitset_start(start)
         if self.node_count == self.node_capacity:
-            self.nodes = <Node*>grow(self.nodes, (2 * self.node_capacity + 64) * sizeof(Node))
+            self.nodes = <Node*>resize(self.nodes, (2 * self.node_capacity + 64) * sizeof(Node))
             self.node_capacity = 2 * self.node_capacity + 64
-        if start + size >= self.payload_capacity:
-            self.payload = <uint16_t*>grow(self.payload, 4 * (start + size + SLACK))
-            self.payload_capacity = 2 * (start + size + SLACK)
-        memset(self.payload + self.payload_size, 0, 2 * (start - self.payload_size))
+        if start + size + SLACK > self.payload_capacity:
+            self.reserve(start + size)
+        if start > self.payload_size:
+            memset(self.payload + self.payload_size, 0, 2 * (start - self.payload_size))
         self.nodes[self.node_count] = Node(
             key, count, <uint32_t>kind << KIND_SHIFT | (start - self.tree_start)
         )
@@ -186,45 +208,36 @@ cdef class Writer:
         memcpy(self.put(key, container.kind, container.count, size), container.data, 2 * size)
         return 0
 
-    cdef int put_words(self, int key) except -1 nogil:
+    cdef int put_combined(
+        self, int key, int operation, const Leaves* a, const Leaves* b, double allowance
+    ) except -1 nogil:
+        """Add the AND, OR or XOR of two nodes. It is written in place as a bitset, on trial."""
+        cdef uint16_t listed[MAX_BITSET + SLACK]
         cdef Survey survey
-        cdef uint16_t* out
-        cdef uint64_t bits, remaining
-        cdef int word, kind, mixed
-        kernels().survey(self.words, &survey)
+        cdef int64_t start = bitset_start(self.payload_size) + MASK_WORDS
+        self.reserve(start + FANOUT * LEAF_SIZE)
+        kernels().combine_leaves(operation, a, b, <uint64_t*>(self.payload + start), &survey)
         if survey.count == 0:
             return 0
-        mixed = popcount(survey.mixed)
-        kind = choose_kind(survey.count, survey.edges, mixed, self.allowance)
-        if kind == FULL:
-            self.put(key, FULL, NODE_ROWS, 0)
-        elif kind == BITSET:
-            out = self.put(key, BITSET, survey.count, MASK_WORDS + LEAF_SIZE * mixed)
-            memcpy(out, &survey.full, 8)
-            memcpy(out + 4, &survey.mixed, 8)
-            out += MASK_WORDS
-            remaining = survey.mixed
-            while remaining:
-                memcpy(out, self.words + LEAF_WORDS * lowest_bit(remaining), 2 * LEAF_SIZE)
-                out += LEAF_SIZE
-                remaining &= remaining - 1
-        else:
-            out = self.put(
-                key, kind, survey.count, survey.count if kind == ARRAY else 1 + survey.edges
-            )
-            if kind == RUN:
-                out[0] = survey.edges
-                out[survey.edges] = NODE_ROWS  # overwritten unless the last run ends there
-                out += 1
-            for word in range(NODE_WORDS):
-                bits = self.words[word]
-                if kind == RUN:  # an edge is a bit that differs from the one before it
-                    bits ^= bits << 1 | self.words[word - 1] >> 63
-                while bits:
-                    out[0] = 64 * word + lowest_bit(bits)
-                    out += 1
-                    bits &= bits - 1
-        return 0
+        cdef int mixed = popcount(survey.mixed)
+        cdef int kind = choose_kind(survey.count, survey.edges, mixed, allowance)
+        cdef Leaves leaves = Leaves(survey.full, survey.mixed, <uint64_t*>(self.payload + start))
+        cdef Container container = Container(kind, survey.count, &listed[0])
+        cdef uint16_t* masks
+        if kind == BITSET:
+            masks = self.put(key, BITSET, survey.count, MASK_WORDS + LEAF_SIZE * mixed)
+            memcpy(masks, &survey.full, 8)
+            memcpy(masks + 4, &survey.mixed, 8)
+            return 0
+        if kind != FULL:
+            kernels().list_sparse(&leaves, kind == RUN, &listed[kind == RUN])
+        if kind == RUN:
+            listed[0] = survey.edges
+        return self.put_container(key, &container)
+
+    cdef int put_words(self, int key) except -1 nogil:
+        cdef Leaves leaves = plain_leaves(self.words)
+        return self.put_combined(key, OR, &leaves, &leaves, self.allowance)
 
     cdef int put_block(self, int key, const Block* block) except -1 nogil:
         cdef uint64_t dead = ~block.live  # these leaves are empty, but their words are undefined
@@ -234,23 +247,54 @@ cdef class Writer:
             dead &= dead - 1
         return self.put_words(key)
 
-    cdef int put_positions(self, int key, int count) except -1 nogil:
-        cdef const uint16_t* at = self.positions
-        cdef int i, runs = 1, leaves = 1
+    cdef int put_positions(self, int key, const uint16_t* positions, int count) except -1 nogil:
+        """Add a node from the sorted positions of its ones, which SLACK spare ones follow."""
+        cdef int runs, leaves
         if count == 0:
             return 0
         if count <= MAX_ARRAY:
-            for i in range(1, count):
-                runs += at[i] != at[i - 1] + 1
-                leaves += (at[i] ^ at[i - 1]) >= LEAF_ROWS
+            kernels().survey_array(positions, count, &runs, &leaves)
             if choose_kind(count, 2 * runs, leaves, self.allowance) == ARRAY:
-                memcpy(self.put(key, ARRAY, count, count), at, 2 * count)
+                memcpy(self.put(key, ARRAY, count, count), positions, 2 * count)
                 return 0
-        set_positions(at, count, self.words)
+        kernels().set_positions(positions, count, self.words)
         return self.put_words(key)
+
+    cdef int put_edges(self, int key, const uint16_t* edges, int n_edges) except -1 nogil:
+        """Add a node from the starts and ends of its runs, which neither touch nor are empty.
+
+        SLACK spare elements must follow them.
+        """
+        cdef uint16_t* out
+        cdef int run, position, unused, leaves = FANOUT
+        if n_edges == 0:
+            return 0
+        cdef int count = ones_between(edges, n_edges)
+        # Only the leaves with edges can be mixed. A few edges take less room than any one leaf.
+        if n_edges > LEAF_SIZE:
+            kernels().survey_array(edges, n_edges, &unused, &leaves)
+        cdef int kind = choose_kind(count, n_edges, leaves, self.allowance)
+        if kind == BITSET:
+            memset(self.words, 0xff, 8 * NODE_WORDS)
+            clear_gaps(edges, n_edges, self.words)
+            return self.put_words(key)
+        if kind == RUN:
+            out = self.put(key, RUN, count, 1 + n_edges)
+            out[0] = n_edges
+            memcpy(out + 1, edges, 2 * n_edges)
+        elif kind == ARRAY:
+            out = self.put(key, ARRAY, count, count)
+            for run in range(n_edges // 2):
+                for position in range(edges[2 * run], edges[2 * run + 1]):
+                    out[0] = position
+                    out += 1
+        else:
+            self.put(key, FULL, NODE_ROWS, 0)
+        return 0
 
     cdef int put_rows(self, const uint32_t* rows, int64_t count) except -1 nogil:
         """Add a whole tree from its row numbers, which must be distinct and sorted ascending."""
+        cdef uint16_t positions[NODE_ROWS + SLACK]
         cdef const uint32_t* end = rows + count
         cdef uint32_t key
         cdef int filled
@@ -258,10 +302,28 @@ cdef class Writer:
             key = rows[0] // NODE_ROWS
             filled = 0
             while rows < end and rows[0] // NODE_ROWS == key:
-                self.positions[filled] = rows[0] % NODE_ROWS
+                positions[filled] = rows[0] % NODE_ROWS
                 filled += 1
                 rows += 1
-            self.put_positions(key, filled)
+            self.put_positions(key, positions, filled)
+        return 0
+
+    cdef int close(self) except -1:
+        """Give back the spare memory, so that a tree can keep this writer's nodes and payload."""
+        cdef char* fitted
+        self.reserve(self.payload_size)
+        # Copying, unlike shrinking, keeps the alignment and leaves a block that malloc can reuse.
+        if self.payload_capacity > self.payload_size + self.payload_size // 8 + 2 * SLACK:
+            self.payload_capacity = self.payload_size + SLACK
+            fitted = <char*>resize(NULL, 2 * self.payload_capacity + LINE_BYTES)
+            memcpy(first_line(fitted), self.payload, 2 * self.payload_size)
+            free(self.allocation)
+            self.allocation, self.payload = fitted, first_line(fitted)
+        memset(self.payload + self.payload_size, 0, 2 * SLACK)
+        self.nodes = <Node*>resize(self.nodes, self.node_count * sizeof(Node))
+        self.node_capacity = self.node_count
+        free(self.words)
+        self.words = NULL
         return 0
 
 

@@ -7,13 +7,13 @@ A deferred tree is built as soon as its bits are needed.
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport uint16_t, uint64_t
 
-from ptree.tree._algebra cimport FEW_TREES, combine, count_shared
-from ptree.native._dispatch cimport AND, NODE_ROWS, NODE_WORDS, OR, SLACK, XOR, Leaves, kernels
-from ptree.tree._containers cimport (
-    FULL, Container, Node, Writer, container_at, expand, finish, list_rows,
+from ptree.native._dispatch cimport AND, NODE_ROWS, OR, SLACK, XOR
+from ptree.tree._algebra cimport FEW_TREES, combine, count_shared, root_count
+from ptree.tree._containers cimport Node, Writer, finish
+from ptree.tree._exchange cimport (
+    first_rows, read_only_view, to_bytes, write_bytes, write_full, write_indices,
 )
 
 import numpy as np
@@ -28,7 +28,6 @@ ROWS_PER_NODE = NODE_ROWS
 
 cdef enum:
     SHOWN_ROWS = 5
-    NODE_BYTES = NODE_ROWS // 8
     WORTH_RELEASING_GIL = 4096  # with fewer payload words, a count is too short to release it
 
 
@@ -37,20 +36,24 @@ cdef PTree wrap(int64_t size, nodes, payload):
     cdef const uint64_t[::1] node_view = nodes
     cdef const uint16_t[::1] payload_view = payload
     cdef PTree self = PTree.__new__(PTree)
-    cdef int64_t i
     self.size, self.node_array, self.payload_array = size, nodes, payload
     nodes.flags.writeable = payload.flags.writeable = False
     self.tree.node = <const Node*>&node_view[0]
     self.tree.end = self.tree.node + node_view.shape[0]
     self.tree.payload = &payload_view[0]
     self.payload_size = payload_view.shape[0] - SLACK
-    for i in range(node_view.shape[0]):
-        self.ones += self.tree.node[i].count
+    self.ones = root_count(self.tree)
     return self
 
 
 cdef PTree written(int64_t size, Writer writer):
-    return joined(size, [writer])
+    """Make a tree over a Writer's own memory. Making arrays takes longer than a small operation."""
+    writer.close()
+    cdef PTree self = PTree.__new__(PTree)
+    self.size, self.owner, self.payload_size = size, writer, writer.payload_size
+    self.tree = Tree(writer.nodes, writer.nodes + writer.node_count, writer.payload)
+    self.ones = root_count(self.tree)
+    return self
 
 
 def joined(size, writers):
@@ -99,40 +102,19 @@ cdef PTree as_listed(PTree new):
     return new
 
 
-cdef PTree from_bytes(const uint8_t[::1] packed, int64_t size):
-    """Make a tree from bits packed lowest first. Any bits after the last row must be zeros."""
-    cdef Writer writer = Writer()
-    cdef int64_t key, filled
-    with nogil:
-        for key in range((size + NODE_ROWS - 1) // NODE_ROWS):
-            filled = min(NODE_BYTES, packed.shape[0] - key * NODE_BYTES)
-            memcpy(writer.words, &packed[key * NODE_BYTES], filled)
-            memset(<uint8_t*>writer.words + filled, 0, NODE_BYTES - filled)
-            writer.put_words(key)
-    return as_listed(written(size, writer))
-
-
-cdef to_bytes(PTree self):
-    packed = np.zeros((self.size + NODE_ROWS - 1) // NODE_ROWS * NODE_WORDS, np.uint64)
-    cdef uint64_t[::1] words = packed
-    cdef uint64_t scratch[NODE_WORDS]
-    cdef Tree tree = self.ready().tree
-    cdef Leaves leaves
-    cdef Container contents
-    with nogil:
-        while tree.node < tree.end:
-            contents = container_at(&tree)
-            leaves = expand(&contents, scratch)
-            kernels().combine(OR, &leaves, &leaves, &words[tree.node.key * NODE_WORDS])
-            tree.node += 1
-    return packed.view(np.uint8)
-
-
 cdef check_same_rows(PTree a, PTree b, row_order):
     """Check `b` against the size of `a` and against `row_order`, and return the shared order."""
     if a.size != b.size:
         raise ValueError(f"trees of unequal size: {a.size} and {b.size} rows")
     return row_order if row_order is b.row_order else shared_order(row_order, b.row_order)
+
+
+cdef inline int64_t likely_size(int operation, PTree a, PTree b) noexcept nogil:
+    """Guess the payload size of a result, a little high, so that it seldom has to be moved."""
+    cdef int64_t size = min(a.payload_size + b.payload_size, a.size // 16)
+    if operation == AND:
+        size = min(a.payload_size, b.payload_size)
+    return size + size // 16
 
 
 cdef combined(int operation, PTree a, other):
@@ -148,6 +130,7 @@ cdef combined(int operation, PTree a, other):
     cdef Writer writer = Writer()
     a, b = a.ready(), b.ready()
     with nogil:
+        writer.reserve(likely_size(operation, a, b))
         combine(operation, a.tree, b.tree, writer)
     cdef PTree result = written(a.size, writer)
     result.row_order = row_order
@@ -198,7 +181,8 @@ cdef class PTree:
                 raise TypeError(f"bools must be booleans, or 0 and 1, not {bools.dtype}")
             if bools.min() < 0 or bools.max() > 1:
                 raise ValueError("bools must be booleans, or 0 and 1; for rows use from_indices")
-        return from_bytes(np.packbits(bools.astype(bool, copy=False), bitorder="little"), size)
+        packed = np.packbits(bools.astype(bool, copy=False), bitorder="little")
+        return as_listed(written(size, write_bytes(packed)))
 
     @staticmethod
     def from_indices(indices, size):
@@ -219,21 +203,7 @@ cdef class PTree:
             PTree(2 of 1,000 rows: [2, 7])
         """
         size = check_size(size)
-        indices = as_vector(indices, "indices")
-        if indices.size and indices.dtype.kind not in "iu":
-            raise TypeError(f"indices must be integers, not {indices.dtype}")
-        for index in (indices.min(), indices.max()) if indices.size else ():
-            if not 0 <= index < size:
-                raise ValueError(f"index {index} is outside a tree of {size} rows")
-        indices = indices.astype(np.uint32)
-        if not (indices[1:] > indices[:indices.size - 1]).all():
-            indices.sort()
-            indices = indices[np.diff(indices, prepend=-1) > 0]
-        cdef const uint32_t[::1] rows = indices
-        cdef Writer writer = Writer()
-        with nogil:
-            writer.put_rows(&rows[0], rows.shape[0])
-        return as_listed(written(size, writer))
+        return as_listed(written(size, write_indices(indices, size)))
 
     @staticmethod
     def from_bitarray(bits):
@@ -254,7 +224,8 @@ cdef class PTree:
 
         if not isinstance(bits, bitarray):
             raise TypeError(f"bits must be a bitarray, not {type(bits).__name__}")
-        return from_bytes(bitarray(bits, endian="little").tobytes(), check_size(len(bits)))
+        size = check_size(len(bits))
+        return as_listed(written(size, write_bytes(bitarray(bits, endian="little").tobytes())))
 
     @staticmethod
     def full(size):
@@ -270,15 +241,8 @@ cdef class PTree:
             >>> ptree.PTree.full(5)
             PTree(5 of 5 rows: [0, 1, 2, 3, 4])
         """
-        cdef int64_t rows = check_size(size)
-        cdef Writer writer = Writer()
-        cdef int key, last_rows = rows % NODE_ROWS
-        for key in range(rows // NODE_ROWS):
-            writer.put(key, FULL, NODE_ROWS, 0)
-        memset(writer.words, 0xff, last_rows // 8)
-        (<uint8_t*>writer.words)[last_rows // 8] = (1 << last_rows % 8) - 1
-        writer.put_words(rows // NODE_ROWS)
-        return written(rows, writer)
+        size = check_size(size)
+        return written(size, write_full(size))
 
     cdef PTree ready(self):
         """Build this tree if it is deferred, and return it."""
@@ -287,6 +251,7 @@ cdef class PTree:
         cdef PTree result = self.evaluate(self.size, self.terms)
         # Another thread may have built it meanwhile, and may be reading the arrays that it made.
         if self.terms is not None:
+            self.owner = result.owner
             self.node_array, self.payload_array = result.node_array, result.payload_array
             self.tree, self.ones, self.payload_size = result.tree, result.ones, result.payload_size
             self.terms = self.evaluate = None
@@ -311,12 +276,18 @@ cdef class PTree:
     @property
     def nodes(self):
         """The stored nodes, as a read-only array of one 64-bit word each."""
-        return self.ready().node_array
+        if self.ready().node_array is None:
+            count = self.tree.end - self.tree.node
+            self.node_array = read_only_view(self.owner, self.tree.node, 8 * count, np.uint64)
+        return self.node_array
 
     @property
     def payload(self):
         """The contents of the nodes, as a read-only array of 16-bit words."""
-        return self.ready().payload_array
+        if self.ready().payload_array is None:
+            count = self.payload_size + SLACK
+            self.payload_array = read_only_view(self.owner, self.tree.payload, 2 * count, np.uint16)
+        return self.payload_array
 
     @property
     def nbytes(self):
@@ -333,7 +304,8 @@ cdef class PTree:
             >>> ptree.PTree.from_indices([1], size=3).to_bools()
             array([False,  True, False])
         """
-        return np.unpackbits(to_bytes(self), count=self.size, bitorder="little").view(bool)
+        packed = to_bytes(self.ready().tree, self.size)
+        return np.unpackbits(packed, count=self.size, bitorder="little").view(bool)
 
     def to_indices(self):
         """List the rows that are ones.
@@ -345,15 +317,8 @@ cdef class PTree:
             >>> ptree.PTree.from_bools([1, 0, 1]).to_indices()
             array([0, 2])
         """
-        indices = np.empty(self.ready().ones + SLACK, np.uint32)
-        cdef uint32_t[::1] rows = indices
-        cdef Tree tree = self.tree
-        cdef int64_t filled = 0
-        with nogil:
-            while tree.node < tree.end:
-                filled += list_rows(&tree, &rows[filled])
-                tree.node += 1
-        return indices[:filled].astype(np.int64)
+        cdef Tree tree = self.ready().tree
+        return first_rows(tree, self.ones).astype(np.int64)
 
     def to_bitarray(self):
         """Decompress the tree to packed bits.
@@ -368,7 +333,7 @@ cdef class PTree:
         from bitarray import bitarray
 
         bits = bitarray(endian="little")
-        bits.frombytes(to_bytes(self))
+        bits.frombytes(to_bytes(self.ready().tree, self.size))
         del bits[self.size:]
         return bits
 
@@ -413,7 +378,7 @@ cdef class PTree:
         return combined(XOR, self, other)
 
     def __invert__(self):
-        return combined(XOR, self, PTree.full(self.size))
+        return combined(XOR, self, written(self.size, write_full(self.size)))
 
     def __eq__(self, other):
         if not isinstance(other, PTree):
@@ -433,12 +398,7 @@ cdef class PTree:
 
     def __repr__(self):
         cdef Tree tree = self.ready().tree
-        cdef uint32_t[::1] rows = np.empty(SHOWN_ROWS + NODE_ROWS + SLACK, np.uint32)
-        cdef int filled = 0
-        while tree.node < tree.end and filled < SHOWN_ROWS:
-            filled += list_rows(&tree, &rows[filled])
-            tree.node += 1
-        shown = [str(rows[i]) for i in range(min(filled, SHOWN_ROWS))]
+        shown = [str(row) for row in first_rows(tree, min(self.ones, SHOWN_ROWS))]
         shown += ["..."] * (self.ones > SHOWN_ROWS)
         return f"PTree({self.count():,} of {len(self):,} rows: [{', '.join(shown)}])"
 

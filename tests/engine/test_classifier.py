@@ -86,6 +86,12 @@ def test_decimals_tie_as_they_do_on_paper(metric, kind):
     assert_exact(rows, rng.integers(0, 3, 400), points, 3, metric, lambda n: (n / 10).astype(kind))
 
 
+def test_many_classes_and_points_in_column_order():
+    rng = np.random.default_rng(0)
+    rows, points = rng.integers(0, 40, (700, 3)), rng.integers(0, 40, (333, 3))
+    assert_exact(rows, rng.integers(0, 30, 700), points, 40, "euclidean", np.asfortranarray)
+
+
 def test_hobbit_widens_by_powers_of_two():
     rows = np.arange(90, 120)[:, None]
     for k, (low, high) in {2: (104, 105), 3: (104, 107), 5: (104, 111), 9: (96, 111)}.items():

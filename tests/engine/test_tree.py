@@ -107,6 +107,46 @@ def test_exchange_at_every_boundary(isa, size):
             assert (other, hash(other), other.nbytes) == (tree, hash(tree), tree.nbytes)
 
 
+def short_list(rng, as_runs):
+    """Make one node of a few positions or runs, crowded so that two nodes share many edges."""
+    span, count = rng.choice([200, 3000, NODE]), rng.choice([1, 7, 8, 9, 31, 32, 33, 64, 65, 190])
+    places = rng.choice(span, count, replace=False)
+    bools = np.zeros(NODE, bool)
+    bools[places * (NODE // span)] = True
+    bools[[0, -1]] |= rng.random(2) < 0.5
+    return np.cumsum(bools) % 2 == rng.integers(2) if as_runs else bools
+
+
+@pytest.mark.kernels
+def test_lists_that_end_at_any_lane_and_share_edges(isa):
+    rng = np.random.default_rng(0)
+    bools = [short_list(rng, as_runs) for as_runs in (False, True) for _ in range(25)]
+    both = [(PTree.from_bools(each), to_bits(each)) for each in bools]
+    for a, x in both:
+        assert_same(~a, ~x)
+        for b, y in both:
+            c, z = both[rng.integers(len(both))]
+            assert (count_all(a, b), count_all(a, b, c)) == ((x & y).count(), (x & y & z).count())
+            for operation in operator.and_, operator.or_, operator.xor:
+                # Opening a stored tree checks that its runs neither touch nor are empty.
+                assert_same(PTree.from_stored(*operation(a, b).to_stored()), operation(x, y))
+
+
+def test_many_trees_whose_and_has_more_runs_than_any_container():
+    bools = [np.arange(NODE) % 100 != 3 * gap for gap in range(12)]
+    assert count_all(*map(PTree.from_bools, bools)) == np.all(bools, axis=0).sum()
+
+
+def test_the_arrays_of_a_result_outlive_it_and_are_read_only():
+    tree = PTree.from_indices([3], 100) | PTree.from_indices([70], 100)
+    nodes, payload = tree.nodes, tree.payload
+    del tree
+    others = [PTree.from_indices([row], 100) for row in range(100)]
+    assert (len(nodes), payload[:3].tolist(), len(others)) == (1, [3, 70, 0], 100)
+    assert not nodes.flags.writeable
+    assert not payload.flags.writeable
+
+
 def test_worked_example():
     a = "11111100 11111000 11111100 11111110 11111111 11111111 11111111 01111111"
     b = "11110000 11110000 11110000 11110000 11110000 11110000 11010000 11000000"

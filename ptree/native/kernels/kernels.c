@@ -5,6 +5,7 @@
 
 #include "adders.h"
 #include "algebra.h"
+#include "sorted_lists.h"
 #include "slice_scan.h"
 #include "circuit.h"
 #include "collect.h"
@@ -15,12 +16,18 @@
 #include "scatter.h"
 
 const Kernels NAME_FOR_SET(Kernels) = {
-    .survey = survey,
-    .combine = combine,
+    .combine_leaves = combine_leaves,
+    .spread_leaves = spread_leaves,
+    .list_sparse = list_sparse,
+    .set_positions = set_positions,
     .count_leaves = count_leaves,
     .count_bits = count_bits,
     .intersect_arrays = intersect_arrays,
     .intersect_array_bitset = intersect_array_bitset,
+    .survey_array = survey_array,
+    .merge_arrays = merge_arrays,
+    .count_xor_runs = count_xor_runs,
+    .combine_runs = combine_runs,
     .split = split,
     .keep_between = keep_between,
     .keep_above = keep_above,
@@ -34,6 +41,7 @@ const Kernels NAME_FOR_SET(Kernels) = {
     .decode_slices = decode_slices,
     .count_packed = count_packed,
     .keep_packed = keep_packed,
+    .find_neighbors = find_neighbors,
     .measure = measure,
     .list_positions = list_positions,
     .list_rows = list_rows,

@@ -12,6 +12,7 @@ enum {
     NODE_ROWS = FANOUT * LEAF_ROWS,
     NODE_WORDS = NODE_ROWS / 64,
     SLACK = 64, /* elements that a kernel may read or write past the end of an array */
+    MAX_MERGED = 4096, /* positions or edges in two lists that a kernel merges */
 
     BIT_TILE_COLUMNS = 512,
     WORD_BYTES = BIT_TILE_COLUMNS / 8, /* in a tile word, which has one bit for each column */
@@ -76,7 +77,32 @@ typedef struct {
 
 enum { AND, OR, XOR };
 enum { EUCLIDEAN, MANHATTAN, CHEBYSHEV, HOBBIT };
-enum { GROUP_ROWS = 8 }; /* training rows whose distances are computed together */
+enum { GROUP_ROWS = 16 };   /* training rows in the smallest part of a k-d tree */
+enum { BATCH_POINTS = 32 }; /* points that are searched for together */
+
+/* Training rows in k-d order, in groups of GROUP_ROWS. A run of groups splits in the middle, and
+ * split g lies before group g. Box 0 holds every row, and boxes 2 g and 2 g + 1 hold the halves of
+ * split g. A box is the lowest value of each band, followed by the highest. */
+typedef struct {
+    const double *rows, *boxes, *split_values;
+    const int32_t *split_bands;
+    int64_t n_rows, bands;
+} KdTree;
+
+/* A training row, and a bit for each point of a batch that has it as a neighbour. */
+typedef struct {
+    int64_t row;
+    uint64_t points;
+} Neighbor;
+
+/* A search for the neighbours of BATCH_POINTS points, which are laid out band by band. `smallest`
+ * has room for k distances for each point, and `found` for every training row. */
+typedef struct {
+    double *points, *smallest;
+    Neighbor *found;
+    int64_t k;
+    int metric;
+} BatchSearch;
 
 /* The sums of a pair of columns. A caller asks for the first 1, 4 or 6 of them. */
 enum { N, XX, YY, XY, X, Y, ALL_SUMS, ONLY_COUNT = XX, UP_TO_PRODUCTS = X };
@@ -168,13 +194,22 @@ typedef struct {
 } SparseLayout;
 
 typedef struct {
-    void (*survey)(const uint64_t *words, Survey *out);
-    void (*combine)(int operation, const Leaves *a, const Leaves *b, uint64_t *words);
+    void (*combine_leaves)(int operation, const Leaves *a, const Leaves *b, uint64_t *words,
+                           Survey *out);
+    void (*spread_leaves)(const Leaves *leaves, uint64_t *words);
+    void (*list_sparse)(const Leaves *leaves, int as_edges, uint16_t *out);
+    void (*set_positions)(const uint16_t *positions, int count, uint64_t *words);
     int64_t (*count_leaves)(const Leaves *operands, int64_t count);
     int64_t (*count_bits)(const uint8_t *bits, int64_t first, int64_t stop);
     int (*intersect_arrays)(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
                        uint16_t *out);
     int (*intersect_array_bitset)(const uint16_t *a, int a_count, const Leaves *b, uint16_t *out);
+    void (*survey_array)(const uint16_t *positions, int count, int *runs, int *leaves);
+    int (*merge_arrays)(int operation, const uint16_t *a, int a_count, const uint16_t *b,
+                        int b_count, uint16_t *out);
+    int (*count_xor_runs)(const uint16_t *a, int a_count, const uint16_t *b, int b_count);
+    int (*combine_runs)(int operation, const uint16_t *a, int a_count, const uint16_t *b,
+                        int b_count, uint16_t *out);
 
     void (*split)(const Block *rows, const Leaves *by, Block *zeros, Block *ones);
     void (*keep_between)(Block *rows, const Leaves *slices, int bits, uint64_t low, uint64_t high);
@@ -192,8 +227,8 @@ typedef struct {
                             const uint64_t *vector);
     int64_t (*keep_packed)(const uint64_t *leaves, const int32_t *indices, int64_t count,
                            const uint64_t *vector, uint64_t *out, int32_t *out_indices);
-    uint64_t (*measure)(const double *word, uint64_t rows, const double *point, int64_t bands,
-                        int metric, double bound, double *out);
+    int64_t (*find_neighbors)(const KdTree *tree, const BatchSearch *search);
+    double (*measure)(const KdTree *tree, const BatchSearch *search, int point, int64_t row);
 
     int (*list_positions)(const Leaves *leaves, uint16_t *positions);
     int (*list_rows)(const Leaves *leaves, uint32_t first_row, uint32_t *rows);
