@@ -4,9 +4,10 @@ An entry's *position* is its index in the packed slices. It is the column's offs
 of ones that come before the entry's row in the column's presence tree.
 """
 
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 from ptree.native._dispatch cimport LEAF_ROWS, NODE_ROWS, Leaves, kernels, popcount
+from ptree.tree._algebra cimport count_shared
 from ptree.tree._containers cimport ARRAY, BITSET, RUN, Container, Tree, container_at, leaves_of
 from ptree.tree._forest cimport Forest, ValueTransform
 
@@ -149,3 +150,15 @@ def sum_pair(Forest forest, ValueTransform values, int64_t i, int64_t j, const i
 cdef object to_int(int128 value):
     cdef object high = <int64_t>(value >> 64), low = <uint64_t>value
     return (high << 64) + low
+
+
+def count_shared_rows(Forest forest, int64_t column, const int64_t[::1] others, int32_t[::1] out):
+    """Write the number of rows that `column` shares with each of the `others`."""
+    cdef Tree trees[2]
+    cdef int64_t at, count = forest.entry_starts.shape[0] - 1
+    with nogil:
+        for at in range(others.shape[0]):
+            if not (0 <= column < count and 0 <= others[at] < count):
+                raise IndexError("a column is out of range")
+            trees[0], trees[1] = forest.tree_at(column), forest.tree_at(others[at])
+            out[at] = count_shared(trees, 2)

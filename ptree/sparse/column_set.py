@@ -25,7 +25,7 @@ from ptree.storage import container
 from ptree.storage.atomic_write import PathLike
 from ptree.table.column import Column
 from ptree.tree._forest import Forest, ValueTransform
-from ptree.tree._ptree import PTree, count_all
+from ptree.tree._ptree import PTree
 
 _WORTH_SORTING = 2048  # fewer lookups than this are quicker in the order in which they come
 
@@ -178,8 +178,9 @@ class ColumnSet(PopularityOrder):
 
     def shared_rows(self, column: int, others: Array) -> Array:
         """The number of rows that `column` shares with each of the `others`."""
-        own = self.present(column)
-        return np.array([count_all(own, self.present(other)) for other in others], np.int32)
+        others, shared = np.ascontiguousarray(others, np.int64), np.empty(len(others), np.int32)
+        _lookup.count_shared_rows(self.forest, column, others, shared)
+        return shared
 
     def entries(self, columns: slice = slice(None)) -> tuple[Array, Array]:
         """Decode the rows and values of a range of columns, as the constructor takes them."""

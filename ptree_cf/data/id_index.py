@@ -137,9 +137,12 @@ class IdIndex:
         """The index of one plain int or str, without NumPy's overhead. Anything else is UNKNOWN."""
         if type(one_id) is str and self.type is str:
             return self._by_text.get(one_id, UNKNOWN)
-        if type(one_id) is not int or self.type is not int:
+        if type(one_id) is not int or self.type is not int or not (numbers := self._numbers):
             return UNKNOWN
-        at = bisect_left(numbers := self._numbers, one_id)
+        at: int = one_id - numbers[0]
+        if 0 <= at < len(numbers) and numbers[at] == one_id:
+            return at  # Ids often run without a gap.
+        at = bisect_left(numbers, one_id)
         return at if at < len(numbers) and numbers[at] == one_id else UNKNOWN
 
     def indices(self, ids: Any) -> Array:

@@ -10,7 +10,7 @@ them. `UserKNN` passes in the transposed ratings, so that its users take the par
   the engine produces them.
 - `pair_cache` keeps a value for each pair of items within a memory budget, and `_pair_lookup` reads
   those values from native code. Slope One uses both for its deviations.
-- `_top_k` collects the nearest neighbours from many threads.
+- `_top_k` collects the nearest neighbours from many threads, and `_one_row` ranks one item's.
 - `neighbors` joins these into `SimilarityMatrix`, which is what the models use.
 - `ridge` learns the neighbours' weights by regression, instead of taking them from a formula.
 

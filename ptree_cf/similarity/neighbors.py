@@ -13,6 +13,7 @@ from ptree._util.validation import check_whole, checked_array
 from ptree.reducer import Both, Reducer
 from ptree_cf.data.id_index import IdIndex
 from ptree_cf.similarity._measures import SimilarityReducer
+from ptree_cf.similarity._one_row import nearest_in_row
 from ptree_cf.similarity._top_k import TopKNeighbors
 from ptree_cf.similarity.measures import Similarity
 from ptree_cf.similarity.pair_cache import PairCache, PairRows
@@ -68,10 +69,8 @@ class NeighborLists(NamedTuple):
 
         `supports` is called with the chosen neighbours, and returns their co-supports.
         """
-        least = np.partition(similarities, -n)[-n] if n < len(similarities) else 0
-        near = np.flatnonzero(similarities >= least if least > 0 else similarities > 0)
-        near = near[np.argsort(-similarities[near], kind="stable")[:n]].astype(np.int32)
-        return cls(np.array([0, len(near)]), near, similarities[near], supports(near))
+        near, largest = nearest_in_row(np.ascontiguousarray(similarities, np.float32), n)
+        return cls(np.array([0, len(near)]), near, largest, supports(near))
 
     @classmethod
     def joined(cls, parts: Iterable[NeighborLists]) -> NeighborLists:
