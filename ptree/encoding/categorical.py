@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ptree._util.arrays import Array, as_vector, is_missing
+from ptree._util.factorize import factorize_strings
 from ptree.encoding.encodings import DATES, DURATIONS, Categories, as_time
 from ptree.parallel.chunking import chunks
 from ptree.parallel.fork import check_polars_threads
@@ -48,17 +49,6 @@ def code_labels(values: Any) -> tuple[Categories, Array] | None:
     return None
 
 
-def as_enum(text: Any) -> Any:
-    """Convert a Polars series of text to an Enum of its distinct values, sorted ascending."""
-    import polars as pl
-
-    check_polars_threads()
-    rows = text.to_frame().lazy()  # streaming is several times quicker than a Series' methods
-    distinct = rows.unique().collect(engine="streaming").to_series().drop_nulls().cast(pl.String)
-    coded = rows.select(pl.first().cast(pl.Enum(distinct.sort())))
-    return coded.collect(engine="streaming").to_series()
-
-
 def _has_labels(values: Any) -> bool:
     first = next((value for value in values if not is_missing(value)), None)
     return isinstance(first, str | DATES | DURATIONS) or _is_stored_as_text(first)
@@ -79,7 +69,9 @@ def _from_polars(series: Any) -> tuple[Categories, Array] | None:
     if series.dtype == pl.Time:
         series = series.dt.to_string("%T%.f")
     if series.dtype in (pl.String, pl.Categorical):
-        series = as_enum(series)
+        check_polars_threads()
+        labels, codes = factorize_strings(series.cast(pl.String))
+        return Categories(labels), codes
     if series.dtype != pl.Enum:
         return None
     check_polars_threads()
