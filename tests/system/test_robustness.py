@@ -206,7 +206,8 @@ def test_limits(call, error, message):
 
 
 def test_what_cannot_fit_is_refused_before_it_starts(monkeypatch):
-    model = cf.ItemKNN().fit(cf.Ratings(np.arange(9000), np.arange(9000)))
+    items = np.arange(9000)  # Each has a user of its own, and user 0 links them all.
+    model = cf.ItemKNN().fit(cf.Ratings(np.append(items, 0 * items), np.tile(items, 2)))
     monkeypatch.setattr(memory, "free_bytes", lambda: 10**8)
     for call in (
         lambda: model.recommend(n=9000),
