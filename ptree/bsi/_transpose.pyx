@@ -20,10 +20,11 @@ ctypedef fused Code:
 # How many times larger than the smallest container a bitset may be. Every query would have to
 # expand any other container of a slice into a bitset.
 cdef double BITSET_ALLOWANCE = 5
+cdef int64_t MOST_NODE_WORDS = (FANOUT + 1) * LEAF_ROWS // 16  # of a payload: masks and leaves
 
 
-def pack(pieces, int bits, int64_t key):
-    """Return a Writer for each of the `bits` slices of some arrays of codes, from node `key` on.
+def pack(pieces, int bits, slice keys):
+    """Return a Writer for each of the `bits` slices of some arrays of codes, which lie under `keys`.
 
     Each array but the last must fill whole nodes.
     """
@@ -32,12 +33,13 @@ def pack(pieces, int bits, int64_t key):
     cdef void* targets[64]
     cdef const uint8_t[::1] codes
     cdef const uint8_t* node
-    cdef int64_t start, size, n_leaves, leaf_bytes
+    cdef int64_t key = keys.start, start, size, n_leaves, leaf_bytes
     cdef int bit, width
     cdef Writer writer
     writers = [Writer(BITSET_ALLOWANCE) for _ in range(bits)]
     for bit, writer in enumerate(writers):
         targets[bit] = <void*>writer
+        writer.reserve((keys.stop - key) * MOST_NODE_WORDS)  # growing would copy the payload
     for piece in pieces:
         codes, width = piece.view(np.uint8), 8 * piece.itemsize
         leaf_bytes, start = LEAF_ROWS * width // 8, 0

@@ -57,7 +57,7 @@ def from_pieces(codes_of: Callable[[slice], Array], size: int, bits: int) -> tup
 
     def pack(keys: slice) -> list[object]:
         pieces = map(codes_of, chunks(keys.stop, _PIECE_NODES, keys.start))
-        return _transpose.pack(pieces, bits, keys.start)
+        return _transpose.pack(pieces, bits, keys)
 
     packed = run_all(pack, tasks(size, 8 * max(bits, 4)))
     # Each slice's Writers are let go once it is joined, so that the next can reuse their memory.
