@@ -127,12 +127,23 @@ static void spill_products(const ProductLayout *tile, int columns, ProductSums *
     sums->rows = 0;
 }
 
+/* Whether a counter has reached 2^30. No sum is larger in size than both XX and YY. */
+INLINE int is_half_full(ProductSums *sums, int columns, int n_sums) {
+    vec32 bits = {0};
+    for (int column = 0; column < columns; column += LANES32)
+        bits |= counters_at(sums, column, n_sums)[XX] | counters_at(sums, column, n_sums)[YY];
+    return true_lanes((signed32)(bits >> 30 != 0));
+}
+
 INLINE void add_batch(const ProductLayout *tile, const Batch *batch, int shift, int columns,
                       ProductSums *sums, int is_packed, int n_sums) {
     const ProductLayout own = *tile; /* which no store to the sums can change */
     const int lines = (columns - 1) / line_columns(tile) + 1;
-    const int64_t max_rows =
-        tile->safe_rows < MAX_UNSPILLED_ROWS ? tile->safe_rows : MAX_UNSPILLED_ROWS;
+    /* Most products are far below their bound, so the counters are spilled only when they are found
+     * half full. They are looked at before they could gain as much again. */
+    int64_t period = MAX_UNSPILLED_ROWS;
+    while (period > STEP_ROWS && 2 * period > tile->safe_rows) period /= 2;
+    const int64_t max_rows = 2 * period > tile->safe_rows ? period : MAX_UNSPILLED_ROWS;
     for (int i = 0; i < STEP_ROWS + ROW_LOOKAHEAD; i++)
         batch->rows[batch->count + i] = tile->blank;
     for (int i = 0; i < ROW_LOOKAHEAD; i++)
@@ -150,13 +161,15 @@ INLINE void add_batch(const ProductLayout *tile, const Batch *batch, int shift, 
         for (int i = 0; i < count; i++)
             run.x[i] = (uint32_t)batch->values[at + i] * own.scale + shift - run.offsets[i];
         for (int first = 0; first < count; first += STEP_ROWS) {
-            if (sums->rows + STEP_ROWS > max_rows) spill_products(tile, columns, sums);
             /* The tile's rows pass through the cache, and push the offsets out of it. */
             if (own.row_offsets && at + RUN_ROWS + first < batch->count)
                 for (int i = 0; i < STEP_ROWS; i++)
                     __builtin_prefetch(own.row_offsets + rows[RUN_ROWS + first + i]);
             add_step(&own, sums, &run, first, lines, is_packed, n_sums);
             sums->rows += STEP_ROWS;
+            if (sums->rows & (period - 1)) continue;
+            if (sums->rows == max_rows || is_half_full(sums, columns, n_sums))
+                spill_products(tile, columns, sums);
         }
     }
 }

@@ -26,9 +26,10 @@ INLINE vec16 keep_lanes(mask16 mask, vec16 v) {
     return (vec16)_mm512_maskz_mov_epi16(mask, (__m512i)v);
 }
 
+/* Given an addition, GCC swaps its operands and then has to copy a register. */
 INLINE vec16 count_lanes(vec16 counts, mask16 mask) {
     const __m512i before = (__m512i)counts;
-    return (vec16)_mm512_mask_add_epi16(before, mask, before, _mm512_set1_epi16(1));
+    return (vec16)_mm512_mask_sub_epi16(before, mask, before, _mm512_set1_epi16(-1));
 }
 
 #define HAS_WIDEN_BYTES
