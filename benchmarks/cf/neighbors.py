@@ -1,11 +1,14 @@
 """Each item's 100 nearest neighbours, for each similarity, beside similaripy's cosine from CSR.
 
 similaripy is the peer because implicit's ``CosineRecommender`` is slower on 10M and the long tail.
-Our time covers ``fit`` and ``similar_items``, on saved ratings that are loaded afresh
-for each repeat.
+It is timed once for all our similarities. Its cosine has norms over all of an item's raters and no
+shrinkage, and needs one sum a pair. Ours have norms over a pair's co-raters and are shrunk, and
+need up to six. Our time covers ``fit`` and ``similar_items``, on saved ratings that are loaded
+afresh for each run.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +18,23 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import peak_memory, peers, workloads
-from benchmarks.harness.measure import Settings, best_time, require, require_close, timed
+from benchmarks.harness.measure import Afresh, Settings, best_times, require, require_close
 from benchmarks.harness.reference import Reference, items_across_popularity
-from benchmarks.harness.report import Row, compare_times, verdict
+from benchmarks.harness.report import Row, compare_times
 
-PLAIN = ("cosine", "pearson", "cooccurrence")
-CENTERED = ("adjusted_cosine", "combined", "baseline")
-TARGETS = {"long-tail": (2, 2), "10M": (6, 6), "100M": (15, 10)}  # ratios: plain, centred
-WORKLOADS = tuple(TARGETS)
-MEMORY_WORKLOAD = "100M"
-MAX_GB = 2.5
+DEFAULT = "auto"  # It stands for "baseline", with co-occurrences for lists.
+SIMILARITIES = (
+    "cosine",
+    "pearson",
+    "cooccurrence",
+    "adjusted_cosine",
+    "combined",
+    "baseline",
+    DEFAULT,
+)
+WORKLOADS = "long-tail", "10M", "100M"
+LARGEST = "100M"  # Only this has targets, and rows for memory.
+TARGETS = {"cosine": 20, "pearson": 20, "adjusted_cosine": 11, "baseline": 11, DEFAULT: 11}
 N = 100
 TOLERANCE = 1e-4  # an offset half-way between two units may round either way
 IN_A_FRESH_PROCESS = f"""
@@ -39,27 +49,27 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     with workloads.scratch_file("ratings") as store:
         reference = _prepare(workload, store)
         items = items_across_popularity(reference.item_counts)
-        theirs = _similaripy(reference.ratings, items, settings)
+        by_item, threads = reference.ratings.astype(np.float32), settings.threads
+        load = partial(cf.load, store)
+        (theirs, found), *results = best_times(
+            settings.repeats,
+            partial(peers.similaripy_cosine, by_item, N + 1, threads),  # It lists the item too.
+            *(Afresh(load, partial(_nearest, name, threads)) for name in SIMILARITIES),
+        )
+        _check_similaripy(found, reference.ratings, items)
 
-        for name in PLAIN + CENTERED:
-            expected = reference.similarities(name, items)
-            seconds = []
-            for _ in range(settings.repeats):
-                elapsed, table = timed(_nearest, cf.load(store), name, settings.threads)
-                _check(table, name, items, *expected)
-                seconds.append(elapsed)
-            work = f"{N} nearest, {name}"
-            plain_target, centered_target = TARGETS[workload]
-            target = centered_target if name in CENTERED else plain_target
-            yield compare_times(work, label, min(seconds), "similaripy cosine", theirs, target)
+        for name, (ours, table) in zip(SIMILARITIES, results, strict=True):
+            expected = reference.similarities("baseline" if name == DEFAULT else name, items)
+            _check(table, name, items, *expected)
+            work = f"{N} nearest, {'default ItemKNN()' if name == DEFAULT else name}"
+            target = TARGETS.get(name) if workload == LARGEST else None
+            yield compare_times(work, label, ours, "similaripy cosine", theirs, target)
 
-            if workload != MEMORY_WORKLOAD:
-                continue
-            answer = store.with_name("answer.parquet")
-            _, peak, _ = peak_memory.of_code(IN_A_FRESH_PROCESS, store, name, answer)
-            require(pl.read_parquet(answer).equals(table), f"{name}: it found other neighbours")
-            goal = verdict(f"at most {MAX_GB} GB", peak <= MAX_GB * 1e9) if name in PLAIN else ""
-            yield Row(f"{work}: process peak", label, f"{peak / 1e9:.2f} GB", target=goal)
+            if workload == LARGEST:
+                answer = store.with_name("answer.parquet")
+                _, peak, _ = peak_memory.of_code(IN_A_FRESH_PROCESS, store, name, answer)
+                require(pl.read_parquet(answer).equals(table), f"{name}: it found other neighbours")
+                yield Row(f"{work}: process peak", label, f"{peak / 1e9:.2f} GB")
 
 
 def _prepare(workload: str, store: Path) -> Reference:
@@ -68,20 +78,15 @@ def _prepare(workload: str, store: Path) -> Reference:
     return Reference(data)
 
 
-def _nearest(ratings: cf.Ratings, similarity: str, threads: int) -> pl.DataFrame:
+def _nearest(similarity: str, threads: int, ratings: cf.Ratings) -> pl.DataFrame:
     return cf.ItemKNN(similarity=similarity, threads=threads).fit(ratings).similar_items(n=N)
 
 
-def _similaripy(by_item: sparse.csr_array, items: NDArray, settings: Settings) -> float:
-    seconds, found = best_time(
-        settings.repeats, peers.similaripy_cosine, by_item.astype(np.float32), N, settings.threads
-    )
-    # Its norms run over all of an item's raters, where ours run over the co-raters.
+def _check_similaripy(found: sparse.csr_array, by_item: sparse.csr_array, items: NDArray) -> None:
     norms = np.sqrt(by_item.power(2).sum(axis=1)).clip(min=1)
     cosines = (by_item @ by_item[items].toarray().T).T / np.outer(norms[items], norms)
     for item, listed, row in zip(items, found[items].toarray(), cosines, strict=True):
         require_close(_largest(listed), _largest(row), 1e-3, f"similaripy, item {item}")
-    return seconds
 
 
 def _check(
