@@ -8,12 +8,12 @@ are computed in blocks and handed to a *reducer*, which keeps only what it needs
         |
         |  planner     orders the columns from fullest to emptiest, cuts them into
         v              blocks, and picks the cheapest exact method for each block
-    +-------------------+-------------------+--------------------+
-    | "adders"          | "multiply"        | "scatter", "wide"  |
-    | 512 columns       | 128 columns       | up to 32,768       |  a tile: a block,
-    | bit slices        | decoded int16     | decoded CSR        |  laid out by row
-    | carry-save adders | multiply-add      | scatter-add        |
-    +-------------------+-------------------+--------------------+
+    +----------------+----------------+---------------+-------------------+
+    | "adders"       | "packed"       | "multiply"    | "scatter", "wide" |  a tile:
+    | 512 columns    | 512 columns    | 128 columns   | up to 32,768      |  a block,
+    | bit slices     | four-bit codes | decoded int16 | decoded CSR       |  laid out
+    | carry-save add | multiply-add   | multiply-add  | scatter-add       |  by row
+    +----------------+----------------+---------------+-------------------+
         |
         |  scheduler   decodes another column's rows, and adds up the tile's rows there,
         v              which gives its sums with the whole block; on several threads
@@ -31,8 +31,8 @@ Where the trees do the work:
 - In dense blocks, counts and plain sums of up to 15 distinct values can use the bit-sliced adders.
   These compute root counts of ANDed slices, for 512 columns at once. They work on a tile of
   uncompressed slices, not on the stored trees.
-- In dense blocks, centred sums use multiply-add on decoded values, and no bit slices. So do plain
-  sums where the adders cannot be used or would be slower.
+- In dense blocks, centred sums use multiply-add on codes or decoded values, and no bit slices. So
+  do plain sums where the adders cannot be used or would be slower.
 - Sparse blocks use scatter-add on decoded values, as a sparse matrix product does.
 - `PairSums.of`, for one pair, ANDs the two stored presence trees, and reads the shared rows' values
   from the packed slices.
