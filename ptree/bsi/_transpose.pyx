@@ -24,7 +24,7 @@ cdef int64_t MOST_NODE_WORDS = (FANOUT + 1) * LEAF_ROWS // 16  # of a payload: m
 
 
 def pack(pieces, int bits, slice keys):
-    """Return a Writer for each of the `bits` slices of some arrays of codes, which lie under `keys`.
+    """Return a Writer for each of the `bits` slices of the arrays of codes under `keys`.
 
     Each array but the last must fill whole nodes.
     """
