@@ -89,7 +89,7 @@ def best_times(repeats: int, *sides: Side) -> list[Timed]:
 
 def best_times_per_call(repeats: int, *calls: Callable[[], Any]) -> list[Timed]:
     """Like ``best_times`` for very quick work: each run is the mean of about 20 ms of calls."""
-    counts = [max(1, int(BATCH_SECONDS / timed(call)[0])) for call in calls]
+    counts = [_calls_in_a_batch(call) for call in calls]
     batches = (partial(_last_of, call, n) for call, n in zip(calls, counts, strict=True))
     results = best_times(repeats, *batches)
     return [(seconds / n, answer) for (seconds, answer), n in zip(results, counts, strict=True)]
@@ -142,6 +142,13 @@ def _wait_until_idle() -> None:
 
 def _at_most(best: float, seconds: float, answer: Any) -> Timed:
     return min(best, seconds), answer
+
+
+def _calls_in_a_batch(call: Callable[[], Any]) -> int:
+    seconds, _ = timed(call)
+    if seconds < 10 * BATCH_SECONDS:  # A first call can be far slower than the rest.
+        seconds, _ = timed(call)
+    return max(1, int(BATCH_SECONDS / seconds))
 
 
 def _last_of(call: Callable[[], T], count: int) -> T:
