@@ -13,16 +13,14 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import workloads
-from benchmarks.harness.measure import Settings, best_times, require, require_close
+from benchmarks.harness.measure import OnOneCpu, Settings, best_times, require, require_close
 from benchmarks.harness.reference import items_across_popularity
-from benchmarks.harness.report import Row, compare_times, verdict
+from benchmarks.harness.report import Row, compare_times
 from ptree_cf.datasets import Generated
 from ptree_cf.reading import read_table
 
 REAL = workloads.REAL | {"gowalla": "train.csv.gz"}
 WORKLOADS = ("10M", "100M", *REAL)
-TARGET_WORKLOAD = "100M"
-MAX_BYTES_PER_RATING = 3
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
@@ -33,13 +31,22 @@ def _from_frame(workload: str, settings: Settings) -> Iterator[Row]:
     if (path := workloads.find_real(workload, REAL[workload])) is None:
         return
     frame = read_table(path, time=False).to_pandas()
-    (ours, ratings), (theirs, matrix) = best_times(
-        3 * settings.repeats, partial(cf.Ratings.from_frame, frame), partial(_factorized, frame)
+    build = partial(cf.Ratings.from_frame, frame)
+    (ours, ratings), (alone, _), (theirs, matrix) = best_times(
+        3 * settings.repeats, build, OnOneCpu(build), partial(_factorized, frame)
     )
     found = len(ratings.users), len(ratings.items), len(ratings), ratings.to_coo()[2].sum()
     require(found == (*matrix.shape, matrix.nnz, matrix.sum()), "the ratings differ from SciPy's")
     checked = "the numbers of users, items and ratings, and their sum"
-    yield compare_times("from a frame", workload, ours, "pandas and SciPy", theirs, checked=checked)
+    yield compare_times(
+        "from a frame",
+        workload,
+        ours,
+        "pandas with SciPy",
+        theirs,
+        one_thread=alone,
+        checked=checked,
+    )
 
 
 def _factorized(frame: pd.DataFrame) -> sparse.csc_array:
@@ -50,9 +57,9 @@ def _factorized(frame: pd.DataFrame) -> sparse.csc_array:
 
 def _from_arrays(workload: str, settings: Settings) -> Iterator[Row]:
     data, label = workloads.load(workload), workloads.label(workload)
-    has_target = workload == TARGET_WORKLOAD
-    (ours, ratings), (theirs, matrix) = best_times(
-        settings.repeats, partial(cf.Ratings, *data), partial(_to_csc, data)
+    build = partial(cf.Ratings, *data)
+    (ours, ratings), (alone, _), (theirs, matrix) = best_times(
+        settings.repeats, build, OnOneCpu(build), partial(_to_csc, data)
     )
     require(matrix.nnz == len(data.values), "SciPy merged repeated pairs")
     in_memory = ratings.nbytes
@@ -63,7 +70,7 @@ def _from_arrays(workload: str, settings: Settings) -> Iterator[Row]:
         ours,
         "SciPy to CSC",
         theirs,
-        1 if has_target else None,
+        one_thread=alone,
         checked="all the ids, and a sample of items' ratings",
     )
 
@@ -73,14 +80,8 @@ def _from_arrays(workload: str, settings: Settings) -> Iterator[Row]:
         _check(cf.load(store), matrix)
     csc = (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes) / matrix.nnz
     for where, size in (("in memory", in_memory), ("in a file", on_disk)):
-        per_rating = size / matrix.nnz
-        target = verdict(f"at most {MAX_BYTES_PER_RATING}", per_rating <= MAX_BYTES_PER_RATING)
         yield Row(
-            f"bytes a rating, {where}",
-            label,
-            f"{per_rating:.2f}",
-            f"SciPy CSC {csc:.2f}",
-            target=target if has_target else "",
+            f"bytes a rating, {where}", label, f"{size / matrix.nnz:.2f}", f"SciPy CSC {csc:.2f}"
         )
 
 

@@ -9,7 +9,6 @@ groups. The three sides do not take turns, since only one holds its table at a t
 Polars' are checked against DuckDB's.
 """
 
-import gc
 import statistics
 import warnings
 from collections.abc import Iterator
@@ -38,14 +37,6 @@ MEAN_TARGET, LEAST_TARGET = 3, 0.7
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
-    gc.freeze()  # or the collection before each of hundreds of timings takes longer than they do
-    try:
-        yield from _compare(workload, settings)
-    finally:
-        gc.unfreeze()
-
-
-def _compare(workload: str, settings: Settings) -> Iterator[Row]:
     ratios, copies = [], COPIES[workload]
     for name, (file, options, questions) in TABLES.items():
         if (path := workloads.find_real(name, file)) is None:

@@ -27,7 +27,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import ptree
 from benchmarks.harness import scenes, workloads
 from benchmarks.harness.measure import Settings, best_times, require, timed
-from benchmarks.harness.report import Row, compare_times, duration, verdict
+from benchmarks.harness.report import Row, compare_times, duration
 from ptree.mining import ClosedKNNClassifier
 
 WORKLOADS = (*scenes.FILES, "landsat7-rgb", "landsat5-tiled")
@@ -133,8 +133,8 @@ def _full_size(bands: list[Path], labels: Path, settings: Settings) -> Row:
         expected = scenes.tiled(scenes.read(out), FULL_HEIGHT, FULL_WIDTH)
         require(np.array_equal(found, expected), "the maps differ")
     return Row(
-        "ptree classify, 7,000 by 8,000",
+        "ptree classify, 7,000 by 8,000, in 2 GB",
         "landsat5-tm, tiled",
         duration(seconds),
-        target=verdict("in 2 GB", True),
+        checked="only that the map is the small scene's, tiled",
     )

@@ -1,6 +1,7 @@
 """Frequent itemsets from Python lists, and rules from a shop's order export, beside pyfim.
 
-The faster of pyfim's eclat and fpgrowth counts. Polars reads the export for it.
+The faster of pyfim's eclat and fpgrowth counts. It has no threads. Polars, which has, reads the
+export for it.
 """
 
 import gzip
@@ -16,13 +17,12 @@ import polars as pl
 import ptree
 from benchmarks.harness import workloads
 from benchmarks.harness.measure import OnOneCpu, Settings, best_times, require
-from benchmarks.harness.report import Row, compare_times
+from benchmarks.harness.report import Row, compare_times, duration
 
 SUPPORTS = {"chess": 0.6, "retail": 0.001}
 EXPORT, EXPORT_SUPPORT, CONFIDENCE = "online-retail", 0.01, 0.5
 WORKLOADS = (*SUPPORTS, EXPORT)
 MINERS = {"pyfim eclat": fim.eclat, "pyfim fpgrowth": fim.fpgrowth}
-TARGET = 2
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
@@ -49,18 +49,17 @@ def _itemsets_from_lists(path: Path, workload: str, settings: Settings) -> Row:
         require(sorted(table.rows()) == expected, "the itemsets differ from pyfim's")
     theirs, peer = min(zip((seconds for seconds, _ in results), MINERS, strict=True))
     work, checked = f"{len(table):,} itemsets at {support:.1%}", "every itemset and its count"
-    return compare_times(
-        work, workload, ours, peer, theirs, TARGET, one_thread=alone, checked=checked
-    )
+    return compare_times(work, workload, ours, peer, theirs, one_thread=alone, checked=checked)
 
 
 def _rules_from_export(gzipped: Path, settings: Settings) -> Row:
     with workloads.scratch_file("orders.csv") as path, warnings.catch_warnings(action="ignore"):
         path.write_bytes(gzip.decompress(gzipped.read_bytes()))
         mine = partial(ptree.mining.association_rules, path, EXPORT_SUPPORT, max_consequent=1)
-        (ours, table), *results = best_times(
+        (ours, table), (alone, _), *results = best_times(
             3 * settings.repeats,
             partial(mine, min_confidence=CONFIDENCE, threads=settings.threads),
+            OnOneCpu(partial(mine, min_confidence=CONFIDENCE, threads=1)),
             *(partial(_rules_by_polars, path, miner) for miner in MINERS.values()),
         )
     found = sorted(table.select("antecedent", "consequent", "count").rows())
@@ -69,7 +68,9 @@ def _rules_from_export(gzipped: Path, settings: Settings) -> Row:
         require(found == expected, "the rules differ from pyfim's")
     theirs, peer = min(zip((seconds for seconds, _ in results), MINERS, strict=True))
     work, checked = f"from CSV to {len(table):,} rules", "every rule and its count"
-    return compare_times(work, EXPORT, ours, f"Polars and {peer}", theirs, checked=checked)
+    beside = f"Polars and {peer}, which has no threads,"
+    row = compare_times(work, EXPORT, ours, beside, theirs, checked=checked)
+    return row._replace(ours=f"{row.ours}; {duration(alone)} on one thread")
 
 
 def _rules_by_polars(path: Path, miner: Callable[..., list]) -> list:

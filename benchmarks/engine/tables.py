@@ -1,7 +1,10 @@
-"""Queries on each kind of column beside Polars, and k-NN on float bands beside a k-d tree."""
+"""Queries on each kind of column beside Polars, and k-NN on float bands beside a k-d tree.
+
+Polars holds the text dictionary-encoded, as we do, and gets the quicker of its two engines.
+"""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -79,28 +82,29 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         }
     )
     table, label = ptree.Table(frame), workloads.label(workload)
+    rows = frame.cast({"kind": pl.Enum(frame["kind"].unique().sort())}).lazy()
+
+    def race(ask: Callable, query: pl.LazyFrame) -> tuple[float, object, float, pl.DataFrame]:
+        engines = (partial(query.collect, engine=each) for each in ("in-memory", "streaming"))
+        ours, *theirs = best_times_per_call(repeats, ask, *engines)
+        return *ours, *min(theirs, key=operator.itemgetter(0))
+
     for name, (ask, expression) in QUERIES.items():
-        (ours, found), (theirs, expected) = best_times_per_call(
-            repeats, partial(ask, table), partial(frame.select, expression)
-        )
+        ours, found, theirs, expected = race(partial(ask, table), rows.select(expression))
         require_close(found, expected.item(), 1e-9 * (1 + abs(found)), name)
-        yield compare_times(name, label, ours, "Polars", theirs, 1)
+        checked = "only the largest count" if name.startswith("value counts") else ""
+        yield compare_times(name, label, ours, "Polars", theirs, checked=checked)
     for name, key in GROUPS.items():
         for how in "mean", "median":
-            (ours, found), (theirs, expected) = best_times_per_call(
-                repeats,
-                partial(_grouped, table, key, how),
-                partial(frame.group_by(key).agg, getattr(pl.col("price"), how)()),
-            )
+            query = rows.group_by(key).agg(getattr(pl.col("price"), how)())
+            ours, found, theirs, expected = race(partial(_grouped, table, key, how), query)
             require_close(found["price"], expected.sort(key)["price"], 1e-6, name)
-            yield compare_times(f"{how}, {name}", label, ours, "Polars", theirs, 1)
+            yield compare_times(f"{how}, {name}", label, ours, "Polars", theirs)
     for name, (text, operation, other) in STORED.items():
-        expression = operation(pl.col("price"), pl.col(other))
-        (ours, found), (theirs, expected) = best_times_per_call(
-            repeats, partial(_stored, table, text), partial(frame.with_columns, new=expression)
-        )
+        query = rows.with_columns(new=operation(pl.col("price"), pl.col(other)))
+        ours, found, theirs, expected = race(partial(_stored, table, text), query)
         require_close(found.to_numpy(), expected["new"], 1e-6, name)
-        yield compare_times(name, label, ours, "Polars", theirs, 1)
+        yield compare_times(name, label, ours, "Polars", theirs)
 
 
 def _grouped(table: ptree.Table, key: str, how: str) -> pl.DataFrame:
@@ -128,4 +132,7 @@ def _float_bands(workload: str, settings: Settings) -> Iterator[Row]:
         lambda: peer.fit(known, classes).predict(pixels),
     )
     require(np.mean(found == expected) > 0.999, "more pixels differ than ties explain")
-    yield compare_times("classify float bands", workload, ours, "scikit-learn", theirs, 1)
+    checked = "only that the two maps agree on 99.9% of the pixels"
+    yield compare_times(
+        "classify float bands", workload, ours, "scikit-learn", theirs, checked=checked
+    )

@@ -118,13 +118,6 @@ def rate_of(count: float) -> Callable[[float], str]:
     return lambda seconds: f"{count / seconds:,.0f} a second"
 
 
-def compare_rates(
-    work: str, workload: str, ours: float, peer: str, theirs: float, target: float
-) -> Row:
-    """A row that compares two throughputs, in answers a second."""
-    return compare_times(work, workload, 1 / ours, peer, 1 / theirs, target, show=rate_of(1))
-
-
 def _figure(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
