@@ -65,34 +65,6 @@ cdef class SumTable(Reducer):
         cdef int128 high = self.high[row, column, s]
         return high * (<int128>1 << 64) + <uint64_t>self.low[row, column, s]
 
-    def feed(self, Reducer reducer, const int32_t[::1] pop_indices):
-        """Give `reducer` the totals of every pair that shares a row.
-
-        The table's row i must be for `pop_indices[i]`, and its column q for popularity index q.
-        """
-        cdef int32_t partners[BLOCK_PAIRS]
-        cdef double sums[ALL_SUMS * BLOCK_PAIRS]
-        cdef int128 exact[ALL_SUMS * BLOCK_PAIRS]
-        cdef Pairs pairs = Pairs(
-            pop_index=0, first=0, partners=&partners[0], count=0, sums=&sums[0], exact=&exact[0],
-            stride=BLOCK_PAIRS,
-        )
-        cdef int64_t row, column, s, at, columns = self.low.shape[1]
-        with nogil:
-            for row in range(pop_indices.shape[0]):
-                pairs.pop_index = pop_indices[row]
-                for column in range(columns):
-                    if self.low[row, column, N]:
-                        for s in range(self.n_sums):
-                            at = s * BLOCK_PAIRS + pairs.count
-                            exact[at] = self.total(row, column, s)
-                            sums[at] = to_double(exact[at])
-                        partners[pairs.count] = column
-                        pairs.count += 1
-                    if pairs.count == BLOCK_PAIRS or (pairs.count and column == columns - 1):
-                        reducer.take(&pairs)
-                        pairs.count = 0
-
     def sums(self):
         """The matrices n, x, y, xx, yy and xy, with None for a sum that was not asked for.
 

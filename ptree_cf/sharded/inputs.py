@@ -58,8 +58,10 @@ def _find_remote(source: Remote) -> list[tuple[Part, int]]:
         files = {
             root / name: (source / name if name else source, size)
             for name, size in sizes.items()
-            if ".." not in PurePosixPath(name).parts and (name or len(sizes) == 1)
+            if ".." not in PurePosixPath(name).parts
         }
+        # Some programs store an empty object under the name of each folder.
+        folders = {parent for copy in files for parent in copy.parents}
 
         def sketch(copy: Path) -> None:
             file, size = files[copy]
@@ -77,10 +79,5 @@ def _find_remote(source: Remote) -> list[tuple[Part, int]]:
             return Part(file, part.partition), count_rows(part)
 
         with standing_for(root, source):
-            run_all(sketch, [copy for copy in files if not _is_folder(copy, files)], _REQUESTS)
+            run_all(sketch, list(files.keys() - folders), _REQUESTS)
             return run_all(count, _parts_in(root), _REQUESTS)
-
-
-def _is_folder(copy: Path, files: dict[Path, tuple[Remote, int]]) -> bool:
-    """Some programs store an empty object under the name of each folder."""
-    return not files[copy][1] and any(copy in other.parents for other in files)
