@@ -21,9 +21,11 @@ def copy_entries(
     cdef Scan scan = Scan(forest, columns.shape[0])
     cdef bint has_codes = recoding is not None
     cdef int64_t i, count, factor, shift
+    cdef const uint32_t* own_rows = scan.batch.rows
     cdef uint32_t* row_out
     cdef Code* code_out
-    cdef const int64_t* own_codes = scan.wide
+    cdef const int32_t* narrow_codes = scan.batch.values
+    cdef const int64_t* wide_codes = scan.wide
     factor, shift = recoding or (0, 0)
     with nogil:
         scan.start(&columns[0], columns.shape[0], 0, forest.keys, forest.keys)
@@ -32,8 +34,12 @@ def copy_entries(
             count = scan.batch.count
             starts[scan.index] += count
             for i in range(count):
-                row_out[i] = first_row + scan.batch.rows[i]
-            if has_codes:
+                row_out[i] = first_row + own_rows[i]
+            if has_codes and Code is uint8_t:
+                scan.read_codes()
+                for i in range(count):
+                    code_out[i] = <uint8_t>factor * narrow_codes[i] + <uint8_t>shift
+            elif has_codes:
                 scan.read_wide_codes()
                 for i in range(count):
-                    code_out[i] = <Code>(factor * own_codes[i] + shift)
+                    code_out[i] = factor * wide_codes[i] + shift

@@ -7,9 +7,10 @@ Either way, the results are exactly those that one ColumnSet of all the rows wou
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import pairwise
+from functools import cached_property, partial
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +20,13 @@ from ptree.encoding.fixed_point import Grid, coarsest_grid
 from ptree.pairwise._gathering import copy_entries
 from ptree.pairwise.pair_sums import PairSums
 from ptree.parallel import dask
-from ptree.parallel.chunking import balanced_chunks
+from ptree.parallel.chunking import balanced_chunks, chunks
 from ptree.sparse.building import build_forest
 from ptree.sparse.column_set import ColumnSet
 from ptree.sparse.column_stats import PopularityOrder
 from ptree.sparse.sums import fixed_point
+
+_MOST_SUMMED = 8  # shards in one task, whose results it holds together
 
 
 class Subset(NamedTuple):
@@ -141,11 +144,17 @@ class ShardedColumns(PopularityOrder):
         """The factor from a shard's units to the common ones: a shard may have fewer decimals."""
         return int(10 ** (self.grid.decimals - shard.grid.decimals))
 
+    @cached_property
+    def _shards_per_task(self) -> int:
+        return min(math.ceil(len(self.shards) / dask.capacity(self.client).slots), _MOST_SUMMED)
+
     def _sum_each(self, sums: Any, weights: Array | None, parts: Sequence[Any]) -> Iterator[Array]:
         """Call `sums` on each shard, with that shard's part of the weights."""
         tasks = [(shard.load, part) for shard, part in zip(self.shards, parts, strict=True)]
-        found = dask.distribute(self.client, partial(_sum_shard, sums), weights, tasks)
-        for shard, totals in zip(self.shards, found, strict=True):
+        # Summing a shard takes less time than handing out a task, so each task has several.
+        runs = [tasks[run] for run in chunks(len(tasks), self._shards_per_task)]
+        found = dask.distribute(self.client, partial(_sum_shards, sums), weights, runs)
+        for shard, totals in zip(self.shards, chain.from_iterable(found), strict=True):
             yield totals * self.unit_ratio(shard) if weights is None else totals
 
 
@@ -183,9 +192,7 @@ def pair_sums(columns: ColumnSet, **options: Any) -> Any:
     return PairSums(columns, **options)
 
 
-def _sum_shard(
-    sums: Any, weights: Array | None, task: tuple[Callable[[], ColumnSet], Any]
-) -> Array:
-    load, part = task
-    totals: Array = sums(load(), None if weights is None else weights[part], 1)
-    return totals
+def _sum_shards(
+    sums: Any, weights: Array | None, task: Sequence[tuple[Callable[[], ColumnSet], Any]]
+) -> list[Array]:
+    return [sums(load(), None if weights is None else weights[part], 1) for load, part in task]

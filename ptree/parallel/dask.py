@@ -29,7 +29,6 @@ _PROCESS_BYTES = 300e6  # the memory of an idle worker that has imported the lib
 _TASK_SHARE = 0.4  # the share of the remaining memory that tasks use; Dask pauses a worker at 80%
 _MOST_TASK_BYTES = 2 << 30
 _PIECE_BYTES = 8_000_000  # Dask warns of a task that holds more than 10 MB.
-_INLINE_BYTES = 1_000_000  # Up to this, a copy in each task is quicker than one for each worker.
 
 
 class Capacity(NamedTuple):
@@ -96,7 +95,7 @@ def _run_remotely(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> 
     from distributed import KilledWorker
 
     pickled = dumps(shared)
-    if len(pickled) <= _INLINE_BYTES:
+    if len(pickled) * len(tasks) <= _PIECE_BYTES:  # A copy in each task then saves a round trip.
         sent, call = [], partial(_unpickle_and_call, pickled, work)
     else:
         sent, call = [_send(client, pickled)], partial(_call, work)
