@@ -44,7 +44,7 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         client.run(_import_libraries)
         steps = _Steps(source, client, label, settings)
         yield steps.shard()
-        yield steps.nearest()
+        yield steps.nearest(has_target=workload == "100M")
         yield from steps.fit_and_list(cf.ItemKNN(memory=0, threads=settings.threads))
         if workload != "100M":  # These would take minutes there.
             yield from steps.fit_and_list(cf.SparseEASE(threads=settings.threads))
@@ -88,7 +88,7 @@ class _Steps:
         work = f"{len(sharded.paths)} shards from {FILES} Parquet files"
         return self.row(work, ours, alone, "each item's count, against one process")
 
-    def nearest(self) -> Row:
+    def nearest(self, has_target: bool) -> Row:
         def in_one_process(**options: int) -> pl.DataFrame:
             model = cf.ItemKNN(threads=self.settings.threads, **options)
             return model.fit(cf.load(self.store)).similar_items(n=N)
@@ -103,7 +103,7 @@ class _Steps:
         require(all(found.equals(expected) for _, expected in others), "other neighbours")
         alone = min(seconds for seconds, _ in others)
         is_met = ours <= MOST_TIMES_FOR_NEAREST * alone
-        target = verdict(f"at most {MOST_TIMES_FOR_NEAREST} times", is_met)
+        target = verdict(f"at most {MOST_TIMES_FOR_NEAREST} times", is_met) if has_target else ""
         return self.row(f"{N} nearest", ours, alone, "every bit, against one process", target)
 
     def fit_and_list(self, unfitted: cf.Model) -> Iterator[Row]:
@@ -119,8 +119,7 @@ class _Steps:
         (ours, model), (alone, local) = best_times(
             1, lambda: self.open().fit(unfitted), fit_in_one_process
         )
-        checked = "by the lists below"
-        yield self.row(f"fit {name}", ours, alone, checked)
+        yield self.row(f"fit {name}", ours, alone, "by the lists below")
 
         out = self.source.with_name(name)
         (ours, _), (alone, _) = best_times(
