@@ -36,6 +36,7 @@ K = 5
 TRAINING_SIZES = (3_000, 30_000)
 NORMS = {"chebyshev": np.inf, "euclidean": 2, "manhattan": 1}
 N_CLUSTERS = 6
+MAX_PIXELS = 600_000  # the peer would take over a minute on the whole of the Landsat 8 scene
 CHECKED_PIXELS = 200
 FULL_HEIGHT, FULL_WIDTH = 7000, 8000
 LIMIT_BYTES = 2 * 10**9
@@ -49,7 +50,7 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
     scene = _clustered(workload) if workload == "landsat7-rgb" else _labeled(workload)
     if scene is None:
         return
-    known, classes, pixels = scene
+    known, classes, pixels = *scene[:2], scene[2][:MAX_PIXELS]
     for size, metric in product(TRAINING_SIZES, NORMS):
         chosen = np.random.RandomState(0).choice(len(known), size, replace=False)
         data = known[chosen], classes[chosen], pixels

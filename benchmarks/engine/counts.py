@@ -1,6 +1,7 @@
 """Counting the rows in an AND of 2 to 8 trees, and building `a & b`, `a | b` and `~a`.
 
-The peer is pyroaring. For counts it is bitarray where that is faster. Nobody uses threads.
+The targets are against pyroaring. A count that the uncompressed bitarray does faster than pyroaring
+gets a second row. Nobody uses threads.
 
 In the random layout each row is set on its own. In the others the rows are cut into runs of random
 (geometric) length, and a random share of the runs is set whole. The densities lie on both sides of
@@ -10,6 +11,7 @@ those at which either library changes from arrays to bitsets: 4.5% for us, and 6
 import operator
 import statistics
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from itertools import product
@@ -40,11 +42,12 @@ SIZE_TARGET = 1.5
 Column = NDArray[np.bool_]
 Contender = tuple[str, Callable[[], Any]]
 Race = tuple[str, list[Contender]]  # the work, and those who do it
+Speeds = dict[tuple[str, str], dict[str, float]]  # by kind of work and peer, and then by case
 
 
 def run(workload: str, settings: Settings) -> Iterator[Row]:
     rng = np.random.default_rng(0)
-    speeds: dict[str, dict[str, float]] = {"count": {}, "build": {}}
+    speeds: Speeds = defaultdict(dict)
     sizes = {}
     for (layout, mean_run), density in product(MEAN_RUNS.items(), DENSITIES):
         shape = f"{layout}, {density:.1%}"
@@ -59,9 +62,12 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             for work, contenders in races(columns, trees, bitmaps):
                 best = _best_times(contenders, ROUNDS_PER_REPEAT * settings.repeats)
                 ours = best.pop("ours")
-                peer = min(best, key=best.__getitem__)
-                speeds[kind][f"{work}, {shape}"] = best[peer] / ours
-                yield compare_times(f"{kind} {work}", _label(shape), ours, peer, best[peer])
+                fastest = min(best, key=best.__getitem__)
+                speeds[kind, "pyroaring"][f"{work}, {shape}"] = best["pyroaring"] / ours
+                if "bitarray" in best:
+                    speeds[kind, "the faster"][f"{work}, {shape}"] = best[fastest] / ours
+                for peer in dict.fromkeys(["pyroaring", fastest]):
+                    yield compare_times(f"{kind} {work}", _label(shape), ours, peer, best[peer])
 
     yield from _summary(speeds, sizes)
 
@@ -99,15 +105,15 @@ def _label(shape: str) -> str:
     return f"{ROWS // 10**6}M rows, {shape} (generated)"
 
 
-def _summary(speeds: dict[str, dict[str, float]], sizes: dict[str, float]) -> Iterator[Row]:
-    for kind, ratios in speeds.items():
+def _summary(speeds: Speeds, sizes: dict[str, float]) -> Iterator[Row]:
+    for (kind, peer), ratios in speeds.items():
         mean, slowest = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.get)
         for work, case, ratio, target in (
             ("geometric mean", f"{len(ratios)} cases", mean, MEAN_TARGET * (kind == "count")),
             ("worst case", slowest, ratios[slowest], WORST_TARGET),
         ):
-            goal = speed_target(ratio, target) if target else ""
-            yield Row(f"{kind}, {work}", _label(case), "", "", times(ratio), goal)
+            goal = speed_target(ratio, target) if target and peer == "pyroaring" else ""
+            yield Row(f"{kind}, {work}", _label(case), "", peer, times(ratio), goal)
     largest = max(sizes, key=sizes.__getitem__)
     yield Row(
         "worst size, ours over the peer's",

@@ -17,6 +17,7 @@ from ptree.tree._containers cimport (
 
 cdef enum:
     FEW_EDGES = 24  # two run containers with no more than this are quicker to walk than to merge
+    SPARSE_ONES = 1024  # two run containers with no more ones than this seldom overlap
     MAX_LISTED = 1400  # a longer list of positions or edges is likely to be stored as a bitset
     MAX_COMPLEMENTED = 1000  # with more edges than this, a complement is quicker as a bitset
 
@@ -137,19 +138,23 @@ cdef int combine(int operation, Tree a, Tree b, Writer out) except -1 nogil:
 cdef inline int count_two_runs(
     const uint16_t* a, int a_count, const uint16_t* b, int b_count, int ones
 ) noexcept nogil:
-    """Count the ones in the AND of two lists of edges, which have `ones` between them."""
+    """Count the ones in the AND of two non-empty lists of edges, which have `ones` in all."""
     if a_count + b_count > FEW_EDGES:
         return (ones - kernels().count_xor_runs(a, a_count, b, b_count)) // 2
     cdef const uint16_t* a_end = a + a_count
     cdef const uint16_t* b_end = b + b_count
     cdef int total = 0
-    while a < a_end and b < b_end:
-        total += max(<int>min(a[1], b[1]) - <int>max(a[0], b[0]), 0)
+    while True:  # the run that ends first is done with
         if a[1] < b[1]:
+            total += max(a[1] - max(a[0], b[0]), 0)
             a += 2
+            if a == a_end:
+                return total
         else:
+            total += max(b[1] - max(a[0], b[0]), 0)
             b += 2
-    return total
+            if b == b_end:
+                return total
 
 
 cdef int count_runs(const Container* containers, int64_t count, Leaves* operands) noexcept nogil:
@@ -205,13 +210,20 @@ cdef inline int count_containers(
     return count_runs(containers, count, operands)
 
 
+cdef inline bint are_disjoint_runs(const Container* a, const Container* b) noexcept nogil:
+    """Return whether two containers are sparse runs that share no row. Others are not tested."""
+    return a.kind == RUN and b.kind == RUN and a.count + b.count <= SPARSE_ONES and not (
+        count_two_runs(a.data + 1, a.data[0], b.data + 1, b.data[0], a.count + b.count)
+    )
+
+
 cdef int64_t sweep(
     Tree* trees, int64_t count, Container* containers, Leaves* operands
 ) noexcept nogil:
     """Count the ones in the AND of `trees`, visiting only the keys that every tree has.
 
     Once one tree has an array container at a key, the other trees only filter its positions, and
-    the key is abandoned as soon as no position is left.
+    the key is abandoned as soon as no position is left, or if the first two have disjoint runs.
     """
     cdef uint16_t kept[2][MAX_ARRAY + SLACK]
     cdef const uint16_t* positions
@@ -244,7 +256,9 @@ cdef int64_t sweep(
                     positions, n_positions, &containers[n_pending], kept[spare]
                 )
                 positions = kept[spare]
-            if positions and n_positions == 0:
+            if (positions and n_positions == 0) or (
+                i == 1 and n_pending == 2 and are_disjoint_runs(&containers[0], &containers[1])
+            ):
                 key += 1
                 break
         else:
@@ -259,9 +273,25 @@ cdef inline void prefetch_next(Tree tree) noexcept nogil:
         prefetch(container_at(&tree).data)
 
 
-cdef int64_t sweep_two(Tree a, Tree b, Container* containers, Leaves* operands) noexcept nogil:
-    """`sweep` with fewer branches, because two sparse trees take only nanoseconds for each node."""
+cdef inline int count_two(Tree a, Tree b) noexcept nogil:
+    """Count the ones in the AND of the nodes at two cursors, which have the same key."""
+    cdef Container containers[2]
+    cdef Leaves operands[2]
     cdef Tree here[2]
+    cdef Container x = container_at(&a), y = container_at(&b)
+    if x.kind == ARRAY and y.kind == ARRAY:
+        return keep_present(x.data, x.count, &y, NULL)
+    if x.kind == BITSET and y.kind == BITSET:
+        operands[0], operands[1] = leaves_of(&x), leaves_of(&y)
+        prefetch_next(a)
+        prefetch_next(b)
+        return kernels().count_leaves(operands, 2)
+    here[0], here[1] = Tree(a.node, a.node + 1, a.payload), Tree(b.node, b.node + 1, b.payload)
+    return sweep(here, 2, containers, operands)
+
+
+cdef int64_t sweep_two(Tree a, Tree b) noexcept nogil:
+    """`sweep` with fewer branches, because two sparse trees take only nanoseconds for each node."""
     cdef Container x, y
     cdef int64_t total = 0
     while a.node < a.end and b.node < b.end:
@@ -274,17 +304,8 @@ cdef int64_t sweep_two(Tree a, Tree b, Container* containers, Leaves* operands) 
                 total += count_two_runs(
                     x.data + 1, x.data[0], y.data + 1, y.data[0], x.count + y.count
                 )
-            elif x.kind == ARRAY and y.kind == ARRAY:
-                total += keep_present(x.data, x.count, &y, NULL)
-            elif x.kind == BITSET and y.kind == BITSET:
-                operands[0], operands[1] = leaves_of(&x), leaves_of(&y)
-                prefetch_next(a)
-                prefetch_next(b)
-                total += kernels().count_leaves(operands, 2)
             else:
-                here[0] = Tree(a.node, a.node + 1, a.payload)
-                here[1] = Tree(b.node, b.node + 1, b.payload)
-                total += sweep(here, 2, containers, operands)
+                total += count_two(a, b)
             a.node += 1
         b.node += 1
     return total
@@ -295,7 +316,7 @@ cdef int64_t count_shared(Tree* trees, int64_t count) except -1 nogil:
     cdef Container containers[FEW_TREES]
     cdef Leaves operands[FEW_TREES]
     if count == 2:
-        return sweep_two(trees[0], trees[1], containers, operands)
+        return sweep_two(trees[0], trees[1])
     if count <= FEW_TREES:
         return sweep(trees, count, containers, operands)
     cdef Container* allocated = <Container*>malloc(count * (sizeof(Container) + sizeof(Leaves)))

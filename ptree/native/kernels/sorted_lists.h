@@ -10,8 +10,14 @@ INLINE positions16 padding(int left) {
     return *(const positions16 *)((const char *)ZEROS_THEN_ONES + 64 - 2 * count);
 }
 
+/* The branch keeps the padding out of the chain of work on which a merge's next step waits. */
+INLINE positions16 padded(positions16 v, int left) {
+    if (__builtin_expect(left >= LANES16, 1)) return v;
+    return v | padding(left);
+}
+
 INLINE positions16 load_positions(const uint16_t *list, int at, int count) {
-    return *(const positions16 *)(list + at) | padding(count - at);
+    return padded(*(const positions16 *)(list + at), count - at);
 }
 
 /* Appends the positions in these lanes of `from` to the `kept` in `out`, unless that is NULL, and
@@ -27,32 +33,24 @@ INLINE int append_lanes(const uint16_t *from, uint64_t lanes, int usual, uint16_
 
 /* Eight positions, each plus one, so that a zero can end the list for `members`. */
 INLINE u16x8 load_eight(const uint16_t *list, int at, int count) {
-    u16x8 outside;
-    positions16 whole = padding(count - at);
-    memcpy(&outside, &whole, sizeof outside);
-    return (*(const u16x8 *)(list + at) | outside) + 1;
+    u16x8 v = *(const u16x8 *)(list + at) + 1;
+    if (__builtin_expect(count - at >= 8, 1)) return v;
+    return v & (u16x8)((u16x8){0, 1, 2, 3, 4, 5, 6, 7} < (uint16_t)(count - at));
 }
 
 /* `intersect_arrays`, eight positions against eight. */
 INLINE int intersect_by_eights(const uint16_t *a, int a_count, const uint16_t *b, int b_count,
                                uint16_t *out) {
-    int kept = 0, i = 0, j = 0;
-    while (i + 8 < a_count && j + 8 < b_count) {
-        unsigned found = members(*(const u16x8 *)(a + i) + 1, *(const u16x8 *)(b + j) + 1);
-        kept = append_lanes(a + i, found, 0, out, kept);
-        /* With a branch, the next loads need not wait for this comparison. */
-        if (a[i + 7] <= b[j + 7]) {
-            i += 8;
-            __asm__("");
-        } else
-            j += 8;
+    int kept = 0;
+    for (int i = 0, j = 0; i < a_count; i += 8) {
+        const u16x8 sought = load_eight(a, i, a_count);
+        const uint16_t last = a[(i + 8 < a_count ? i + 8 : a_count) - 1];
+        unsigned found = 0;
+        for (; j + 8 < b_count && b[j + 7] < last; j += 8)
+            found |= members(sought, *(const u16x8 *)(b + j) + 1);
+        found |= members(sought, load_eight(b, j, b_count));
+        kept = append_lanes(a + i, found, 1, out, kept);
     }
-    /* One list is down to its last eight, which meet all that is left of the other. */
-    for (; i < a_count; i += 8)
-        for (int at = j; at < b_count; at += 8) {
-            unsigned found = members(load_eight(a, i, a_count), load_eight(b, at, b_count));
-            kept = append_lanes(a + i, found, 0, out, kept);
-        }
     return kept;
 }
 
@@ -132,7 +130,7 @@ static void survey_array(const uint16_t *positions, int count, int *runs, int *l
  * bit then tells an end from a start, and an end sorts before a start at the same row. */
 INLINE positions16 load_keys(const uint16_t *edges, int at, int count) {
     positions16 is_end = (lane_numbers() + (uint16_t)at) & 1;
-    return (*(const positions16 *)(edges + at) * 2 - is_end) | padding(count - at);
+    return padded(*(const positions16 *)(edges + at) * 2 - is_end, count - at);
 }
 
 /* A merge of two lists, which has given `at` entries so far, `from_a` of them from the first. */

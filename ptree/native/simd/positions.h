@@ -26,7 +26,9 @@ INLINE positions16 either(vec16 is_first, positions16 first, positions16 second)
 }
 
 INLINE positions16 permute(positions16 v, positions16 from) {
-#ifdef __clang__
+#if defined(__clang__) && VECTOR_BYTES == 64
+    return (positions16)_mm512_permutexvar_epi16((__m512i)from, (__m512i)v);
+#elif defined(__clang__)
     positions16 moved;
 #pragma unroll
     for (int lane = 0; lane < LANES16; lane++) moved[lane] = v[from[lane]];
