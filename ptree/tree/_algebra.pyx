@@ -63,8 +63,9 @@ cdef inline int list_edges(const Container* container, uint16_t* out) noexcept n
         return container.data[0]
     for i in range(container.count):
         position = container.data[i]
-        out[n_edges] = position
-        n_edges += 2 * (position != end)
+        if position != end:
+            out[n_edges] = position
+            n_edges += 2
         end = position + 1
         out[n_edges - 1] = end
     return n_edges
