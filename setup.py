@@ -11,7 +11,8 @@ from setuptools.command.build_ext import build_ext
 # The compiler may not fuse a multiply with an add: every kernel set must round similarities alike.
 FLAGS = ["-O3", "-g0", "-fno-wrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
-AVX512 = [*AVX2, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vpopcntdq", "vnni"))]
+AVX512_PARTS = "f", "bw", "dq", "vl", "vbmi2", "vpopcntdq", "vnni"
+AVX512 = [*AVX2, *(f"-mavx512{part}" for part in AVX512_PARTS)]
 
 # Unlike CFLAGS, these come last, so they override the flags above. The scripts in checks/ use them.
 LAST_FOR_MODULES = os.environ.get("PTREE_MODULE_FLAGS", "").split()

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ptree._util.arrays import Array, as_vector
 from ptree._util.memory import check_free_memory
 from ptree._util.validation import check_whole
-from ptree.pairwise._dense_tiles import BitSlicedTile, Int16Tile
+from ptree.pairwise._dense_tiles import BitSlicedTile, Int16Tile, PackedTile
 from ptree.pairwise._sparse_tiles import SPARSE_LABELS, SparseTile, WideSparseTile
 from ptree.pairwise._tiles import COUNT_ONLY, Tile
 from ptree.pairwise.planner import DENSE_METHODS, ColumnBlock, Method, Planner
@@ -111,7 +111,8 @@ class PairSums:
         Args:
             columns: The columns that make the matrices' rows. By default, all.
             threads: By default, as many as the CPUs that the process may use.
-            method: "adders", "multiply", "scatter" or "wide", to override the planner's choice.
+            method: "adders", "packed", "multiply", "scatter" or "wide", to override the planner's
+                choice.
 
         Returns:
             The named tuple `(n, x, y, xx, yy, xy)`, in which x is from the matrix row's column.
@@ -202,6 +203,7 @@ class PairSums:
                 n_sums=n_sums,
                 bound=self._values.bound,
                 plain_codes=columns.grid.top + 1 if self._is_plain else None,
+                codes=columns.grid.top + 1,
             )
         return self._planners[n_sums]
 
@@ -218,7 +220,7 @@ class PairSums:
                 tile = (
                     BitSlicedTile(*common, columns.grid.top)
                     if block.method == "adders"
-                    else Int16Tile(*common)
+                    else (PackedTile if block.method == "packed" else Int16Tile)(*common)
                 )
                 memory = tile.reserve(memory)
                 run_all(tile.fill, key_tasks(forest, int(columns.counts[members].sum())), threads)

@@ -66,7 +66,7 @@ class Planner:
     n_sums: int
     bound: int  # on the magnitude of a value
     plain_codes: int | None  # the number of codes, if the values have no offsets
-    codes: int | None = None  # their number in any case
+    codes: int  # their number in any case
 
     @cached_property
     def methods(self) -> list[Method]:
@@ -78,7 +78,7 @@ class Planner:
         fits_16_bits = fits_doubles and self.bound < 2**14
         is_exact: dict[Method, bool] = {
             "adders": fits_doubles and codes <= BIT_CODES and max_rows * codes**2 < 2**31,
-            "packed": fits_16_bits and self.codes is not None and self.codes <= PACKED_CODES,
+            "packed": fits_16_bits and self.codes <= PACKED_CODES,
             "multiply": fits_16_bits,
             "scatter": fits_16_bits and self.bound**2 * min(max_rows, _MIN_SAFE_ROWS) < 2**31,
             "wide": True,

@@ -13,7 +13,7 @@ from ptree.sparse import sums as sparse_sums
 
 pytestmark = pytest.mark.native
 
-METHODS = "adders", "multiply", "scatter", "wide"
+METHODS = "adders", "packed", "multiply", "scatter", "wide"
 
 
 def generate(size, count, levels, seed=0):
@@ -138,7 +138,7 @@ def many_columns():
 @pytest.mark.parametrize("n_sums", [1, 4, 6])
 def test_each_pair_once_and_fewer_sums(isa, method, n_sums, many_columns):
     values, present, expected = many_columns
-    if n_sums == 1 and method in ("multiply", "wide"):
+    if n_sums == 1 and method in ("packed", "multiply", "wide"):
         method = None
     table = SumTable(2300, 2300, n_sums, is_wide=False)
     table.map_columns(*[np.arange(2300, dtype=np.int32)] * 2)
@@ -165,7 +165,33 @@ def test_no_method_wraps(isa, largest):
     assert ("multiply" in refused) == (largest >= 2**14)
 
 
-@pytest.mark.parametrize("method", ["adders", "multiply"])
+@pytest.mark.parametrize("method", ["packed", "multiply"])
+@pytest.mark.parametrize("scale", [100, 1000, 8000, 16_000])
+def test_large_values_beside_small_ones(isa, method, scale):
+    """Only one of a pair's sums of squares nears 2^31, in either role and after a calm start."""
+    values = np.zeros((150_000, 3), int)
+    values[999:, 1] = 1
+    present = np.ones(values.shape, bool)
+    by_row = np.arange(len(values)) % 3
+    sums = PairSums(column_set(values, present), scale=scale, row_offsets=by_row)
+    expected = products(scale * values - by_row[:, None], present)
+    assert_equal_sums(sums.table(method=method), expected)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("levels", [range(15), range(-20, 30, 5)])
+def test_packed_codes_in_every_place(isa, levels):
+    columns, values, present = generate(90, 700, levels)
+    rng = np.random.default_rng(1)
+    by_row, by_column = rng.integers(-500, 500, 90), rng.integers(-900, 900, 700)
+    sums = PairSums(columns, scale=33, row_offsets=by_row, column_offsets=by_column)
+    centred = 33 * values - by_row[:, None] - by_column
+    assert_equal_sums(sums.table(method="packed"), products(centred, present))
+    with pytest.raises(ValueError, match="must be one of multiply"):
+        PairSums(generate(90, 9, range(16))[0]).table(method="packed")
+
+
+@pytest.mark.parametrize("method", ["adders", "packed", "multiply"])
 def test_scanning_in_windows_and_bands(isa, method, monkeypatch):
     monkeypatch.setattr(scheduler, "_WINDOW_BYTES", 1)
     monkeypatch.setattr(scheduler, "_BAND_BYTES", 100_000)
