@@ -22,19 +22,35 @@ if TYPE_CHECKING:
     import polars as pl
 
 _N_REASONS = 3
-_INCLUDE_SEEN: dict[str, Any] = {"no": False, "yes": True, "only": "only"}
+INCLUDE_SEEN: dict[str, Any] = {"no": False, "yes": True, "only": "only"}
+
+filter_flags = terminal.together(
+    click.option(
+        "--allow", multiple=True, metavar="ITEM", help="Recommend only these items. Repeatable."
+    ),
+    click.option(
+        "--deny", multiple=True, metavar="ITEM", help="Never recommend these items. Repeatable."
+    ),
+    click.option(
+        "--include-seen",
+        type=click.Choice(list(INCLUDE_SEEN)),
+        default="no",
+        metavar="[only]",
+        help="Also recommend items that the user has, or only those.",
+    ),
+)
 
 
-class _Command(click.Command):
+class ListCommand(click.Command):
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
         """Let `--include-seen` stand alone. Click would take a user after it for its value."""
         for at, (word, following) in enumerate(zip(args, [*args[1:], ""], strict=False)):
-            if word == "--include-seen" and following not in _INCLUDE_SEEN:
+            if word == "--include-seen" and following not in INCLUDE_SEEN:
                 args[at] += "=yes"
         return super().parse_args(context, args)
 
 
-@click.command("recommend", cls=_Command)
+@click.command("recommend", cls=ListCommand)
 @model_argument
 @click.argument("users", metavar="[USER]...", nargs=-1)
 @click.option("--user", "more_users", multiple=True, help="The same as USER. Repeatable.")
@@ -47,19 +63,7 @@ class _Command(click.Command):
     "log, the number is a weight. Repeatable, oldest first.",
 )
 @length_flag
-@click.option(
-    "--allow", multiple=True, metavar="ITEM", help="Recommend only these items. Repeatable."
-)
-@click.option(
-    "--deny", multiple=True, metavar="ITEM", help="Never recommend these items. Repeatable."
-)
-@click.option(
-    "--include-seen",
-    type=click.Choice(list(_INCLUDE_SEEN)),
-    default="no",
-    metavar="[only]",
-    help="Also recommend items that the user has, or only those.",
-)
+@filter_flags
 @click.option(
     "--rank-by",
     type=click.Choice(["auto", "rating"]),
@@ -111,7 +115,7 @@ def recommend_command(
             history=new_user,
             allow=parse_ids(allow, ratings.item_ids) or None,
             deny=parse_ids(deny, ratings.item_ids) or None,
-            include_seen=_INCLUDE_SEEN[include_seen],
+            include_seen=INCLUDE_SEEN[include_seen],
             rank_by=rank_by,
             client=client,
         )

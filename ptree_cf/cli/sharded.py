@@ -14,6 +14,7 @@ from ptree.parallel import dask
 from ptree.storage.remote import Remote, locate
 from ptree_cf.cli import inputs, output
 from ptree_cf.cli.model_flags import MODELS, similarity_flags
+from ptree_cf.cli.recommend import INCLUDE_SEEN, ListCommand, filter_flags
 from ptree_cf.cli.saved_model import length_flag, parse_ids
 from ptree_cf.sharded.build import write_shards
 from ptree_cf.sharded.ratings import is_shard_name
@@ -22,7 +23,6 @@ _MODEL_OPTIONS = {
     "item-knn": ("similarity", "correction", "list_k", "cooccurrence_damping"),
     "sparse-ease": ("k", "regularization", "popularity_penalty", "activity_exponent"),
 }
-_INCLUDE_SEEN: dict[str, Any] = {"no": False, "yes": True, "only": "only"}
 
 
 class PathOrURL(click.Path):
@@ -130,6 +130,8 @@ def fit_to_shards(
     """Do the work of `fit` on a folder of shards."""
     if name is not None and name not in _MODEL_OPTIONS:
         raise click.UsageError(f"shards take --model {' or '.join(_MODEL_OPTIONS)}, not {name}")
+    if is_shard_name(os.path.basename(out if is_url(out) else os.path.realpath(out))):
+        raise click.UsageError("--out names a shard: give the model another name")
     with _working("Fitting", scheduler, shards, out) as client:
         sharded = cf.ShardedRatings(shards, client, storage_options=storage_options)
         name = name or ("sparse-ease" if sharded.is_event_log else "item-knn")
@@ -139,26 +141,12 @@ def fit_to_shards(
     terminal.note(f"Fitted {name} to {sharded!r}. Wrote {locate(out)}, which has no ratings.")
 
 
-@click.command("lists")
+@click.command("lists", cls=ListCommand)
 @click.argument("path", metavar="MODEL", type=PathOrURL(exists=True, dir_okay=False))
 @_shards_argument
 @_out_flag("The new folder of Parquet files.")
 @length_flag
-@click.option(
-    "--allow", multiple=True, metavar="ITEM", help="Recommend only these items. Repeatable."
-)
-@click.option(
-    "--deny", multiple=True, metavar="ITEM", help="Never recommend these items. Repeatable."
-)
-@click.option(
-    "--include-seen",
-    type=click.Choice(list(_INCLUDE_SEEN)),
-    default="no",
-    is_flag=False,
-    flag_value="yes",
-    metavar="[only]",
-    help="Also recommend items that the user has, or only those.",
-)
+@filter_flags
 @cluster_flags
 def lists_command(
     path: str,
@@ -185,7 +173,7 @@ def lists_command(
             n,
             allow=parse_ids(allow, model.ratings.item_ids) or None,
             deny=parse_ids(deny, model.ratings.item_ids) or None,
-            include_seen=_INCLUDE_SEEN[include_seen],
+            include_seen=INCLUDE_SEEN[include_seen],
         )
     terminal.note(f"Wrote the lists of {sharded.columns.size:,} users to {locate(out)}.")
 

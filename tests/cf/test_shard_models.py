@@ -221,7 +221,8 @@ def test_the_commands(cases, tmp_path, capsys, monkeypatch):
     sharded, model, _ = cases["log", "sparse-ease"]
     shards = str(sharded.paths[0].parent)
     assert main(["fit", shards, "-o", "model", "--k", "20"]) == 0
-    assert main(["lists", "model", shards, "-o", "lists", "-n", "3", "--include-seen"]) == 0
+    assert main(["fit", shards, "-o", str(sharded.paths[0])]) == 2
+    assert main(["lists", "--include-seen", "model", shards, "-o", "lists", "-n", "3"]) == 0
     sharded.write_recommendations(model, "expected", 3, include_seen=True)
     assert read_lists("lists").equals(read_lists("expected"))
     capsys.readouterr()
