@@ -4,11 +4,13 @@ similaripy is the peer because implicit's ``CosineRecommender`` is slower on 10M
 It is timed once for all our similarities. Its cosine has norms over all of an item's raters and no
 shrinkage, and needs one sum a pair. Ours have norms over a pair's co-raters and are shrunk, and
 need up to six. Our time covers ``fit`` and ``similar_items``, on saved ratings that are loaded
-afresh for each run.
+afresh for each run. By default a fit also keeps every similarity, for ``predict``. With
+``memory=0`` it keeps only the nearest, as the peer does.
 """
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -51,21 +53,24 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
         items = items_across_popularity(reference.item_counts)
         by_item, threads = reference.ratings.astype(np.float32), settings.threads
         load = partial(cf.load, store)
+        cases = list(product(SIMILARITIES, (None, 0) if workload == LARGEST else (None,)))
         (theirs, found), *results = best_times(
             settings.repeats,
             partial(peers.similaripy_cosine, by_item, N + 1, threads),  # It lists the item too.
-            *(Afresh(load, partial(_nearest, name, threads)) for name in SIMILARITIES),
+            *(Afresh(load, partial(_nearest, *case, threads)) for case in cases),
         )
         _check_similaripy(found, reference.ratings, items)
 
-        for name, (ours, table) in zip(SIMILARITIES, results, strict=True):
-            expected = reference.similarities("baseline" if name == DEFAULT else name, items)
+        similarities = cache(lambda name: reference.similarities(name, items))
+        for (name, memory), (ours, table) in zip(cases, results, strict=True):
+            expected = similarities("baseline" if name == DEFAULT else name)
             _check(table, name, items, *expected)
             work = f"{N} nearest, {'default ItemKNN()' if name == DEFAULT else name}"
+            work += "" if memory is None else ", memory=0"
             target = TARGETS.get(name) if workload == LARGEST else None
             yield compare_times(work, label, ours, "similaripy cosine", theirs, target)
 
-            if workload == LARGEST:
+            if workload == LARGEST and memory is None:
                 answer = store.with_name("answer.parquet")
                 _, peak, _ = peak_memory.of_code(IN_A_FRESH_PROCESS, store, name, answer)
                 require(pl.read_parquet(answer).equals(table), f"{name}: it found other neighbours")
@@ -78,8 +83,9 @@ def _prepare(workload: str, store: Path) -> Reference:
     return Reference(data)
 
 
-def _nearest(similarity: str, threads: int, ratings: cf.Ratings) -> pl.DataFrame:
-    return cf.ItemKNN(similarity=similarity, threads=threads).fit(ratings).similar_items(n=N)
+def _nearest(name: str, memory: int | None, threads: int, ratings: cf.Ratings) -> pl.DataFrame:
+    model = cf.ItemKNN(similarity=name, memory=memory, threads=threads)
+    return model.fit(ratings).similar_items(n=N)
 
 
 def _check_similaripy(found: sparse.csr_array, by_item: sparse.csr_array, items: NDArray) -> None:
