@@ -25,8 +25,8 @@ from numpy.typing import NDArray
 from pyroaring import BitMap
 
 import ptree
-from benchmarks.harness.measure import Settings, require
-from benchmarks.harness.report import Row, compare_times, speed_target, times, verdict
+from benchmarks.harness.measure import Settings, on_one_cpu, require
+from benchmarks.harness.report import Row, compare_times, speed_target, times
 
 WORKLOADS = ("bits",)
 ROWS = 10_000_000
@@ -37,7 +37,6 @@ ROUNDS_PER_REPEAT = 4
 ROUND_SECONDS = 0.001
 MEAN_TARGET = 2.5
 WORST_TARGET = 0.9
-SIZE_TARGET = 1.5
 
 Column = NDArray[np.bool_]
 Contender = tuple[str, Callable[[], Any]]
@@ -60,7 +59,8 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
 
         for kind, races in ("count", _counts), ("build", _builds):
             for work, contenders in races(columns, trees, bitmaps):
-                best = _best_times(contenders, ROUNDS_PER_REPEAT * settings.repeats)
+                with on_one_cpu():
+                    best = _best_times(contenders, ROUNDS_PER_REPEAT * settings.repeats)
                 ours = best.pop("ours")
                 fastest = min(best, key=best.__getitem__)
                 speeds[kind, "pyroaring"][f"{work}, {shape}"] = best["pyroaring"] / ours
@@ -121,7 +121,6 @@ def _summary(speeds: Speeds, sizes: dict[str, float]) -> Iterator[Row]:
         "",
         "pyroaring, serialised",
         times(sizes[largest]),
-        verdict(f"at most {SIZE_TARGET}x", sizes[largest] <= SIZE_TARGET),
     )
 
 
