@@ -9,6 +9,7 @@
 - `side_features` learns from item features between epochs.
 - `bayesian` is a package of its own, which draws factors by Gibbs sampling instead.
 - `_sgd` runs an epoch on many threads, and `_dot` takes dot products of factors.
+- `_panels` bounds many dot products at once, so that a search can skip most of them.
 
 `spectrum` is a factorisation of another kind: the singular vectors of who has what.
 `als` is the solver of implicit-feedback ALS, and `_als` has its loops.

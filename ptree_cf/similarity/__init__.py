@@ -11,6 +11,7 @@ them. `UserKNN` passes in the transposed ratings, so that its users take the par
 - `pair_cache` keeps a value for each pair of items within a memory budget, and `_pair_lookup` reads
   those values from native code. Slope One uses both for its deviations.
 - `_top_k` collects the nearest neighbours from many threads, and `_one_row` ranks one item's.
+- `_factor_search` finds the nearest by the cosine of factors, which needs no pair sums.
 - `neighbors` joins these into `SimilarityMatrix`, which is what the models use.
 - `ridge` learns the neighbours' weights by regression, instead of taking them from a formula.
 

@@ -5,7 +5,7 @@ docs/methods.md lists them.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,13 @@ from ptree import ColumnSet
 from ptree._util.arrays import Array
 from ptree.encoding.fixed_point import EXACT_IN_FLOAT, Grid
 from ptree.pairwise.sharded import pair_sums
+from ptree.reducer import SUMS
 from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.user_rows import UserRows
 from ptree_cf.factorization.bayesian.sampler import GibbsSettings, sample_factors
 from ptree_cf.factorization.factors import Factors
 from ptree_cf.factorization.sgd import SGDSettings, factorize
+from ptree_cf.similarity._factor_search import FactorSearch
 from ptree_cf.similarity._measures import SimilarityFormula
 
 SIMILARITIES = (
@@ -53,6 +55,14 @@ def factors_for(
         factors, _ = sample_factors(columns, GibbsSettings(), threads)
         return factors.centered(columns.counts[columns.by_popularity])
     return factorize(columns, SGDSettings(), threads) if name == "svd" else None
+
+
+class NewRow(NamedTuple):
+    """A new item's pairs, by ascending popularity index. With any other item, both are 0."""
+
+    pop_indices: Array
+    similarities: Array
+    supports: Array
 
 
 class Similarity:
@@ -127,21 +137,19 @@ class Similarity:
         sums = np.array(self.sums.of(i, j), float)
         return float(self.formula.of(sums[:, None], pop_indices[i], pop_indices[[j]])[0])
 
-    def row_from_factors(self, item: int) -> Array | None:
-        """Return an item's similarity to every other item, or None if that needs pair sums."""
-        if self._name not in FACTOR_SIMILARITIES or self._correction is not None:
+    @cached_property
+    def factor_search(self) -> FactorSearch | None:
+        """What finds the nearest items from their factors, or None if that needs pair sums."""
+        if self._factors is None or self._correction is not None:
             return None
-        pop_indices = self.columns.popularity_index
-        row: Array = self.formula.of(1, pop_indices[item], pop_indices)  # the sums are not used
-        row[item] = 0
-        return row
+        columns = self.columns
+        factors = self._factors.items[: len(columns)]
+        return FactorSearch(
+            factors, columns.forest, columns.by_popularity, columns.popularity_index
+        )
 
-    def fold_in(self, users: Array, ratings: Array, threads: int | None) -> tuple[Array, Array]:
-        """Compare every item with a new item, to which `users` gave `ratings`.
-
-        Returns:
-            The similarities and the co-supports, both in order of popularity.
-        """
+    def fold_in(self, users: Array, ratings: Array, threads: int | None) -> NewRow:
+        """Compare every item with a new item, to which `users` gave `ratings`."""
         columns, count = self.columns, len(self.columns)
         scale, by_user, _ = self._centering
         units = scale * 10.0**columns.grid.decimals  # in one point of the rating scale
@@ -153,21 +161,30 @@ class Similarity:
 
         # Each rating y that one of `users` gave an old item pairs with their rating x of the new.
         raters, pop_indices, old_ratings = UserRows.of(columns, threads).of_users(users)
-        user_offsets = np.zeros(len(users)) if by_user is None else by_user[users]
-        x = ((units * ratings).round(6) - user_offsets - offset)[raters]
-        y = np.rint(units * old_ratings) - user_offsets[raters] - self._offsets[pop_indices]
-        terms = None, x, y, x * x, y * y, x * y
-        sums = np.array([np.bincount(pop_indices, term, count) for term in terms])
+        is_partner = np.full(count, not self.formula.min_count)
+        is_partner[pop_indices] = True
+        partners, places = np.flatnonzero(is_partner), np.empty(count, np.intp)
+        places[partners] = np.arange(len(partners))
+        terms: list[Array | None] = [None]
+        if self.formula.n_sums > 1:
+            user_offsets = np.zeros(len(users)) if by_user is None else by_user[users]
+            x = ((units * ratings).round(6) - user_offsets - offset)[raters]
+            y = np.rint(units * old_ratings) - user_offsets[raters] - self._offsets[pop_indices]
+            terms += x, y, x * x, y * y, x * y
+        sums, places = np.zeros((SUMS, len(partners))), places[pop_indices]
+        sums[: len(terms)] = [np.bincount(places, term, len(partners)) for term in terms]
 
-        # The new item takes the popularity index after the last.
+        # This formula knows only the partners, and after them the new item.
         item_factors = None
         if (factors := self._factors) is not None:
             row, _ = factors.fold_in(factors.users[users], factors.user_biases[users], ratings)
-            item_factors = np.vstack([factors.items, row])
+            item_factors = np.vstack([factors.items[partners], row])
+        counts, offsets = self._counts[partners], self._offsets[partners]
         formula = self._make_formula(
-            np.append(self._counts, len(users)), np.append(self._offsets, offset), item_factors
+            np.append(counts, len(users)), np.append(offsets, offset), item_factors
         )
-        return formula.of(sums, count, np.arange(count, dtype=np.int32)), sums[0].astype(np.int32)
+        similarities = formula.of(sums, len(partners), np.arange(len(partners), dtype=np.int32))
+        return NewRow(partners, similarities, sums[0].astype(np.int32))
 
 
 class _Centering(NamedTuple):

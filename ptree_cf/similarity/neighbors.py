@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ptree._util.arrays import Array, indptr_of
 from ptree._util.validation import check_whole, checked_array
+from ptree.parallel.chunking import chunks
+from ptree.parallel.progress import Progress
+from ptree.parallel.threads import run
 from ptree.reducer import Both, Reducer
 from ptree_cf.data.id_index import IdIndex
+from ptree_cf.similarity._factor_search import BLOCK_ITEMS
 from ptree_cf.similarity._measures import SimilarityReducer
 from ptree_cf.similarity._one_row import nearest_in_row
 from ptree_cf.similarity._top_k import TopKNeighbors
@@ -23,6 +26,10 @@ if TYPE_CHECKING:
 
 N_CACHED_NEIGHBORS = 100  # by default, this many are kept for each item, and score its lists
 _SMALL_TABLE_WORDS = 1 << 20
+_ROWS_PER_CALL = 16  # The fixed cost of a search would pay for this many lists of sparse data.
+_QUICK_NEIGHBORS = 1 << 23  # In sparse data, this many take a moment to find, and little memory.
+_TASK_PAIRS = 1 << 22
+_FEW_NEIGHBORS = 64  # Up to one item in this many, it pays to count each neighbour's support alone.
 
 
 class NeighborLists(NamedTuple):
@@ -143,6 +150,7 @@ class SimilarityMatrix(PairCache):
         self.similarity, self._companion = similarity, companion
         self.n_cached = min(n_cached, len(similarity.columns))
         self._nearest: NeighborLists | None = None
+        self._rows_searched = 0
         columns = similarity.columns
         if state is not None and "nearest" in state:
             self._nearest = NeighborLists.from_stored(state["nearest"], len(columns))
@@ -165,7 +173,7 @@ class SimilarityMatrix(PairCache):
     def similarities_to(self, item: int, others: Array) -> Array:
         """Return the similarity of `item` to each of `others`."""
         row, column = self.columns.popularity_index[[item]], self.columns.popularity_index[others]
-        _, (words, offsets, is_triangle) = next(self.batches(row))
+        words, offsets, is_triangle = self.with_row(row)
         if is_triangle:
             row, column = np.maximum(row, column), np.minimum(row, column)
         similarities: Array = words.view(np.float32)[offsets[row] + column]
@@ -200,8 +208,10 @@ class SimilarityMatrix(PairCache):
             return self._nearest.select(self._all_items if items is None else items, n)
         if items is None:
             return self._find_all_nearest(n)
-        if len(items) == 1 and (row := self.similarity.row_from_factors(items.item())) is not None:
-            return NeighborLists.of_row(row, n, partial(self.supports, items.item()))
+        if (lists := self._nearest_by_factors(items, n)) is not None:
+            return lists
+        if n <= self.n_cached and self._repays_all_lists(len(items)):
+            return self.cached_neighbors().select(items, n)
         pop_indices, inverse = np.unique(self.columns.popularity_index[items], return_inverse=True)
         slots = np.zeros(count, np.int32)
         slots[pop_indices] = np.arange(len(pop_indices))
@@ -237,9 +247,39 @@ class SimilarityMatrix(PairCache):
         """Keep the nearest neighbours that another matrix found for this one, its companion."""
         self._nearest = lists
 
+    def _repays_all_lists(self, n_asked: int) -> bool:
+        """Count a search, and return whether the searches have cost as much as all lists would."""
+        count, similarity = len(self.columns), self.similarity
+        self._rows_searched += _ROWS_PER_CALL + n_asked
+        if self._rows_searched < count:
+            return False
+        self._rows_searched = 0  # Other threads go on alone, while this one finds the lists.
+        return (
+            count * self.n_cached <= _QUICK_NEIGHBORS
+            and similarity.formula.min_count > 0
+            and similarity.sums.has_few_overlaps(self.threads)
+        )
+
+    def _nearest_by_factors(self, items: Array, n: int) -> NeighborLists | None:
+        """Search the factors, if the measure allows it and that is quicker than summing pairs."""
+        count, items = len(self.columns), np.ascontiguousarray(items, np.int32)
+        is_quicker = len(items) == 1 or n * _FEW_NEIGHBORS <= count
+        if not is_quicker or (search := self.similarity.factor_search) is None:
+            return None
+        if len(items) <= BLOCK_ITEMS:
+            return NeighborLists(*search.nearest(items, n))
+        tasks = chunks(len(items), BLOCK_ITEMS * (1 + _TASK_PAIRS // (BLOCK_ITEMS * count)))
+        progress, parts = Progress(self.stage, len(items)), []
+        for lists in run(lambda task: search.nearest(items[task], n), tasks, self.threads):
+            parts.append(NeighborLists(*lists))
+            progress.advance(len(lists[0]) - 1)
+        return NeighborLists.joined(parts)
+
     def _find_all_nearest(
         self, n: int, rows: PairRows | None = None, companion: SimilarityMatrix | None = None
     ) -> NeighborLists:
+        if rows is None and (lists := self._nearest_by_factors(self._all_items, n)) is not None:
+            return lists
         # Summing each pair once halves the sums, but each list then fills in many small steps.
         # That is slower in sparse data, unless a correction discards the pairs with one co-rater.
         similarity = self.similarity

@@ -5,7 +5,7 @@ The budget changes how long a query takes, and never its answer.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -135,8 +135,7 @@ class PairCache(ABC):
         """
         pop_indices = self.columns.popularity_index[items]
         if len(items) < 2:
-            rows = next((rows for _, rows in self.batches(pop_indices)), self.kept)
-            return work(rows, pop_indices, users)
+            return work(self.with_row(pop_indices) if len(items) else self.kept, pop_indices, users)
         pop_indices, users, positions = sort_coo(pop_indices, users, np.arange(len(items)))
         progress = Progress("predicting", len(items))
         results = None
@@ -154,6 +153,16 @@ class PairCache(ABC):
         assert results is not None
         return results
 
+    def with_row(self, one_pop_index: Array) -> PairRows:
+        """Return a table that has one item's row, without the fixed costs of `batches`."""
+        pop_index = one_pop_index.item()
+        if pop_index < len(self.kept.offsets):
+            self._fill_kept(one_pop_index)
+            return self.kept
+        rows = PairRows(np.zeros(self._row_words[pop_index], _WORD), self._zero_offsets)
+        self.fill(one_pop_index, rows, None)
+        return rows
+
     def batches(self, pop_indices: Array) -> Iterator[tuple[slice, PairRows]]:
         """Cut `pop_indices` into slices, and yield each with a table that has its rows.
 
@@ -162,12 +171,7 @@ class PairCache(ABC):
         """
         n_kept = int(pop_indices.searchsorted(len(self.kept.offsets)))
         if n_kept:
-            wanted = pop_indices[:n_kept]
-            if not self._is_complete and not self._is_filled[wanted].all():
-                missing = np.unique(wanted[~self._is_filled[wanted]])
-                # No lock is needed: threads that race here write the same values.
-                self.fill(missing, self.kept, self.stage)
-                self._is_filled[missing] = True
+            self._fill_kept(pop_indices[:n_kept])
             yield slice(0, n_kept), self.kept
         if n_kept == len(pop_indices):
             return
@@ -183,6 +187,17 @@ class PairCache(ABC):
             self.fill(wanted, rows, None)
             start, stop = pop_indices.searchsorted([wanted[0], wanted[-1] + 1]).tolist()
             yield slice(start, stop), rows
+
+    @cached_property
+    def _zero_offsets(self) -> Array:
+        return np.zeros(len(self.pop_indices), np.int64)
+
+    def _fill_kept(self, wanted: Array) -> None:
+        if not self._is_complete and not self._is_filled[wanted].all():
+            missing = np.unique(wanted[~self._is_filled[wanted]])
+            # No lock is needed: threads that race here write the same values.
+            self.fill(missing, self.kept, self.stage)
+            self._is_filled[missing] = True
 
     def _count_costly_rows(self) -> int:
         """Count the rows that take longer to compute than to write. The rest are nearly empty."""

@@ -1,8 +1,6 @@
 from ptree._util.arrays import Array
+from ptree_cf.factorization._panels import ItemPanels
 from ptree_cf.ranking._top_n import Scorer
-
-class ItemPanels:
-    def __init__(self, factors: Array) -> None: ...
 
 class BoundedDotScorer(Scorer):
     def __init__(self, items: ItemPanels, user_factors: Array, users: Array) -> None: ...

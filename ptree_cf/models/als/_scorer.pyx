@@ -6,54 +6,17 @@ list is exactly what scoring every item would give, whoever else is asked.
 """
 
 cimport cython
-from libc.math cimport sqrt
 from libc.stdint cimport int16_t, int32_t, int64_t
 
-from ptree_cf.native._dispatch cimport PANEL_ITEMS, kernels
+from ptree_cf.factorization._panels cimport ItemPanels, quantize
+from ptree_cf.native._dispatch cimport kernels
 from ptree_cf.ranking._top_n cimport Scorer, TopNHeap
 
 import numpy as np
 
-from ptree._util.arrays import aligned_zeros
-
 cdef enum:
-    LENGTH = 32767  # of each 16-bit vector, so that no dot product overflows 32 bits
     BLOCK_USERS = 12  # who share one pass over the items
     FEW = 16  # Scoring one item in this many is quicker than bounding them all.
-
-
-cdef double quantize(const float* factors, int64_t width, int16_t* out) noexcept nogil:
-    """Scale a vector to LENGTH and cut it to whole numbers. Return what scales it back."""
-    cdef int64_t i
-    cdef double norm = sqrt(kernels().dot_product(factors, factors, width))
-    # The square of a shorter vector is lost in float32, so it counts as zero.
-    cdef float scale = (LENGTH - 1) / norm if norm > 1e-15 else 0
-    for i in range(width):
-        out[i] = <int16_t>(factors[i] * scale)
-    return 1 / scale if scale > 0 else 0
-
-
-@cython.final
-cdef class ItemPanels:
-    """The items' factors, with their 16-bit copies laid out for the kernel."""
-
-    cdef const float[:, ::1] factors
-    cdef int32_t[::1] panels
-    cdef float[::1] scales
-
-    def __init__(self, const float[:, ::1] factors):
-        cdef int64_t item, pair, first, width = factors.shape[1], pairs = width // 2
-        cdef int64_t room = (factors.shape[0] + PANEL_ITEMS - 1) // PANEL_ITEMS * PANEL_ITEMS
-        cdef int32_t[::1] row = np.empty(pairs, np.int32)
-        self.factors = factors
-        self.panels = aligned_zeros(room * pairs, np.int32)
-        self.scales = aligned_zeros(room, np.float32)
-        with nogil:
-            for item in range(factors.shape[0]):
-                self.scales[item] = quantize(&factors[item, 0], width, <int16_t*>&row[0])
-                first = (item - item % PANEL_ITEMS) * pairs + item % PANEL_ITEMS
-                for pair in range(pairs):
-                    self.panels[first + pair * PANEL_ITEMS] = row[pair]
 
 
 @cython.final
@@ -87,12 +50,9 @@ cdef class BoundedDotScorer(Scorer):
                 self.scales[row] = quantize(
                     &self.user_factors[user, 0], width, &self.quantized[row, 0]
                 )
-        # Cutting moves each vector by under √width. The rest covers float32's roundings.
-        cdef float slack = 2.5 * sqrt(width) * LENGTH
-        kernels().bound_products(
-            &self.items.panels[0], &self.items.scales[0], item_limit, width // 2,
-            <int32_t*>&self.quantized[0, 0], self.stop - first, slack,
-            &self.bounds[0, 0], self.bounds.shape[1],
+        self.items.bound(
+            &self.quantized[0, 0], self.stop - first, 0, item_limit, &self.bounds[0, 0],
+            self.bounds.shape[1],
         )
 
     cdef void score(self, TopNHeap heap) noexcept nogil:

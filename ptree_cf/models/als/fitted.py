@@ -9,8 +9,9 @@ import numpy as np
 
 from ptree._util.arrays import Array
 from ptree_cf.data.new_user import NewUser
+from ptree_cf.factorization._panels import ItemPanels
 from ptree_cf.factorization.als import UserSolver, Weighting
-from ptree_cf.models.als._scorer import BoundedDotScorer, ItemPanels
+from ptree_cf.models.als._scorer import BoundedDotScorer
 from ptree_cf.models.als.feedback import Feedback
 from ptree_cf.models.factor_model import FittedFactors
 from ptree_cf.models.fitted import Fitted, State

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import ptree
 import ptree_cf as cf
 from ptree.pairwise import planner
 
@@ -79,3 +80,15 @@ def test_sparse_data_gets_no_table_of_all_pairs(model, has_values):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 30e6  # The table would take 180 MB.
+
+
+def test_many_single_searches_give_way_to_one_for_all_items():
+    users, items = long_tail(40, 700, 900)
+    values = np.random.default_rng(1).integers(1, 6, len(users))
+    model = cf.ItemKNN(similarity="cosine", correction=None, memory=0)
+    model.fit(cf.Ratings(users, items, values))
+    expected, searches = nearest(users, items, values, 3), []
+    with ptree.watch_progress(lambda stage, share: searches.append(share == 0)):
+        found = [model.similar_items(item, 3).to_numpy() for item in range(150)]
+    np.testing.assert_array_equal(np.vstack(found), expected[expected[:, 0] < 150])
+    assert 1 < sum(searches) < 75
