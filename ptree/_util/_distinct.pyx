@@ -6,7 +6,7 @@ Strings are read where Polars or PyArrow keeps them, and only the distinct ones 
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from ptree._util._arrow cimport INLINE_BYTES, ArrowArray, ArrowArrayStream, ArrowSchema, StringView
@@ -198,10 +198,10 @@ cdef class Distinct:
 
     cdef grow(self, int64_t count, int64_t words):
         """Make room for this many entries and words. At least half of the slots stay free."""
-        if words >> 32:
+        if words > UINT32_MAX:
             raise MemoryError("the distinct values take more than 32 GB")
         if words > self.words.shape[0]:
-            self.words = extended(self.words[: self.used_words], 2 * words)
+            self.words = extended(self.words[: self.used_words], min(2 * words, UINT32_MAX))
         if count <= self.entry_of.shape[0]:
             return
         cdef uint64_t[::1] before = self.slots

@@ -12,6 +12,7 @@ from ptree._util.arrays import Array, indptr_of, is_missing
 from ptree._util.factorize import factorize_integers, factorize_strings
 from ptree.mining._eclat import encode_baskets
 from ptree.mining.titles import commonest_titles
+from ptree.parallel.threads import interruptible
 from ptree.readers.lazy import pl
 from ptree.readers.values import LINE, parse_numbers
 from ptree.tree._ptree import PTree
@@ -90,16 +91,16 @@ def from_numbered(numbers: Array, items: pl.Series, size: int, origin: str) -> P
     if items.dtype.is_integer():
         items = items.cast(pl.UInt64 if items.dtype == pl.UInt64 else pl.Int64)
     names, codes = _factorized(items)
-    ordered = codes[numbers.argsort(kind="stable")]
+    ordered = interruptible(len(codes), lambda: codes[numbers.argsort(kind="stable")])
     return Purchases(names, ordered, indptr_of(np.bincount(numbers, minlength=size)), origin)
 
 
 def _factorized(column: pl.Series) -> tuple[pl.Series, Array]:
     """Return the sorted distinct values of a column with no nulls, and each row's index there."""
     if column.dtype == pl.String:
-        values, codes = factorize_strings(column)
+        values, codes = interruptible(len(column), factorize_strings, column)
     elif column.dtype == pl.Int64 and len(column):
-        values, codes = factorize_integers(column.to_numpy())
+        values, codes = interruptible(len(column), factorize_integers, column.to_numpy())
     else:
         return column.unique().sort(), column.rank("dense").to_numpy().astype(np.int32) - 1
     return pl.Series(column.name, values.tolist(), column.dtype), codes

@@ -1,5 +1,7 @@
 """Distinct values and their codes, against Python's sets and sorting."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +10,8 @@ import pytest
 
 import ptree_cf as cf
 from ptree._util.factorize import factorize_integers, factorize_strings
+from ptree.mining import purchases
+from ptree.parallel import threads
 
 pytestmark = pytest.mark.native
 
@@ -70,3 +74,18 @@ def test_ids_of_pandas(texts, dtype):
     assert log.to_frame()["user"].to_list() == texts
     with pytest.raises(ValueError, match="row 1 is missing"):
         cf.Ratings(pd.Series(["a", None], dtype=dtype), [1, 2])
+
+
+def test_mining_numbers_many_items_off_the_thread_that_sees_ctrl_c(monkeypatch):
+    used = []
+
+    def factorize(texts):
+        used.append(threading.current_thread())
+        return factorize_strings(texts)
+
+    monkeypatch.setattr(threads, "_MIN_INTERRUPTIBLE_SIZE", 3)
+    monkeypatch.setattr(purchases, "factorize_strings", factorize)
+    found = purchases.from_numbered(np.array([1, 0, 1]), pl.Series(["b", "a", "a"]), 2, "")
+    assert found.codes.tolist() == [0, 1, 0]
+    assert len(used) == 1
+    assert used[0] is not threading.main_thread()
