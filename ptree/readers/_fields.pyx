@@ -1,4 +1,4 @@
-"""The native parser for strict CSV and for lines of items. It releases the GIL.
+"""The native parser for strict CSV, lines of items and flat JSON records. It releases the GIL.
 
 It first finds where the fields are. Each column is then made of numbers if all its fields are
 plain, and otherwise of strings, which Polars takes over without a copy.
@@ -9,7 +9,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memchr, memcpy, memset
+from libc.string cimport memchr, memcmp, memcpy, memset
 
 from ptree._util._arrow cimport INLINE_BYTES, ArrowArray, ArrowSchema, StringView
 from ptree.readers._plain_values cimport read_date, read_decimal, read_time, read_whole
@@ -228,6 +228,52 @@ def split_items(str text, bytes separator):
             at = after + (1 if after[0] == b"\n" else gap_size)
     fields.rows, fields.lines = rows, fields.lines[:rows]
     return fields
+
+
+def split_records(str text, list keys):
+    """Find the values of JSON lines, as they are written, or return None if the keys ever differ.
+
+    `keys` has the bytes before each value, such as `{"user":` and then `"item":`. The values are
+    not checked, and one that nests others may be cut short.
+    """
+    cdef bytes joined = b"".join(keys)
+    cdef int64_t[::1] sizes = np.array([len(each) for each in keys], np.int64)
+    cdef int64_t field, width = len(keys), rows = 0
+    cdef Fields fields = Fields(text, width, min(count_lines(text), 1 + len(text) // width))
+    cdef const char* at = fields.start
+    cdef const char* first_key = joined
+    cdef const char* key
+    cdef const char* first
+    cdef char mark
+    with nogil:
+        while at != NULL and at < fields.end:
+            key = first_key
+            for field in range(width):
+                at += at[0] == b" "
+                if fields.end - at <= sizes[field] or memcmp(at, key, sizes[field]):
+                    at = NULL
+                    break
+                first = at + sizes[field] + (at[sizes[field]] == b" ")
+                mark = b"," if field + 1 < width else b"}"
+                at = value_end(first, fields.end, mark)
+                if at == first or at[0] != mark or (mark == b"}" and at[1] != b"\n"):
+                    at = NULL
+                    break
+                (<Span*>&fields.spans[field, rows])[0] = Span(first - fields.start, at - first)
+                at, key = at + 1 + (mark == b"}"), key + sizes[field]
+            rows += 1
+    fields.rows = rows
+    return None if at == NULL else fields
+
+
+cdef inline const char* value_end(const char* at, const char* end, char mark) noexcept nogil:
+    """Skip a JSON string, or else go on to the next `mark`, quote or newline."""
+    if at[0] != b'"':
+        return next_mark(at, end, mark)
+    at = next_mark(at + 1, end, b"\\")
+    while at[0] == b"\\":
+        at = next_mark(at + 1 + (at[1] != b"\n"), end, b"\\")
+    return at + (at[0] == b'"')
 
 
 cdef inline const char* read_value(const char* at, char kind, int64_t* out) noexcept nogil:

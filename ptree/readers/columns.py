@@ -24,7 +24,7 @@ from ptree.readers.source import (
     reading,
     refuse_sheet,
 )
-from ptree.readers.typed_files import read_typed
+from ptree.readers.typed_files import open_typed
 from ptree.readers.values import (
     LINE,
     NO_VALUE,
@@ -115,14 +115,14 @@ def _read_file(
     if not has_types(file):
         with reading(file, encoding, sheet) as text:
             return parse_columns(text, shape)
-    frame = read_typed(file, encoding, keep_order=not shape.needed)
-    if frame.is_empty() and may_skip:
-        return None  # an empty part need not have the others' columns
-    with error_context(file):
+    with open_typed(file, encoding, keep_order=not shape.needed) as (names, height, read):
+        if not height and may_skip:
+            return None  # an empty part need not have the others' columns
         refuse_sheet(sheet)
-        layout = Layout(frame.width, frame.columns, "", [], [])
+        layout = Layout(len(names), names, "", [], [])
         chosen = shape.choose(layout)
-    rows = pl.DataFrame({name: frame.to_series(at) for name, at in chosen.items()})
+        columns = read([names[at] for at in chosen.values()])
+    rows = pl.DataFrame({name: columns[names[at]] for name, at in chosen.items()})
     rows, headings = rows.with_row_index(LINE, 1), _headings(layout, chosen)
     return Columns(rows, headings, is_text=False, is_parquet=is_parquet(file))
 

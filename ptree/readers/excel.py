@@ -6,9 +6,10 @@ text, it gets the same treatment from every reader.
 
 from __future__ import annotations
 
-from functools import partial
+from typing import Any
 
 from ptree._util.optional import require_extra
+from ptree.parallel.threads import run_all
 from ptree.readers.lazy import pl
 
 SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -29,10 +30,15 @@ def sheet_as_text(workbook: bytes, sheet: str | None) -> str:
             names = [each.name for each in sheets if each.width and each.visible == "visible"]
         if len(names) > 1:
             raise ValueError(f"it has the sheets {names}: choose one with sheet=, or save it alone")
-        load = partial(
-            book.load_sheet, (names or book.sheet_names)[0], header_row=None, skip_rows=0
-        )
-        texts, numbers = pl.DataFrame(load(dtypes="string")), pl.DataFrame(load(dtypes="float"))
+        name = (names or book.sheet_names)[0]
+
+        def load(task: tuple[Any, Any]) -> pl.DataFrame:
+            reader, dtype = task
+            return pl.DataFrame(reader.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
+
+        # A reader serves one thread at a time.
+        twin = fastexcel.read_excel(workbook)
+        texts, numbers = run_all(load, [(book, "string"), (twin, "float")])
     except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
         raise ValueError(f"cannot read it as Excel: {str(error).splitlines()[0]}") from None
     cells = pl.DataFrame([_as_typed(*pair) for pair in zip(texts, numbers, strict=True)])

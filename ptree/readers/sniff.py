@@ -106,8 +106,7 @@ class Shape(NamedTuple):
 
 def sniff(text: str, shape: Shape) -> Layout:
     """Return the layout of a file that starts with `text`, or raise ValueError if it is unclear."""
-    separator = shape.separator or _find_separator(text, shape)
-    rows = _sample(text, separator)
+    separator, rows = _separator_and_sample(text, shape)
     start = _find_header(rows, shape)
     above, sample = rows[:start], rows[start:]
     header = above[-1].fields if above else []
@@ -152,11 +151,21 @@ def _refuse_ragged(rows: list[Row], shape: Shape) -> None:
             )
 
 
-def _find_separator(text: str, shape: Shape) -> str:
-    if shape.is_ragged:
-        return _commonest_separator(text, shape)
-    tried = [each for each in _SEPARATORS if each in (_MARKS[0], " ") or each in text]
-    return max(tried, key=lambda each: _score(_sample(text, each), each, shape))
+def _separator_and_sample(text: str, shape: Shape) -> tuple[str, list[Row]]:
+    if shape.separator or shape.is_ragged:
+        separator = shape.separator or _commonest_separator(text, shape)
+        return separator, _sample(text, separator)
+    best, best_rows = _SEPARATORS[0], None
+    best_score: tuple[bool, ...] = ()
+    for separator in _SEPARATORS:
+        # A search for one character is far quicker than one for `::`.
+        if separator[0] in text or (separator == " " and "\t" in text):
+            rows = _sample(text, separator)
+            if any(score := _score(rows, separator, shape)) and score > best_score:
+                best, best_rows, best_score = separator, rows, score
+            if all(score):
+                break
+    return best, best_rows or _sample(text, best)
 
 
 def _score(rows: list[Row], separator: str, shape: Shape) -> tuple[bool, ...]:

@@ -5,31 +5,64 @@ from __future__ import annotations
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 from ptree._util.memory import check_free_memory
+from ptree.readers._fields import Fields, split_records
 from ptree.readers.lazy import pl
 from ptree.readers.source import Part, Source, error_context, is_parquet, open_bytes, reading
+from ptree.readers.values import distinct_texts
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _MOST_FIELDS = 100  # in a file of just one JSON record
-_SAMPLED_BYTES = 1 << 16
-_JSON_VALUES = {
-    "Int64": "-?[0-9]{1,18}",
-    "Float64": r"-?[0-9]{1,18}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?",
-    "Boolean": "true|false",
-    "String": r'"(?:[^"\\\n]|\\.)*"',
-}
+_LONGEST_EVEN = 1 << 29  # characters, which the native parser can count even if each has 4 bytes
+_JSON_INTEGER = "-?(?:0|[1-9][0-9]{0,17})"
+_JSON_DECIMAL = _JSON_INTEGER + r"(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?$"
 
 
-def read_typed(source: Source, encoding: str, *, keep_order: bool) -> pl.DataFrame:
-    """Read one file. With `keep_order`, Parquet's ordered categories become enumerations."""
-    return _read_parquet(source, keep_order) if is_parquet(source) else _read_json(source, encoding)
+class TypedFile(NamedTuple):
+    """The names of a file's columns, its number of rows, and a function that reads some columns."""
+
+    names: list[str]
+    height: int
+    read: Callable[[Sequence[str]], dict[str, pl.Series]]
+
+
+@contextmanager
+def open_typed(source: Source, encoding: str, *, keep_order: bool) -> Iterator[TypedFile]:
+    """Open one file. With `keep_order`, Parquet's ordered categories become enumerations.
+
+    A ValueError raised in the `with` block gets the file's name.
+    """
+    if not is_parquet(source):
+        frame = _read_json(source, encoding)
+        with error_context(source):
+            yield TypedFile(frame.columns, len(frame), lambda _: frame.to_dict())
+        return
+    with _opening(source) as file:
+        height = _count_rows(file)
+        # A constant column takes almost no room in a file, and Polars aborts if memory runs out.
+        check_free_memory(8 * height, f"reading {source}")
+        file.seek(0)
+        stored = list(pl.read_parquet_schema(file))
+        folders = source.partition if isinstance(source, Part) else {}
+
+        def read(names: Sequence[str]) -> dict[str, pl.Series]:
+            chosen = set(names)
+            wanted = [at for at, name in enumerate(stored) if name in chosen]
+            columns = _read_parquet(file, wanted, keep_order)
+            for name in chosen.difference(stored):
+                text, texts = folders[name]
+                dtype, values = _partition_values(texts)
+                columns[name] = pl.Series([values[text]], dtype=dtype).new_from_index(0, height)
+            return columns
+
+        yield TypedFile(list(dict.fromkeys([*stored, *folders])), height, read)
 
 
 def count_rows(source: Source) -> int:
@@ -42,21 +75,15 @@ def _count_rows(file: Any) -> int:
     return int(pl.scan_parquet(file).select(pl.len()).collect().item())
 
 
-def _read_parquet(source: Source, keep_order: bool) -> pl.DataFrame:
-    with _opening(source) as file:
-        # A constant column takes almost no room in a file, and Polars aborts if memory runs out.
-        check_free_memory(8 * _count_rows(file), f"reading {source}")
-        file.seek(0)
-        frame = pl.read_parquet(file)
-        columns = {column.name: _narrowed(column) for column in frame}
-        if keep_order and any(dtype == pl.Categorical for dtype in frame.dtypes):
-            for name, categories in _ordered_categories(file).items():
+def _read_parquet(file: Any, wanted: list[int], keep_order: bool) -> dict[str, pl.Series]:
+    file.seek(0)
+    frame = pl.read_parquet(file, columns=wanted or None)
+    columns = {column.name: _narrowed(column) for column in frame}
+    if keep_order and any(dtype == pl.Categorical for dtype in frame.dtypes):
+        for name, categories in _ordered_categories(file).items():
+            if name in columns:
                 columns[name] = columns[name].cast(pl.String).cast(pl.Enum(categories))
-    for name, (text, texts) in source.partition.items() if isinstance(source, Part) else ():
-        if name not in columns:
-            dtype, values = _partition_values(texts)
-            columns[name] = pl.Series([values[text]], dtype=dtype).new_from_index(0, len(frame))
-    return pl.DataFrame(columns)
+    return columns
 
 
 @contextmanager
@@ -120,36 +147,60 @@ def _read_json(source: Source, encoding: str) -> pl.DataFrame:
     with reading(source, encoding, is_json=True) as text, _as_value_error("JSON"):
         if not re.match(r"\s*(\[\s*)?\{", text.head):
             raise ValueError("it does not start with a JSON record")
-        data = text.whole().encode()
+        whole = text.whole()
+        if (frame := _read_even_records(whole)) is not None:
+            return frame
+        data = whole.encode()
+        del whole
         if re.match(r"\s*\[", text.head):
             return pl.read_json(io.BytesIO(data), infer_schema_length=None)
         if b"\n" not in data.strip() and not _is_record(data):
             raise ValueError("it is one JSON object, but a record on each line is needed")
         try:
-            return pl.read_ndjson(data, schema=_even_schema(data), infer_schema_length=None)
+            return pl.read_ndjson(data, infer_schema_length=None)
         except pl.exceptions.PolarsError:
             _refuse_bad_line(data)
             raise
 
 
-def _even_schema(data: bytes) -> pl.Schema | None:
-    """Return the first records' types, if every record has just those fields, of those types.
+def _read_even_records(text: str) -> pl.DataFrame | None:
+    """Read lines that all have the same keys, each with one plain type, or return None.
 
-    This check is several times quicker than Polars' inference from all the records.
+    Polars would parse every line twice, the first time to infer the types.
     """
-    head_end = data.find(b"\n", _SAMPLED_BYTES) + 1
-    if not 0 < head_end < len(data) < 2**31:
+    end = text.index("\n")
+    if not end + 1 < len(text) < _LONGEST_EVEN:
         return None
-    schema = pl.read_ndjson(data[:head_end], infer_schema_length=None).schema
-    fields = [
-        f'"{pl.escape_regex(name)}": ?(?:{_JSON_VALUES[str(dtype)]}|null)'
-        for name, dtype in schema.items()
-        if str(dtype) in _JSON_VALUES and json.dumps(name, ensure_ascii=False) == f'"{name}"'
-    ]
-    if not 0 < len(fields) == len(schema) <= _MOST_FIELDS:
+    try:
+        names = list(json.loads(text[:end]).keys())
+        keys = [f"{json.dumps(name, ensure_ascii=False)}:".encode() for name in names]
+    except (ValueError, AttributeError, RecursionError):
         return None
-    records = rf"\A(?:\{{{', ?'.join(fields)}\}}\n)*\z"
-    return schema if pl.Series([data]).cast(pl.String).str.contains(records)[0] else None
+    if not keys or (fields := split_records(text, [b"{" + keys[0], *keys[1:]])) is None:
+        return None
+    columns = {name: _json_column(fields, at) for at, name in enumerate(names)}
+    return None if any(each is None for each in columns.values()) else pl.DataFrame(columns)
+
+
+def _json_column(fields: Fields, column: int) -> pl.Series | None:
+    """Return the values of one key, or None unless they are valid and of one plain type."""
+    if (numbers := fields.numbers(column, b"i")) is not None:
+        return pl.Series(numbers)
+    text = pl.Series(fields.strings(column))
+    if (is_null := text == "null").any():
+        text = text.set(is_null, None)
+    if is_null.all():
+        return pl.Series(dtype=pl.Null).extend_constant(None, len(text))
+    if text.str.starts_with('"').all():
+        if not text.str.contains(r"[\\\x00-\x1f]").any():
+            return text.str.strip_chars('"')
+        with suppress(pl.exceptions.PolarsError):
+            return text.str.json_decode(pl.String)
+    values, spread = distinct_texts(text)
+    for pattern, dtype in (_JSON_INTEGER, pl.Int64), (_JSON_DECIMAL, pl.Float64):
+        if values.str.contains(f"^{pattern}$").all():
+            return spread(values.cast(dtype))
+    return text == "true" if values.is_in(["true", "false"]).all() else None
 
 
 def _refuse_bad_line(data: bytes) -> None:

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import ptree_cf as cf
-from ptree.readers import source
-from ptree.readers._fields import split_table
+from ptree.readers import source, typed_files
+from ptree.readers._fields import split_records, split_table
 from ptree.readers.tables import read_frame
 from ptree_cf.reading import read_table
 
@@ -106,3 +106,53 @@ def test_the_last_json_record_has_a_say_in_the_types(write, last):
     records[-1] |= last
     frame = read_frame(write(map(json.dumps, records), "data.jsonl"))
     assert frame.to_dicts() == [dict.fromkeys(records[-1]) | record for record in records]
+
+
+@pytest.mark.parametrize("gaps", [(",", ":"), (", ", ": ")])
+def test_even_json_records_are_those_of_the_json_module(write, gaps):
+    columns = {
+        "whole": [7, -(10**17), 0, 5],
+        "gaps": [None, 3, None, -1],
+        "decimal": [2, -0.125, 1.5e-7, 0.1 + 0.2],
+        "text": ["", " null ", "é,}", None],
+        "escaped": ['a"b', "\\", "\n", "x"],
+        "flag": [True, None, False, True],
+        'é "^$': [None] * 4,
+    }
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    lines = [json.dumps(record, ensure_ascii=False, separators=gaps) for record in records]
+    frame = typed_files._read_even_records("\n".join(lines) + "\n")
+    assert frame.to_dicts() == records
+    assert frame.schema == pl.DataFrame(columns, strict=False).schema
+    assert read_frame(write(lines, "data.jsonl")).equals(frame)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"a":1}',
+        '{"b":1,"a":2}',
+        '{"a":1,"b":}',
+        '{"a":1,"b":"x',
+        '{"a":1,"b":"\\',
+        '{"a":1,"b":2}}',
+    ],
+)
+def test_uneven_json_records_are_left_to_polars(line):
+    assert split_records(f'{{"a":1,"b":2}}\n{line}\n', [b'{"a":', b'"b":']) is None
+
+
+@pytest.mark.parametrize("value", ["007", "1.", "NaN", "tru", '"\\x"'])
+def test_a_bad_json_value_is_refused(write, value):
+    with pytest.raises(ValueError, match=r"line 2, .* is not a whole record of JSON"):
+        read_frame(write(['{"a":null}', f'{{"a":{value}}}'], "data.jsonl"))
+
+
+def test_only_the_chosen_columns_of_parquet_are_read(tmp_path):
+    path = tmp_path / "data.parquet"
+    frame = pl.DataFrame({"note": ["a remark"] * 2, "item": [7, 8], "user": [1, 2]})
+    frame.write_parquet(path, compression="uncompressed")
+    path.write_bytes(b"PAR1\x15" + b"\xff" * 12 + path.read_bytes()[17:])  # the notes' first page
+    with pytest.raises(ValueError, match="cannot read it as Parquet"):
+        read_frame(path)
+    assert read_table(path).rows() == [(1, 7), (2, 8)]
