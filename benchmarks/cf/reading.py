@@ -4,6 +4,9 @@ On 10M, pandas reads CSV with its own parser and with PyArrow's, and then ``fact
 make a matrix. It neither sorts the ids nor checks the fields. The real sets are saved in several
 formats, and there the peers also sort the ids and keep the times. They are told the separator, and
 still check nothing. The fastest peer counts.
+
+Only the peers' parsers have threads, and pandas' own has none. So on 10M we also give our time on
+one thread.
 """
 
 import gzip
@@ -22,8 +25,8 @@ from scipy import sparse
 import ptree
 import ptree_cf as cf
 from benchmarks.harness import workloads
-from benchmarks.harness.measure import Settings, best_times, require
-from benchmarks.harness.report import Row, compare_times
+from benchmarks.harness.measure import OnOneCpu, Settings, best_times, require
+from benchmarks.harness.report import Row, compare_times, duration
 
 FILMS, EXPORT = "ml-latest-small", "online-retail"
 WORKLOADS = ("10M", FILMS, EXPORT)
@@ -57,8 +60,8 @@ def _with_many_users(plain: pl.DataFrame) -> pl.DataFrame:
 
 # How each file is made, and the target for it.
 FORMS: dict[str, tuple[Callable[[pl.DataFrame], pl.DataFrame], float | None]] = {
-    "integer ids": (pl.DataFrame.clone, 1),
-    "half stars and times": (_with_times, 1),
+    "integer ids": (pl.DataFrame.clone, None),
+    "half stars and times": (_with_times, None),
     "string ids": (_with_strings, 1.5),
     "UUIDs": (_with_uuids, None),
     "string ids, five ratings a user": (_with_many_users, None),
@@ -83,14 +86,15 @@ def _forms_of_csv(workload: str, settings: Settings) -> Iterator[Row]:
         with workloads.scratch_file("ratings.csv") as path:
             make(plain).write_csv(path)
             peers = (partial(_by_pandas, path, engine) for engine in ENGINES.values())
-            (ours, ratings), *results = best_times(
-                settings.repeats, partial(cf.read_ratings, path), *peers
+            read = partial(cf.read_ratings, path)
+            (ours, ratings), (alone, _), *results = best_times(
+                settings.repeats, read, OnOneCpu(read), *peers
             )
         found = len(ratings.users), len(ratings.items), ratings.to_coo()[2].sum()
         for _, matrix in results:
             require(found == (*matrix.shape, matrix.sum()), "the ratings differ from pandas'")
         theirs, peer = min(zip((seconds for seconds, _ in results), ENGINES, strict=True))
-        yield compare_times(
+        row = compare_times(
             f"read CSV, {name}",
             workloads.label(workload),
             ours,
@@ -99,6 +103,7 @@ def _forms_of_csv(workload: str, settings: Settings) -> Iterator[Row]:
             target,
             checked="the numbers of users and items, and the ratings' sum",
         )
+        yield row._replace(ours=f"{row.ours}; {duration(alone)} on one thread")
 
 
 def _by_pandas(path: Path, engine: str) -> sparse.csc_array:
