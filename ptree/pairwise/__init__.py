@@ -20,7 +20,7 @@ are computed in blocks and handed to a *reducer*, which keeps only what it needs
     Reducer.take       turns the sums into similarities, top-k neighbours, deviations ...
                        while they are still in cache
 
-`pair_sums` drives these steps, and `sharded` adds their results up over sets of rows that do not
+`pair_sums` drives these steps, and `sharded` gathers columns for them from sets of rows that do not
 fit in memory together. Each pair is summed by scanning its emptier column, which is what makes a
 skewed catalogue cheap. Where columns overlap very little, a caller may instead scan every column
 against one wide sparse tile. That sums each pair twice, but gives a column's pairs all at once.

@@ -18,7 +18,6 @@ import numpy as np
 from ptree._util.arrays import Array, indptr_of
 from ptree.encoding.fixed_point import Grid, coarsest_grid
 from ptree.pairwise._gathering import copy_entries
-from ptree.pairwise.pair_sums import PairSums
 from ptree.parallel import dask
 from ptree.parallel.chunking import balanced_chunks, chunks
 from ptree.sparse.building import build_forest
@@ -186,10 +185,6 @@ def covering_subsets(by_popularity: Array, least_parts: float, least_subsets: in
             columns = np.flatnonzero(lines == line).astype(np.int32)
             subsets.append(Subset(columns, groups[columns], owns_groups=slope == q))
     return subsets
-
-
-def pair_sums(columns: ColumnSet, **options: Any) -> Any:
-    return PairSums(columns, **options)
 
 
 def _sum_shards(

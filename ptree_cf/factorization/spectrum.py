@@ -15,6 +15,7 @@ from ptree.parallel.blas import one_blas_thread
 from ptree.parallel.chunking import CHUNK, balanced_chunks, chunks
 from ptree.parallel.progress import Progress
 from ptree.parallel.threads import run, run_all
+from ptree_cf.data.who_has_what import items_by_user
 from ptree_cf.factorization._dot import WIDTH_MULTIPLE
 from ptree_cf.factorization._spectrum import sum_rows
 
@@ -52,12 +53,10 @@ class NormalizedMatrix:
 
     def __init__(self, columns: ColumnSet, threads: int | None, damping: float = 0) -> None:
         self._threads = threads
-        indptr, packed, label_bits = columns.by_row(threads)
-        items = packed & (2**label_bits - 1) if columns.grid.top else packed
-        self._by_user = _Ones(indptr, items.astype(np.int32, copy=False))
+        self._by_user = _Ones(*items_by_user(columns, threads))
         self._by_item = _Ones(*columns.rows_by_popularity(threads))
         counts = np.diff(self._by_item.indptr)
-        self.user_scales = np.maximum(np.diff(indptr) + damping, 1) ** -0.5
+        self.user_scales = np.maximum(np.diff(self._by_user.indptr) + damping, 1) ** -0.5
         self.item_scales = np.maximum(counts + damping, 1) ** -0.5
 
     def spectrum(self, rank: int, seed: int, iterations: int) -> Spectrum:

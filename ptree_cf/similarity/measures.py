@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ptree import ColumnSet
+from ptree import ColumnSet, PairSums
 from ptree._util.arrays import Array
 from ptree.encoding.fixed_point import EXACT_IN_FLOAT, Grid
-from ptree.pairwise.sharded import pair_sums
 from ptree.reducer import SUMS
 from ptree_cf.data.biases import BiasEstimator
 from ptree_cf.data.user_rows import UserRows
@@ -98,7 +97,7 @@ class Similarity:
         self.ignores_values = name == "cooccurrence"
         self._centering = _centering(name, columns, estimator)
         scale, by_user, by_item = self._centering
-        self.sums = pair_sums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)
+        self.sums = PairSums(columns, scale=scale, row_offsets=by_user, column_offsets=by_item)
         if correction == "agreement" and (callable(name) or name == "cosine"):
             _check_agreement_is_accurate(columns)
         self._counts = columns.counts[columns.by_popularity]

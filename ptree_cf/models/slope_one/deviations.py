@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptree import ColumnSet
+from ptree import ColumnSet, PairSums
 from ptree._util.arrays import Array
 from ptree._util.memory import check_free_memory
-from ptree.pairwise.sharded import pair_sums
 from ptree_cf.data._user_rows import UserRowReader
 from ptree_cf.data.id_index import IdIndex
 from ptree_cf.data.user_rows import UserRows
@@ -149,4 +148,4 @@ def deviation_table(
 
 def sums_from_lowest(columns: ColumnSet) -> Any:
     """Return the pair sums of the ratings minus the lowest rating, which keeps them small."""
-    return pair_sums(columns, column_offsets=np.full(len(columns), columns.grid.origin))
+    return PairSums(columns, column_offsets=np.full(len(columns), columns.grid.origin))
