@@ -1,6 +1,7 @@
 """The nearest items in sparse data, against SciPy's matrix product, by each way of finding them."""
 
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -87,8 +88,8 @@ def test_many_single_searches_give_way_to_one_for_all_items():
     values = np.random.default_rng(1).integers(1, 6, len(users))
     model = cf.ItemKNN(similarity="cosine", correction=None, memory=0)
     model.fit(cf.Ratings(users, items, values))
-    expected, searches = nearest(users, items, values, 3), []
-    with ptree.watch_progress(lambda stage, share: searches.append(share == 0)):
+    expected, reduce = nearest(users, items, values, 3), ptree.PairSums.reduce
+    with mock.patch.object(ptree.PairSums, "reduce", autospec=True, side_effect=reduce) as spy:
         found = [model.similar_items(item, 3).to_numpy() for item in range(150)]
     np.testing.assert_array_equal(np.vstack(found), expected[expected[:, 0] < 150])
-    assert 1 < sum(searches) < 75
+    assert 1 < spy.call_count < 75
