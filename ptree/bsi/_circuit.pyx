@@ -18,6 +18,7 @@ from ptree.tree._containers cimport Writer
 import numpy as np
 
 from ptree._util.arrays import aligned_empty
+from ptree.bsi._transpose import new_writers
 
 ZERO, ONE = LOW, HIGH
 
@@ -186,7 +187,7 @@ cdef class Program:
         cdef int64_t i, key, n_inputs = len(self.trees), first = keys.start, stop = keys.stop
         cdef Wiring wiring
         cdef Writer writer
-        cdef list writers = [Writer(BITSET_ALLOWANCE) for _ in range(self.n_outputs)]
+        cdef list writers = new_writers(self.n_outputs, BITSET_ALLOWANCE, keys)
         cdef uintptr_t[::1] targets = np.empty(self.n_outputs + 1, np.uintp)
         _memory = self.wire(&wiring)
         for i, writer in enumerate(writers):

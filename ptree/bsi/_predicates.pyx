@@ -194,7 +194,7 @@ cdef class Filter:
     def count(self, counted, slice keys):
         """List the number of rows under `keys`, and then of those in each tree of `counted`."""
         cdef NodeReader reader = NodeReader([*self.trees, *counted], self.n_blocks)
-        cdef int64_t key, i, first = keys.start, stop = keys.stop
+        cdef int64_t key, first = keys.start, stop = keys.stop
         cdef int64_t first_counted = len(self.trees), n_counted = len(counted)
         cdef const Leaves* slices
         counts = np.zeros(1 + n_counted, np.int64)
@@ -205,10 +205,7 @@ cdef class Filter:
                 if self.find(reader, key):
                     ones[0] += count_rows(reader.blocks)
                     slices = reader.span(first_counted, n_counted)
-                    for i in range(0, n_counted, 64):  # the most that the kernel takes
-                        kernels().count_slices(
-                            reader.blocks, slices + i, min(n_counted - i, 64), &ones[1 + i]
-                        )
+                    kernels().count_slices(reader.blocks, slices, n_counted, &ones[0] + 1)
         return counts.tolist()
 
 

@@ -23,6 +23,15 @@ cdef double BITSET_ALLOWANCE = 5
 cdef int64_t MOST_NODE_WORDS = (FANOUT + 1) * LEAF_ROWS // 16  # of a payload: masks and leaves
 
 
+def new_writers(int count, double allowance, slice keys):
+    """Return Writers with room for any nodes under `keys`, since growing copies a payload."""
+    cdef Writer writer
+    writers = [Writer(allowance) for _ in range(count)]
+    for writer in writers:
+        writer.reserve((keys.stop - keys.start) * MOST_NODE_WORDS)
+    return writers
+
+
 def pack(pieces, int bits, slice keys):
     """Return a Writer for each of the `bits` slices of the arrays of codes under `keys`.
 
@@ -36,10 +45,9 @@ def pack(pieces, int bits, slice keys):
     cdef int64_t key = keys.start, start, size, n_leaves, leaf_bytes
     cdef int bit, width
     cdef Writer writer
-    writers = [Writer(BITSET_ALLOWANCE) for _ in range(bits)]
+    writers = new_writers(bits, BITSET_ALLOWANCE, keys)
     for bit, writer in enumerate(writers):
         targets[bit] = <void*>writer
-        writer.reserve((keys.stop - key) * MOST_NODE_WORDS)  # growing would copy the payload
     for piece in pieces:
         codes, width = piece.view(np.uint8), 8 * piece.itemsize
         leaf_bytes, start = LEAF_ROWS * width // 8, 0

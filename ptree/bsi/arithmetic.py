@@ -8,9 +8,16 @@ from functools import reduce
 
 from ptree.bsi._circuit import ONE, ZERO, Circuit
 from ptree.bsi.integers import Absolute, Codes, Field, Integer, Part, Product, signed_digits
-from ptree.bsi.operations import Slices, count_and_sum_codes, passing, sums_of_pair, tasks
+from ptree.bsi.operations import (
+    Slices,
+    count_and_sum_codes,
+    joined_slices,
+    passing,
+    sums_of_pair,
+    tasks,
+)
 from ptree.parallel.threads import run_all
-from ptree.tree._ptree import PTree, joined
+from ptree.tree._ptree import PTree
 
 Wires = list[int]  # the bits of a number, lowest first
 
@@ -27,7 +34,7 @@ class Calculation:
         """Return a tree for each output, which is empty outside `rows`."""
         program = self.circuit.compile(outputs, self.circuit.read(rows))
         written = run_all(lambda keys: program.run(rows, keys), tasks(len(rows), program.cost))
-        return tuple(joined(len(rows), writers) for writers in zip(*written, strict=True))
+        return joined_slices(len(rows), written)
 
     def rows_passing(self, tests: Wires, rows: PTree) -> PTree:
         """Return those of `rows` in which every test is a one, as a deferred tree."""

@@ -59,9 +59,14 @@ def from_pieces(codes_of: Callable[[slice], Array], size: int, bits: int) -> tup
         pieces = map(codes_of, chunks(keys.stop, _PIECE_NODES, keys.start))
         return _transpose.pack(pieces, bits, keys)
 
-    packed = run_all(pack, tasks(size, 8 * max(bits, 4)))
+    return joined_slices(size, run_all(pack, tasks(size, 8 * max(bits, 4))))
+
+
+def joined_slices(size: int, written: Sequence[list[object]]) -> tuple[PTree, ...]:
+    """Make slices from each task's list of a Writer for each slice. The lists are emptied."""
     # Each slice's Writers are let go once it is joined, so that the next can reuse their memory.
-    return tuple(joined(size, [each.pop(0) for each in packed]) for _ in range(bits))
+    n_slices = len(written[0])
+    return tuple(joined(size, [each.pop(0) for each in written]) for _ in range(n_slices))
 
 
 def rows_under(keys: slice) -> slice:
@@ -194,7 +199,15 @@ def sum_floats(slices: Slices, rows: PTree) -> float:
     """Add up the floats that codes of 32 or 64 bits stand for, in an order that never varies."""
     parts = tasks(len(built(rows)), 2 * len(slices))
     found = run_all(lambda keys: _aggregates.sum_floats(rows, slices, keys), parts)
-    return sum(itertools.chain.from_iterable(found), 0.0)
+    return add_up(list(itertools.chain.from_iterable(found)))
+
+
+def add_up(sums: list[float]) -> float:
+    """Add up partial sums with only one rounding. An overflow gives infinity, as in NumPy."""
+    try:
+        return math.fsum(sums)
+    except (OverflowError, ValueError):  # the second is for infinities of both signs
+        return sum(sums)
 
 
 def sums_of_pair(xs: Slices, ys: Slices, rows: PTree) -> tuple[int, int, int]:

@@ -43,13 +43,42 @@ def test_sums_of_floats_skip_the_rows_left_out(isa, kind):
 def test_a_sum_of_floats_has_one_order_of_additions(isa, kind):
     """The order is spelt out here, so that no size of vector can change the last bit."""
     rng = np.random.default_rng(1)
-    values = (rng.normal(size=2048) * 2.0 ** rng.integers(-40, 40, 2048)).astype(kind)
+    values = (rng.normal(size=NODE) * 2.0 ** rng.integers(-40, 40, NODE)).astype(kind)
     width = 8 * values.itemsize
     eights = values.astype(float).reshape(-1, 512 // width, width // 8, 8)
     while eights.shape[-1] > 1:
         eights = eights[..., ::2] + eights[..., 1::2]
-    by_lane = eights[..., 0].transpose(1, 0, 2).reshape(512 // width, -1).cumsum(axis=1)[:, -1]
-    assert ptree.Column(values).sum() == by_lane.cumsum()[-1]
+    by_leaf = _folded(eights[..., 0].transpose(0, 2, 1).reshape(64, 64), 8)
+    assert ptree.Column(values).sum() == _folded(by_leaf.ravel(), 1)[0]
+
+
+def _folded(sums, kept):
+    return sums if sums.shape[-1] == kept else _folded(np.add(*np.split(sums, 2, axis=-1)), kept)
+
+
+@pytest.mark.parametrize("value", [1 / 3, math.pi])
+def test_rounding_errors_do_not_pile_up_in_a_sum_of_equal_floats(isa, value):
+    values = np.full(20 * NODE + 77, value)
+    expected = math.fsum(values)
+    assert abs(ptree.Column(values).sum() - expected) <= math.ulp(expected)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "expected"), [(1.7e308, 1.7e308, math.inf), (math.inf, -math.inf, math.nan)]
+)
+def test_a_sum_of_floats_may_overflow_between_nodes(first, last, expected):
+    column = ptree.Column(np.r_[first, np.full(NODE, 1 / 3), last])
+    assert column.sum() == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_quantile_between_a_float_and_infinity_is_infinite():
+    assert ptree.Column([1.7e308, math.inf]).quantile(0.3) == math.inf
+    assert ptree.Column([1 / 3, math.inf]).quantile(1e-320) == math.inf
+
+
+def test_a_divisor_of_more_than_64_bits_is_rounded_once():
+    divisor = 2**64 + 2**63 + 2**11 + 1
+    assert (ptree.Column([1, 2, 3]) / divisor).to_numpy()[0] == 1 / float(divisor)
 
 
 @pytest.mark.parametrize("order", ["ascending", "descending", "shuffled"])

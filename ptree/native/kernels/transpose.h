@@ -27,7 +27,12 @@ INLINE void transpose_fields(vec64 *v, int count, int field) {
     }
 }
 
+/* With a number in the pragma, Clang makes slow code of the loops that are shorter than that. */
+#ifdef __clang__
+#define EACH_OF(count, s) _Pragma("unroll") for (int s = 0; s < (count); s++)
+#else
 #define EACH_OF(count, s) _Pragma("GCC unroll 8") for (int s = 0; s < (count); s++)
+#endif
 
 /* A leaf of each of up to 64 slices, or the codes of a leaf's rows in some order. */
 typedef vec64 Square[64][LEAF_VECTORS];
@@ -113,9 +118,17 @@ static void pack_slices(const void *codes, int width, int leaves, int bits,
         FOR_WIDTH(width, pack_leaf, codes, leaf, bits, slices);
 }
 
+/* Adds the second half of `count` numbers to the first, and so on until `kept` are left. */
+INLINE void fold(double *sums, int count, int kept) {
+#pragma GCC unroll 16
+    for (int half = count / 2; half >= kept; half /= 2)
+        for (int at = 0; at < half; at++) sums[at] += sums[at + half];
+}
+
 INLINE double sum_floats_of(int width, const Block *rows, const Leaves *slices) {
+    enum { PER_LEAF = 8 };
     const int lanes = LEAF_ROWS / width;
-    double totals[LEAF_ROWS / 32] = {0}, total = 0;
+    double totals[FANOUT * PER_LEAF] = {0}, eights[LEAF_ROWS / 8];
     for (uint64_t left = rows->live; left; left &= left - 1) {
         const int leaf = __builtin_ctzll(left);
         _Alignas(VECTOR_BYTES) union {
@@ -132,15 +145,18 @@ INLINE double sum_floats_of(int width, const Block *rows, const Leaves *slices) 
                 double v[8];
                 EACH_OF(8, j) v[j] = width == 64 ? values.wide[first + j][lane]
                                                  : values.narrow[first + j][lane];
-                totals[lane] += ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
+                eights[first / 8 * lanes + lane] =
+                    ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
             }
+        fold(eights, LEAF_ROWS / 8, PER_LEAF);
+        memcpy(totals + leaf * PER_LEAF, eights, PER_LEAF * sizeof *eights);
     }
-    for (int lane = 0; lane < lanes; lane++) total += totals[lane];
-    return total;
+    fold(totals, FANOUT * PER_LEAF, 1);
+    return totals[0];
 }
 
 /* Adds up the floats of 32 or 64 bits in `rows`, without putting them back in the order of their
- * rows. The order of the additions is the same for vectors of any size. */
+ * rows. They are added pairwise, in an order that is the same for vectors of any size. */
 static double sum_floats(const Block *rows, const Leaves *slices, int width) {
     return width == 32 ? sum_floats_of(32, rows, slices) : sum_floats_of(64, rows, slices);
 }

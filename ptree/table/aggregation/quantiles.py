@@ -42,8 +42,8 @@ def quantile_of(column: SlicedColumn, rows: PTree, q: Any) -> Any:
     lower, upper = operations.codes_at(column.slices, rows, index, index + (remainder > 0))
     if lower == upper or isinstance(coding, Categories):
         return coding.scalar(lower)
-    low, high = coding.exact(lower), coding.exact(upper)
-    value = ((denominator - remainder) * low + remainder * high) / denominator
+    fraction = Fraction(remainder, denominator)
+    value = (1 - fraction) * coding.exact(lower) + fraction * coding.exact(upper)
     return as_column_number(column, value) if value % 1 == 0 else float(value)
 
 

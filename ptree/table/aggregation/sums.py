@@ -92,7 +92,7 @@ def _squared_deviations(column: SlicedColumn, rows: PTree) -> float:
             deviations -= float(mean)
             return float(np.square(deviations, out=deviations).sum())
 
-    return sum(operations.map_pieces(of_piece, len(rows)), 0.0)
+    return operations.add_up(operations.map_pieces(of_piece, len(rows)))
 
 
 def dot_product(x: SlicedColumn, y: SlicedColumn, rows: PTree) -> int | float:

@@ -75,7 +75,8 @@ def formula_pieces(formula: Formula, rows: PTree | None = None) -> Pieces:
 
 
 def _integer_pieces(number: Integer, rows: PTree) -> Pieces:
-    if 2 * number.magnitude <= EXACT_IN_FLOAT:
+    low, high = number.bounds
+    if low == high or 2 * number.magnitude <= EXACT_IN_FLOAT:  # a constant is rounded only once
         slices, step, offset = as_codes(number, rows)
 
         def scaled(keys: slice) -> Array:
@@ -108,7 +109,8 @@ def total_of(formula: Formula, rows: PTree) -> Fraction | float:
     if not formula.is_quotient:
         return Fraction(sum_of(formula.numerator, rows), formula.denominator.constant)
     pieces = formula_pieces(formula, rows)
-    return sum(operations.map_pieces(lambda keys: float(pieces(keys).sum()), len(rows)), 0.0)
+    sums = operations.map_pieces(lambda keys: float(pieces(keys).sum()), len(rows))
+    return operations.add_up(sums)
 
 
 def float_slices(pieces: Pieces, rows: PTree) -> tuple[Stored, Array]:
