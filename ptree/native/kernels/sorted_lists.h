@@ -210,14 +210,12 @@ static int combine_runs(int operation, const uint16_t *a, int a_count, const uin
         /* Between the keys 2 i - 1 and 2 i, the rows are in both lists or in neither: an overlap if
          * the first key is a start, and otherwise a gap. Those outside the keys are empty gaps. */
         positions16 outside = padding(a_count + b_count - m.at);
-        vec32 pairs = (vec32)(lanes_before(next_merged(&m, 1), 1, &carried) | outside);
-        vec32 start = ((pairs & 0xffff) + 1) >> 1, end = ((pairs >> 16) + 1) >> 1;
-        unsigned kept = true_lanes((pairs & 1) == 0);
-        if (operation == OR) kept = true_lanes((signed32)start < (signed32)end) & ~kept;
-        uint32_t edges[LANES32];
-        *(vec32 *)edges = start | end << 16;
-        for (; kept; kept &= kept - 1, n_edges += 2)
-            memcpy(out + n_edges, edges + __builtin_ctz(kept), 4);
+        positions16 keys = lanes_before(next_merged(&m, 1), 1, &carried) | outside;
+        vec32 spans = (vec32)(keys - (keys >> 1)); /* the two edges of each overlap or gap */
+        signed32 is_gap = (signed32)keys & 1, is_dropped = is_gap;
+        if (operation == OR)
+            is_dropped = (is_gap ^ 1) | ((signed32)(spans & 0xffff) >= (signed32)(spans >> 16));
+        n_edges += 2 * store_equal(out + n_edges, spans, (int32_t *)&is_dropped, 0);
     }
     uint16_t a_end = a[a_count - 1], b_end = b[b_count - 1];
     if (operation == OR) out[n_edges++] = a_end > b_end ? a_end : b_end;

@@ -31,7 +31,7 @@ INLINE unsigned16 widen_bytes(const uint8_t *bytes) {
 }
 
 #define HAS_STORE_EQUAL
-INLINE int store_equal(uint32_t *to, vec32 v, const int32_t *keys, int32_t key) {
+INLINE int store_equal(void *to, vec32 v, const int32_t *keys, int32_t key) {
     unsigned equal = true_lanes(*(const signed32 *)keys == key);
     __m256i lanes = _mm256_cvtepu16_epi32(*(const __m128i *)BITS_OF_BYTE[equal]);
     *(vec32 *)to = (vec32)_mm256_permutevar8x32_epi32((__m256i)v, lanes);

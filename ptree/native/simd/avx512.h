@@ -39,7 +39,7 @@ INLINE unsigned16 widen_bytes(const uint8_t *bytes) {
 
 /* Both compressions merge into their input. On Zen, one that zeroes waits for its last result. */
 #define HAS_STORE_EQUAL
-INLINE int store_equal(uint32_t *to, vec32 v, const int32_t *keys, int32_t key) {
+INLINE int store_equal(void *to, vec32 v, const int32_t *keys, int32_t key) {
     const __m512i found = (__m512i)*(const vec32 *)keys;
     __mmask16 equal = _mm512_cmpeq_epi32_mask(found, _mm512_set1_epi32(key));
     *(vec32 *)to = (vec32)_mm512_mask_compress_epi32((__m512i)v, equal, (__m512i)v);

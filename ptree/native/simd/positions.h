@@ -22,7 +22,11 @@ INLINE positions16 lane_numbers(void) {
 }
 
 INLINE positions16 either(vec16 is_first, positions16 first, positions16 second) {
+#if VECTOR_BYTES == 32
+    return (positions16)_mm256_blendv_epi8((__m256i)second, (__m256i)first, (__m256i)is_first);
+#else
     return (first & (positions16)is_first) | (second & ~(positions16)is_first);
+#endif
 }
 
 INLINE positions16 permute(positions16 v, positions16 from) {

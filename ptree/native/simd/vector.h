@@ -89,9 +89,13 @@ INLINE unsigned16 widen_bytes(const uint8_t *bytes) {
 #endif
 
 #ifndef HAS_STORE_EQUAL
-INLINE int store_equal(uint32_t *to, vec32 v, const int32_t *keys, int32_t key) {
+INLINE int store_equal(void *to, vec32 v, const int32_t *keys, int32_t key) {
     int count = 0;
-    for (int lane = 0; lane < LANES32; lane++) to[count] = v[lane], count += keys[lane] == key;
+    for (int lane = 0; lane < LANES32; lane++) {
+        const uint32_t value = v[lane];
+        memcpy((char *)to + sizeof value * count, &value, sizeof value);
+        count += keys[lane] == key;
+    }
     return count;
 }
 #endif
