@@ -1,6 +1,7 @@
 from ptree._util.arrays import Array
 
 METRICS: dict[str, int]
+POINTS_PER_BATCH: int
 
 class KNNIndex:
     order: Array

@@ -26,6 +26,7 @@ import numpy as np
 from ptree._util.arrays import aligned_empty
 
 METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV, "hobbit": HOBBIT}
+POINTS_PER_BATCH = BATCH_POINTS
 
 cdef enum:
     SPLIT_SAMPLE_ROWS = 32  # about this many rows are sampled to choose the band of a k-d split

@@ -14,7 +14,7 @@ from ptree._util.optional import require_extra
 from ptree._util.validation import check_whole
 from ptree.encoding.encodings import Numbers, encode_numbers
 from ptree.encoding.fixed_point import as_printed
-from ptree.mining._knn_index import METRICS, KNNIndex
+from ptree.mining._knn_index import METRICS, POINTS_PER_BATCH, KNNIndex
 from ptree.parallel.chunking import chunks
 from ptree.parallel.fork import convertible
 from ptree.parallel.progress import Progress
@@ -233,6 +233,7 @@ class ClosedKNNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             _MAX_TASK_POINTS,
             1 + _MAX_TASK_DIFFERENCES // self._rows.size,
         )
+        task_points += -task_points % POINTS_PER_BATCH  # Part of a batch takes as long as a whole.
         progress = Progress("classifying", len(rows))
         for done in run(vote_on, chunks(len(rows), task_points), self.threads):
             progress.advance(done)

@@ -92,6 +92,14 @@ def test_many_classes_and_points_in_column_order():
     assert_exact(rows, rng.integers(0, 30, 700), points, 40, "euclidean", np.asfortranarray)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("metric", METRICS)
+def test_points_that_differ_only_in_their_last_column(isa, metric):
+    """A batch of equal points takes a shorter path, which one unequal value must rule out."""
+    rows = np.pad(np.arange(40)[:, None], ((0, 0), (63, 0)))
+    assert_exact(rows, np.arange(40) // 20, rows[[0] * 31 + [39]], 3, metric)
+
+
 def test_hobbit_widens_by_powers_of_two():
     rows = np.arange(90, 120)[:, None]
     for k, (low, high) in {2: (104, 105), 3: (104, 107), 5: (104, 111), 9: (96, 111)}.items():

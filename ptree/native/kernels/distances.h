@@ -23,14 +23,15 @@ INLINE doubles lesser(doubles a, doubles b) {
 }
 
 /* The distances to a row at `low`, or to the box from `low` to `high` unless that is NULL.
- * Euclidean distances are left squared. */
+ * Euclidean distances are left squared. If `is_single`, all the points are the same. */
 INLINE PerPoint distances_to(const PerPoint *points, const double *low, const double *high,
-                             int64_t bands, int metric) {
+                             int64_t bands, int metric, int is_single) {
+    const int parts = is_single ? 1 : BATCH_VECTORS;
     const vec64 NO_SIGN = (vec64){0} + INT64_MAX;
     const doubles ZERO = {0};
     PerPoint totals = {0};
     for (int64_t band = 0; band < bands; band++)
-        for (int i = 0; i < BATCH_VECTORS; i++) {
+        for (int i = 0; i < parts; i++) {
             doubles here = points[band].part[i], there = low[band] - ZERO, total = totals.part[i];
             if (high) there = lesser(larger(here, there), high[band] - ZERO);
             doubles gap = here - there, magnitude = (doubles)((vec64)gap & NO_SIGN);
@@ -42,13 +43,14 @@ INLINE PerPoint distances_to(const PerPoint *points, const double *low, const do
                     (doubles)((vec64)total | ((vec64)(here + 0x1p52) ^ (vec64)(there + 0x1p52)));
             totals.part[i] = total;
         }
-    for (int i = 0; metric == HOBBIT && i < BATCH_VECTORS; i++) {
+    for (int i = 0; metric == HOBBIT && i < parts; i++) {
         /* The exponent of n + 0.5 gives the bit length of n. */
         const vec64 TWO_TO_52 = (vec64)(ZERO + 0x1p52);
         doubles shifted = (doubles)((vec64)totals.part[i] | TWO_TO_52);
         vec64 exponent = (vec64)(shifted - (0x1p52 - 0.5)) >> 52;
         totals.part[i] = (doubles)(exponent | TWO_TO_52) - (0x1p52 + 1022);
     }
+    for (int i = parts; i < BATCH_VECTORS; i++) totals.part[i] = totals.part[0];
     return totals;
 }
 
@@ -101,7 +103,8 @@ typedef struct {
     int64_t first, count, box;
 } Subtree;
 
-INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int metric) {
+INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int metric,
+                           int is_single) {
     const PerPoint *points = (const PerPoint *)search->points;
     PerPoint *smallest = (PerPoint *)search->smallest;
     const int64_t bands = tree->bands, k = search->k;
@@ -114,8 +117,8 @@ INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int me
     for (int depth = 1; depth;) {
         const Subtree at = stack[--depth];
         const double *box = tree->boxes + 2 * bands * at.box;
-        uint32_t reached =
-            points_within(distances_to(points, box, box + bands, bands, metric), smallest);
+        PerPoint to_box = distances_to(points, box, box + bands, bands, metric, is_single);
+        uint32_t reached = points_within(to_box, smallest);
         if (!reached) continue;
         if (at.count > 1) {
             /* The half on the side of one of those points comes first, to shrink its bound. */
@@ -132,7 +135,7 @@ INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int me
         uint64_t near = 0;
         for (int i = 0; i < (left < GROUP_ROWS ? left : GROUP_ROWS); i++) {
             const double *row = tree->rows + (first + i) * bands;
-            distances[i] = distances_to(points, row, NULL, bands, metric);
+            distances[i] = distances_to(points, row, NULL, bands, metric, is_single);
             near |= (uint64_t)is_any_within(distances[i], smallest) << i;
         }
         for (; near; near &= near - 1) {
@@ -145,27 +148,36 @@ INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int me
     int64_t n_kept = 0;
     for (int64_t i = 0; i < n_found; i++) {
         int64_t row = found[i].row;
-        PerPoint distances = distances_to(points, tree->rows + row * bands, NULL, bands, metric);
+        PerPoint distances =
+            distances_to(points, tree->rows + row * bands, NULL, bands, metric, is_single);
         found[n_kept] = (Neighbor){row, points_within(distances, smallest)};
         n_kept += found[n_kept].points != 0;
     }
     return n_kept;
 }
 
+/* A search for one point has it in every lane, so one vector can do the work of them all. */
+INLINE int64_t search_by(const KdTree *tree, const BatchSearch *search, int metric) {
+    for (int64_t i = 0; i < tree->bands * BATCH_POINTS; i++)
+        if (search->points[i] != search->points[i - i % BATCH_POINTS])
+            return search_with(tree, search, metric, 0);
+    return search_with(tree, search, metric, 1);
+}
+
 /* Lists the rows that are among the k nearest of any point of a batch, or that tie with its k-th.
  * Returns their number. It is quickest if the points lie close together. */
 static int64_t find_neighbors(const KdTree *tree, const BatchSearch *search) {
     switch (search->metric) {
-        case EUCLIDEAN: return search_with(tree, search, EUCLIDEAN);
-        case MANHATTAN: return search_with(tree, search, MANHATTAN);
-        case CHEBYSHEV: return search_with(tree, search, CHEBYSHEV);
-        default: return search_with(tree, search, HOBBIT);
+        case EUCLIDEAN: return search_by(tree, search, EUCLIDEAN);
+        case MANHATTAN: return search_by(tree, search, MANHATTAN);
+        case CHEBYSHEV: return search_by(tree, search, CHEBYSHEV);
+        default: return search_by(tree, search, HOBBIT);
     }
 }
 
 /* The distance from one point of a batch to a row. */
 static double measure(const KdTree *tree, const BatchSearch *search, int point, int64_t row) {
     PerPoint all = distances_to((const PerPoint *)search->points, tree->rows + row * tree->bands,
-                                NULL, tree->bands, search->metric);
+                                NULL, tree->bands, search->metric, 0);
     return all.part[point / LANES64][point % LANES64];
 }
