@@ -137,6 +137,15 @@ def test_many_trees_whose_and_has_more_runs_than_any_container():
     assert count_all(*map(PTree.from_bools, bools)) == np.all(bools, axis=0).sum()
 
 
+def test_equal_trees_may_have_different_containers():
+    rng = np.random.default_rng(0)
+    bools = rng.random((2, NODE)) < 0.15
+    result, listed = operator.and_(*map(PTree.from_bools, bools)), PTree.from_bools(bools.all(0))
+    assert listed.nbytes < result.nbytes <= 4 * listed.nbytes
+    for tree in result, pickle.loads(pickle.dumps(result)), PTree.from_stored(*result.to_stored()):
+        assert (tree, hash(tree), (tree ^ listed).nbytes) == (listed, hash(listed), 0)
+
+
 def test_the_arrays_of_a_result_outlive_it_and_are_read_only():
     tree = PTree.from_indices([3], 100) | PTree.from_indices([70], 100)
     nodes, payload = tree.nodes, tree.payload
