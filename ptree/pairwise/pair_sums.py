@@ -167,6 +167,11 @@ class PairSums:
             if reducer.n_sums not in self._kept_tiles:
                 self._kept_tiles[reducer.n_sums] = list(self._tiles(planner, blocks, threads))
             tiles = iter(self._kept_tiles[reducer.n_sums])
+            if pop_indices is not None and len(pop_indices) == 1:  # Scheduling would take longer.
+                keys = slice(0, self.columns.forest.keys)
+                for tile in tiles:
+                    tile.scan_columns(pop_indices, keys, None, False, reducer)
+                return
             if pop_indices is not None and len(pop_indices) == len(self.columns):
                 pop_indices = self.columns.popularity_index  # the order of the trees in memory
         else:
