@@ -100,6 +100,18 @@ def test_points_that_differ_only_in_their_last_column(isa, metric):
     assert_exact(rows, np.arange(40) // 20, rows[[0] * 31 + [39]], 3, metric)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("bands", [9, 64, 4097])
+def test_a_lone_point_has_the_neighbours_that_it_has_in_a_batch(isa, bands):
+    """Rows that shuffle the same numbers tie but for rounding, which depends on the sum's order."""
+    rng = np.random.default_rng(0)
+    rows = rng.permuted(np.tile(rng.random(bands), (100, 1)), axis=1)
+    points = np.outer([0, 1], np.ones(bands))
+    for metric in METRICS[:2]:
+        model = ClosedKNNClassifier(3, metric).fit(rows, np.arange(100) % 7)
+        assert np.array_equal(model.predict_proba(points[:1]), model.predict_proba(points)[:1])
+
+
 def test_hobbit_widens_by_powers_of_two():
     rows = np.arange(90, 120)[:, None]
     for k, (low, high) in {2: (104, 105), 3: (104, 107), 5: (104, 111), 9: (96, 111)}.items():

@@ -3,9 +3,11 @@
  * Bands are taken in order and no multiply-add is fused, so every instruction set gives the same
  * bits. Rounding never makes a distance fall as a gap grows, so no row is nearer than its box. */
 #pragma once
+#include "../simd/positions.h"
 
 enum { BATCH_VECTORS = BATCH_POINTS / LANES64 };
 enum { MAX_SORTED = 64 }; /* with more neighbours than this, heaps are quicker than sorted lists */
+enum { MAX_LONE_BANDS = 4096 };
 
 /* A number for each point of a batch. */
 typedef struct {
@@ -22,36 +24,75 @@ INLINE doubles lesser(doubles a, doubles b) {
 #endif
 }
 
-/* The distances to a row at `low`, or to the box from `low` to `high` unless that is NULL.
- * Euclidean distances are left squared. If `is_single`, all the points are the same. */
+/* Adds a band to each lane's running total. */
+INLINE doubles add_band(doubles total, doubles here, doubles there, int metric) {
+    doubles gap = here - there, magnitude = (doubles)((vec64)gap & INT64_MAX);
+    if (metric == EUCLIDEAN) return total + gap * gap;
+    if (metric == MANHATTAN) return total + magnitude;
+    if (metric == CHEBYSHEV) return larger(total, magnitude);
+    /* Adding 2^52 puts a whole number in the low bits. */
+    return (doubles)((vec64)total | ((vec64)(here + 0x1p52) ^ (vec64)(there + 0x1p52)));
+}
+
+/* Turns running totals into distances. Euclidean distances are left squared. */
+INLINE doubles as_distances(doubles total, int metric) {
+    if (metric != HOBBIT) return total;
+    /* The exponent of n + 0.5 gives the bit length of n. */
+    const vec64 TWO_TO_52 = (vec64)((doubles){0} + 0x1p52);
+    vec64 exponent = (vec64)((doubles)((vec64)total | TWO_TO_52) - (0x1p52 - 0.5)) >> 52;
+    return (doubles)(exponent | TWO_TO_52) - (0x1p52 + 1022);
+}
+
+/* The distances to a row at `low`, or to the box from `low` to `high` unless that is NULL. */
 INLINE PerPoint distances_to(const PerPoint *points, const double *low, const double *high,
-                             int64_t bands, int metric, int is_single) {
-    const int parts = is_single ? 1 : BATCH_VECTORS;
-    const vec64 NO_SIGN = (vec64){0} + INT64_MAX;
+                             int64_t bands, int metric) {
     const doubles ZERO = {0};
     PerPoint totals = {0};
     for (int64_t band = 0; band < bands; band++)
-        for (int i = 0; i < parts; i++) {
-            doubles here = points[band].part[i], there = low[band] - ZERO, total = totals.part[i];
+        for (int i = 0; i < BATCH_VECTORS; i++) {
+            doubles here = points[band].part[i], there = low[band] - ZERO;
             if (high) there = lesser(larger(here, there), high[band] - ZERO);
-            doubles gap = here - there, magnitude = (doubles)((vec64)gap & NO_SIGN);
-            if (metric == EUCLIDEAN) total += gap * gap;
-            if (metric == MANHATTAN) total += magnitude;
-            if (metric == CHEBYSHEV) total = larger(total, magnitude);
-            if (metric == HOBBIT) /* adding 2^52 puts a whole number in the low bits */
-                total =
-                    (doubles)((vec64)total | ((vec64)(here + 0x1p52) ^ (vec64)(there + 0x1p52)));
-            totals.part[i] = total;
+            totals.part[i] = add_band(totals.part[i], here, there, metric);
         }
-    for (int i = 0; metric == HOBBIT && i < parts; i++) {
-        /* The exponent of n + 0.5 gives the bit length of n. */
-        const vec64 TWO_TO_52 = (vec64)(ZERO + 0x1p52);
-        doubles shifted = (doubles)((vec64)totals.part[i] | TWO_TO_52);
-        vec64 exponent = (vec64)(shifted - (0x1p52 - 0.5)) >> 52;
-        totals.part[i] = (doubles)(exponent | TWO_TO_52) - (0x1p52 + 1022);
-    }
-    for (int i = parts; i < BATCH_VECTORS; i++) totals.part[i] = totals.part[0];
+    for (int i = 0; i < BATCH_VECTORS; i++) totals.part[i] = as_distances(totals.part[i], metric);
     return totals;
+}
+
+/* A lower bound on one point's distance to such a row or box, with a band in each lane. That sums
+ * in another order than `distances_to`, so the result is lowered by more than any rounding. */
+INLINE double least_distance(const double *point, const double *low, const double *high,
+                             int64_t bands, int metric) {
+    doubles total = {0};
+    for (int64_t band = 0; band < bands; band += LANES64) {
+        /* The last vector ends with the row, and has no gaps in the bands that it repeats. */
+        const int64_t at = band + LANES64 <= bands ? band : bands - LANES64;
+        doubles here = *(const doubles *)(point + at), there = *(const doubles *)(low + at);
+        if (high) there = lesser(larger(here, there), *(const doubles *)(high + at));
+        if (at < band) {
+            vec64 is_new = *(const vec64 *)(ZEROS_THEN_ONES + 8 - (band - at));
+            here = (doubles)((vec64)here & is_new), there = (doubles)((vec64)there & is_new);
+        }
+        total = add_band(total, here, there, metric);
+    }
+    total = as_distances(total, metric);
+#pragma GCC unroll 3
+    for (uint16_t lanes = LANES16 / 2; lanes >= 4; lanes /= 2) {
+        doubles other = (doubles)permute((positions16)total, lane_numbers() ^ lanes);
+        if (metric == EUCLIDEAN || metric == MANHATTAN) total += other;
+        else total = larger(total, other);
+    }
+    return total[0] * (1 - 0x1p-30);
+}
+
+/* If a batch is one point over and over, and `least_distance` suits it, copies that point. */
+INLINE int copy_lone_point(const double *points, int64_t bands, double *point) {
+    if (bands < LANES64 || bands > MAX_LONE_BANDS) return 0;
+    for (int64_t band = 0; band < bands; band++) {
+        point[band] = points[band * BATCH_POINTS];
+        for (int i = 1; i < BATCH_POINTS; i++)
+            if (points[band * BATCH_POINTS + i] != point[band]) return 0;
+    }
+    return 1;
 }
 
 /* A bit for each point whose distance is at most its bound. */
@@ -103,8 +144,7 @@ typedef struct {
     int64_t first, count, box;
 } Subtree;
 
-INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int metric,
-                           int is_single) {
+INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int metric) {
     const PerPoint *points = (const PerPoint *)search->points;
     PerPoint *smallest = (PerPoint *)search->smallest;
     const int64_t bands = tree->bands, k = search->k;
@@ -112,13 +152,20 @@ INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int me
     int64_t n_found = 0;
     for (int64_t i = 0; i < k * BATCH_POINTS; i++) search->smallest[i] = __builtin_inf();
 
+    /* A lone point would waste every lane but one, so `least_distance` screens for it. */
+    double lone[MAX_LONE_BANDS];
+    const int is_lone = copy_lone_point(search->points, bands, lone);
+    const double *bound = search->smallest;
+
     Subtree stack[64];
     stack[0] = (Subtree){0, (tree->n_rows + GROUP_ROWS - 1) / GROUP_ROWS, 0};
     for (int depth = 1; depth;) {
         const Subtree at = stack[--depth];
         const double *box = tree->boxes + 2 * bands * at.box;
-        PerPoint to_box = distances_to(points, box, box + bands, bands, metric, is_single);
-        uint32_t reached = points_within(to_box, smallest);
+        const double *high = box + bands;
+        uint32_t reached =
+            is_lone ? least_distance(lone, box, high, bands, metric) <= *bound
+                    : points_within(distances_to(points, box, high, bands, metric), smallest);
         if (!reached) continue;
         if (at.count > 1) {
             /* The half on the side of one of those points comes first, to shrink its bound. */
@@ -135,7 +182,8 @@ INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int me
         uint64_t near = 0;
         for (int i = 0; i < (left < GROUP_ROWS ? left : GROUP_ROWS); i++) {
             const double *row = tree->rows + (first + i) * bands;
-            distances[i] = distances_to(points, row, NULL, bands, metric, is_single);
+            if (is_lone && least_distance(lone, row, NULL, bands, metric) > *bound) continue;
+            distances[i] = distances_to(points, row, NULL, bands, metric);
             near |= (uint64_t)is_any_within(distances[i], smallest) << i;
         }
         for (; near; near &= near - 1) {
@@ -148,36 +196,27 @@ INLINE int64_t search_with(const KdTree *tree, const BatchSearch *search, int me
     int64_t n_kept = 0;
     for (int64_t i = 0; i < n_found; i++) {
         int64_t row = found[i].row;
-        PerPoint distances =
-            distances_to(points, tree->rows + row * bands, NULL, bands, metric, is_single);
+        PerPoint distances = distances_to(points, tree->rows + row * bands, NULL, bands, metric);
         found[n_kept] = (Neighbor){row, points_within(distances, smallest)};
         n_kept += found[n_kept].points != 0;
     }
     return n_kept;
 }
 
-/* A search for one point has it in every lane, so one vector can do the work of them all. */
-INLINE int64_t search_by(const KdTree *tree, const BatchSearch *search, int metric) {
-    for (int64_t i = 0; i < tree->bands * BATCH_POINTS; i++)
-        if (search->points[i] != search->points[i - i % BATCH_POINTS])
-            return search_with(tree, search, metric, 0);
-    return search_with(tree, search, metric, 1);
-}
-
 /* Lists the rows that are among the k nearest of any point of a batch, or that tie with its k-th.
  * Returns their number. It is quickest if the points lie close together. */
 static int64_t find_neighbors(const KdTree *tree, const BatchSearch *search) {
     switch (search->metric) {
-        case EUCLIDEAN: return search_by(tree, search, EUCLIDEAN);
-        case MANHATTAN: return search_by(tree, search, MANHATTAN);
-        case CHEBYSHEV: return search_by(tree, search, CHEBYSHEV);
-        default: return search_by(tree, search, HOBBIT);
+        case EUCLIDEAN: return search_with(tree, search, EUCLIDEAN);
+        case MANHATTAN: return search_with(tree, search, MANHATTAN);
+        case CHEBYSHEV: return search_with(tree, search, CHEBYSHEV);
+        default: return search_with(tree, search, HOBBIT);
     }
 }
 
 /* The distance from one point of a batch to a row. */
 static double measure(const KdTree *tree, const BatchSearch *search, int point, int64_t row) {
     PerPoint all = distances_to((const PerPoint *)search->points, tree->rows + row * tree->bands,
-                                NULL, tree->bands, search->metric, 0);
+                                NULL, tree->bands, search->metric);
     return all.part[point / LANES64][point % LANES64];
 }

@@ -4,8 +4,6 @@
 
 /* PAST_END in the lanes from `left` on, and zero in those before. `left` is at least -LANES16. */
 INLINE positions16 padding(int left) {
-    static const uint64_t ZEROS_THEN_ONES[24] = {
-        [8] = -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
     int count = left < LANES16 ? left : LANES16;
     return *(const positions16 *)((const char *)ZEROS_THEN_ONES + 64 - 2 * count);
 }

@@ -12,6 +12,10 @@ typedef VECTOR_OF(uint16_t, VECTOR_BYTES) positions16;
 
 enum { PAST_END = UINT16_MAX };
 
+/* A vector that is loaded from here masks out its first lanes. */
+static const uint64_t ZEROS_THEN_ONES[24] = {
+    [8] = -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
+
 INLINE positions16 repeated(uint16_t position) { return (positions16){0} + position; }
 
 INLINE positions16 lane_numbers(void) {
