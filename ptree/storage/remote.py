@@ -154,12 +154,16 @@ def publishing(file: PathLike | Remote) -> Iterator[Path]:
 
 
 @contextmanager
-def output_folder(folder: PathLike | Remote, *, shows_gaps: bool = False) -> Iterator[Location]:
+def output_folder(
+    folder: PathLike | Remote, prefixes: tuple[str, ...], *, shows_gaps: bool = False
+) -> Iterator[Location]:
     """Yield where to write the files of a new folder, so that nobody takes some for all of them.
 
     A local folder is renamed into place. A store cannot do that, so there the folder has the file
     `UNFINISHED` until the block succeeds. That file outlasts a failure, because a task that is
-    still running may yet add its part, unless the folder `shows_gaps` by its files' names.
+    still running may yet add its part, unless the folder `shows_gaps` by its files' names. A
+    failure removes only the files whose names have one of the `prefixes`, since others may have
+    written there meanwhile.
     """
     if not isinstance(folder, Remote):
         with new_folder(folder) as temporary:
@@ -174,8 +178,9 @@ def output_folder(folder: PathLike | Remote, *, shows_gaps: bool = False) -> Ite
         yield folder
     except BaseException:
         with suppress(OSError):
-            for name in set(names_in(folder)) - {UNFINISHED}:
-                remove(folder / name)
+            for name in names_in(folder):
+                if name.startswith(prefixes) and "/" not in name:
+                    remove(folder / name)
             if shows_gaps:
                 remove(folder / UNFINISHED)
         raise

@@ -94,6 +94,8 @@ class ItemWeightModel(ComparesItems):
         likes, supports = likes_of(ratings, self.threads), None
         if is_outline(ratings) and isinstance(weights, SparseWeights):
             supports = checked_array(state["supports"], np.int32, weights.values.shape)
+            if not ((supports > 0) & (supports <= ratings.columns.size)).all():
+                raise ValueError("the co-supports do not match the users")
         return FittedItemWeights(
             ratings, weights, likes, self.fills_with_related, supports, threads=self.threads
         )

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from ptree._util.arrays import Array
-from ptree._util.validation import check_whole, checked_array
+from ptree._util.validation import check_size, check_whole, checked_array
 from ptree.encoding.fixed_point import Grid
 from ptree.sparse.column_stats import PopularityOrder
 from ptree_cf.data.id_index import UNKNOWN, IdIndex
@@ -129,16 +129,19 @@ class RatingsOutline(_Partial):
     def from_stored(cls, metadata: dict[str, Any], arrays: dict[str, Array]) -> Self:
         item_ids = IdIndex.from_stored(dict(arrays), "item")
         counts = checked_array(arrays["counts"], np.int64, (len(item_ids),))
-        size = check_whole(metadata["size"], "size", 1)
+        size, grid = check_size(metadata["size"]), Grid.checked(metadata["grid"])
         if not 1 <= counts.min() <= counts.max() <= size:
             raise ValueError("the items' counts do not match the users")
+        threshold, (lowest, highest) = float(metadata["like_threshold"]), grid.value_range
+        if not lowest - 1 <= threshold <= highest:  # It may be a little below the lowest rating.
+            raise ValueError("the threshold of a like is off the scale")
         return cls(
             item_ids,
-            ItemCounts(counts, size, Grid.checked(metadata["grid"])),
+            ItemCounts(counts, size, grid),
             _ID_TYPES[metadata["user_type"]],
             bool(metadata["purchase_log"]),
-            check_whole(metadata["events"], "events", 1),
-            float(metadata["like_threshold"]),
+            check_whole(metadata["events"], "events", int(counts.sum())),
+            threshold,
         )
 
 

@@ -146,8 +146,8 @@ def write_shards(
         shards = max(slots, math.ceil(_BUILD_BYTES_PER_RATING * n_rows / memory))
     if check_whole(shards, "shards", 1) > _MAX_SHARDS:
         raise ValueError(f"shards must be at most {_MAX_SHARDS:,}, not {shards:,}")
-    target = locate(out, storage_options)
-    with output_folder(target, shows_gaps=True) as folder, error_context(sources):
+    target, prefixes = locate(out, storage_options), (_SCRATCH_PREFIX, "shard-")
+    with output_folder(target, prefixes, shows_gaps=True) as folder, error_context(sources):
         job = _Job(folder, shards, column_options, duplicates)
         dealt = _deal_files(client, job, files)
         left_out = sum((Counter(each.left_out) for each in dealt), Counter[str]())

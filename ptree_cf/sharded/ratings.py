@@ -264,7 +264,8 @@ class ShardedRatings:
 
     def _output(self, out: PathLike, options: StorageOptions) -> AbstractContextManager[Location]:
         check_polars_threads()
-        return output_folder(locate(out, self._storage_options if options is None else options))
+        target = locate(out, self._storage_options if options is None else options)
+        return output_folder(target, ("part-",))
 
 
 def shard_path(folder: Location, number: int, count: int) -> Location:

@@ -16,6 +16,7 @@ from support.stored import STORED
 
 import ptree_cf as cf
 from ptree.pairwise.sharded import covering_subsets
+from ptree.storage import container
 from ptree_cf.cli import main
 
 pytestmark = [pytest.mark.native, pytest.mark.usefixtures("unflushed")]
@@ -139,6 +140,18 @@ def test_blocks_that_are_summed_a_shard_at_a_time(cases, monkeypatch):
     case.assert_same(case.sharded.fit(case.model).similar_items(), case.local.similar_items())
 
 
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("n_pairs", [0, 3])
+def test_items_that_share_no_user(name, n_pairs, tmp_path, monkeypatch):
+    monkeypatch.setattr("ptree.parallel.dask._MOST_TASK_BYTES", 1000)  # A task gets only loners.
+    rows = [*range(20), *range(n_pairs)], [*range(20), *range(1, n_pairs + 1)]
+    sharded = cf.shard_ratings(as_parquet(tmp_path / "in", rows), tmp_path / "out", shards=2)
+    case = Case(
+        sharded, sharded.fit(MODELS[name]), MODELS[name].with_options().fit(cf.Ratings(*rows))
+    )
+    case.assert_same(*(each.recommend(history=[1, 19]) for each in (case.model, case.local)))
+
+
 def test_lists_for_later_shards_with_new_users_and_items(cases, tmp_path):
     model = cases["log", "item-knn"].model
     later = {"ann": ["i0", "new"], "bob": ["new"], "cy": ["i3", "i7"]}
@@ -243,6 +256,23 @@ def test_stored_models_keep_their_answers(cases, name):
     stored, case = cf.load(STORED / f"{name}-from-shards-v3.ptree"), cases["stars", name]
     case.assert_same(*(each.recommend(history=[7, 14]) for each in (stored, case.local)))
     case.assert_same(stored.similar_items(), case.local.similar_items())
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"like_threshold": np.nan}, {"like_threshold": 9}, {"size": 2**70}, {"events": 1}, {}],
+    ids=str,
+)
+def test_a_stored_model_that_contradicts_itself_is_refused(damage, tmp_path):
+    kind, path = "model from shards", STORED / "sparse-ease-from-shards-v3.ptree"
+    metadata, arrays = container.load(path, {kind: lambda *stored: stored})
+    metadata["ratings"] |= damage
+    if not damage:
+        supports = list(arrays)[-1]
+        arrays[supports] = -arrays[supports]
+    container.write(tmp_path / "model", kind, metadata, arrays)
+    with pytest.raises(ValueError, match="is damaged"):
+        cf.load(tmp_path / "model")
 
 
 def test_a_shard_that_is_replaced_is_noticed(tmp_path):

@@ -57,6 +57,8 @@ def store(options):
 @pytest.fixture(scope="module")
 def client(options):
     with two_workers() as client:
+        for name in "AWS_EC2_METADATA_DISABLED", "AWS_ENDPOINT_URL":
+            assert set(client.run(os.getenv, name).values()) == {os.environ[name]}
         yield client
 
 
@@ -136,6 +138,7 @@ def test_unfinished_output_cannot_be_taken_for_complete(options, store, bucket, 
             assert list(partial.glob("part-*"))
             with pytest.raises(pl.exceptions.PolarsError):
                 pl.read_parquet(partial)
+            store.pipe({f"{lists}/notes.txt": b"mine", f"{lists}/part-two/a.parquet": b"mine"})
             raise KeyboardInterrupt
 
     with ptree.watch_progress(open_early):
@@ -143,7 +146,7 @@ def test_unfinished_output_cannot_be_taken_for_complete(options, store, bucket, 
     assert refusals
     with ptree.watch_progress(read_early_and_stop), pytest.raises(KeyboardInterrupt):
         sharded.write_recommendations(LOCAL, lists)
-    assert names(store, lists) == ["UNFINISHED.parquet"]
+    assert names(store, lists) == ["UNFINISHED.parquet", "a.parquet", "notes.txt"]
     with pytest.raises(FileExistsError, match="is unfinished"):
         sharded.write_recommendations(LOCAL, lists)
     with pytest.raises(FileExistsError, match="name a new folder"):

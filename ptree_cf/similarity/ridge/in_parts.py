@@ -72,6 +72,8 @@ def solve_targets(
     """Return the weight of each chosen neighbour of some targets, or 0 if it is too small."""
     indptr = chosen.indptr[targets.start : targets.stop + 1]
     own, indptr = slice(indptr[0], indptr[-1]), indptr - indptr[0]
+    if not indptr[-1]:  # These targets share no user with any other item.
+        return np.zeros(0, np.float32)
     firsts = indptr[:-1].repeat(np.diff(indptr))
     order = (firsts * len(whole) + chosen.sources[own]).argsort()
     sources, weights = chosen.sources[own][order], np.empty(len(order), np.float32)
@@ -80,9 +82,13 @@ def solve_targets(
     positions = np.arange(len(sources))
     row_starts = indptr_of(-((firsts - positions) // BLOCK_ROW_STEP) * BLOCK_ROW_STEP)
     blocks = np.zeros(row_starts[-1] + 1, np.float32)
-    uses = np.stack([firsts, positions, row_starts[:-1]], axis=1)[sources.argsort(kind="stable")]
-    needed, members, n_uses = np.unique(sources, return_inverse=True, return_counts=True)
-    members, use_starts = members.astype(np.int32), indptr_of(n_uses)
+    # Sorting the pairs as numbers is several times quicker than a stable argsort.
+    by_source = np.sort(sources.astype(np.int64) << 32 | positions) & 0xFFFFFFFF
+    uses = np.stack([firsts, positions, row_starts[:-1]], axis=1).take(by_source, axis=0)
+    n_uses = np.bincount(sources)
+    needed = np.flatnonzero(n_uses)
+    members = ((n_uses > 0).cumsum(dtype=np.int32) - 1).take(sources)
+    use_starts = indptr_of(n_uses[needed])
 
     for batch, rows in whole.batches(_BATCH_RATINGS):
         columns = batch.gather(whole.by_popularity[needed], with_values=False)
