@@ -93,7 +93,7 @@ class Answers:
         return {"items": [{"item": a, "similarity": b, "support": c} for a, b, c in rows]}
 
     def predict(self, asked: messages.PairQuery) -> messages.Prediction:
-        self._check_predicts("ask /score or /recommend")
+        self._check_predicts("ask /score or /recommend" if self._knows_users else "ask /recommend")
         table = self.model.predict(*self._pair(asked), details=True)
         return cast(messages.Prediction, table.row(0, named=True))
 

@@ -34,6 +34,10 @@ INLINE int64_t list_hits(SparseLayout tile, Batch batch, uint32_t *hits, int32_t
     return count;
 }
 
+INLINE i32x4 four_values(const int32_t *xs, int n_sums) {
+    return n_sums == ONLY_COUNT ? (i32x4){0} : *(const i32x4 *)xs;
+}
+
 /* Lists the hits whose label is below `stop` and whose count is at least `min_count`. */
 INLINE int64_t choose_hits(const uint32_t *hits, int32_t *counts, int64_t n_hits, int32_t stop,
                            int32_t min_count, int32_t *chosen, int n_sums) {
@@ -69,9 +73,9 @@ INLINE int collect(const SparseLayout *tile, const Batch *batch, int columns, in
     const i32x4 all = {-1, -1, -1, -1}, lane = {0, 1, 2, 3};
     int64_t at = 0;
     for (; at + 4 <= n_hits; at += 4)
-        add_entries(counters, stride, hits + at, all, *(i32x4 *)(xs + at), n_sums);
+        add_entries(counters, stride, hits + at, all, four_values(xs + at, n_sums), n_sums);
     const i32x4 last = lane < (int)(n_hits - at);
-    add_entries(counters, stride, hits + at, last, *(i32x4 *)(xs + at), n_sums);
+    add_entries(counters, stride, hits + at, last, four_values(xs + at, n_sums), n_sums);
 
     /* A partner's first hit takes its count, and leaves 0 for the others. */
 #pragma GCC unroll 4
