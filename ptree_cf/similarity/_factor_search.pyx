@@ -134,8 +134,10 @@ cdef class FactorSearch:
         cdef float similarity = 0
         cdef PairBlock pair = PairBlock(own, 0, &other, 1, &unused_sum, NULL, 0)
         kernels().similarities(&self.formula, &pair, &similarity)
+        if not similarity > 0 or other == own:
+            return
         cdef int64_t entry = entry_of(similarity, self.by_popularity[other])
-        if similarity > 0 and other != own and entry > heap[0]:
+        if entry > heap[0]:
             replace_worst(heap, n, entry)
 
     cdef int64_t write(
