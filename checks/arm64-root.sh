@@ -27,7 +27,7 @@ rm -rf "$arm/site"
 install=("$python" -m pip install -qq --no-compile --target "$arm/site")
 "${install[@]}" --only-binary :all: --python-version "$version" \
   --platform={manylinux_2_{28,27,26,24,17},manylinux2014}_aarch64 \
-  -r <(requirements) hypothesis pandas pytest scikit-learn
+  -r <(requirements) hypothesis pandas pyarrow pytest scikit-learn
 # PyFIM has no wheels. Without the cache, this build cannot be mistaken for one for this machine.
 . "$arm/environment"
 CFLAGS=-O0 "${install[@]}" --no-cache-dir --no-binary pyfim pyfim
