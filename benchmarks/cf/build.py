@@ -13,7 +13,14 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import workloads
-from benchmarks.harness.measure import OnOneCpu, Settings, best_times, require, require_close
+from benchmarks.harness.measure import (
+    LONG_PATIENCE,
+    OnOneCpu,
+    Settings,
+    best_times,
+    require,
+    require_close,
+)
 from benchmarks.harness.reference import items_across_popularity
 from benchmarks.harness.report import Row, compare_times
 from ptree_cf.datasets import Generated
@@ -59,7 +66,7 @@ def _from_arrays(workload: str, settings: Settings) -> Iterator[Row]:
     data, label = workloads.load(workload), workloads.label(workload)
     build = partial(cf.Ratings, *data)
     (ours, ratings), (alone, _), (theirs, matrix) = best_times(
-        settings.repeats, build, OnOneCpu(build), partial(_to_csc, data)
+        settings.repeats, build, OnOneCpu(build), partial(_to_csc, data), patience=LONG_PATIENCE
     )
     require(matrix.nnz == len(data.values), "SciPy merged repeated pairs")
     in_memory = ratings.nbytes

@@ -20,7 +20,14 @@ from scipy import sparse
 
 import ptree_cf as cf
 from benchmarks.harness import peak_memory, peers, workloads
-from benchmarks.harness.measure import Afresh, Settings, best_times, require, require_close
+from benchmarks.harness.measure import (
+    LONG_PATIENCE,
+    Afresh,
+    Settings,
+    best_times,
+    require,
+    require_close,
+)
 from benchmarks.harness.reference import Reference, items_across_popularity
 from benchmarks.harness.report import Row, compare_times
 
@@ -58,6 +65,7 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             settings.repeats,
             partial(peers.similaripy_cosine, by_item, N + 1, threads),  # It lists the item too.
             *(Afresh(load, partial(_nearest, *case, threads)) for case in cases),
+            patience=LONG_PATIENCE,
         )
         _check_similaripy(found, reference.ratings, items)
 

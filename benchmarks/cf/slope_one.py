@@ -18,7 +18,8 @@ from benchmarks.harness.reference import Reference
 from benchmarks.harness.report import Row, compare_times
 from ptree_cf.datasets import Generated
 
-WORKLOADS = predict.WORKLOADS
+# Surprise's Slope One cuts ratings to whole numbers, so it is wrong on half stars.
+WORKLOADS = tuple(name for name in predict.WORKLOADS if name != "ml-latest-small")
 ADDED = 1_000  # ratings in an update
 ASKED = 10_000  # pairs predicted after it
 MEMORY_BYTES = 4e9  # enough for every deviation, so that the fit leaves none for later

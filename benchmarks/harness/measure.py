@@ -17,6 +17,8 @@ from numpy.typing import ArrayLike
 T = TypeVar("T")
 
 RUN_ONCE_SECONDS = 5
+# For work that fills much new memory, whose page faults vary widely on a virtual machine.
+LONG_PATIENCE = 90
 BATCH_SECONDS = 0.02
 PAUSE_SECONDS, MAX_PAUSES = 0.005, 40
 
@@ -72,14 +74,14 @@ Side = Callable[[], Any] | Afresh | OnOneCpu
 Timed = tuple[float, Any]  # seconds, and the answer
 
 
-def best_times(repeats: int, *sides: Side) -> list[Timed]:
+def best_times(repeats: int, *sides: Side, patience: float = RUN_ONCE_SECONDS) -> list[Timed]:
     """Each side's best time, and its last answer. This is the rule for every comparison.
 
     The sides take turns, so that a slow spell of the machine falls on all of them, and each runs
-    ``repeats`` times. If any side is too slow to repeat, then every side runs only once.
+    ``repeats`` times. If any side takes over ``patience`` seconds, every side runs only once.
     """
     results = [_run(side) for side in sides]
-    if max(seconds for seconds, _ in results) < RUN_ONCE_SECONDS:
+    if max(seconds for seconds, _ in results) < patience:
         for _, (index, side) in product(range(repeats - 1), enumerate(sides)):
             best = results[index][0]
             results[index] = best, None  # An answer can take gigabytes.
