@@ -72,7 +72,8 @@ def run(workload: str, settings: Settings) -> Iterator[Row]:
             yield Row(
                 f"text to an RMSE of {scores['rmse']:.4f}, {name}",
                 label,
-                f"{duration(seconds)} (fit {fit}, predict {predict}); peak {peak / 1e9:.2f} GB",
+                f"{duration(seconds)} (last run: fit {fit}, predict {predict}); "
+                f"peak {peak / 1e9:.2f} GB",
                 checked="" if name in expected else SVD_CHECKED,
             )
 

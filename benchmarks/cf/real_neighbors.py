@@ -31,6 +31,7 @@ MAX_FIT_MB = {"gowalla": 300}
 
 OURS_FIRST = f"""
 import time
+import polars  # The peers' libraries are imported before the clock starts too.
 from ptree_cf import ItemKNN, load
 store, threads, answer = sys.argv[1:]
 log = load(store)
