@@ -52,7 +52,8 @@ def heading(settings: Settings) -> str:
         f"repeats: {settings.repeats}",
         f"Python {platform.python_version()}, {libraries}",
         "A ratio of times is the peer's over ours. The sides take turns, and each time is the best "
-        f"of the repeats. If a side takes over {RUN_ONCE_SECONDS} s, every side runs once, except in neighbors and build.",
+        f"of the repeats. If a side takes over {RUN_ONCE_SECONDS} s, every side runs once, except "
+        "in neighbors and build.",
         "Both sides' answers are checked against an independent computation, unless the last "
         "column says otherwise.",
     ]
