@@ -68,7 +68,7 @@ def label_series(coding: Categories, codes: Array, is_null: Array | None = None)
         return polars_series(np.full(len(codes), None, labels.dtype))
     is_worth_converting = id(coding) in _label_series or len(labels) <= max(len(codes), _FEW_LABELS)
     if not (is_worth_converting and has_polars_threads()):
-        return with_nulls(polars_series(labels.take(codes)), is_null)
+        return with_nulls(polars_series(labels[codes]), is_null)
     if id(coding) not in _label_series:
         _label_series[id(coding)] = polars_series(np.append(labels, np.array(None, labels.dtype)))
         weakref.finalize(coding, _label_series.pop, id(coding), None)
