@@ -228,7 +228,8 @@ class PairSums:
                     else (PackedTile if block.method == "packed" else Int16Tile)(*common)
                 )
                 memory = tile.reserve(memory)
-                run_all(tile.fill, key_tasks(forest, int(columns.counts[members].sum())), threads)
+                n_entries = int(columns.counts[members].sum())
+                run_all(tile.fill, key_tasks(forest, n_entries, threads), threads)
                 yield tile
                 continue
             memory, narrow = None, block.method == "scatter"

@@ -43,7 +43,7 @@ def _unit_for(weights: Array) -> float:
     return 2.0 ** (exponent + len(weights).bit_length() - 62)
 
 
-def key_tasks(forest: Forest, n_entries: int, threads: int | None = None) -> list[slice]:
+def key_tasks(forest: Forest, n_entries: int, threads: int | None) -> list[slice]:
     """Ranges of node keys, for tasks that write by row. Each must seek in every column."""
     count = min(MAX_TASKS, 1 + 4 * n_entries // TASK_ENTRIES)
     if count > (workers := thread_count(threads)):

@@ -31,7 +31,7 @@ def _write_subset(
     grid, order = columns.grid, columns.by_popularity
     items, groups = subset.columns[order], subset.groups[order]
     sums = PairSums(columns, column_offsets=np.full(len(columns), grid.origin))
-    most_pairs = columns.column_sums(columns.row_counts(1), 1)[order].clip(max=len(columns))
+    most_pairs = columns.shared_entries(1)[order].clip(max=len(columns))
     for part, block in enumerate(balanced_chunks(most_pairs, file_pairs)):
         lister = DifferenceLister(most_pairs[block].sum(), grid.step)
         sums.reduce(lister, np.arange(block.start, block.stop, dtype=np.int32), threads=1)
